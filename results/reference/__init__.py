@@ -1,0 +1,1 @@
+"""The reference results; their summaries ship as `egt_dgl.reference`."""

@@ -1,0 +1,29 @@
+"""The Expressive Graph Transformer: sparse attention that can count neighbours."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from egt_dgl.attention import edge_attention
+    from egt_dgl.nn import EGTLayer
+
+__version__ = "0.1.0"
+__all__ = ["EGTLayer", "edge_attention"]
+
+# Unset, DGL prints a notice and writes to the home folder when it is first imported.
+os.environ.setdefault("DGLBACKEND", "pytorch")
+
+_HOMES = {"EGTLayer": "nn", "edge_attention": "attention"}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `egt --help` should not pay.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"egt_dgl.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

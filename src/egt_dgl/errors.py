@@ -1,0 +1,42 @@
+"""Errors that are the user's to fix: the command line prints them without a traceback."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A file, name or setting is wrong. The message names it and the cause."""
+
+
+class MissingPackage(ImportError):
+    """An optional package is absent. The message says how to get it."""
+
+
+def match_name(kind: str, name: str, valid: Iterable[str]) -> str:
+    """The entry of `valid` that equals `name` in any letter case."""
+    names = list(valid)
+    for candidate in names:
+        if candidate.casefold() == name.strip().casefold():
+            return candidate
+    raise InputError(f"unknown {kind} {name!r}; choose from: {', '.join(names)}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingPackage(
+            f'{error}. In a checkout, install the extra with: pip install ".[{extra}]"'
+        ) from error
+
+
+def import_dgl() -> ModuleType:
+    try:
+        return import_module("dgl")
+    except (ImportError, OSError) as error:
+        raise MissingPackage(
+            f"this needs DGL, which cannot be imported on this Python {sys.version.split()[0]} ({error}). "
+            "Use Python 3.11 and `pip install dgl==1.1.3`, or conda-forge's DGL (environment-cuda.yml)."
+        ) from error

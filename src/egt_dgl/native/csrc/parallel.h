@@ -1,0 +1,46 @@
+// Work sharing. Results never depend on which thread takes which task.
+#pragma once
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+template <class F> void parallel_tasks(int64_t tasks, int64_t threads, F run) {
+  std::atomic<int64_t> next{0};
+  auto work = [&] {
+    for (int64_t task; (task = next++) < tasks;) run(task);
+  };
+  if (threads <= 1 || tasks <= 1) return work();
+#ifdef _OPENMP
+  // Shares torch's pool, whose threads would otherwise spin beside ours.
+#pragma omp parallel num_threads(threads)
+  work();
+#else
+  std::vector<std::thread> pool;
+  for (int64_t i = 1; i < std::min(threads, tasks); i++) pool.emplace_back(work);
+  work();
+  for (auto& thread : pool) thread.join();
+#endif
+}
+
+// run(begin, end) over blocks of rows.
+template <class F> void parallel_rows(int64_t rows, int64_t threads, F run) {
+  constexpr int64_t block = 192;
+  parallel_tasks((rows + block - 1) / block, threads,
+                 [&](int64_t i) { run(i * block, std::min(rows, (i + 1) * block)); });
+}
+
+// run(begin, end, sums) adds into `size` zeros of its own; `out` gets their total, in a fixed order.
+template <class T, class F> void parallel_sum(int64_t rows, int64_t threads, T* out, int64_t size, F run) {
+  const int64_t parts = std::max<int64_t>(1, std::min(threads, rows / 256)), stride = size + 32;
+  std::vector<T> others((parts - 1) * stride);
+  std::fill_n(out, size, 0);
+  parallel_tasks(parts, threads, [&](int64_t i) {
+    run(rows * i / parts, rows * (i + 1) / parts, i ? &others[(i - 1) * stride] : out);
+  });
+  for (int64_t i = 0; i < parts - 1; i++)
+    for (int64_t j = 0; j < size; j++) out[j] += others[i * stride + j];
+}

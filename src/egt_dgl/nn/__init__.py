@@ -1,0 +1,1 @@
+from egt_dgl.nn.egt import EGTLayer
