@@ -10,7 +10,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from egt_dgl.native.activate import Activate
-from egt_dgl.native.linear import Linear
 from egt_dgl.native.skip_norm import SkipNorm
 from egt_dgl.native.sparse_linear import SparseRows, sparse_linear
 
@@ -33,12 +32,6 @@ def compare(module, formula, *inputs):
         expected = values_and_grads(wrap(formula), *(x.double() for x in tensors))
         for a, b in zip(found, expected, strict=True):
             assert (a - b).abs().max() <= 1e-4 * max(1, b.abs().max())
-
-
-@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 16, 16), (611, 64, 128), (197, 128, 48), (9, 5, 3)])
-@pytest.mark.parametrize("bias", [True, False])
-def test_linear(rows, inputs, outputs, bias):
-    compare(Linear(inputs, outputs, bias), F.linear, torch.randn(rows, inputs))
 
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 16), (611, 64), (21, 48), (5, 7)])

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.adjacency import Adjacency, Graph
 from egt_dgl.attention.op import check_options, edge_attention
-from egt_dgl.native.linear import Linear
 from egt_dgl.native.skip_norm import SkipNorm
 from egt_dgl.nn.parts import Features, check_heads, feed_forward, read_inputs
 
@@ -80,12 +79,12 @@ class EGTLayer(nn.Module):
         src_feats, dst_feats = self.in_feats
         self.project = _projection(src_feats, out_feats)
         self.project_dst = _projection(dst_feats, out_feats) if dst_feats != src_feats else None
-        self.query = Linear(out_feats, out_feats, bias=score_bias)
-        self.key = Linear(out_feats, out_feats, bias=score_bias)
-        self.value = Linear(out_feats, out_feats, bias=False)
+        self.query = nn.Linear(out_feats, out_feats, bias=score_bias)
+        self.key = nn.Linear(out_feats, out_feats, bias=score_bias)
+        self.value = nn.Linear(out_feats, out_feats, bias=False)
         if edge_feats:
-            self.edge_key = Linear(edge_feats, out_feats, bias=False)
-            self.edge_value = Linear(edge_feats, out_feats, bias=False)
+            self.edge_key = nn.Linear(edge_feats, out_feats, bias=False)
+            self.edge_value = nn.Linear(edge_feats, out_feats, bias=False)
         self.gain = None
         if aggregate_scale is not None:
             self.gain = nn.Parameter(torch.full((num_heads, 1), float(aggregate_scale)))
@@ -158,4 +157,4 @@ class EGTLayer(nn.Module):
 def _projection(in_feats: int, out_feats: int) -> nn.Module:
     if in_feats < 1:
         raise ValueError(f"in_feats must be positive, not {in_feats}")
-    return nn.Identity() if in_feats == out_feats else Linear(in_feats, out_feats)
+    return nn.Identity() if in_feats == out_feats else nn.Linear(in_feats, out_feats)

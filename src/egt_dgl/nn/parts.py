@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from egt_dgl.attention.adjacency import Adjacency, Graph, as_adjacency, is_dgl_graph
 from egt_dgl.native import cpu_autocast
 from egt_dgl.native.activate import Activate
-from egt_dgl.native.linear import Linear
 
 Features = Tensor | tuple[Tensor, Tensor]
 
@@ -18,7 +17,7 @@ def check_heads(width: int, num_heads: int) -> None:
 
 def feed_forward(width: int, hidden: int, dropout: float, batch_norm: bool = False) -> nn.Sequential:
     activate = Activate(norm_width=hidden if batch_norm else None, dropout=dropout)
-    return nn.Sequential(Linear(width, hidden), activate, Linear(hidden, width))
+    return nn.Sequential(nn.Linear(width, hidden), activate, nn.Linear(hidden, width))
 
 
 def read_inputs(

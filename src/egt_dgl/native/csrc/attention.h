@@ -27,12 +27,14 @@ template <class T, int H, int D> struct Heads {
   }
 
   // out[edge, head] = scale * a[own] . b[other]. Symmetric in a and b to the bit, which softmax's backward needs.
+  // Prefetches the rows of `upcoming` that later edges read, and those of `next` that this tile's next step does.
   INLINE void dots(const Tile& tile, const T* a, const T* b, T scale, T* __restrict out,
-                   const T* upcoming = nullptr) const {
+                   const T* upcoming = nullptr, const T* next = nullptr) const {
     const int size = tile.size;
     auto prefetch = [&](int e) INLINED {
-      if (upcoming)
-        for (int64_t c = 0; c < row(); c += 64 / sizeof(T)) __builtin_prefetch(upcoming + tile.ahead[e] * row() + c);
+      for (int64_t c = 0; upcoming && c < row(); c += 64 / sizeof(T))
+        __builtin_prefetch(upcoming + tile.ahead[e] * row() + c);
+      for (int64_t c = 0; next && c < row(); c += 64 / sizeof(T)) __builtin_prefetch(next + tile.other[e] * row() + c);
     };
     if constexpr (in_registers) {
       constexpr int edges = W > H ? W / H : 1;
@@ -91,15 +93,32 @@ template <class T, int H, int D> struct Heads {
       unroll<N>([&](int j) INLINED { store(out + j * W, acc[j]); });
     } else {
       if (segment.fresh) std::fill_n(out, row(), 0);
+      for (int e = segment.begin; e < segment.end; e++) add_row(weight + e * h(), x + tile.other[e] * row(), out);
+    }
+  }
+
+  // out[other] += weight[edge, head] * x, for each of the segment's edges
+  INLINE void scatter(const Tile& tile, const Tile::Segment& segment, const T* weight, const T* x,
+                      T* __restrict out) const {
+    if constexpr (in_registers) {
+      constexpr int N = H * D / W;
+      Vec<T> own[N];
+      unroll<N>([&](int j) INLINED { own[j] = load(x + j * W); });
       for (int e = segment.begin; e < segment.end; e++) {
-        const T* from = x + tile.other[e] * row();
-        for (int64_t i = 0; i < h(); i++) {
-          const T w = weight[e * h() + i];
-          int64_t c = i * d();
-          for (; c + W <= (i + 1) * d(); c += W) store(out + c, load(out + c) + w * load(from + c));
-          for (; c < (i + 1) * d(); c++) out[c] += w * from[c];
-        }
+        T* to = out + tile.other[e] * row();
+        unroll<N>([&](int j) INLINED { store(to + j * W, load(to + j * W) + weight[e * H + j * W / D] * own[j]); });
       }
+    } else {
+      for (int e = segment.begin; e < segment.end; e++) add_row(weight + e * h(), x, out + tile.other[e] * row());
+    }
+  }
+
+  INLINE void add_row(const T* weight, const T* from, T* __restrict to) const {
+    for (int64_t i = 0; i < h(); i++) {
+      const T w = weight[i];
+      int64_t c = i * d();
+      for (; c + W <= (i + 1) * d(); c += W) store(to + c, load(to + c) + w * load(from + c));
+      for (; c < (i + 1) * d(); c++) to[c] += w * from[c];
     }
   }
 };
@@ -140,6 +159,7 @@ template <class T> struct Target {
 };
 
 template <class T> struct Operands {
+  int64_t activation;
   const T *q, *k, *v;
   const T* edge_weight;  // [edges, weight_heads], or null
   int64_t weight_heads;
@@ -149,9 +169,10 @@ template <class T> struct Operands {
   int64_t threads;
 };
 
-template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>, Operands<T> {
+template <class T, int H, int D> struct Attention : Heads<T, H, D>, Operands<T> {
   using Heads<T, H, D>::W, Heads<T, H, D>::h, Heads<T, H, D>::d, Heads<T, H, D>::row;
   using Operands<T>::q, Operands<T>::k, Operands<T>::v, Operands<T>::scale, Operands<T>::stats;
+  using Operands<T>::activation, Operands<T>::threads;
 
   int64_t buffer_size() const { return TILE * h() + W; }
 
@@ -160,6 +181,10 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
       const int64_t id = rows.edge[tile.first + e], n = this->weight_heads;
       for (int64_t i = 0; i < h(); i++) f(e * h() + i, id * h() + i, this->edge_weight[id * n + (n > 1 ? i : 0)]);
     }
+  }
+
+  template <Activation A, class F> INLINE void each_vector(const Tile& tile, const T* scores, F f) const {
+    for (int64_t j = 0, end = tile.size * h(); j < end; j += W) f(j, Weight<T, A>(load(scores + j)));
   }
 
   INLINE void rescale(T* out, int64_t head, T factor) const {
@@ -183,7 +208,7 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
 #pragma omp simd
         for (int64_t i = 0; i < h(); i++) w[e * h() + i] -= peak[i];
     }
-    for (int64_t j = 0; j < tile.size * h(); j += W) store(w + j, Weight<T, A>(load(w + j)).value);
+    each_vector<SOFTMAX>(tile, w, [&](int64_t j, auto weight) INLINED { store(w + j, weight.value); });
     for (int s = 0; s < tile.segments; s++) {
       const auto& segment = tile.segment[s];
       T *__restrict peak = seen.at(segment, task), *__restrict mass = peak + h(), *__restrict before = mass + h();
@@ -216,16 +241,15 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
     const auto cuts = cut_tasks(rows);
     const int64_t tasks = cuts.size() - 1;
     Target<T> out(this->out, row(), tasks), seen(stats, 3 * h(), tasks);
-    parallel_tasks(tasks, this->threads, [&](int64_t task) {
+    parallel_tasks(tasks, threads, [&](int64_t task) {
       std::vector<T> buffer(buffer_size());
       T* w = buffer.data();
       for_tiles(rows, cuts[task], cuts[task + 1], [&](const Tile& tile) INLINED {
-        this->dots(tile, q, k, scale, w, k);
-        if constexpr (A == SOFTMAX) {
-          softmax(tile, task, w, out, seen);
-        } else {
-          for (int64_t j = 0; j < tile.size * h(); j += W) store(w + j, Weight<T, A>(load(w + j)).value);
-        }
+        this->dots(tile, q, k, scale, w, k, v);
+        auto keep = [&](int64_t j, auto weight) INLINED { store(w + j, weight.value); };
+        if (activation == SIGMOID) each_vector<SIGMOID>(tile, w, keep);
+        else if (activation == TANH) each_vector<TANH>(tile, w, keep);
+        else softmax(tile, task, w, out, seen);
         if (this->edge_weight) each_weight(rows, tile, [&](int64_t j, int64_t, T weight) { w[j] *= weight; });
         for (int s = 0; s < tile.segments; s++) this->sum(tile, tile.segment[s], w, v, out.at(tile.segment[s], task));
       });
@@ -233,14 +257,14 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
     for (int64_t task = 0; task < tasks; task++) {
       const int64_t r = cuts[task].row;
       if (cuts[task].at == rows.start[r]) continue;
-      if constexpr (A == SOFTMAX) join_softmax(out.row(r), seen.row(r), out.spare(task), seen.spare(task));
+      if (activation == SOFTMAX) join_softmax(out.row(r), seen.row(r), out.spare(task), seen.spare(task));
       out.add_spare(r, task);
     }
   }
 
   // stats[:, 2] = grad . out, the term that every edge of a softmax row shares.
   void softmax_baselines(int64_t count, const T* grad) const {
-    parallel_rows(count, this->threads, [&](int64_t begin, int64_t end) {
+    parallel_rows(count, threads, [&](int64_t begin, int64_t end) {
       std::vector<T> buffer(buffer_size());
       Tile tile;
       tile.other = tile.own;
@@ -253,22 +277,35 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
     });
   }
 
-  // By destination: the gradients of q and of the edge weights. By source: those of k and v.
-  template <bool BySource> void backward(const Rows& rows, const T* grad, T* d_own, T* d_v, T* d_weight) const {
+  // A sweep by destination gives the gradient of q, and one by source those of k and v. With `d_far`,
+  // the sweep by source also scatters into that of q, each thread into a copy of its own.
+  void sweep_back(bool by_source, const Rows& rows, const T* grad, T* d_own, T* d_v, T* d_weight, T* d_far = nullptr,
+                  int64_t far_count = 0) const {
     const auto cuts = cut_tasks(rows);
     const int64_t tasks = cuts.size() - 1, n = buffer_size();
     Target<T> own(d_own, row(), tasks), values(d_v, row(), tasks);
-    const T *near = BySource ? k : q, *far = BySource ? q : k;
-    const T *near_value = BySource ? v : grad, *far_value = BySource ? grad : v;
-    parallel_tasks(tasks, this->threads, [&](int64_t task) {
+    const T *near = by_source ? k : q, *far = by_source ? q : k;
+    const T *near_value = by_source ? v : grad, *far_value = by_source ? grad : v;
+    auto run = [&](int64_t task, T* scattered) {
       std::vector<T> buffer(6 * n, 1);
       T *w = buffer.data(), *ds = w + n, *factor = ds + n, *mass = factor + n, *baseline = mass + n, *dw = baseline + n;
       for_tiles(rows, cuts[task], cuts[task + 1], [&](const Tile& tile) INLINED {
         this->dots(tile, near, far, scale, w, far);
-        this->dots(tile, near_value, far_value, 1, ds, far_value);
-        if constexpr (A == SOFTMAX) {
+        this->dots(tile, near_value, far_value, 1, ds, far_value, scattered);
+        if (this->edge_weight) each_weight(rows, tile, [&](int64_t j, int64_t, T weight) { factor[j] = weight; });
+        auto keep = [&, scale = scale](int64_t j, auto weight, Vec<T> shared = Vec<T>{}) INLINED {
+          const Vec<T> upstream = load(ds + j), edge_factor = load(factor + j);
+          if (d_weight) store(dw + j, weight.value * upstream);
+          store(w + j, weight.value * edge_factor);
+          store(ds + j, weight.slope * (upstream * edge_factor - shared) * scale);
+        };
+        if (activation == SIGMOID) {
+          each_vector<SIGMOID>(tile, w, keep);
+        } else if (activation == TANH) {
+          each_vector<TANH>(tile, w, keep);
+        } else {
           for (int e = 0; e < tile.size; e++) {
-            const T* of_row = stats + (BySource ? tile.other[e] : tile.own[e]) * 3 * h();
+            const T* of_row = stats + (by_source ? tile.other[e] : tile.own[e]) * 3 * h();
 #pragma omp simd
             for (int64_t i = 0; i < h(); i++) {
               w[e * h() + i] -= of_row[i];
@@ -276,50 +313,48 @@ template <class T, int H, int D, Activation A> struct Attention : Heads<T, H, D>
               baseline[e * h() + i] = of_row[2 * h() + i];
             }
           }
-        }
-        if (this->edge_weight) each_weight(rows, tile, [&](int64_t j, int64_t, T weight) { factor[j] = weight; });
-        for (int64_t j = 0; j < tile.size * h(); j += W) {
-          Weight<T, A> weight(load(w + j));
-          Vec<T> upstream = load(ds + j) * load(factor + j);
-          if constexpr (A == SOFTMAX) {
+          each_vector<SOFTMAX>(tile, w, [&](int64_t j, auto weight) INLINED {
             weight.slope = weight.value /= load(mass + j);
-            upstream -= load(baseline + j);
-          }
-          if constexpr (BySource) store(w + j, weight.value * load(factor + j));
-          else store(dw + j, weight.value * load(ds + j));
-          store(ds + j, weight.slope * upstream * scale);
+            keep(j, weight, load(baseline + j));
+          });
         }
         if (d_weight) each_weight(rows, tile, [&](int64_t j, int64_t to, T) { d_weight[to] = dw[j]; });
         for (int s = 0; s < tile.segments; s++) {
           const auto& segment = tile.segment[s];
           this->sum(tile, segment, ds, far, own.at(segment, task));
-          if constexpr (BySource) this->sum(tile, segment, w, grad, values.at(segment, task));
+          if (by_source) this->sum(tile, segment, w, grad, values.at(segment, task));
+          if (scattered) this->scatter(tile, segment, ds, near + segment.row * row(), scattered);
         }
       });
-    });
+    };
+    if (d_far) {
+      parallel_sum(tasks, threads, d_far, far_count * row(), [&](int64_t begin, int64_t end, T* scattered) {
+        for (int64_t task = begin; task < end; task++) run(task, scattered);
+      }, 1);
+    } else {
+      parallel_tasks(tasks, threads, [&](int64_t task) { run(task, nullptr); });
+    }
     for (int64_t task = 0; task < tasks; task++) {
       if (cuts[task].at == rows.start[cuts[task].row]) continue;
       own.add_spare(cuts[task].row, task);
       values.add_spare(cuts[task].row, task);
     }
   }
+
+  void backward(const Rows& by_dst, const Rows& by_src, const T* grad, T* dq, T* dk, T* dv, T* d_weight) const {
+    if (activation == SOFTMAX) softmax_baselines(by_dst.count, grad);
+    // One sweep saves recomputing every weight, until adding up the threads' copies costs more.
+    if (threads <= 4) return sweep_back(true, by_src, grad, dk, dv, d_weight, dq, by_dst.count);
+    sweep_back(false, by_dst, grad, dq, nullptr, d_weight);
+    sweep_back(true, by_src, grad, dk, dv, nullptr);
+  }
 };
 
-// Without `grad` this is the forward sweep, which fills `out`; with it, the two backward sweeps.
-template <class T, int H, int D>
-void run_attention(int64_t activation, Heads<T, H, D> heads, Operands<T> operands, const Rows& by_dst,
-                   const Rows& by_src, const T* grad, T* dq, T* dk, T* dv, T* d_weight) {
-  auto run = [&](auto op) {
-    if (!grad) return op.forward(by_dst);
-    if (activation == SOFTMAX) op.softmax_baselines(by_dst.count, grad);
-    op.template backward<false>(by_dst, grad, dq, nullptr, d_weight);
-    op.template backward<true>(by_src, grad, dk, dv, nullptr);
-  };
-  if (activation == SIGMOID) run(Attention<T, H, D, SIGMOID>{heads, operands});
-  if (activation == TANH) run(Attention<T, H, D, TANH>{heads, operands});
-  if (activation == SOFTMAX) run(Attention<T, H, D, SOFTMAX>{heads, operands});
+template <class T, int H, int D> Attention<T, H, D> make_attention(Heads<T, H, D> heads, Operands<T> operands) {
+  return {heads, operands};
 }
 
+// Without `grad` this is the forward sweep, which fills `out`; with it, the backward pass.
 EXPORT void attention(int64_t is_double, int64_t activation, int64_t heads, int64_t width, double scale, void* q,
                       void* k, void* v, void* edge_weight, int64_t weight_heads, void* stats, void* out,
                       int64_t destinations, int64_t* dst_start, int32_t* dst_other, int64_t* dst_edge,
@@ -327,10 +362,11 @@ EXPORT void attention(int64_t is_double, int64_t activation, int64_t heads, int6
                       void* dq, void* dk, void* dv, void* d_weight, int64_t threads) {
   auto run = [&](auto zero, auto shape) {
     using T = decltype(zero);
-    run_attention(activation, shape,
-                  Operands<T>{(T*)q, (T*)k, (T*)v, (T*)edge_weight, weight_heads, T(scale), (T*)stats, (T*)out, threads},
-                  Rows{destinations, dst_start, dst_other, dst_edge}, Rows{sources, src_start, src_other, src_edge},
-                  (const T*)grad, (T*)dq, (T*)dk, (T*)dv, (T*)d_weight);
+    const auto op = make_attention(shape, Operands<T>{activation, (T*)q, (T*)k, (T*)v, (T*)edge_weight, weight_heads,
+                                                      T(scale), (T*)stats, (T*)out, threads});
+    const Rows by_dst{destinations, dst_start, dst_other, dst_edge}, by_src{sources, src_start, src_other, src_edge};
+    if (grad) op.backward(by_dst, by_src, (T*)grad, (T*)dq, (T*)dk, (T*)dv, (T*)d_weight);
+    else op.forward(by_dst);
   };
   if (is_double) run(0.0, Heads<double, 0, 0>{heads, width});
   else if (heads == 4 && width == 16) run(0.f, Heads<float, 4, 16>{heads, width});

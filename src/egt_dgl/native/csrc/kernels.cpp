@@ -2,8 +2,8 @@
 // Every integer argument is int64_t, every real one double, and the last is the thread count.
 #include "activate.h"
 #include "attention.h"
-#include "linear.h"
 #include "skip_norm.h"
+#include "sparse_linear.h"
 
 // 0: portable code only; 1: AVX2 with FMA; 2: AVX-512 too.
 EXPORT int instruction_level() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -34,13 +35,20 @@ template <class F> void parallel_rows(int64_t rows, int64_t threads, F run) {
 }
 
 // run(begin, end, sums) adds into `size` zeros of its own; `out` gets their total, in a fixed order.
-template <class T, class F> void parallel_sum(int64_t rows, int64_t threads, T* out, int64_t size, F run) {
-  const int64_t parts = std::max<int64_t>(1, std::min(threads, rows / 256)), stride = size + 32;
-  std::vector<T> others((parts - 1) * stride);
-  std::fill_n(out, size, 0);
+template <class T, class F>
+void parallel_sum(int64_t rows, int64_t threads, T* out, int64_t size, F run, int64_t fewest_rows = 256) {
+  const int64_t parts = std::max<int64_t>(1, std::min(threads, rows / fewest_rows));
+  constexpr int64_t line = 64 / sizeof(T), block = 16384;
+  const int64_t stride = (size / line + 2) * line;
+  const std::unique_ptr<T[]> owner(new T[(parts - 1) * stride + line]);
+  T* others = (T*)((uintptr_t(owner.get()) + 63) / 64 * 64);
   parallel_tasks(parts, threads, [&](int64_t i) {
-    run(rows * i / parts, rows * (i + 1) / parts, i ? &others[(i - 1) * stride] : out);
+    T* own = i ? others + (i - 1) * stride : out;
+    std::fill_n(own, size, 0);
+    run(rows * i / parts, rows * (i + 1) / parts, own);
   });
-  for (int64_t i = 0; i < parts - 1; i++)
-    for (int64_t j = 0; j < size; j++) out[j] += others[i * stride + j];
+  parallel_tasks(parts > 1 ? (size + block - 1) / block : 0, threads, [&](int64_t b) {
+    for (int64_t i = 0; i < parts - 1; i++)
+      for (int64_t j = b * block, end = std::min(size, j + block); j < end; j++) out[j] += others[i * stride + j];
+  });
 }

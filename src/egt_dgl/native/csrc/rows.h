@@ -27,7 +27,7 @@ struct Cut {
 };
 
 // Cuts a sweep into tasks of equal edges plus rows. Only a row longer than a task is split. The cuts
-// depend on the graph alone, so every thread count gives the same bits, and their number is bounded.
+// depend on the graph alone, and their number is bounded.
 inline std::vector<Cut> cut_tasks(const Rows& rows) {
   const int64_t edges = rows.start[rows.count], work = edges + rows.count;
   const int64_t step = std::max<int64_t>(2048, work / 512);
