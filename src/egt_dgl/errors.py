@@ -10,6 +10,10 @@ class InputError(ValueError):
     """A file, name or setting is wrong. The message names it and the cause."""
 
 
+class MissingData(InputError):
+    """A named data set is absent or damaged. The message gives its address and where to put it."""
+
+
 class MissingPackage(ImportError):
     """An optional package is absent. The message says how to get it."""
 

@@ -23,10 +23,20 @@ class Rows(NamedTuple):
     edge: Tensor | None  # int64 edge ids
 
 
+class Whole(NamedTuple):
+    """What a block needs to know of the graph that it was cut from."""
+
+    out_degrees: Tensor  # of the block's sources
+    in_degrees: Tensor  # of its destinations
+    weight: Tensor | None  # if the edges are a sample, how many each stands for
+
+
 class Adjacency:
     """Edges `src[i] -> dst[i]`, which must not change afterwards. Derived forms are built on first use."""
 
-    def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
+    def __init__(
+        self, src: Tensor, dst: Tensor, num_src: int, num_dst: int, whole: Whole | None = None
+    ) -> None:
         if max(num_src, num_dst) >= 2**31:
             raise ValueError(f"graph has {max(num_src, num_dst):,} nodes; the limit is 2**31 - 1")
         for end, ids, count in (("source", src, num_src), ("destination", dst, num_dst)):
@@ -34,7 +44,7 @@ class Adjacency:
                 if not 0 <= extreme < count:
                     raise ValueError(f"graph has {end} node id {extreme}, but there are {count} {end} nodes")
         self.src, self.dst = src.long().contiguous(), dst.long().contiguous()
-        self.num_src, self.num_dst = num_src, num_dst
+        self.num_src, self.num_dst, self.whole = num_src, num_dst, whole
         self.derived: dict[Any, Any] = {}
 
     @property
@@ -46,7 +56,9 @@ class Adjacency:
             return self
         if device not in self.derived:
             with torch.inference_mode(False):
-                self.derived[device] = Adjacency(self.src.to(device), self.dst.to(device), self.num_src, self.num_dst)
+                whole = self.whole and Whole(*(x if x is None else x.to(device) for x in self.whole))  # type: ignore[arg-type]
+                ends = self.src.to(device), self.dst.to(device)
+                self.derived[device] = Adjacency(*ends, self.num_src, self.num_dst, whole)
         return self.derived[device]
 
     def rows(self, by: str, *, edge_ids: bool = False) -> Rows:
@@ -61,6 +73,30 @@ class Adjacency:
     def in_degrees(self) -> Tensor:
         with torch.inference_mode(False):
             return torch.bincount(self.dst, minlength=self.num_dst)
+
+    def whole_degrees(self) -> tuple[Tensor, Tensor]:
+        """The sources' out-degrees and the destinations' in-degrees, before any cutting."""
+        if self.whole:
+            return self.whole.out_degrees, self.whole.in_degrees
+        return torch.bincount(self.src, minlength=self.num_src), self.in_degrees
+
+    def into(self, rows: Tensor) -> tuple["Adjacency", Tensor]:
+        """The edges into `rows`, distinct destinations that are renumbered in that order; and those edges' ids."""
+        for known, result in self.derived.setdefault("into", []):
+            if torch.equal(known, rows):
+                return result
+        with torch.inference_mode(False):
+            place = torch.full((self.num_dst,), -1, device=rows.device)
+            place[rows] = torch.arange(len(rows), device=rows.device)
+            dst = place[self.dst]
+            ids = (dst >= 0).nonzero()[:, 0]
+            out_degrees, in_degrees = self.whole_degrees()
+            weight = self.whole.weight if self.whole else None
+            whole = Whole(out_degrees, in_degrees[rows], weight if weight is None else weight[ids])
+            result = Adjacency(self.src[ids], dst[ids], self.num_src, len(rows), whole), ids
+        # Training and evaluation alternate between two sets of rows.
+        self.derived["into"] = [(rows.clone(), result), *self.derived["into"][:1]]
+        return result
 
     @cached_property
     def edges_as_sources(self) -> "Adjacency":
@@ -146,7 +182,9 @@ def _from_tensor(edges: Tensor, num_src: int, num_dst: int) -> Adjacency:
     if edges.dtype not in (torch.int32, torch.int64) or edges.layout != torch.strided:
         raise TypeError(f"graph must be a dense int32 or int64 tensor, not {edges.dtype} ({edges.layout})")
     if edges.dim() != 2 or len(edges) != 2:
-        raise ValueError(f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}")
+        raise ValueError(
+            f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}"
+        )
     # NumPy can edit a CPU tensor without raising its version, so there the contents are compared.
     version = None if edges.is_cpu or edges.is_inference() else edges._version
     if id(edges) in _known:

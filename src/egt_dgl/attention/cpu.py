@@ -29,7 +29,13 @@ def _operands(
 
 
 def forward(
-    graph: Adjacency, activation: str, scale: float, q: Tensor, k: Tensor, v: Tensor, edge_weight: Tensor | None
+    graph: Adjacency,
+    activation: str,
+    scale: float,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    edge_weight: Tensor | None,
 ) -> tuple[Tensor, Tensor | None]:
     out = torch.empty_like(q)
     stats = q.new_empty(len(q), 3, q.shape[1]) if activation == "softmax" else None

@@ -40,7 +40,11 @@ class FusedAttention(torch.autograd.Function):
             )
         else:
             q, _, _, edge_weight = inputs
-            d_weight = edge_weight.new_empty(graph.num_edges, q.shape[1]) if ctx.needs_input_grad[-1] else None
-            grads = kernel.backward(graph, activation, scale, *inputs, stats, out, grad.contiguous(), d_weight)
+            d_weight = (
+                edge_weight.new_empty(graph.num_edges, q.shape[1]) if ctx.needs_input_grad[-1] else None
+            )
+            grads = kernel.backward(
+                graph, activation, scale, *inputs, stats, out, grad.contiguous(), d_weight
+            )
             grads.append(None if d_weight is None else d_weight.sum_to_size(edge_weight.shape))
         return None, None, None, None, *grads

@@ -6,7 +6,9 @@ from torch import Tensor
 from egt_dgl.attention.adjacency import Adjacency
 
 
-def weights(graph: Adjacency, q: Tensor, k: Tensor, edge_weight: Tensor | None, activation: str, scale: float) -> Tensor:
+def weights(
+    graph: Adjacency, q: Tensor, k: Tensor, edge_weight: Tensor | None, activation: str, scale: float
+) -> Tensor:
     """`[edges, heads]`, in edge-id order."""
     score = (q.index_select(0, graph.dst) * k.index_select(0, graph.src)).sum(-1) * scale
     if activation == "softmax":
@@ -21,7 +23,13 @@ def weights(graph: Adjacency, q: Tensor, k: Tensor, edge_weight: Tensor | None, 
 
 
 def attend(
-    graph: Adjacency, q: Tensor, k: Tensor, v: Tensor, edge_weight: Tensor | None, activation: str, scale: float
+    graph: Adjacency,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    edge_weight: Tensor | None,
+    activation: str,
+    scale: float,
 ) -> Tensor:
     weight = weights(graph, q, k, edge_weight, activation, scale).to(v.dtype)
     return v.new_zeros(q.shape).index_add(0, graph.dst, weight[..., None] * v.index_select(0, graph.src))

@@ -8,7 +8,13 @@ from egt_dgl.errors import import_dgl
 
 
 def attend(
-    graph: Adjacency, q: Tensor, k: Tensor, v: Tensor, edge_weight: Tensor | None, activation: str, scale: float
+    graph: Adjacency,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    edge_weight: Tensor | None,
+    activation: str,
+    scale: float,
 ) -> Tensor:
     fn = import_dgl().function
     g = graph.dgl.local_var()

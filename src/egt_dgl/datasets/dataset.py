@@ -1,0 +1,154 @@
+"""The one form in which every reader returns its data."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+Matrix = Any
+"""A float32 NumPy matrix, or a SciPy CSR one."""
+
+
+class Split(NamedTuple):
+    """The indices of the nodes, graphs or pairs in each part."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A row for each node or edge.
+
+    The first `numeric` columns are measurements, which a run standardises; NaN there means missing.
+    With `numeric=None` the values are used as stored. `categorical` says that all columns are one-hot.
+    """
+
+    values: Matrix
+    names: Sequence[str]
+    numeric: int | None = None
+    categorical: bool = False
+
+    @classmethod
+    def stored(cls, values: Matrix) -> "Features":
+        return cls(by_density(values), [str(column) for column in range(values.shape[1])])
+
+    @classmethod
+    def constant(cls, rows: int) -> "Features":
+        return cls(np.ones((rows, 1), np.float32), ["(constant)"], categorical=True)
+
+    @classmethod
+    def one_hot(cls, name: str, values: Any) -> "Features":
+        categories, codes = np.unique(values, return_inverse=True)
+        parts = np.ones(len(codes), np.float32), codes, np.arange(len(codes) + 1)
+        matrix = sparse.csr_matrix(parts, shape=(len(codes), len(categories)))
+        return cls(matrix, [f"{name}={category}" for category in categories], categorical=True)
+
+    @classmethod
+    def measured(cls, names: Sequence[str], values: np.ndarray) -> "Features":
+        return cls(values.astype(np.float32), list(names), numeric=len(names))
+
+    @classmethod
+    def join(cls, parts: Sequence["Features"]) -> "Features":
+        parts = sorted(parts, key=lambda part: not part.numeric)
+        if len(parts) == 1:
+            return parts[0]
+        scaled = [part.numeric for part in parts if part.numeric is not None]
+        return cls(
+            by_density(sparse.hstack([sparse.csr_matrix(part.values) for part in parts], format="csr")),
+            [name for part in parts for name in part.names],
+            sum(scaled) if scaled else None,
+            all(part.categorical for part in parts),
+        )
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def rows(self, index: np.ndarray) -> "Features":
+        return replace(self, values=self.values[index])
+
+
+def by_density(values: Matrix) -> Matrix:
+    """Sparse or dense, whichever the embedding multiplies faster."""
+    filled = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+    if filled < 0.4 * values.shape[0] * values.shape[1]:
+        return sparse.csr_matrix(values, dtype=np.float32)
+    return np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One graph, or many laid end to end, with what is to be predicted.
+
+    Attributes:
+        edges: `[2, edges]` int64, sources then destinations; an undirected edge stands once each way.
+        labels: for "classes", an int64 index into `label_names` for each node or graph, -1 if unknown.
+            For "binary" and "regression", float32 with a column for each of `label_names`, NaN if unknown.
+        node_ptr: for graph tasks, where each graph's nodes start, then the node count.
+        split: a fixed split, which then replaces the random one.
+        evaluator: the OGB set whose `Evaluator` computes `metric`.
+        notes: what the reader found and changed, a line each.
+    """
+
+    name: str
+    task: Literal["node", "graph", "link"]
+    edges: np.ndarray
+    features: Features
+    labels: np.ndarray
+    label_names: Sequence[str]
+    objective: Literal["classes", "binary", "regression"] = "classes"
+    metric: str = "accuracy"
+    node_ptr: np.ndarray | None = None
+    edge_features: Features | None = None
+    split: Split | None = None
+    evaluator: str | None = None
+    node_ids: np.ndarray | None = None
+    graph_ids: np.ndarray | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def num_nodes(self) -> int:
+        return self.features.values.shape[0]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each graph's node count."""
+        return np.array([self.num_nodes]) if self.node_ptr is None else np.diff(self.node_ptr)
+
+    @property
+    def graph_of_node(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.labels >= 0 if self.objective == "classes" else ~np.isnan(self.labels).all(1)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that a run reads."""
+        digest = hashlib.sha256(
+            repr((self.task, self.objective, self.metric, len(self.label_names))).encode()
+        )
+        arrays = [self.edges, self.labels, self.sizes, *(self.split or ())]
+        for features in filter(None, (self.features, self.edge_features)):
+            x = features.values
+            digest.update(repr((x.shape, features.numeric, features.categorical)).encode())
+            arrays += (
+                [x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data] if sparse.issparse(x) else [x]
+            )
+        for array in arrays:
+            digest.update(repr(array.shape).encode())
+            digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()[:16]
+
+
+def class_labels(values: Any) -> tuple[np.ndarray, list[str]]:
+    """Indices into the sorted distinct values, and those values as text."""
+    names, codes = np.unique(values, return_inverse=True)
+    return codes.astype(np.int64), [str(name) for name in names]

@@ -1,0 +1,43 @@
+"""Fetching a data set's files, so that they appear whole and checked, or not at all."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import pooch
+from filelock import FileLock
+
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.formats.checks import reading
+
+
+def download(
+    urls: Mapping[str, str], member: str | None, folder: Path, read: Callable[[Path], Dataset], first: str
+) -> Dataset:
+    """Download `urls` (by file name) into `folder`, once `read` has accepted them.
+
+    With `member`, the one download is a zip archive, and `member` is its folder that holds the files.
+    `first` is the file whose presence shows that the set is there, so it is moved last.
+    """
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.parent / f".{folder.name}.lock")
+    with lock, tempfile.TemporaryDirectory(dir=folder.parent, prefix=".download-") as scratch:
+        if (folder / first).exists():
+            return read(folder)
+        staged = Path(scratch)
+        for name, url in urls.items():
+            pooch.HTTPDownloader(progressbar=True, timeout=30)(url, str(staged / name), None)
+        if member is not None:
+            archive = staged / next(iter(urls))
+            with reading(Path(archive.name)), zipfile.ZipFile(archive) as zipped:
+                # ZipFile drops ".." and roots from names, and writes no links.
+                zipped.extractall(staged / "files", [x for x in zipped.namelist() if x.startswith(member)])
+            staged = staged / "files" / member
+        data = read(staged)
+        for path in sorted((x for x in staged.rglob("*") if x.is_file()), key=lambda x: x == staged / first):
+            target = folder / path.relative_to(staged)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
+        return data

@@ -1,0 +1,84 @@
+"""Laplacian eigenvectors as positional encodings."""
+
+import hashlib
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+from threadpoolctl import threadpool_limits
+
+_DENSE_UP_TO = 200
+_recent: dict[tuple[bytes, int], np.ndarray] = {}
+
+
+def laplacian_encoding(edges: np.ndarray, sizes: int | np.ndarray, count: int = 8) -> np.ndarray:
+    """For each graph, the `count` lowest eigenvectors of its normalised Laplacian outside the null space.
+
+    Direction, repeats and self-loops are ignored. A graph with too few eigenvectors is padded with zeros.
+
+    Args:
+        edges: `[2, edges]`, sources then destinations.
+        sizes: the node count, or each graph's for graphs laid end to end.
+
+    Returns:
+        float32 `[nodes, count]`. Each vector has length 1, and its largest entry is positive.
+    """
+    edges, sizes = np.ascontiguousarray(edges, np.int64), np.array(sizes, np.int64, ndmin=1)
+    key = hashlib.sha256(edges.tobytes()).digest() + sizes.tobytes(), count
+    if key not in _recent:
+        if len(_recent) >= 4:
+            del _recent[next(iter(_recent))]
+        with threadpool_limits(1):  # else the last bits, and so the signs, would follow the thread count
+            _recent[key] = _encode(edges, sizes, count)
+    return _recent[key].copy()
+
+
+def _encode(edges: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    n = int(sizes.sum())
+    encoding = np.zeros((n, count), np.float32)
+    src, dst = edges[:, edges[0] != edges[1]]
+    if not count or not len(src):
+        return encoding
+    adjacency = sparse.csr_matrix((np.ones(len(src), bool), (src, dst)), shape=(n, n))
+    adjacency = (adjacency + adjacency.T).astype(np.float64)
+    # One component at a time: each has one null vector, and equal components cannot hide each other's values.
+    component = csgraph.connected_components(adjacency, directed=False)[1]
+    order = np.argsort(component, kind="stable")
+    laplacian = sparse.csr_matrix(csgraph.laplacian(adjacency[order][:, order], normed=True))
+    ends = np.cumsum(np.bincount(component))
+    graph_of_node = np.repeat(np.arange(len(sizes)), sizes)
+    lowest: dict[int, list[tuple[float, np.ndarray, np.ndarray]]] = {}
+    for start, end in zip([0, *ends[:-1]], ends, strict=True):
+        if end - start > 1:
+            nodes = order[start:end]
+            values, vectors = _lowest(laplacian[start:end, start:end], count + 1)
+            kept = lowest.setdefault(graph_of_node[nodes[0]], [])
+            kept += [(values[i].round(10), nodes, vectors[:, i]) for i in np.argsort(values)[1 : count + 1]]
+            kept[:] = sorted(kept, key=lambda entry: entry[0])[:count]
+    for kept in lowest.values():
+        for column, (_, nodes, vector) in enumerate(kept):
+            encoding[nodes, column] = vector * np.sign(vector[np.abs(vector).round(10).argmax()])
+    return encoding
+
+
+def _lowest(laplacian: sparse.csr_matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    n = laplacian.shape[0]
+    if n <= max(_DENSE_UP_TO, 2 * count):
+        return np.linalg.eigh(laplacian.toarray())
+    start = np.random.default_rng(0).standard_normal(n)
+    if _factors_cheaply(laplacian):
+        return linalg.eigsh(laplacian.tocsc(), count, sigma=-1e-9, v0=start)
+    shifted = 2 * sparse.identity(n, format="csr") - laplacian
+    values, vectors = linalg.eigsh(
+        shifted, count, which="LA", v0=start, ncv=min(n, max(48, 3 * count)), tol=1e-9
+    )
+    return 2 - values, vectors
+
+
+def _factors_cheaply(laplacian: sparse.csr_matrix) -> bool:
+    """Trees, paths and meshes do. On them Lanczos iteration would crawl, as their eigenvalues crowd near zero."""
+    n = laplacian.shape[0]
+    cycles = (laplacian.nnz - n) / 2 - n
+    place = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
+    reach = place - np.minimum.reduceat(place[laplacian.indices], laplacian.indptr[:-1])
+    return bool(min(cycles / 4, np.sqrt(np.mean(reach.astype(float) ** 2))) <= 2 * np.sqrt(n))

@@ -1,0 +1,74 @@
+"""What the readers share: errors that name the file, and tables of numbers."""
+
+import pickle
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from egt_dgl.errors import InputError
+
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, EOFError, OSError, MemoryError),
+    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error),
+)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever a parser raises on a damaged file becomes an `InputError` that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}".strip()
+        ) from error
+
+
+def read_numbers(
+    path: Path, *, rows: int | None = None, whole: bool = False, gaps: bool = False
+) -> np.ndarray:
+    """A headerless comma-separated table; int64 if `whole`. With `gaps`, a blank is NaN."""
+    with reading(path):
+        try:
+            table = pd.read_csv(path, header=None, skipinitialspace=True, skip_blank_lines=not gaps)
+        except pd.errors.EmptyDataError:
+            table = pd.DataFrame(np.zeros((0, 2)))
+    values = table.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
+    wrong = ~(np.abs(values) <= (2**53 if whole else np.finfo(np.float32).max))
+    if whole:
+        wrong |= values != values.round()
+    if gaps:
+        wrong &= table.notna().to_numpy()
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        kind = "a whole number" if whole else "a finite number"
+        raise InputError(
+            f"{path}, row {row + 1}, column {column + 1}: '{table.iat[row, column]}' is not {kind}"
+        )
+    if rows is not None and len(values) != rows:
+        raise InputError(f"{path}: has {len(values):,} rows, but {rows:,} are needed")
+    return values.astype(np.int64) if whole else values
+
+
+def check_ids(path: Path, ids: np.ndarray, count: int, kind: str = "node", first: int = 0) -> None:
+    wrong = ids[(ids < first) | (ids >= first + count)]
+    if len(wrong):
+        raise InputError(
+            f"{path}: {kind} {wrong[0]} does not exist; they run from {first} to {first + count - 1}"
+        )
+
+
+def check_finite(path: Path | str, values: Any) -> None:
+    if not np.isfinite(values.data if sparse.issparse(values) else values).all():
+        raise InputError(f"{path}: the features hold an infinite or missing value")

@@ -1,0 +1,67 @@
+"""Training, validation and test parts. They depend on the data, the split settings and the seed alone."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+
+from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.edges import absent_pairs, keep_edges, pair_keys
+from egt_dgl.errors import InputError
+from egt_dgl.settings import Settings
+
+
+def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> Split:
+    """The data's own split, or a random one of its labelled nodes or graphs."""
+    if data.split is not None:
+        return data.split
+    classes = data.labels if settings.stratified and data.objective == "classes" else None
+    return _split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
+
+
+def _split(
+    items: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int, name: str
+) -> Split:
+    seed = seed if settings.split_seed is None else settings.split_seed
+
+    def hold_out(items: np.ndarray, share: float) -> list[np.ndarray]:
+        strata = None if classes is None else classes[items]
+        size = max(1, round(share * len(items)))
+        return train_test_split(items, test_size=size, stratify=strata, random_state=seed)
+
+    try:
+        if settings.folds:
+            folds = (KFold if classes is None else StratifiedKFold)(
+                settings.folds, shuffle=True, random_state=seed
+            )
+            rest, test = (
+                items[i] for i in list(folds.split(items, None if classes is None else classes[items]))[fold]
+            )
+            train, validation = hold_out(rest, settings.validation)
+        else:
+            rest, test = hold_out(items, settings.test)
+            train, validation = hold_out(rest, settings.validation / (1 - settings.test))
+    except ValueError as error:
+        raise InputError(f"{name}: cannot split {len(items)} labelled items three ways: {error}") from None
+    return Split(np.sort(train), np.sort(validation), np.sort(test))
+
+
+def split_links(
+    data: Dataset, settings: Settings, seed: int, fold: int = 0
+) -> tuple[Dataset, np.ndarray, Split]:
+    """Hold out links, in both directions, each beside a pair of nodes that no edge joins.
+
+    Returns the data with its training edges alone and a label for each pair, the `[2, pairs]` pairs,
+    and their split. Its training part holds links only.
+    """
+    n = data.num_nodes
+    keys = pair_keys(data.edges, n)
+    links = np.unique(keys[data.edges[0] != data.edges[1]])
+    train, validation, test = _split(np.arange(len(links)), None, settings, seed, fold, data.name)
+    rng = np.random.default_rng([seed if settings.split_seed is None else settings.split_seed, fold])
+    absent = absent_pairs(links, n, len(validation) + len(test), rng, f"{data.name}: link prediction")
+    pairs = np.concatenate([np.stack(np.divmod(links, n)), absent], axis=1)
+    labels = (np.arange(pairs.shape[1]) < len(links)).astype(np.float32)[:, None]
+    unlinked = np.split(np.arange(len(links), pairs.shape[1]), [len(validation)])
+    split = Split(train, np.concatenate([validation, unlinked[0]]), np.concatenate([test, unlinked[1]]))
+    return replace(keep_edges(data, np.isin(keys, links[train])), labels=labels), pairs, split

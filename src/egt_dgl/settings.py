@@ -1,0 +1,105 @@
+"""Every choice that shapes a run, apart from its model, data and seed."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from egt_dgl.errors import InputError
+
+Count = Annotated[int, Field(ge=1)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    """The defaults are those of the paper's node experiments; `docs/studies.md` explains each.
+
+    Run records name only the settings that differ from these defaults, so a default never changes.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # The model
+    width: Count = 64
+    heads: Count = 4
+    layers: Count = 2
+    dropout: Rate = 0.1
+    feature_dropout: Rate = 0.0
+    batch_norm: bool = False
+    ffn_ratio: Count = 2
+    table_embedding: bool = True
+    eigenvectors: int = Field(8, ge=0)
+    virtual_node: bool = False
+    readout: Literal["mean", "sum"] = "mean"
+
+    # EGT's layer
+    activation: Literal["sigmoid", "tanh", "softmax"] = "sigmoid"
+    scale: Literal["width", "heads"] = "width"
+    eps: float = 0.0
+    aggregate: Literal["sum", "times-degree", "normalised"] = "sum"
+    score_bias: bool = False
+    aggregate_scale: float | None = None
+    pre_norm: bool = False
+
+    # The graph that the model sees
+    self_loops: bool = True
+    normalise_features: bool = False
+    noise: float = Field(0.0, ge=0)
+    fanouts: tuple[Count, ...] = ()
+    resample: bool = True
+    rescale: bool = True
+    sampled_evaluation: bool = False
+
+    # The split
+    folds: int | None = Field(None, ge=2)
+    validation: Fraction = 0.2
+    test: Fraction = 0.2
+    stratified: bool = False
+    split_seed: int | None = Field(None, ge=0)
+
+    # Training
+    epochs: Count = 100
+    learning_rate: float = Field(0.001, gt=0)
+    halve_at: Count | None = None
+    weight_decay: float = Field(0.0, ge=0)
+    batch_size: Count | None = None
+    patience: Count | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Settings":
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        if not self.folds and self.validation + self.test >= 1:
+            raise ValueError("validation and test together leave nothing to train on")
+        if self.fanouts and len(self.fanouts) != self.layers:
+            raise ValueError(f"fanouts has {len(self.fanouts)} entries for {self.layers} layers")
+        return self
+
+    def updated(self, changes: Mapping[str, Any], where: str = "settings") -> "Settings":
+        """A checked copy; `where` names the source of the changes in errors."""
+        check_keys(changes, Settings.model_fields, where)
+        try:
+            return Settings(**{**self.model_dump(), **changes})
+        except ValidationError as error:
+            raise InputError(f"{where}: {explain(error)}") from None
+
+    def changes(self, base: "Settings | None" = None) -> dict[str, Any]:
+        """The settings that differ from `base`, by default from the defaults."""
+        before = (base or Settings()).model_dump(mode="json")
+        return {key: value for key, value in self.model_dump(mode="json").items() if value != before[key]}
+
+
+def check_keys(given: Mapping[str, Any], valid: Mapping[str, Any], where: str) -> None:
+    for key in given:
+        if key not in valid:
+            raise InputError(f"{where}: unknown key {key!r}; choose from: {', '.join(valid)}")
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ")
+    if not first["loc"]:
+        return cause
+    key = ".".join(map(str, first["loc"]))
+    return f"{key}: {cause}" if first["type"] == "missing" else f"{key} = {first['input']!r}: {cause}"
