@@ -1,0 +1,117 @@
+"""The models by name. A new one is a layer's file and an entry here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from torch import nn
+
+from egt_dgl.errors import match_name
+from egt_dgl.nn.block import ConvBlock
+from egt_dgl.nn.egt import EGTLayer
+from egt_dgl.nn.embedding import Embedding
+from egt_dgl.nn.gat import GATLayer
+from egt_dgl.nn.gcn import GCNLayer
+from egt_dgl.nn.gin import GINLayer
+from egt_dgl.nn.graphormer import Graphormer
+from egt_dgl.nn.gt import GTLayer
+from egt_dgl.nn.mlp import MLPLayer
+from egt_dgl.nn.nagphormer import NAGphormer
+from egt_dgl.nn.sage import GraphSAGELayer
+from egt_dgl.nn.stack import Stack, Traits
+from egt_dgl.settings import Settings
+
+LayerMaker = Callable[[Settings, str, int | None], nn.Module]
+"""Takes the settings, the backend and the width of the edge features."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Either a `layer` to stack, or a whole `encoder`."""
+
+    layer: LayerMaker | None = None
+    encoder: Callable[[Embedding, Settings, str], nn.Module] | None = None
+    traits: Traits = field(default_factory=Traits)
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # settings that the name decides
+    tasks: tuple[str, ...] = ("node", "graph", "link")
+    positions: bool = False
+    distances: bool = False
+    needs_dgl: bool = True
+    has_backend: bool = False  # it calls edge_attention
+
+    def build(
+        self, embedding: Embedding, settings: Settings, backend: str, edge_feats: int | None
+    ) -> nn.Module:
+        if self.encoder:
+            return self.encoder(embedding, settings, backend)
+        assert self.layer
+        layers = [self.layer(settings, backend, edge_feats) for _ in range(settings.layers)]
+        counts = not self.has_backend or (settings.activation != "softmax" and settings.aggregate == "sum")
+        return Stack(embedding, layers, replace(self.traits, sums=self.traits.sums and counts), settings)
+
+
+def _egt(s: Settings, backend: str, edge_feats: int | None) -> nn.Module:
+    shared = "activation dropout batch_norm ffn_ratio eps aggregate score_bias aggregate_scale pre_norm"
+    options = {key: getattr(s, key) for key in shared.split()}
+    scale = s.heads**-0.5 if s.scale == "heads" else None
+    return EGTLayer(s.width, s.width, s.heads, backend=backend, scale=scale, edge_feats=edge_feats, **options)
+
+
+def _block(s: Settings) -> dict[str, Any]:
+    return {"dropout": s.dropout, "batch_norm": s.batch_norm}
+
+
+_EGT = Architecture(
+    _egt, traits=Traits(sums=True, edge_feat=True, attention=True), needs_dgl=False, has_backend=True
+)
+MODELS = {
+    "GCN": Architecture(lambda s, *_: GCNLayer(s.width, **_block(s)), traits=Traits(sums=True)),
+    "GAT": Architecture(lambda s, *_: GATLayer(s.width, s.heads, **_block(s)), traits=Traits(attention=True)),
+    "GATv2": Architecture(
+        lambda s, *_: GATLayer(s.width, s.heads, v2=True, **_block(s)), traits=Traits(attention=True)
+    ),
+    "GraphSAGE": Architecture(lambda s, *_: GraphSAGELayer(s.width, **_block(s))),
+    "GIN": Architecture(
+        lambda s, _, edge_feats: GINLayer(s.width, edge_feats=edge_feats, **_block(s)),
+        traits=Traits(sums=True, edge_feat=True),
+    ),
+    "GT": Architecture(
+        lambda s, backend, _: GTLayer(
+            s.width, s.heads, dropout=s.dropout, ffn_ratio=s.ffn_ratio, backend=backend
+        ),
+        traits=Traits(attention=True),
+        positions=True,
+        needs_dgl=False,
+        has_backend=True,
+    ),
+    "Graphormer": Architecture(
+        encoder=lambda embedding, s, _: Graphormer(embedding, s), tasks=("graph",), distances=True
+    ),
+    "NAGphormer": Architecture(encoder=NAGphormer, tasks=("node", "link"), positions=True, has_backend=True),
+    "EGT-softmax": replace(_EGT, fixed={"activation": "softmax"}),
+    "EGT-tanh": replace(_EGT, fixed={"activation": "tanh"}),
+    "EGT": _EGT,
+    "MLP": Architecture(lambda s, *_: MLPLayer(s.width, **_block(s)), needs_dgl=False),
+}
+
+
+def find_architecture(model: "str | Architecture") -> Architecture:
+    return model if isinstance(model, Architecture) else MODELS[match_name("model", model, MODELS)]
+
+
+class _OnDGLGraph(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, graph: Any, feat: Any) -> Any:
+        return self.layer(graph.dgl.local_var(), feat)
+
+
+def own_architecture(make: Callable[[int], nn.Module], block: bool) -> Architecture:
+    """A stack of `make(width)`, a user's layer in DGL's style; with `block`, each in a `ConvBlock`."""
+
+    def layer(s: Settings, *_: Any) -> nn.Module:
+        return ConvBlock(make(s.width), s.width, **_block(s)) if block else _OnDGLGraph(make(s.width))
+
+    return Architecture(layer, traits=Traits(pairs=False))

@@ -1,0 +1,44 @@
+"""The Graph Transformer (Dwivedi & Bresson 2021)."""
+
+from torch import Tensor, nn
+
+from egt_dgl.attention.adjacency import Graph
+from egt_dgl.attention.op import edge_attention
+from egt_dgl.native.activate import Activate
+from egt_dgl.nn.parts import Features, check_heads, feed_forward, read_inputs
+
+
+class GTLayer(nn.Module):
+    """Softmax attention over in-edges, in a post-norm Transformer layer::
+
+        g(u)   = BatchNorm(f(u) + Wo Dropout(attention(u)))
+        out(u) = BatchNorm(g(u) + FFN(g(u)))
+
+    Arguments and shapes are those of `EGTLayer`, at one width.
+    """
+
+    def __init__(
+        self, width: int, num_heads: int, *, dropout: float = 0.0, ffn_ratio: int = 2, backend: str = "auto"
+    ) -> None:
+        super().__init__()
+        check_heads(width, num_heads)
+        self.width, self.num_heads, self.backend = width, num_heads, backend
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        self.dropout = Activate(relu=False, dropout=dropout)
+        self.output = nn.Linear(width, width)
+        self.ffn = feed_forward(width, ffn_ratio * width, dropout)
+        self.norm1, self.norm2 = (Activate(norm_width=width, relu=False) for _ in range(2))
+
+    def forward(
+        self, graph: Graph, feat: Features, get_attention: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), self.query.weight)
+        heads = self.num_heads, self.width // self.num_heads
+        q, k, v = (x.unflatten(1, heads) for x in (self.query(dst), self.key(src), self.value(src)))
+        result = edge_attention(
+            adjacency, q, k, v, activation="softmax", backend=self.backend, get_attention=get_attention
+        )
+        message = result[0] if get_attention else result
+        hidden = self.norm1(dst + self.output(self.dropout(message.flatten(1))))
+        out = self.norm2(hidden + self.ffn(hidden))
+        return (out, result[1]) if get_attention else out

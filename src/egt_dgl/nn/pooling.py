@@ -1,0 +1,76 @@
+"""From nodes to graphs: the readout, and the virtual node."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from egt_dgl.native.activate import Activate
+
+
+class Members:
+    """Which nodes belong to which graph, for graphs laid end to end."""
+
+    def __init__(self, sizes: Tensor) -> None:
+        self.sizes = sizes
+        self.graph = torch.repeat_interleave(sizes)
+
+    def sum(self, x: Tensor) -> Tensor:
+        return _Sum.apply(self, x)
+
+    def mean(self, x: Tensor) -> Tensor:
+        return self.sum(x) / self.sizes.clamp(min=1)[:, None]
+
+    def spread(self, x: Tensor) -> Tensor:
+        """Each graph's row, once for each of its nodes."""
+        return _Spread.apply(self, x)
+
+
+# Each is the other's gradient. embedding_bag sums runs of rows several times as fast as index_add.
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, members: Members, x: Tensor) -> Tensor:
+        ctx.members = members
+        rows, starts = torch.arange(len(x), device=x.device), members.sizes.cumsum(0) - members.sizes
+        return nn.functional.embedding_bag(rows, x.detach().contiguous(), starts, mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, ctx.members.spread(grad)
+
+
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, members: Members, x: Tensor) -> Tensor:
+        ctx.members = members
+        return x.index_select(0, members.graph)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, ctx.members.sum(grad)
+
+
+class VirtualNode(nn.Module):
+    """OGB's virtual node: a vector for each graph, added to its nodes before every layer.
+
+    It starts as a learned vector of zeros, and between layers becomes `MLP(vector + Σ layer's inputs)`.
+    """
+
+    def __init__(self, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.start = nn.Parameter(torch.zeros(1, width))
+        self.updates = nn.ModuleList(
+            nn.Sequential(
+                nn.Linear(width, 2 * width),
+                Activate(norm_width=2 * width),
+                nn.Linear(2 * width, width),
+                Activate(norm_width=width, dropout=dropout),
+            )
+            for _ in range(layers - 1)
+        )
+
+    def forward(self, layer: int, members: Members, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The layer's input, and the vector for the next layer."""
+        x = x + (self.start if state is None else members.spread(state))
+        state = self.start if state is None else state
+        return x, self.updates[layer](members.sum(x) + state) if layer < len(self.updates) else state

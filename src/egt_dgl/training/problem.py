@@ -1,0 +1,134 @@
+"""A data set made ready for one run: split, scaled, and joined to a feed."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.scaling import Scaling
+from egt_dgl.datasets.splits import split_items, split_links
+from egt_dgl.errors import InputError
+from egt_dgl.nn.architectures import Architecture
+from egt_dgl.nn.graphormer import check_sizes
+from egt_dgl.nn.models import MODEL_FOR_TASK, Model
+from egt_dgl.settings import Settings
+from egt_dgl.training.feeds import Feed
+from egt_dgl.training.graph_feed import GraphFeed
+from egt_dgl.training.link_feed import LinkFeed
+from egt_dgl.training.node_feed import NodeFeed
+
+
+@dataclass(frozen=True)
+class Scalings:
+    """All that is fitted to the training part, apart from the model."""
+
+    nodes: Scaling | None = None
+    edges: Scaling | None = None
+    targets: Scaling | None = None
+
+    @classmethod
+    def fit(cls, data: Dataset, train: np.ndarray) -> "Scalings":
+        nodes = np.arange(data.num_nodes) if data.task == "link" else train
+        if data.task == "graph":
+            nodes = np.flatnonzero(np.isin(data.graph_of_node, train))
+        edges = data.edge_features and Scaling.fit(
+            data.edge_features, np.flatnonzero(np.isin(data.edges[1], nodes))
+        )
+        targets = None
+        if data.objective == "regression":
+            known = data.labels[train].astype(np.float64)
+            spread = np.nanstd(known, axis=0)
+            targets = Scaling(np.nanmean(known, axis=0).tolist(), np.where(spread > 0, spread, 1).tolist())
+        return cls(Scaling.fit(data.features, nodes), edges, targets)
+
+    def apply(self, data: Dataset) -> Dataset:
+        if self.nodes:
+            data = replace(data, features=self.nodes.apply(data.features))
+        if self.edges and data.edge_features:
+            data = replace(data, edge_features=self.edges.apply(data.edge_features))
+        return data
+
+    def standardised(self, labels: torch.Tensor) -> torch.Tensor:
+        if self.targets is None:
+            return labels
+        return (labels - labels.new_tensor(self.targets.centre)) / labels.new_tensor(self.targets.spread)
+
+    def in_units(self, outputs: torch.Tensor) -> np.ndarray:
+        values = outputs.detach().cpu().numpy()
+        return (
+            values if self.targets is None else values * np.array(self.targets.spread) + self.targets.centre
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    feed: Feed
+    split: Split
+    scalings: Scalings
+
+    @classmethod
+    def prepare(
+        cls,
+        data: Dataset,
+        architecture: Architecture,
+        settings: Settings,
+        seed: int,
+        fold: int,
+        device: torch.device,
+    ) -> "Problem":
+        check_fit(data, architecture, settings, "this model")
+        pairs = None
+        if data.task == "link":
+            data, pairs, split = split_links(data, settings, seed, fold)
+        else:
+            split = split_items(data, settings, seed, fold)
+        scalings = Scalings.fit(data, split.train)
+        return cls(
+            make_feed(scalings.apply(data), pairs, architecture, settings, (seed, fold), device),
+            split,
+            scalings,
+        )
+
+    def new_model(self, backend: str = "auto") -> Model:
+        """A fresh model, whose weights follow from the seed and the fold."""
+        feed, data = self.feed, self.feed.data
+        torch.manual_seed(int(np.random.SeedSequence(feed.seed).generate_state(1)[0]))
+        model = MODEL_FOR_TASK[data.task](
+            feed.architecture,
+            data.features.width,
+            len(data.label_names),
+            categorical=data.features.categorical,
+            edge_feats=data.edge_features.width if data.edge_features else None,
+            backend=backend,
+            **feed.settings.changes(),
+        )
+        return model.to(feed.device)
+
+
+def make_feed(data: Dataset, pairs: np.ndarray | None, *arguments: Any) -> Feed:
+    if pairs is not None:
+        return LinkFeed(data, *arguments, pairs=pairs)
+    return (GraphFeed if data.task == "graph" else NodeFeed)(data, *arguments)
+
+
+def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str) -> None:
+    """Refuse what cannot train, before any training."""
+    if data.task not in architecture.tasks:
+        raise InputError(
+            f"{model} is for {' and '.join(architecture.tasks)} tasks, but {data.name} is a {data.task} task"
+        )
+    for key, task in (("virtual_node", "graph"), ("fanouts", "node"), ("noise", "node")):
+        if getattr(settings, key) and data.task != task:
+            raise InputError(f"the setting {key} is for {task} tasks, but {data.name} is a {data.task} task")
+    if settings.folds and data.split is not None:
+        raise InputError(f"{data.name} has a fixed split, so it takes no folds; use seeds instead")
+    if architecture.distances:
+        check_sizes(data.sizes)
+    if data.task != "link" and not data.labelled.any():
+        raise InputError(f"{data.name} has no labels to train on")
+    if data.objective == "classes" and len(data.label_names) < 2:
+        raise InputError(
+            f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two"
+        )
