@@ -1,0 +1,1 @@
+"""Study file → runs → executor → run records."""

@@ -1,0 +1,64 @@
+"""Run records on disk: DIR/STUDY/records/ID.json. Studies write them, and reports read nothing else."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from egt_dgl.errors import InputError
+from egt_dgl.files import write_text
+
+Record = dict[str, Any]
+"""`docs/formats.md` lists the keys."""
+
+FORMAT = 1
+_KEYS = {
+    "id",
+    "dataset",
+    "model",
+    "settings",
+    "seed",
+    "fold",
+    "backend",
+    "device",
+    "data",
+    "metric",
+    "curves",
+}
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_text(folder / "records" / f"{record['id']}.json", json.dumps(record, separators=(",", ":")) + "\n")
+
+
+def read_record(path: Path) -> Record | None:
+    """None if the file is absent or damaged; its run then counts as not done."""
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format"]
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        record, version = {}, FORMAT
+    if version != FORMAT:
+        raise InputError(f"{path}: has format {version}, but this egt_dgl reads format {FORMAT}; upgrade it")
+    if not record.keys() >= _KEYS or record["id"] != path.stem:
+        warnings.warn(f"{path} is not a whole run record, and is ignored", stacklevel=1)
+        return None
+    return record
+
+
+def read_records(folder: Path) -> list[Record]:
+    paths = sorted(path for path in (folder / "records").glob("*.json") if not path.name.startswith("."))
+    return [record for record in map(read_record, paths) if record]
+
+
+def adopt_record(folder: Path, run_id: str) -> bool:
+    """Whether the run is done. A record from another study in the same DIR is copied in."""
+    if read_record(folder / "records" / f"{run_id}.json"):
+        return True
+    for other in sorted(folder.parent.iterdir()):
+        if (other / "study.json").is_file() and (record := read_record(other / "records" / f"{run_id}.json")):
+            write_record(folder, record)
+            return True
+    return False

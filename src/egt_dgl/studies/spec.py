@@ -1,0 +1,136 @@
+"""Study files: which models run on which data, and at which settings."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from egt_dgl.datasets.catalogue import CATALOGUE
+from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.sources import Source
+from egt_dgl.errors import InputError, match_name
+from egt_dgl.nn.architectures import MODELS
+from egt_dgl.settings import Count, Settings, check_keys, explain
+
+EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
+KERNEL = "WL-SVM"
+_MODEL_KEYS = ("base", "layer", "options", "block")
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+class Cell(NamedTuple):
+    """One figure of a study's table. `point` is a swept setting and its value."""
+
+    dataset: str
+    model: str
+    point: tuple[str, Any] | None
+    settings: Settings
+
+
+class Study(BaseModel):
+    """The contents of a study file; `docs/studies.md` describes each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["training"] = "training"
+    title: str = ""
+    paper_table: int | None = None
+    datasets: list[str] = Field(min_length=1)
+    models: list[str] = Field(min_length=1)
+    seeds: Count = 3
+    settings: dict[str, Any] = {}
+    sweep: dict[str, list[Any]] = {}
+    model: dict[str, dict[str, Any]] = {}
+    data: dict[str, Source] = {}
+    settings_for: dict[str, dict[str, dict[str, Any]]] = {}
+
+    def base(self, model: str) -> str:
+        """The built-in model that `model` is, or is a variant of; empty for a user's own layer."""
+        options = self.model.get(model, {})
+        return (
+            ""
+            if "layer" in options
+            else match_name("model", str(options.get("base", model)), [*MODELS, KERNEL])
+        )
+
+    def cells(self) -> Iterator[Cell]:
+        points = [(key, value) for key, values in self.sweep.items() for value in values]
+        for dataset in self.datasets:
+            for model in self.models:
+                own = {
+                    key: value for key, value in self.model.get(model, {}).items() if key not in _MODEL_KEYS
+                }
+                own = {**self.settings, **own, **self.settings_for.get(dataset, {}).get(model, {})}
+                for point in points or [None]:
+                    changes = {**own, **dict([point] if point else [])}
+                    yield Cell(dataset, model, point, Settings().updated(changes, f"settings of {model}"))
+
+
+def built_in_studies() -> list[str]:
+    return sorted(path.stem for path in EXPERIMENTS.glob("*.toml"))
+
+
+def find_study(name: str) -> Path:
+    if name.lower().endswith(".toml"):
+        return Path(name)
+    return EXPERIMENTS / f"{match_name('study', name, built_in_studies())}.toml"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> Schema:
+    check_keys(content, schema.model_fields, where)
+    try:
+        return schema(**content)
+    except ValidationError as error:
+        raise InputError(f"{where}: {explain(error)}") from None
+
+
+def parse_study(content: Mapping[str, Any], path: Path) -> Study:
+    """Check every key and name, and give the names their proper letter case."""
+    for name, source in content["data"].items() if isinstance(content.get("data"), dict) else ():
+        if isinstance(source, dict):
+            check_keys(source, Source.model_fields, f"{path}: [data.{name}]")
+    study = validated(Study, content, str(path))
+    try:
+        study = _with_proper_names(study)
+        for name, options in study.model.items():
+            check_keys(options, {**dict.fromkeys(_MODEL_KEYS), **Settings.model_fields}, f"[model.{name}]")
+            study.base(name)
+        check_keys(study.settings, Settings.model_fields, "[settings]")
+        check_keys(study.sweep, Settings.model_fields, "[sweep]")
+        for key, values in study.sweep.items():
+            if not values or len({repr(value) for value in values}) < len(values):
+                raise InputError(f"[sweep]: {key} needs a list of distinct values")
+        list(study.cells())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return study
+
+
+def _with_proper_names(study: Study) -> Study:
+    own = [name for name, options in study.model.items() if "base" in options or "layer" in options]
+
+    def model(name: str) -> str:
+        return match_name("model", name, [*own, *MODELS, KERNEL])
+
+    def dataset(name: str) -> str:
+        is_ogb = name.lower().startswith(("ogbg-", "ogbn-", "ogbl-")) and name not in study.data
+        return name.lower() if is_ogb else match_name("data set", name, [*study.data, *CATALOGUE])
+
+    names = {
+        "datasets": list(dict.fromkeys(map(dataset, study.datasets))),
+        "models": list(dict.fromkeys(map(model, study.models))),
+        "model": {model(name): options for name, options in study.model.items()},
+        "settings_for": {
+            dataset(name): {model(key): value for key, value in table.items()}
+            for name, table in study.settings_for.items()
+        },
+    }
+    return study.model_copy(update=names)
