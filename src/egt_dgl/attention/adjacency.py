@@ -34,9 +34,7 @@ class Whole(NamedTuple):
 class Adjacency:
     """Edges `src[i] -> dst[i]`, which must not change afterwards. Derived forms are built on first use."""
 
-    def __init__(
-        self, src: Tensor, dst: Tensor, num_src: int, num_dst: int, whole: Whole | None = None
-    ) -> None:
+    def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int, whole: Whole | None = None) -> None:
         if max(num_src, num_dst) >= 2**31:
             raise ValueError(f"graph has {max(num_src, num_dst):,} nodes; the limit is 2**31 - 1")
         for end, ids, count in (("source", src, num_src), ("destination", dst, num_dst)):
@@ -153,10 +151,10 @@ def as_adjacency(graph: Graph, num_src: int, num_dst: int) -> Adjacency:
     return graph
 
 
-def _remember(owner: object, version: int | None, src: Tensor, dst: Tensor, *counts: int) -> Adjacency:
+def _remember(owner: object, version: int | None, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> Adjacency:
     # Copies, made outside inference mode so that a later backward pass may save them.
     with torch.inference_mode(False):
-        adjacency = Adjacency(src.to(torch.int64, copy=True), dst.to(torch.int64, copy=True), *counts)
+        adjacency = Adjacency(src.to(torch.int64, copy=True), dst.to(torch.int64, copy=True), num_src, num_dst)
     if id(owner) not in _known:
         weakref.finalize(owner, _known.pop, id(owner), None)
     _known[id(owner)] = version, adjacency
@@ -175,16 +173,15 @@ def _from_dgl(graph: Any) -> Adjacency:
         return _known[id(index)][1]
     src_type, _, dst_type = graph.canonical_etypes[0]
     counts = graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type)
-    return _remember(index, None, *graph.edges(order="eid"), *counts)
+    src, dst = graph.edges(order="eid")
+    return _remember(index, None, src, dst, *counts)
 
 
 def _from_tensor(edges: Tensor, num_src: int, num_dst: int) -> Adjacency:
     if edges.dtype not in (torch.int32, torch.int64) or edges.layout != torch.strided:
         raise TypeError(f"graph must be a dense int32 or int64 tensor, not {edges.dtype} ({edges.layout})")
     if edges.dim() != 2 or len(edges) != 2:
-        raise ValueError(
-            f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}"
-        )
+        raise ValueError(f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}")
     # NumPy can edit a CPU tensor without raising its version, so there the contents are compared.
     version = None if edges.is_cpu or edges.is_inference() else edges._version
     if id(edges) in _known:

@@ -5,8 +5,7 @@ from torch import Tensor
 
 from egt_dgl import native
 from egt_dgl.attention.adjacency import Adjacency
-
-_CODES = {"sigmoid": 0, "tanh": 1, "softmax": 2}
+from egt_dgl.attention.fused import CODES
 
 
 def _operands(
@@ -22,7 +21,7 @@ def _operands(
 ) -> tuple[Tensor | float | None, ...]:
     weight_heads = 0 if edge_weight is None else edge_weight.shape[1]
     return (
-        *(q.dtype == torch.float64, _CODES[activation], *q.shape[1:], scale),
+        *(q.dtype == torch.float64, CODES[activation], *q.shape[1:], scale),
         *(q, k, v, edge_weight, weight_heads, stats, out),
         *(graph.num_dst, *graph.rows("dst", edge_ids=edge_weight is not None)),
     )

@@ -9,6 +9,9 @@ from egt_dgl.attention import plain
 from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.native import differentiable_grads
 
+CODES = {"sigmoid": 0, "tanh": 1, "softmax": 2}
+"""The activations, as both kernels number them."""
+
 
 class FusedAttention(torch.autograd.Function):
     """`kernel` is a module with the launchers `forward` and `backward`; tensors are contiguous."""
@@ -40,11 +43,7 @@ class FusedAttention(torch.autograd.Function):
             )
         else:
             q, _, _, edge_weight = inputs
-            d_weight = (
-                edge_weight.new_empty(graph.num_edges, q.shape[1]) if ctx.needs_input_grad[-1] else None
-            )
-            grads = kernel.backward(
-                graph, activation, scale, *inputs, stats, out, grad.contiguous(), d_weight
-            )
+            d_weight = edge_weight.new_empty(graph.num_edges, q.shape[1]) if ctx.needs_input_grad[-1] else None
+            grads = kernel.backward(graph, activation, scale, *inputs, stats, out, grad.contiguous(), d_weight)
             grads.append(None if d_weight is None else d_weight.sum_to_size(edge_weight.shape))
         return None, None, None, None, *grads

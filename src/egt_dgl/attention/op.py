@@ -144,16 +144,12 @@ def _check_features(q: Tensor, k: Tensor, v: Tensor) -> None:
 def _edge_weight(weight: Tensor, graph: Adjacency, q: Tensor) -> Tensor:
     """As `[edges, 1]` or `[edges, heads]`."""
     if not isinstance(weight, Tensor) or weight.is_complex():
-        raise TypeError(
-            f"edge_weight must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}"
-        )
+        raise TypeError(f"edge_weight must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}")
     if weight.device != q.device:
         raise ValueError(f"edge_weight is on {weight.device}, but the features are on {q.device}")
     edges, heads = graph.num_edges, q.shape[1]
     if weight.shape not in ((edges,), (edges, 1), (edges, heads), (edges, 1, 1), (edges, heads, 1)):
-        raise ValueError(
-            f"edge_weight must have shape [{edges}] or [{edges}, {heads}], not {list(weight.shape)}"
-        )
+        raise ValueError(f"edge_weight must have shape [{edges}] or [{edges}, {heads}], not {list(weight.shape)}")
     return weight[:, None] if weight.dim() == 1 else weight.flatten(1)
 
 
@@ -162,12 +158,7 @@ def choose_backend(backend: str, device: torch.device, dtype: torch.dtype = torc
     if backend == "auto":
         if device.type == "cpu":
             return "cpu" if native.instruction_set() else _without_kernel()
-        if (
-            device.type == "cuda"
-            and dtype != torch.float64
-            and _has_triton()
-            and _triton().passes_check(device)
-        ):
+        if device.type == "cuda" and dtype != torch.float64 and _has_triton() and _triton().passes_check(device):
             return "triton"
         return "dgl" if dgl_runs_on(device) else "torch"
     if backend == "cpu" and device.type != "cpu":
