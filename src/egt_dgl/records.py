@@ -11,6 +11,9 @@ from egt_dgl.files import write_text
 Record = dict[str, Any]
 """`docs/formats.md` lists the keys."""
 
+Curves = dict[str, list[float]]
+"""For each epoch: `loss` and `train` from the training pass itself, `validation`, `validation_loss`, `test`."""
+
 FORMAT = 1
 _KEYS = {
     "id",
@@ -25,6 +28,30 @@ _KEYS = {
     "metric",
     "curves",
 }
+
+
+def direction(metric: str) -> int:
+    """1 if higher is better, -1 if lower is."""
+    return -1 if metric == "rmse" else 1
+
+
+def best_epoch(curves: Curves, metric: str) -> int:
+    """That of the best validation score, counted from 0. Small parts tie often; the lower loss then decides."""
+    scores = zip(curves["validation"], curves["validation_loss"], strict=True)
+    ranks = [(-direction(metric) * score, loss) for score, loss in scores]
+    return ranks.index(min(ranks))
+
+
+def write_layout(folder: Path, layout: dict[str, Any]) -> None:
+    """Store what the study asks for, so that a report can tell what is missing or was changed."""
+    write_text(folder / "study.json", json.dumps({"format": FORMAT, **layout}, separators=(",", ":")) + "\n")
+
+
+def read_layout(folder: Path) -> dict[str, Any]:
+    try:
+        return json.loads((folder / "study.json").read_bytes())
+    except ValueError as error:
+        raise InputError(f"{folder / 'study.json'} is damaged ({error}); `egt run` writes it again") from None
 
 
 def write_record(folder: Path, record: Record) -> None:
