@@ -14,6 +14,7 @@ from egt_dgl.datasets.formats.gin import read_gin
 from egt_dgl.datasets.formats.npz import read_graphsaint, read_npz
 from egt_dgl.datasets.formats.planetoid import PARTS, read_planetoid
 from egt_dgl.datasets.formats.tu import read_tu
+from egt_dgl.datasets.generated import GENERATED
 from egt_dgl.errors import InputError, MissingData, match_name
 
 BUNDLE = Path(__file__).parent / "bundle"
@@ -92,9 +93,7 @@ def _gin(name: str, *counts: int) -> Entry:
 
 def _benchmark(name: str, file: str, *counts: int) -> Entry:
     urls = {file: f"{BENCHMARK_URL}/{file}"}
-    return Entry(
-        name, "node", "gnn-benchmark", file, lambda path: tidy(read_npz(path / file)), (1, *counts), urls
-    )
+    return Entry(name, "node", "gnn-benchmark", file, lambda path: tidy(read_npz(path / file)), (1, *counts), urls)
 
 
 def _mutag(folder: Path) -> Dataset:
@@ -120,9 +119,7 @@ _ENTRIES = [
     _gin("PTC", 344, 8_792, 17_862, 19, 2),
     _gin("PROTEINS", 1_113, 43_471, 162_088, 3, 2),
     _gin("NCI1", 4_110, 122_747, 265_506, 37, 2),
-    Entry(
-        "Pubmed", "node", "planetoid", "ind.pubmed.graph", _pubmed, (1, 19_717, 88_651, 500, 3), _PUBMED_URLS
-    ),
+    Entry("Pubmed", "node", "planetoid", "ind.pubmed.graph", _pubmed, (1, 19_717, 88_651, 500, 3), _PUBMED_URLS),
     Entry("Cora", "node", BUNDLE, "cora.npz", _cora, (1, 2_708, 10_556, 1_433, 7), {}),
     _benchmark("CS", "ms_academic_cs.npz", 18_333, 163_788, 6_805, 15),
     _benchmark("Physics", "ms_academic_phy.npz", 34_493, 495_924, 8_415, 5),
@@ -148,4 +145,5 @@ def load_dataset(name: str) -> Dataset:
         from egt_dgl.datasets.ogb import ogb_entry
 
         return ogb_entry(name).load()
-    return CATALOGUE[match_name("data set", name, CATALOGUE)].load()
+    name = match_name("data set", name, [*CATALOGUE, *GENERATED])
+    return CATALOGUE[name].load() if name in CATALOGUE else GENERATED[name]()

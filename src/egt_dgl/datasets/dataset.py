@@ -1,8 +1,8 @@
 """The one form in which every reader returns its data."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -93,6 +93,8 @@ class Dataset:
         node_ptr: for graph tasks, where each graph's nodes start, then the node count.
         split: a fixed split, which then replaces the random one.
         evaluator: the OGB set whose `Evaluator` computes `metric`.
+        listed: the nodes, or for graph tasks the graphs, in the order of the user's file.
+        reading: the options of `Source` under which other files are read in the same way.
         notes: what the reader found and changed, a line each.
     """
 
@@ -110,6 +112,8 @@ class Dataset:
     evaluator: str | None = None
     node_ids: np.ndarray | None = None
     graph_ids: np.ndarray | None = None
+    listed: np.ndarray | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
     @property
@@ -132,16 +136,12 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that a run reads."""
-        digest = hashlib.sha256(
-            repr((self.task, self.objective, self.metric, len(self.label_names))).encode()
-        )
+        digest = hashlib.sha256(repr((self.task, self.objective, self.metric, len(self.label_names))).encode())
         arrays = [self.edges, self.labels, self.sizes, *(self.split or ())]
         for features in filter(None, (self.features, self.edge_features)):
             x = features.values
             digest.update(repr((x.shape, features.numeric, features.categorical)).encode())
-            arrays += (
-                [x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data] if sparse.issparse(x) else [x]
-            )
+            arrays += [x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data] if sparse.issparse(x) else [x]
         for array in arrays:
             digest.update(repr(array.shape).encode())
             digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

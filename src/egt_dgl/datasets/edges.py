@@ -69,17 +69,13 @@ def pair_keys(edges: np.ndarray, num_nodes: int) -> np.ndarray:
     return edges.min(0) * num_nodes + edges.max(0)
 
 
-def absent_pairs(
-    present: np.ndarray, num_nodes: int, count: int, rng: np.random.Generator, purpose: str
-) -> np.ndarray:
+def absent_pairs(present: np.ndarray, num_nodes: int, count: int, rng: np.random.Generator, purpose: str) -> np.ndarray:
     """`[2, count]` distinct uniform pairs of different nodes, whose `pair_keys` are not among `present`."""
     taken = np.unique(present)
     taken = taken[taken // num_nodes != taken % num_nodes]
     pairs = num_nodes * (num_nodes - 1) // 2
     if count > pairs - len(taken):
-        raise InputError(
-            f"{purpose} needs {count:,} unlinked pairs, but the graph has {pairs - len(taken):,}"
-        )
+        raise InputError(f"{purpose} needs {count:,} unlinked pairs, but the graph has {pairs - len(taken):,}")
     found = np.zeros(0, np.int64)
     while len(found) < count:
         draws = int(1.2 * (count - len(found)) * pairs / (pairs - len(taken) - len(found))) + 16
@@ -96,3 +92,14 @@ def add_noise(data: Dataset, share: float, rng: np.random.Generator) -> Dataset:
     count = round(share * data.edges.shape[1] / 2)
     pairs = absent_pairs(present, data.num_nodes, count, rng, f"noise = {share}")
     return add_edges(data, np.concatenate([pairs, pairs[::-1]], axis=1))
+
+
+def two_hops_apart(data: Dataset, limit: int = 50_000_000) -> np.ndarray:
+    """`[2, pairs]`: the unlinked pairs that share a neighbour, in both directions."""
+    shape = data.num_nodes, data.num_nodes
+    linked = sparse.csr_matrix((np.ones(data.edges.shape[1], bool), tuple(data.edges)), shape)
+    linked = linked + linked.T + sparse.identity(data.num_nodes, bool)
+    paths = int((np.diff(linked.indptr).astype(np.int64) ** 2).sum())
+    if paths > limit:
+        raise InputError(f"{data.name} has {paths:,} paths of two hops, over the limit of {limit:,}; give --pairs")
+    return np.array(((linked @ linked) > linked).nonzero(), np.int64)

@@ -69,9 +69,7 @@ def _lowest(laplacian: sparse.csr_matrix, count: int) -> tuple[np.ndarray, np.nd
     if _factors_cheaply(laplacian):
         return linalg.eigsh(laplacian.tocsc(), count, sigma=-1e-9, v0=start)
     shifted = 2 * sparse.identity(n, format="csr") - laplacian
-    values, vectors = linalg.eigsh(
-        shifted, count, which="LA", v0=start, ncv=min(n, max(48, 3 * count)), tol=1e-9
-    )
+    values, vectors = linalg.eigsh(shifted, count, which="LA", v0=start, ncv=min(n, max(48, 3 * count)), tol=1e-9)
     return 2 - values, vectors
 
 

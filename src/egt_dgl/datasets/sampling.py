@@ -27,9 +27,7 @@ class Neighbourhoods:
         if np.any(edges[1, 1:] < edges[1, :-1]):
             self._order = torch.from_numpy(np.argsort(edges[1], kind="stable"))
         self._sources = torch.from_numpy(edges[0] if self._order is None else edges[0][self._order])
-        self._out_degrees, self._in_degrees = (
-            torch.from_numpy(np.bincount(x, minlength=num_nodes)) for x in edges
-        )
+        self._out_degrees, self._in_degrees = (torch.from_numpy(np.bincount(x, minlength=num_nodes)) for x in edges)
         self._start = torch.cat([torch.zeros(1, dtype=torch.int64), self._in_degrees.cumsum(0)])
         self._place = torch.full((num_nodes,), -1)
 
@@ -71,9 +69,7 @@ class Neighbourhoods:
             dst = seeds.repeat_interleave(self._in_degrees[first:last])
             yield self._block(seeds, self._sources[ids], dst, ids, None, whole=True)
 
-    def _block(
-        self, seeds: Tensor, src: Tensor, dst: Tensor, ids: Tensor, weight: Tensor | None, whole: bool
-    ) -> Block:
+    def _block(self, seeds: Tensor, src: Tensor, dst: Tensor, ids: Tensor, weight: Tensor | None, whole: bool) -> Block:
         place, own = self._place, torch.arange(len(seeds))
         place[seeds] = own
         sources = torch.cat([seeds, src[place[src] < 0].unique()])

@@ -33,8 +33,8 @@ class Scaling:
 
     def apply(self, features: Features) -> Features:
         """A missing measurement becomes the training mean."""
-        numeric, spread = len(self.centre), np.float32(self.spread)
-        values = _dense(features.values[:, :numeric]) - np.float32(self.centre)
+        numeric, spread = len(self.centre), np.array(self.spread, np.float32)
+        values = _dense(features.values[:, :numeric]) - np.array(self.centre, np.float32)
         values = np.nan_to_num(np.divide(values, spread[:numeric], out=values), copy=False)
         if numeric < features.width:
             rest = sparse.csr_matrix(features.values[:, numeric:]) @ sparse.diags(1 / spread[numeric:])

@@ -19,9 +19,7 @@ def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     return _split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
 
 
-def _split(
-    items: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int, name: str
-) -> Split:
+def _split(items: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int, name: str) -> Split:
     seed = seed if settings.split_seed is None else settings.split_seed
 
     def hold_out(items: np.ndarray, share: float) -> list[np.ndarray]:
@@ -31,12 +29,8 @@ def _split(
 
     try:
         if settings.folds:
-            folds = (KFold if classes is None else StratifiedKFold)(
-                settings.folds, shuffle=True, random_state=seed
-            )
-            rest, test = (
-                items[i] for i in list(folds.split(items, None if classes is None else classes[items]))[fold]
-            )
+            folds = (KFold if classes is None else StratifiedKFold)(settings.folds, shuffle=True, random_state=seed)
+            rest, test = (items[i] for i in list(folds.split(items, None if classes is None else classes[items]))[fold])
             train, validation = hold_out(rest, settings.validation)
         else:
             rest, test = hold_out(items, settings.test)
@@ -46,9 +40,7 @@ def _split(
     return Split(np.sort(train), np.sort(validation), np.sort(test))
 
 
-def split_links(
-    data: Dataset, settings: Settings, seed: int, fold: int = 0
-) -> tuple[Dataset, np.ndarray, Split]:
+def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> tuple[Dataset, np.ndarray, Split]:
     """Hold out links, in both directions, each beside a pair of nodes that no edge joins.
 
     Returns the data with its training edges alone and a label for each pair, the `[2, pairs]` pairs,

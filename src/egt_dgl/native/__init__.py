@@ -60,9 +60,7 @@ def differentiable_grads(
     wanted = [x for x in aliases if x is not None and x.requires_grad]
     outputs = formula(*aliases)
     outputs = [outputs] if isinstance(outputs, Tensor) else outputs
-    live, seeds = zip(
-        *((y, g) for y, g in zip(outputs, upstream, strict=True) if y.requires_grad), strict=True
-    )
+    live, seeds = zip(*((y, g) for y, g in zip(outputs, upstream, strict=True) if y.requires_grad), strict=True)
     grads = iter(torch.autograd.grad(live, wanted, seeds, create_graph=True, allow_unused=True))
     return [next(grads) if x is not None and x.requires_grad else None for x in aliases]
 

@@ -48,9 +48,7 @@ class Activate(nn.Module):
         seed = int(torch.randint(2**62, (), device="cpu")) if rate else 0
         if not norm:
             return _Activate.apply(x, None, None, None, None, False, self.relu, rate, seed)
-        mean, variance = (
-            self._moments(x.detach()) if from_batch else (self.running_mean.clone(), self.running_var)
-        )
+        mean, variance = self._moments(x.detach()) if from_batch else (self.running_mean.clone(), self.running_var)
         inverse = (variance + _EPSILON).rsqrt()
         return _Activate.apply(x, self.weight, self.bias, mean, inverse, from_batch, self.relu, rate, seed)
 

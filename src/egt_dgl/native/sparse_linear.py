@@ -39,9 +39,8 @@ class SparseRows:
         return replace(self, pick=self.pick[rows])
 
     def to(self, device: torch.device | str) -> "SparseRows":
-        return SparseRows(
-            *(x.to(device) for x in (self.start, self.column, self.value, self.pick)), self.columns
-        )
+        start, column, value, pick = (x.to(device) for x in (self.start, self.column, self.value, self.pick))
+        return SparseRows(start, column, value, pick, self.columns)
 
 
 def sparse_linear(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
@@ -60,10 +59,7 @@ def _formula(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
     entries = (first - offsets).repeat_interleave(sizes)
     entries += torch.arange(len(entries), device=entries.device)
     values = rows.value[entries].to(table.dtype)
-    return (
-        F.embedding_bag(rows.column[entries].long(), table, offsets, mode="sum", per_sample_weights=values)
-        + bias
-    )
+    return F.embedding_bag(rows.column[entries].long(), table, offsets, mode="sum", per_sample_weights=values) + bias
 
 
 class _SparseLinear(torch.autograd.Function):

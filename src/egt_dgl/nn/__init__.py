@@ -1,13 +1,18 @@
 """Layers, called as `layer(graph, feat)`, and the models that stack them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from egt_dgl.nn.block import ConvBlock
 from egt_dgl.nn.egt import EGTLayer
 from egt_dgl.nn.gat import GATLayer
 from egt_dgl.nn.gcn import GCNLayer
 from egt_dgl.nn.gin import GINLayer
 from egt_dgl.nn.gt import GTLayer
-from egt_dgl.nn.models import GraphModel, LinkModel, NodeModel
 from egt_dgl.nn.sage import GraphSAGELayer
+
+if TYPE_CHECKING:
+    from egt_dgl.nn.models import GraphModel, LinkModel, NodeModel
 
 __all__ = [
     "ConvBlock",
@@ -21,3 +26,10 @@ __all__ = [
     "LinkModel",
     "NodeModel",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The layers need torch alone; whole models bring in SciPy and pydantic.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("egt_dgl.nn.models"), name)

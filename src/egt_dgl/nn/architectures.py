@@ -39,9 +39,7 @@ class Architecture:
     needs_dgl: bool = True
     has_backend: bool = False  # it calls edge_attention
 
-    def build(
-        self, embedding: Embedding, settings: Settings, backend: str, edge_feats: int | None
-    ) -> nn.Module:
+    def build(self, embedding: Embedding, settings: Settings, backend: str, edge_feats: int | None) -> nn.Module:
         if self.encoder:
             return self.encoder(embedding, settings, backend)
         assert self.layer
@@ -61,9 +59,7 @@ def _block(s: Settings) -> dict[str, Any]:
     return {"dropout": s.dropout, "batch_norm": s.batch_norm}
 
 
-_EGT = Architecture(
-    _egt, traits=Traits(sums=True, edge_feat=True, attention=True), needs_dgl=False, has_backend=True
-)
+_EGT = Architecture(_egt, traits=Traits(sums=True, edge_feat=True, attention=True), needs_dgl=False, has_backend=True)
 MODELS = {
     "GCN": Architecture(lambda s, *_: GCNLayer(s.width, **_block(s)), traits=Traits(sums=True)),
     "GAT": Architecture(lambda s, *_: GATLayer(s.width, s.heads, **_block(s)), traits=Traits(attention=True)),
@@ -76,9 +72,7 @@ MODELS = {
         traits=Traits(sums=True, edge_feat=True),
     ),
     "GT": Architecture(
-        lambda s, backend, _: GTLayer(
-            s.width, s.heads, dropout=s.dropout, ffn_ratio=s.ffn_ratio, backend=backend
-        ),
+        lambda s, backend, _: GTLayer(s.width, s.heads, dropout=s.dropout, ffn_ratio=s.ffn_ratio, backend=backend),
         traits=Traits(attention=True),
         positions=True,
         needs_dgl=False,

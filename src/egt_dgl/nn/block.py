@@ -16,9 +16,7 @@ class ConvBlock(nn.Module):
     The norm is a LayerNorm, or with `batch_norm` a BatchNorm. `graph` is whatever `EGTLayer` takes.
     """
 
-    def __init__(
-        self, conv: nn.Module, width: int, *, dropout: float = 0.0, batch_norm: bool = False
-    ) -> None:
+    def __init__(self, conv: nn.Module, width: int, *, dropout: float = 0.0, batch_norm: bool = False) -> None:
         super().__init__()
         self.conv, self.width = conv, width
         self.norm = None if batch_norm else SkipNorm(width)

@@ -135,17 +135,13 @@ class EGTLayer(nn.Module):
         options = {"activation": self.activation, "backend": self.backend, "scale": self.scale}
         weights = None
         if get_attention:
-            out, weights = edge_attention(
-                graph, q, k, v, edge_weight=edge_weight, get_attention=True, **options
-            )
+            out, weights = edge_attention(graph, q, k, v, edge_weight=edge_weight, get_attention=True, **options)
         else:
             out = edge_attention(graph, q, k, v, edge_weight=edge_weight, **options)
         if self.aggregate == "times-degree":
             out = out * graph.in_degrees[:, None, None]
         elif self.aggregate == "normalised":
-            mass = edge_attention(graph, q, k, torch.ones_like(v), edge_weight=edge_weight, **options)[
-                ..., :1
-            ]
+            mass = edge_attention(graph, q, k, torch.ones_like(v), edge_weight=edge_weight, **options)[..., :1]
             # Below this the quotient's gradient overflows; it also covers nodes without in-edges.
             out = out / mass.masked_fill(mass.abs() <= 1e-15, 1)
         return out if self.gain is None else out * self.gain, weights

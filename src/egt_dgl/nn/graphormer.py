@@ -36,9 +36,7 @@ def shortest_paths(edges: np.ndarray, sizes: Sequence[int] | np.ndarray) -> list
     adjacency = sparse.csr_matrix((np.ones(edges.shape[1]), (edges[1], edges[0])), shape=(n, n))
     for start, end in zip(ends - sizes, ends, strict=True):
         hops = csgraph.shortest_path(adjacency[start:end, start:end], "D", unweighted=True)
-        codes.append(
-            torch.from_numpy(np.where(np.isinf(hops), _UNREACHABLE, hops.clip(max=_MAX_DISTANCE))).byte()
-        )
+        codes.append(torch.from_numpy(np.where(np.isinf(hops), _UNREACHABLE, hops.clip(max=_MAX_DISTANCE))).byte())
     return codes
 
 
@@ -58,8 +56,7 @@ class Graphormer(nn.Module):
         self.token = nn.Parameter(torch.randn(1, 1, width))
         options = {"norm_first": True, "dropout": dropout, "attn_dropout": dropout, "activation": nn.GELU()}
         self.layers = nn.ModuleList(
-            layer(width, settings.ffn_ratio * width, settings.heads, **options)
-            for _ in range(settings.layers)
+            layer(width, settings.ffn_ratio * width, settings.heads, **options) for _ in range(settings.layers)
         )
         self.norm = nn.LayerNorm(width)
 
@@ -85,17 +82,13 @@ class Graphormer(nn.Module):
                 square[1 : sizes[i] + 1, 1 : sizes[i] + 1] = distances[i]
                 square[:, sizes[i] + 1 :] = _PADDING
             inputs = x, codes.to(x.device)
-            outputs.append(
-                checkpoint(self._read, *inputs, use_reentrant=False) if recompute else self._read(*inputs)
-            )
+            outputs.append(checkpoint(self._read, *inputs, use_reentrant=False) if recompute else self._read(*inputs))
             order += group
         return self.norm(torch.cat(outputs))[torch.tensor(order).argsort()]
 
     def _read(self, x: Tensor, codes: Tensor) -> Tensor:
         table = nn.functional.pad(self.distance_bias, (0, 0, 0, 1), value=-torch.inf)
-        bias = table.T.gather(1, codes.view(1, -1).long().expand(table.shape[1], -1)).T.unflatten(
-            0, codes.shape
-        )
+        bias = table.T.gather(1, codes.view(1, -1).long().expand(table.shape[1], -1)).T.unflatten(0, codes.shape)
         x = torch.cat([self.token.expand(len(x), -1, -1), x], dim=1)
         for layer in self.layers:
             x = layer(x, bias)

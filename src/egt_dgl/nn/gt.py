@@ -29,9 +29,7 @@ class GTLayer(nn.Module):
         self.ffn = feed_forward(width, ffn_ratio * width, dropout)
         self.norm1, self.norm2 = (Activate(norm_width=width, relu=False) for _ in range(2))
 
-    def forward(
-        self, graph: Graph, feat: Features, get_attention: bool = False
-    ) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Tensor | tuple[Tensor, Tensor]:
         adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), self.query.weight)
         heads = self.num_heads, self.width // self.num_heads
         q, k, v = (x.unflatten(1, heads) for x in (self.query(dst), self.key(src), self.value(src)))

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.adjacency import Adjacency, Graph, as_adjacency, is_dgl_graph
 from egt_dgl.errors import InputError
+from egt_dgl.native.activate import Activate
 from egt_dgl.nn.architectures import Architecture, find_architecture
 from egt_dgl.nn.embedding import Embedding, Inputs
-from egt_dgl.nn.parts import feed_forward
 from egt_dgl.nn.pooling import Members
 from egt_dgl.settings import Settings
 
@@ -44,9 +44,7 @@ class Model(nn.Module):
         super().__init__()
         architecture = find_architecture(model)
         if self.task not in architecture.tasks:
-            raise InputError(
-                f"{model} is for {' and '.join(architecture.tasks)} tasks, not for {self.task} tasks"
-            )
+            raise InputError(f"{model} is for {' and '.join(architecture.tasks)} tasks, not for {self.task} tasks")
         self.settings = s = Settings().updated({**settings, **architecture.fixed})
         if s.virtual_node and self.task != "graph":
             raise InputError(f"virtual_node is for graph tasks, not for {self.task} tasks")
@@ -104,9 +102,7 @@ class GraphModel(Model):
         if sizes is None:
             sizes = graph.batch_num_nodes() if is_dgl_graph(graph) else torch.tensor([len(feat)])
         if int(sizes.sum()) != len(feat):
-            raise ValueError(
-                f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows"
-            )
+            raise ValueError(f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows")
         members = Members(sizes.to(next(self.parameters()).device, torch.int64))
         return self._encode(graph, feat, members=members, **extra)
 
@@ -120,8 +116,8 @@ class LinkModel(Model):
     task = "link"
 
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
-        mlp = feed_forward(settings.width, settings.width, settings.dropout)
-        return nn.Sequential(*mlp[:2], nn.Linear(settings.width, out_feats))
+        width = settings.width
+        return nn.Sequential(nn.Linear(width, width), Activate(dropout=settings.dropout), nn.Linear(width, out_feats))
 
     def embed(self, graph: Graph, feat: Inputs, pairs: Tensor | None = None, **extra: Any) -> Tensor:
         """Without `pairs`, the nodes' own vectors."""

@@ -41,8 +41,7 @@ class NAGphormer(nn.Module):
             else:
                 hops = [hops[0][: graph.num_dst], *(_propagate(graph, hop) for hop in hops)]
         return (
-            torch.stack([hop if rows is None else hop.index_select(0, rows) for hop in hops], 1)
-            + self.embedding.bias
+            torch.stack([hop if rows is None else hop.index_select(0, rows) for hop in hops], 1) + self.embedding.bias
         )
 
     def forward(
@@ -66,9 +65,7 @@ class NAGphormer(nn.Module):
 
 
 def _propagate(graph: Adjacency, x: Tensor) -> Tensor:
-    out_scale, in_scale = (
-        degree.clamp(min=1).to(x.dtype).rsqrt()[:, None] for degree in graph.whole_degrees()
-    )
+    out_scale, in_scale = (degree.clamp(min=1).to(x.dtype).rsqrt()[:, None] for degree in graph.whole_degrees())
     ops = import_dgl().ops
     if graph.whole and graph.whole.weight is not None:
         return ops.u_mul_e_sum(graph.dgl, x * out_scale, graph.whole.weight[:, None]) * in_scale

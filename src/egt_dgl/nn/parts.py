@@ -1,5 +1,7 @@
 """What the layers have in common: reading their arguments, and the feed-forward network."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -35,7 +37,7 @@ def _read_inputs(
     graph: Graph, feat: Features, widths: tuple[int, ...], parameter: Tensor
 ) -> tuple[Adjacency, Tensor, Tensor]:
     pair = isinstance(feat, tuple | list)
-    sides = tuple(feat) if pair else (feat, feat)
+    sides: Any = tuple(feat) if pair else (feat, feat)
     if len(sides) != 2 or not all(isinstance(x, Tensor) for x in sides):
         raise TypeError("feat must be a tensor, or a (source, destination) pair of tensors")
     for x, width in zip(sides, widths, strict=True):

@@ -26,16 +26,12 @@ class Traits:
 class Stack(nn.Module):
     """An embedding and layers, with a virtual node if the settings ask for one."""
 
-    def __init__(
-        self, embedding: Embedding, layers: Sequence[nn.Module], traits: Traits, settings: Settings
-    ) -> None:
+    def __init__(self, embedding: Embedding, layers: Sequence[nn.Module], traits: Traits, settings: Settings) -> None:
         super().__init__()
         self.embedding, self.layers, self.traits = embedding, nn.ModuleList(layers), traits
         self.dropout = Activate(relu=False, dropout=settings.feature_dropout)
         self.readout = settings.readout
-        self.virtual = (
-            VirtualNode(settings.width, len(layers), settings.dropout) if settings.virtual_node else None
-        )
+        self.virtual = VirtualNode(settings.width, len(layers), settings.dropout) if settings.virtual_node else None
         self._mixes_rows = any(getattr(module, "norm_width", None) for module in layers[-1].modules())
 
     def forward(

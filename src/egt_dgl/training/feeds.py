@@ -45,9 +45,7 @@ class Feed:
             data = add_noise(data, settings.noise, self.stream(NOISE))
         self.data = data
         values = data.features.values
-        self.features = as_inputs(normalize(values, "l1") if settings.normalise_features else values).to(
-            device
-        )
+        self.features = as_inputs(normalize(values, "l1") if settings.normalise_features else values).to(device)
         self.labels = torch.from_numpy(data.labels).to(device)
         self.positions = None
         if architecture.positions and settings.eigenvectors:
@@ -79,7 +77,7 @@ class Feed:
             feat, positions = feat[nodes], None if positions is None else positions[nodes]
         # An eigenvector's sign is arbitrary. GT flips it in training; NAGphormer's tokens are fixed.
         if training and positions is not None and self.architecture.layer:
-            positions = positions * self.tensor(self._signs.choice(np.float32([-1, 1]), positions.shape[1]))
+            positions = positions * self.tensor(self._signs.choice(np.array([-1, 1], np.float32), positions.shape[1]))
         return {"feat": feat, "positions": positions}
 
     def adjacency(self, edges: np.ndarray, num_nodes: int) -> Adjacency:

@@ -30,23 +30,17 @@ class LinkFeed(NodeFeed):
         n, (edges, edge_feat) = self.data.num_nodes, self.message_edges()
         keys, order = pair_keys(edges, n), self.order.permutation(items)
         for links in (
-            self.in_batches(order)
-            if self.settings.batch_size
-            else np.array_split(order, min(_STEPS, len(order)))
+            self.in_batches(order) if self.settings.batch_size else np.array_split(order, min(_STEPS, len(order)))
         ):
             kept = ~np.isin(keys, pair_keys(self.pairs[:, links], n))
-            pairs = np.concatenate(
-                [self.pairs[:, links], self.order.integers(n, size=(2, len(links)))], axis=1
-            )
+            pairs = np.concatenate([self.pairs[:, links], self.order.integers(n, size=(2, len(links)))], axis=1)
             inputs = {
                 "graph": self.adjacency(edges[:, kept], n),
                 "edge_feat": None if edge_feat is None else edge_feat[self.tensor(kept)],
                 "pairs": self.tensor(pairs),
                 **self.node_inputs(None, training=True),
             }
-            yield Batch(
-                inputs, (torch.arange(2 * len(links), device=self.device) < len(links)).float()[:, None]
-            )
+            yield Batch(inputs, (torch.arange(2 * len(links), device=self.device) < len(links)).float()[:, None])
 
     def embed_nodes(self, model: Model) -> Tensor:
         return super().embed(model, np.arange(self.data.num_nodes))

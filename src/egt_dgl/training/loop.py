@@ -7,20 +7,9 @@ import numpy as np
 import torch
 
 from egt_dgl.nn.models import Model
+from egt_dgl.records import Curves, best_epoch
 from egt_dgl.training import metrics
 from egt_dgl.training.problem import Problem
-
-Curves = dict[str, list[float]]
-"""For each epoch: `loss` and `train` from the training pass itself, `validation`, `validation_loss` and `test`."""
-
-
-def best_epoch(curves: Curves, metric: str) -> int:
-    """The best validation score, counted from 0. Small validation parts tie often; the lower loss then decides."""
-    sign = 1 if metric in metrics.LOWER_IS_BETTER else -1
-    ranks = [
-        (sign * x, loss) for x, loss in zip(curves["validation"], curves["validation_loss"], strict=True)
-    ]
-    return ranks.index(min(ranks))
 
 
 def fit(
@@ -38,11 +27,7 @@ def fit(
     optimiser = torch.optim.Adam(
         model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=_FUSED
     )
-    parts = (
-        {"validation": split.validation, "test": split.test}
-        if with_test
-        else {"validation": split.validation}
-    )
+    parts = {"validation": split.validation, "test": split.test} if with_test else {"validation": split.validation}
     held_out = np.unique(np.concatenate(list(parts.values())))
     curves: Curves = {}
     for epoch in range(settings.epochs):
@@ -81,9 +66,7 @@ def _train(model: Model, problem: Problem, optimiser: torch.optim.Optimizer) -> 
 
 
 @torch.no_grad()
-def _evaluate(
-    model: Model, problem: Problem, held_out: np.ndarray, parts: dict[str, np.ndarray]
-) -> dict[str, float]:
+def _evaluate(model: Model, problem: Problem, held_out: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, float]:
     model.eval()
     outputs, found = model.classifier(problem.feed.embed(model, held_out)), {}
     for name, items in parts.items():
@@ -97,9 +80,7 @@ def _evaluate(
 def _loss(problem: Problem, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     loss = metrics.loss(problem.feed.data.objective, outputs, problem.scalings.standardised(labels))
     if not loss.isfinite():
-        raise FloatingPointError(
-            "the loss is no longer finite; lower the learning rate or scale the features"
-        )
+        raise FloatingPointError("the loss is no longer finite; lower the learning rate or scale the features")
     return loss
 
 

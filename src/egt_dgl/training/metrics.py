@@ -8,8 +8,6 @@ from torch.nn import functional as F
 
 from egt_dgl.datasets.dataset import Dataset
 
-LOWER_IS_BETTER = ("rmse",)
-
 
 def loss(objective: str, outputs: Tensor, labels: Tensor) -> Tensor:
     if objective == "classes":

@@ -39,9 +39,7 @@ class NodeFeed(Feed):
         blocks = self._neighbourhoods.sample(nodes, s.fanouts, int(rng.integers(2**31)), s.rescale)
         return {
             "graph": [block.graph for block in blocks],
-            "edge_feat": None
-            if self._edge_feat is None
-            else [self._edge_feat[block.edge_ids] for block in blocks],
+            "edge_feat": None if self._edge_feat is None else [self._edge_feat[block.edge_ids] for block in blocks],
             **self.node_inputs(None if seeds is None else blocks[0].sources, training),
         }
 

@@ -33,9 +33,9 @@ class Scalings:
         nodes = np.arange(data.num_nodes) if data.task == "link" else train
         if data.task == "graph":
             nodes = np.flatnonzero(np.isin(data.graph_of_node, train))
-        edges = data.edge_features and Scaling.fit(
-            data.edge_features, np.flatnonzero(np.isin(data.edges[1], nodes))
-        )
+        edges = None
+        if data.edge_features:
+            edges = Scaling.fit(data.edge_features, np.flatnonzero(np.isin(data.edges[1], nodes)))
         targets = None
         if data.objective == "regression":
             known = data.labels[train].astype(np.float64)
@@ -57,9 +57,7 @@ class Scalings:
 
     def in_units(self, outputs: torch.Tensor) -> np.ndarray:
         values = outputs.detach().cpu().numpy()
-        return (
-            values if self.targets is None else values * np.array(self.targets.spread) + self.targets.centre
-        )
+        return values if self.targets is None else values * np.array(self.targets.spread) + self.targets.centre
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ def make_feed(data: Dataset, pairs: np.ndarray | None, *arguments: Any) -> Feed:
     return (GraphFeed if data.task == "graph" else NodeFeed)(data, *arguments)
 
 
-def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str) -> None:
+def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:
     """Refuse what cannot train, before any training."""
     if data.task not in architecture.tasks:
         raise InputError(
@@ -126,9 +124,9 @@ def check_fit(data: Dataset, architecture: Architecture, settings: Settings, mod
         raise InputError(f"{data.name} has a fixed split, so it takes no folds; use seeds instead")
     if architecture.distances:
         check_sizes(data.sizes)
-    if data.task != "link" and not data.labelled.any():
+    if not labels or data.task == "link":
+        return
+    if not data.labelled.any():
         raise InputError(f"{data.name} has no labels to train on")
     if data.objective == "classes" and len(data.label_names) < 2:
-        raise InputError(
-            f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two"
-        )
+        raise InputError(f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two")

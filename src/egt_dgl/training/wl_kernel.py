@@ -18,9 +18,7 @@ _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 
 def check_kernel(data: Dataset) -> None:
     if (data.task, data.metric) != ("graph", "accuracy") or not data.features.categorical:
-        raise InputError(
-            f"WL-SVM classifies graphs with categorical node features, and {data.name} is no such set"
-        )
+        raise InputError(f"WL-SVM classifies graphs with categorical node features, and {data.name} is no such set")
     import_extra("grakel", "kernel")
 
 
@@ -28,9 +26,7 @@ def check_kernel(data: Dataset) -> None:
 def _gram(data: Dataset, rounds: int) -> np.ndarray:
     grakel = import_extra("grakel", "kernel")
     values = data.features.values
-    tags = np.unique(
-        values if isinstance(values, np.ndarray) else values.toarray(), axis=0, return_inverse=True
-    )[1]
+    tags = np.unique(values if isinstance(values, np.ndarray) else values.toarray(), axis=0, return_inverse=True)[1]
     neighbours = defaultdict(list)
     for src, dst in data.edges.T.tolist():
         neighbours[dst].append(src)
@@ -52,7 +48,5 @@ def fit_kernel(data: Dataset, settings: Settings, seed: int, fold: int) -> dict[
             for name, items in split._asdict().items():
                 curves[name].append(100 * svm.score(gram[items], data.labels[items]))
             margins = svm.decision_function(gram[split.validation])
-            curves["validation_loss"].append(
-                hinge_loss(data.labels[split.validation], margins, labels=svm.classes_)
-            )
+            curves["validation_loss"].append(hinge_loss(data.labels[split.validation], margins, labels=svm.classes_))
     return {key: [float(f"{x:.5g}") for x in values] for key, values in curves.items()}

@@ -30,14 +30,10 @@ def reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except _DAMAGE as error:
-        raise InputError(
-            f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}".strip()
-        ) from error
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}".strip()) from error
 
 
-def read_numbers(
-    path: Path, *, rows: int | None = None, whole: bool = False, gaps: bool = False
-) -> np.ndarray:
+def read_numbers(path: Path, *, rows: int | None = None, whole: bool = False, gaps: bool = False) -> np.ndarray:
     """A headerless comma-separated table; int64 if `whole`. With `gaps`, a blank is NaN."""
     with reading(path):
         try:
@@ -53,9 +49,7 @@ def read_numbers(
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         kind = "a whole number" if whole else "a finite number"
-        raise InputError(
-            f"{path}, row {row + 1}, column {column + 1}: '{table.iat[row, column]}' is not {kind}"
-        )
+        raise InputError(f"{path}, row {row + 1}, column {column + 1}: '{table.iat[row, column]!s}' is not {kind}")
     if rows is not None and len(values) != rows:
         raise InputError(f"{path}: has {len(values):,} rows, but {rows:,} are needed")
     return values.astype(np.int64) if whole else values
@@ -64,9 +58,7 @@ def read_numbers(
 def check_ids(path: Path, ids: np.ndarray, count: int, kind: str = "node", first: int = 0) -> None:
     wrong = ids[(ids < first) | (ids >= first + count)]
     if len(wrong):
-        raise InputError(
-            f"{path}: {kind} {wrong[0]} does not exist; they run from {first} to {first + count - 1}"
-        )
+        raise InputError(f"{path}: {kind} {wrong[0]} does not exist; they run from {first} to {first + count - 1}")
 
 
 def check_finite(path: Path | str, values: Any) -> None:

@@ -32,9 +32,7 @@ def read_gin(path: Path) -> Dataset:
                     raise ValueError(f"a neighbour is outside this graph's nodes, 0 to {size - 1}")
                 attributes.append([float(word) for word in words[2 + degree :]])
                 if len(attributes[-1]) != len(attributes[0]):
-                    raise ValueError(
-                        f"{len(attributes[-1])} attributes, but the first node has {len(attributes[0])}"
-                    )
+                    raise ValueError(f"{len(attributes[-1])} attributes, but the first node has {len(attributes[0])}")
                 tags.append(tag)
                 src += [node_ptr[-1] + other for other in neighbours]
                 dst += [node_ptr[-1] + node] * degree
@@ -50,14 +48,10 @@ def read_gin(path: Path) -> Dataset:
         raise InputError(f"{path}, line {number}: {error}") from None
     parts = [Features.one_hot("label", tags)]
     if attributes[0]:
-        parts.append(
-            Features.measured([f"attribute{i}" for i in range(len(attributes[0]))], np.array(attributes))
-        )
+        parts.append(Features.measured([f"attribute{i}" for i in range(len(attributes[0]))], np.array(attributes)))
         check_finite(path, parts[-1].values)
     edges = np.array([src, dst], np.int64)
-    return Dataset(
-        path.stem, "graph", edges, Features.join(parts), *class_labels(labels), node_ptr=np.array(node_ptr)
-    )
+    return Dataset(path.stem, "graph", edges, Features.join(parts), *class_labels(labels), node_ptr=np.array(node_ptr))
 
 
 def _integers(words: list[str], count: int, meaning: str) -> list[int]:

@@ -56,7 +56,7 @@ def node_dataset(path: Path, name: str, adjacency: Any, values: Any, labels: np.
         raise InputError(f"{path}: the labels have shape {labels.shape}, but there are {n:,} nodes")
     features = Features.constant(n) if values is None else Features.stored(values)
     check_finite(path, features.values)
-    codes, names = np.full(n, -1), []
+    codes, names = np.full(n, -1), list[str]()
     if labels is not None:
         known = labels >= 0 if labels.dtype.kind in "iuf" else np.ones(n, bool)
         codes[known], names = class_labels(labels[known])

@@ -14,9 +14,7 @@ def read_tu(folder: Path) -> Dataset:
     """Graph labels are classes; without them, graph attributes are regression targets."""
     found = [path for path in sorted(folder.glob("*_A.txt")) if not path.name.startswith(".")]
     if len(found) != 1:
-        raise InputError(
-            f"{folder}: a TU folder holds one file named NAME_A.txt, but this holds {len(found)}"
-        )
+        raise InputError(f"{folder}: a TU folder holds one file named NAME_A.txt, but this holds {len(found)}")
     name = found[0].name.removesuffix("_A.txt")
 
     def file(part: str) -> Path:

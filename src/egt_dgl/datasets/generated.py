@@ -1,0 +1,67 @@
+"""Small generated sets on which the paper's theorems can be watched."""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import networkx as nx
+import numpy as np
+
+from egt_dgl.datasets.dataset import Dataset, Features
+from egt_dgl.datasets.formats.graph6 import unlabelled_graphs
+
+
+def _twins(name: str, change: Callable[[np.ndarray], np.ndarray]) -> Dataset:
+    """Nodes 0 and 1 are equal. Node 0 has three neighbours, and node 1 has what `change` makes of them."""
+    own, *others = np.random.default_rng(0).standard_normal((4, 8), np.float32)
+    changed = change(np.array(others))
+    values = np.vstack([own, own, others, changed])
+    edges = np.stack([np.arange(2, len(values)), np.repeat([0, 1], [len(others), len(changed)])])
+    return Dataset(name, "node", edges, Features.stored(values), np.full(len(values), -1), [], metric="change")
+
+
+def _counting() -> Dataset:
+    """Nodes that all look alike, each labelled with its number of in-edges, from 1 to 8."""
+    n, rng = 800, np.random.default_rng(0)
+    labels = np.arange(n) % 8
+    dst = np.arange(n).repeat(labels + 1)
+    src = np.concatenate([(node + 1 + rng.choice(n - 1, k + 1, replace=False)) % n for node, k in enumerate(labels)])
+    return Dataset("counting", "node", np.stack([src, dst]), Features.constant(n), labels, list("12345678"))
+
+
+def _connected8() -> Dataset:
+    """All 11,117 connected graphs on 8 nodes: each is a connected one on 7, plus a node joined to some of them."""
+    sevens = [nx.to_numpy_array(g, range(7)) for g in nx.graph_atlas_g() if len(g) == 7 and nx.is_connected(g)]
+    graphs: np.ndarray = np.zeros((len(sevens), 127, 8, 8), np.int64)
+    graphs[:, :, :7, :7] = np.array(sevens)[:, None]
+    graphs[:, :, 7, :7] = graphs[:, :, :7, 7] = np.arange(1, 128)[:, None] >> np.arange(7) & 1
+    graphs = graphs.reshape(-1, 8, 8)
+    # Colour refinement on pairs of nodes (2-FWL), hashed in wrapping integers, tells all graphs this small apart.
+    colours = (graphs + 2 * np.eye(8, dtype=np.int64) + 1).astype(np.uint64)
+    for _ in range(3):
+        colours = _scramble(colours + _scramble(colours) @ _scramble(colours + np.uint64(1)))
+    first = np.unique(colours.sum((1, 2)), return_index=True)[1]
+    return unlabelled_graphs("connected8", graphs[np.sort(first)])
+
+
+def _scramble(x: np.ndarray) -> np.ndarray:
+    x = x * np.uint64(0x9E3779B97F4A7C15)
+    return x ^ (x >> np.uint64(29))
+
+
+def _regular() -> Dataset:
+    """The different connected 4-regular circulant graphs on 16 nodes, which 1-WL cannot tell apart."""
+    graphs: list[nx.Graph] = []
+    for jumps in combinations(range(1, 8), 2):
+        graph = nx.circulant_graph(16, jumps)
+        if nx.is_connected(graph) and not any(nx.is_isomorphic(graph, other) for other in graphs):
+            graphs.append(graph)
+    return unlabelled_graphs("regular", [nx.to_numpy_array(graph) for graph in graphs])
+
+
+GENERATED: dict[str, Callable[[], Dataset]] = {
+    "doubling": lambda: _twins("doubling", lambda x: np.vstack([x, x])),
+    "negation": lambda: _twins("negation", lambda x: np.vstack([-x[:1], x[1:]])),
+    "counting": _counting,
+    "connected8": _connected8,
+    "regular": _regular,
+}

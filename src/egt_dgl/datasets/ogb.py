@@ -1,0 +1,105 @@
+"""OGB's node and graph sets, read from their raw files and scored by OGB's own `Evaluator`."""
+
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from egt_dgl.datasets.catalogue import Entry
+from egt_dgl.datasets.dataset import Dataset, Features, Split
+from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.formats.checks import check_ids, read_numbers
+from egt_dgl.errors import InputError, import_extra, match_name
+
+_METRICS = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
+_OBJECTIVES = {
+    "binary classification": "binary",
+    "multiclass classification": "classes",
+    "regression": "regression",
+}
+
+
+def _import(module: str) -> ModuleType:
+    # If it can import `outdated`, ogb starts a thread that asks PyPI for its latest version.
+    hide = "outdated" not in sys.modules
+    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
+    try:
+        return import_extra(module, "ogb")
+    finally:
+        if hide:
+            del sys.modules["outdated"]
+
+
+def ogb_entry(name: str) -> Entry:
+    root = Path(_import("ogb").__path__[0])
+    tables = [pd.read_csv(root / f"{task}proppred/master.csv", index_col=0, dtype=str) for task in ("graph", "node")]
+    known = {
+        key: about
+        for table in tables
+        for key, about in table.items()
+        if about["eval metric"] in _METRICS and "True" not in (about["binary"], about.get("is hetero"))
+    }
+    name = match_name("OGB node or graph set", name, map(str, known))
+    about = known[name]
+    urls, member = {"download.zip": about["url"]}, f"{about['download_name']}/"
+    task, folder = "graph" if name.startswith("ogbg") else "node", f"ogb/{name.replace('-', '_')}"
+    return Entry(name, task, folder, "raw/edge.csv.gz", lambda path: _read(path, name, task, about), None, urls, member)
+
+
+def _read(folder: Path, name: str, task: Any, about: pd.Series) -> Dataset:
+    def raw(part: str, **options: Any) -> np.ndarray:
+        return read_numbers(folder / f"raw/{part}.csv.gz", **options)
+
+    def features(kind: str, rows: int) -> Features | None:
+        if about[f"has_{kind}_attr"] != "True":
+            return None
+        if about.get("data type") != "mol":
+            return Features.stored(raw(f"{kind}-feat", rows=rows))
+        columns = raw(f"{kind}-feat", rows=rows, whole=True).T
+        return Features.join([Features.one_hot(f"{kind}{i}", column) for i, column in enumerate(columns)])
+
+    sizes = raw("num-node-list", whole=True)[:, 0]
+    counts = raw("num-edge-list", rows=len(sizes), whole=True)[:, 0]
+    edges, node_ptr = raw("edge", rows=counts.sum(), whole=True).T, np.concatenate([[0], sizes.cumsum()])
+    if ((edges < 0) | (edges >= sizes.repeat(counts))).any():
+        raise InputError(f"{folder / 'raw/edge.csv.gz'}: an edge leads outside its graph")
+    objective: Any = _OBJECTIVES[about["task type"]]
+    labels = raw(f"{task}-label", rows=len(sizes) if task == "graph" else node_ptr[-1], gaps=objective != "classes")
+    parts = []
+    for part in ("train", "valid", "test"):
+        path = folder / f"split/{about['split']}/{part}.csv.gz"
+        parts.append(np.sort(read_numbers(path, whole=True)[:, 0]))
+        check_ids(path, parts[-1], len(labels), task)
+    data = Dataset(
+        name,
+        task,
+        edges + node_ptr[:-1].repeat(counts),
+        features("node", node_ptr[-1]) or Features.constant(node_ptr[-1]),
+        labels.astype(np.float32),
+        [f"task{i}" for i in range(labels.shape[1])],
+        objective,
+        _METRICS[about["eval metric"]],
+        node_ptr=node_ptr if task == "graph" else None,
+        edge_features=features("edge", edges.shape[1]),
+        split=Split(*parts),
+        evaluator=name,
+    )
+    if objective == "classes":
+        names = [str(i) for i in range(int(about["num classes"]))]
+        data = replace(data, labels=labels[:, 0].astype(np.int64), label_names=names)
+    return tidy(data)
+
+
+@cache
+def _evaluator(name: str) -> Any:
+    return _import("ogb.graphproppred" if name.startswith("ogbg") else "ogb.nodeproppred").Evaluator(name)
+
+
+def evaluate(name: str, labels: np.ndarray, outputs: np.ndarray) -> float:
+    evaluator = _evaluator(name)
+    return evaluator.eval({"y_true": labels, "y_pred": outputs})[evaluator.eval_metric]
