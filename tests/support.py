@@ -29,17 +29,13 @@ def dense_attention(edges, q, k, v, activation, edge_weight=None, scale=None):
 
     def matrix(per_edge):
         zeros = q.new_zeros(len(q), len(k), heads)
-        return zeros.index_put((edges[1], edges[0]), per_edge.expand(-1, heads), accumulate=True).permute(
-            2, 0, 1
-        )
+        return zeros.index_put((edges[1], edges[0]), per_edge.expand(-1, heads), accumulate=True).permute(2, 0, 1)
 
     count = matrix(q.new_ones(edges.shape[1], 1))
     if activation == "softmax":
         score = score.masked_fill(count == 0, -1e300)
         weight = (score - score.amax(2, keepdim=True).detach()).exp()
-        weight = weight / (weight * count).sum(2, keepdim=True).masked_fill(
-            count.sum(2, keepdim=True) == 0, 1
-        )
+        weight = weight / (weight * count).sum(2, keepdim=True).masked_fill(count.sum(2, keepdim=True) == 0, 1)
     else:
         weight = getattr(torch, activation)(score)
     total = count if edge_weight is None else matrix(edge_weight.reshape(edges.shape[1], -1))

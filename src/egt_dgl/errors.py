@@ -31,9 +31,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise MissingPackage(
-            f'{error}. In a checkout, install the extra with: pip install ".[{extra}]"'
-        ) from error
+        raise MissingPackage(f'{error}. In a checkout, install the extra with: pip install ".[{extra}]"') from error
 
 
 def import_dgl() -> ModuleType:

@@ -38,9 +38,7 @@ def commit() -> str | None:
         return None
     try:
         head, changed = (
-            subprocess.run(
-                ["git", *arguments], cwd=root, capture_output=True, text=True, check=True
-            ).stdout.strip()
+            subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=True).stdout.strip()
             for arguments in (("rev-parse", "--short=10", "HEAD"), ("status", "--porcelain", "src"))
         )
     except (OSError, subprocess.CalledProcessError):

@@ -29,7 +29,7 @@ class Settings(BaseModel):
     batch_norm: bool = False
     ffn_ratio: Count = 2
     table_embedding: bool = True
-    eigenvectors: int = Field(8, ge=0)
+    eigenvectors: int = Field(default=8, ge=0)
     virtual_node: bool = False
     readout: Literal["mean", "sum"] = "mean"
 
@@ -45,24 +45,24 @@ class Settings(BaseModel):
     # The graph that the model sees
     self_loops: bool = True
     normalise_features: bool = False
-    noise: float = Field(0.0, ge=0)
+    noise: float = Field(default=0.0, ge=0)
     fanouts: tuple[Count, ...] = ()
     resample: bool = True
     rescale: bool = True
     sampled_evaluation: bool = False
 
     # The split
-    folds: int | None = Field(None, ge=2)
+    folds: int | None = Field(default=None, ge=2)
     validation: Fraction = 0.2
     test: Fraction = 0.2
     stratified: bool = False
-    split_seed: int | None = Field(None, ge=0)
+    split_seed: int | None = Field(default=None, ge=0)
 
     # Training
     epochs: Count = 100
-    learning_rate: float = Field(0.001, gt=0)
+    learning_rate: float = Field(default=0.001, gt=0)
     halve_at: Count | None = None
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
     batch_size: Count | None = None
     patience: Count | None = None
 

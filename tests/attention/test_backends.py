@@ -52,9 +52,7 @@ def check(attend, edges, inputs, activation, scale=None):
     for ours, theirs, truth in zip(found, values_and_grads(plain, *inputs), expected, strict=True):
         rounding = unit * max(1, truth.abs().max())
         assert (theirs - truth).abs().max() <= (2 if unit > 1e-4 else 500) * rounding
-        assert (ours - truth).abs().max() <= 4 * (theirs - truth).abs().max() + (
-            1 if unit > 1e-4 else 8
-        ) * rounding
+        assert (ours - truth).abs().max() <= 4 * (theirs - truth).abs().max() + (1 if unit > 1e-4 else 8) * rounding
 
 
 def features(num_src, num_dst, heads, width, dtype=torch.float32):
@@ -102,9 +100,7 @@ def test_huge_scores(attend, activation):
 @pytest.mark.parametrize(("num_src", "num_dst"), [(0, 0), (3, 0), (0, 3), (3, 3)])
 def test_no_edges(attend, activation, num_src, num_dst):
     edges = torch.zeros(2, 0, dtype=torch.long)
-    found = values_and_grads(
-        lambda *x: attend(edges, *x, activation=activation), *features(num_src, num_dst, 2, 4)
-    )
+    found = values_and_grads(lambda *x: attend(edges, *x, activation=activation), *features(num_src, num_dst, 2, 4))
     assert found[0].shape == (num_dst, 2, 4)
     assert not any(x.any() for x in found)
 

@@ -22,9 +22,7 @@ def compare(module, formula, *inputs):
     tensors = [*inputs, *(torch.randn_like(p) for p in module.parameters())]
 
     def ours(*x):
-        return torch.func.functional_call(
-            module, dict(zip(names, x[len(inputs) :], strict=True)), x[: len(inputs)]
-        )
+        return torch.func.functional_call(module, dict(zip(names, x[len(inputs) :], strict=True)), x[: len(inputs)])
 
     def slope(function):
         return lambda *x: torch.autograd.grad(function(*x).square().mean(1).sum(), x[0], create_graph=True)[0]
@@ -59,9 +57,7 @@ def test_running_moments_follow_torch():
     for _ in range(3):
         x = torch.randn(50, 16) * 3 + 100
         ours(x), theirs(x)
-    torch.testing.assert_close(
-        [ours.running_mean, ours.running_var], [theirs.running_mean, theirs.running_var]
-    )
+    torch.testing.assert_close([ours.running_mean, ours.running_var], [theirs.running_mean, theirs.running_var])
     torch.testing.assert_close(ours(x[:1]), copy.deepcopy(ours).eval()(x[:1]))
 
 

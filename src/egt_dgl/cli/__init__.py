@@ -1,0 +1,30 @@
+"""The `egt` command. It parses and prints; the work is done elsewhere."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from egt_dgl.cli.arguments import build_parser
+from egt_dgl.errors import InputError, MissingPackage
+from egt_dgl.machine import keep_freed_memory
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
+    keep_freed_memory()
+    try:
+        # Imported only now: torch takes seconds, which --help should not pay.
+        return import_module(f"egt_dgl.cli.{options.command}").main(options) or 0
+    except (InputError, MissingPackage, FloatingPointError) as error:
+        print(f"egt: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"egt: {error.filename}: {error.strerror}" if error.filename else f"egt: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        kept = "; the same command continues from here" * (options.command in ("run", "tune"))
+        print(f"\negt: interrupted{kept}", file=sys.stderr)
+        return 130
+    return 1

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,10 +16,11 @@ from threadpoolctl import threadpool_limits
 from egt_dgl import machine, native
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.nn.architectures import MODELS
-from egt_dgl.records import FORMAT, Record
+from egt_dgl.records import FORMAT, Curves, Record
 from egt_dgl.settings import Settings
 from egt_dgl.studies.own_layer import OwnLayer
-from egt_dgl.studies.spec import KERNEL
+from egt_dgl.studies.probes import PROBES, unseparated_by_wl
+from egt_dgl.studies.spec import KERNEL, REFINEMENT
 from egt_dgl.training.loop import fit
 from egt_dgl.training.problem import Problem
 from egt_dgl.training.wl_kernel import fit_kernel
@@ -43,10 +45,7 @@ class Run:
     @property
     def identity(self) -> dict[str, Any]:
         """Everything that can change the result."""
-        plain = {
-            key: getattr(self, key)
-            for key in ("dataset", "model", "seed", "fold", "backend", "device", "data")
-        }
+        plain = {key: getattr(self, key) for key in ("dataset", "model", "seed", "fold", "backend", "device", "data")}
         code = {"code": self.own.digest if self.own else self.base, "maths": MATHS}
         return {**plain, "settings": self.settings.changes(), **code}
 
@@ -55,29 +54,27 @@ class Run:
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
-        return f"{self.model} on {self.dataset}, seed {self.seed}" + f", fold {self.fold}" * bool(
-            self.settings.folds
-        )
+        return f"{self.model} on {self.dataset}, seed {self.seed}" + f", fold {self.fold}" * bool(self.settings.folds)
 
 
-def execute(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Record:
-    """Train on one thread, so that the result does not depend on how many runs go side by side."""
-    threads, started, cpu_started = torch.get_num_threads(), time.perf_counter(), time.process_time()
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """So that a result does not depend on the machine's cores, or on how many runs go side by side."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # saturated sigmoids produce them, and some processors crawl on them
     try:
         with threadpool_limits(1):
-            if run.base == KERNEL:
-                curves = fit_kernel(data, run.settings, run.seed, run.fold)
-            else:
-                architecture = run.own.architecture() if run.own else MODELS[run.base]
-                problem = Problem.prepare(
-                    data, architecture, run.settings, run.seed, run.fold, torch.device(device)
-                )
-                curves = fit(problem.new_model(run.backend), problem, lambda _: on_epoch())
+            yield
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
+
+
+def execute(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Record:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    with one_thread():
+        curves = _curves(run, data, torch.device(device), on_epoch)
     on_gpu = run.device == "cuda"
     return {
         "format": FORMAT,
@@ -94,3 +91,15 @@ def execute(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object]
         "commit": machine.commit(),
         "curves": curves,
     }
+
+
+def _curves(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[], object]) -> Curves:
+    if run.base == KERNEL:
+        return fit_kernel(data, run.settings, run.seed, run.fold)
+    if run.base == REFINEMENT:
+        return {"test": [unseparated_by_wl(data, run.settings.layers)]}
+    architecture = run.own.architecture() if run.own else MODELS[run.base]
+    if data.metric in PROBES:
+        return {"test": [PROBES[data.metric](data, architecture, run.settings, run.seed)]}
+    problem = Problem.prepare(data, architecture, run.settings, run.seed, run.fold, device)
+    return fit(problem.new_model(run.backend), problem, lambda _: on_epoch())

@@ -3,21 +3,24 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from egt_dgl.datasets.catalogue import CATALOGUE
 from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.generated import GENERATED
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.nn.architectures import MODELS
 from egt_dgl.settings import Count, Settings, check_keys, explain
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
-KERNEL = "WL-SVM"
-_MODEL_KEYS = ("base", "layer", "options", "block")
+KERNEL, REFINEMENT = "WL-SVM", "1-WL"
+_NAMES = [*MODELS, KERNEL, REFINEMENT]
+_MODEL_KEYS = ("base", "layer", "options", "block", "except_on")
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -35,7 +38,6 @@ class Study(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["training"] = "training"
     title: str = ""
     paper_table: int | None = None
     datasets: list[str] = Field(min_length=1)
@@ -45,28 +47,34 @@ class Study(BaseModel):
     sweep: dict[str, list[Any]] = {}
     model: dict[str, dict[str, Any]] = {}
     data: dict[str, Source] = {}
-    settings_for: dict[str, dict[str, dict[str, Any]]] = {}
+    settings_for: dict[str, dict[str, Any]] = {}
 
     def base(self, model: str) -> str:
         """The built-in model that `model` is, or is a variant of; empty for a user's own layer."""
         options = self.model.get(model, {})
-        return (
-            ""
-            if "layer" in options
-            else match_name("model", str(options.get("base", model)), [*MODELS, KERNEL])
-        )
+        return "" if "layer" in options else match_name("model", str(options.get("base", model)), _NAMES)
 
     def cells(self) -> Iterator[Cell]:
-        points = [(key, value) for key, values in self.sweep.items() for value in values]
-        for dataset in self.datasets:
-            for model in self.models:
-                own = {
-                    key: value for key, value in self.model.get(model, {}).items() if key not in _MODEL_KEYS
-                }
-                own = {**self.settings, **own, **self.settings_for.get(dataset, {}).get(model, {})}
-                for point in points or [None]:
-                    changes = {**own, **dict([point] if point else [])}
-                    yield Cell(dataset, model, point, Settings().updated(changes, f"settings of {model}"))
+        points: list[Any] = [(key, value) for key, values in self.sweep.items() for value in values]
+        for dataset, model in product(self.datasets, self.models):
+            options, here = self.model.get(model, {}), self.settings_for.get(dataset, {})
+            if dataset.casefold() in map(str.casefold, options.get("except_on", [])):
+                continue
+            settings = {
+                **self.settings,
+                **{key: value for key, value in here.items() if not isinstance(value, dict)},
+                **{key: value for key, value in options.items() if key not in _MODEL_KEYS},
+                **here.get(model, {}),
+            }
+            for point in points or [None]:
+                changes = {**settings, **dict([point] if point else [])}
+                yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}"))
+
+    def layout(self, built_in: bool) -> dict[str, Any]:
+        """All that a report needs to know of the study."""
+        cells = [{**cell._asdict(), "settings": cell.settings.changes()} for cell in self.cells()]
+        about = {"title": self.title, "paper_table": self.paper_table, "built_in": built_in}
+        return {**about, "seeds": self.seeds, "sweep": list(self.sweep), "cells": cells}
 
 
 def built_in_studies() -> list[str]:
@@ -94,6 +102,13 @@ def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> S
 
 def parse_study(content: Mapping[str, Any], path: Path) -> Study:
     """Check every key and name, and give the names their proper letter case."""
+    check_keys(content, {"extends": None, **Study.model_fields}, str(path))
+    if "extends" in content:
+        base = read_toml(EXPERIMENTS / f"{match_name('study', str(content['extends']), built_in_studies())}.toml")
+        base = {key: value for key, value in base.items() if key not in ("title", "paper_table")}
+        both = [key for key in ("settings", "model") if isinstance(content.get(key), dict)]
+        content = {**base, **content, **{key: {**base.get(key, {}), **content[key]} for key in both}}
+        content = {key: value for key, value in content.items() if key != "extends"}
     for name, source in content["data"].items() if isinstance(content.get("data"), dict) else ():
         if isinstance(source, dict):
             check_keys(source, Source.model_fields, f"{path}: [data.{name}]")
@@ -118,18 +133,18 @@ def _with_proper_names(study: Study) -> Study:
     own = [name for name, options in study.model.items() if "base" in options or "layer" in options]
 
     def model(name: str) -> str:
-        return match_name("model", name, [*own, *MODELS, KERNEL])
+        return match_name("model", name, [*own, *_NAMES])
 
     def dataset(name: str) -> str:
         is_ogb = name.lower().startswith(("ogbg-", "ogbn-", "ogbl-")) and name not in study.data
-        return name.lower() if is_ogb else match_name("data set", name, [*study.data, *CATALOGUE])
+        return name.lower() if is_ogb else match_name("data set", name, [*study.data, *CATALOGUE, *GENERATED])
 
     names = {
         "datasets": list(dict.fromkeys(map(dataset, study.datasets))),
         "models": list(dict.fromkeys(map(model, study.models))),
         "model": {model(name): options for name, options in study.model.items()},
         "settings_for": {
-            dataset(name): {model(key): value for key, value in table.items()}
+            dataset(name): {model(key) if isinstance(value, dict) else key: value for key, value in table.items()}
             for name, table in study.settings_for.items()
         },
     }

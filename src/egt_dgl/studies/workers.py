@@ -22,9 +22,7 @@ Executor = Callable[[Iterable[tuple[Run, Dataset]], Callable[[Run], object]], It
 """Takes the work, lazily, and a function to call after each epoch; yields outcomes as they come."""
 
 
-def attempt(
-    run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None
-) -> Record | str:
+def attempt(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Record | str:
     try:
         return execute(run, data, device, on_epoch)
     except (InputError, MissingPackage, FloatingPointError) as error:

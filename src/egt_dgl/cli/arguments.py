@@ -1,0 +1,209 @@
+"""Every command's options."""
+
+import tomllib
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from pathlib import Path
+from typing import Any
+
+from egt_dgl import __version__
+
+_SETTING_FLAGS = (
+    "epochs",
+    "layers",
+    "width",
+    "heads",
+    "batch_size",
+    "patience",
+    "learning_rate",
+    "dropout",
+    "fanouts",
+)
+_SOURCE_FLAGS = (
+    "path edges nodes features graphs task directed keep_repeats label regression split id source target graph "
+    "header numeric categorical ignore edge_features feature_columns"
+)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def _counts(text: str) -> list[int]:
+    return [_count(part) for part in text.split(",")]
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    try:
+        return key.replace("-", "_"), None if value == "none" else tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.replace("-", "_"), value
+
+
+def source_options(options: Namespace) -> dict[str, Any]:
+    return {key: value for key in _SOURCE_FLAGS.split() if (value := getattr(options, key, None)) is not None}
+
+
+def setting_options(options: Namespace) -> dict[str, Any]:
+    flags = {key: value for key in _SETTING_FLAGS if (value := getattr(options, key, None)) is not None}
+    return {**dict(options.set), **flags}
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="egt", description="The Expressive Graph Transformer: reproduce it, or train it.")
+    parser.add_argument("--version", action="version", version=f"egt_dgl {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, about, add in (
+        ("run", "run studies, or continue them", _run),
+        ("report", "rebuild tables and plots from the run records", _report),
+        ("data", "list the data sets, fetch them, or print their statistics", _data),
+        ("train", "train a model on your own data", _train),
+        ("predict", "predict with a saved model", _predict),
+        ("tune", "search for settings, by validation scores, and write a study file", _tune),
+        ("info", "print versions, backends and the data folder", lambda _: None),
+    ):
+        add(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+    return parser
+
+
+def _device(parser: ArgumentParser, backend: bool = True) -> None:
+    parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+    if backend:
+        parser.add_argument(
+            "--backend", default="auto", type=str.lower, choices=["auto", "cpu", "triton", "dgl", "torch"]
+        )
+
+
+def _run(parser: ArgumentParser) -> None:
+    about = (
+        "table2, table4, table5, noise, hyperparameters, ablation, expressivity, or 'all' for those seven; "
+        "table2-controls, table4-controls, ogb, sampling, tuned; or a TOML file"
+    )
+    parser.add_argument("studies", nargs="+", metavar="STUDY", help=about)
+    parser.add_argument("--datasets", type=_names, default=(), metavar="A,B", help="only these")
+    parser.add_argument("--models", type=_names, default=(), metavar="A,B", help="only these")
+    parser.add_argument("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
+    parser.add_argument("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
+    parser.add_argument(
+        "--graphs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="add a graph6 file to expressivity",
+    )
+    parser.add_argument(
+        "--jobs", type=_count, metavar="N", help="worker processes (default: one for each core, or GPU)"
+    )
+    parser.add_argument("--ray", metavar="ADDRESS", help="send the runs to a Ray cluster; 'local' starts one")
+    _device(parser)
+    parser.add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
+    parser.add_argument("--force", action="store_true", help="run again what is already done")
+    parser.add_argument("--estimate", action="store_true", help="print what is left to do, and stop")
+
+
+def _report(parser: ArgumentParser) -> None:
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help="names of studies, or folders (default: all)")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: results, and results/reference")
+
+
+def _data(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", default="list", choices=["list", "fetch", "tables"])
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all eleven")
+
+
+def _source(parser: ArgumentParser, labels: bool = True) -> None:
+    add = parser.add_argument_group("data").add_argument
+    add(
+        "--data",
+        dest="path",
+        metavar="NAME_OR_PATH",
+        help="a named or OGB set, TU folder, or GIN, npz or Planetoid file",
+    )
+    add("--edges", metavar="CSV", help="a row for each edge")
+    add("--nodes", metavar="CSV", help="a row for each node")
+    add("--features", metavar="CSV", help="long form: node, feature and optionally value")
+    add("--graphs", metavar="CSV", help="a row for each graph")
+    add("--id", metavar="COLUMN", help="the nodes' id (default: the first column)")
+    add("--source", metavar="COLUMN", help="default: the edges' first column")
+    add("--target", metavar="COLUMN", help="default: the edges' second column")
+    add("--graph", metavar="COLUMN", help="the column that names a node's graph")
+    add(
+        "--feature-columns",
+        type=_names,
+        metavar="NODE,FEATURE,VALUE",
+        help="in --features (default: that order)",
+    )
+    add("--header", action=BooleanOptionalAction, help="whether the edges' first row names the columns")
+    if labels:
+        add("--task", choices=["node", "graph", "link"], help="default: graph with --graphs, else node")
+        add("--label", metavar="COLUMN", help="what to predict; a blank is unknown")
+        add("--regression", action=BooleanOptionalAction, help="whether the label is an amount")
+        add("--split", metavar="COLUMN", help="holds train, validation or test (default: random)")
+        add("--numeric", type=_names, metavar="A,B", help="columns to read as numbers")
+        add("--categorical", type=_names, metavar="A,B", help="columns to read as categories")
+        add("--ignore", type=_names, metavar="A,B", help="columns of the nodes to leave out")
+        add("--edge-features", type=_names, metavar="A,B", help="columns of the edges to use")
+        add("--directed", action="store_true", default=None, help="do not add each edge's reverse")
+        add("--keep-repeats", action="store_true", default=None, help="count an edge as often as it is listed")
+
+
+def _set(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any setting of a study",
+    )
+
+
+def _train(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
+    parser.add_argument("--force", action="store_true", help="replace a model in that folder")
+    parser.add_argument("--model", default="EGT", help="EGT (default), GCN, GraphSAGE, GIN, …")
+    parser.add_argument("--seed", type=int, default=0)
+    for flag in _SETTING_FLAGS[:6]:
+        parser.add_argument(f"--{flag.replace('_', '-')}", type=_count, metavar="N")
+    parser.add_argument("--learning-rate", type=float, metavar="X")
+    parser.add_argument("--dropout", type=float, metavar="X")
+    parser.add_argument("--fanouts", type=_counts, metavar="N,N", help="train on sampled neighbours, first hop first")
+    _set(parser)
+    _device(parser)
+    _source(parser)
+
+
+def _predict(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="DIR", help="from egt train")
+    parser.add_argument("--out", type=Path, required=True, metavar="CSV")
+    parser.add_argument("--embeddings", type=Path, metavar="CSV", help="also write each node's or graph's vector")
+    parser.add_argument("--attention", type=Path, metavar="CSV", help="also write each edge's attention weights")
+    parser.add_argument("--pairs", type=Path, metavar="CSV", help="for a link model, the pairs to score")
+    _device(parser, backend=False)
+    _source(parser, labels=False)
+
+
+def _tune(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--datasets", type=_names, default=(), metavar="A,B", help="named sets, instead of your own data"
+    )
+    parser.add_argument("--models", "--model", type=_names, default=("EGT",), metavar="A,B", help="default: EGT")
+    parser.add_argument("--out", type=Path, default=Path("tuned.toml"), metavar="TOML", help="default: tuned.toml")
+    parser.add_argument("--force", action="store_true", help="replace a file that egt tune did not write")
+    parser.add_argument(
+        "--journal", type=Path, default=Path("results/tuning"), metavar="DIR", help="default: results/tuning"
+    )
+    for flag, default in (("trials", 40), ("max-epochs", 500), ("max-width", 256), ("max-layers", 6)):
+        parser.add_argument(f"--{flag}", type=_count, default=default, metavar="N", help=f"default: {default}")
+    _set(parser)
+    _device(parser, backend=False)
+    _source(parser)

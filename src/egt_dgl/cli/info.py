@@ -1,0 +1,24 @@
+"""`egt info`."""
+
+from argparse import Namespace
+
+import torch
+from tabulate import tabulate
+
+from egt_dgl import machine, native
+from egt_dgl.attention.op import available_backends, choose_backend
+from egt_dgl.datasets.catalogue import data_folder
+
+
+def main(_: Namespace) -> None:
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    facts = {
+        **machine.versions("torch", "dgl", "triton", "numpy", "scipy"),
+        "processor": f"{machine.processor()}, {machine.cores()} cores",
+        "GPUs": ", ".join(gpus) or "none",
+        "backends": ", ".join(available_backends()),
+        "auto on the CPU": choose_backend("auto", torch.device("cpu")),
+        "CPU kernel": native.instruction_set() or "not compiled",
+        "data folder": str(data_folder()),
+    }
+    print(tabulate(facts.items(), tablefmt="plain", disable_numparse=True))

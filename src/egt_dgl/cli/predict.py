@@ -1,0 +1,39 @@
+"""`egt predict`."""
+
+from argparse import Namespace
+
+from egt_dgl.cli.arguments import source_options
+from egt_dgl.cli.train import describe
+from egt_dgl.datasets.formats.csv_graph import read_pairs
+from egt_dgl.errors import InputError
+from egt_dgl.files import write_csv
+from egt_dgl.training.trained import load_model
+
+
+def main(arguments: Namespace) -> None:
+    model = load_model(arguments.model, device=arguments.device)
+    source = model.source(**source_options(arguments))
+    inputs = source.path, source.edges, source.nodes, source.features, source.graphs, arguments.pairs
+    taken = [
+        path.resolve()
+        for path in (*inputs, *arguments.model.glob("*.safetensors"), arguments.model / "model.json")
+        if path
+    ]
+    for path in filter(None, (arguments.out, arguments.embeddings, arguments.attention)):
+        if path.resolve() in taken or path.is_dir():
+            raise InputError(
+                f"{path} is {'a folder' if path.is_dir() else 'an input or another output'}; choose another file"
+            )
+        taken.append(path.resolve())
+    data, pairs = source.load(lenient=True), None
+    describe(data)
+    if arguments.pairs:
+        pairs = read_pairs(arguments.pairs, data, source)
+    tables = {arguments.out: model.predict(data, pairs)}
+    if arguments.embeddings:
+        tables[arguments.embeddings] = model.embeddings(data)
+    if arguments.attention:
+        tables[arguments.attention] = model.attention(data)
+    for path, table in tables.items():
+        write_csv(path, table, "%.7g")
+        print(f"Wrote {len(table):,} rows to {path}")

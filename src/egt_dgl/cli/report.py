@@ -1,0 +1,36 @@
+"""`egt report`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from egt_dgl.errors import InputError, match_name
+from egt_dgl.reports.page import write_page
+from egt_dgl.reports.report import study_folders, write_report
+from egt_dgl.reports.results import Results
+from egt_dgl.reports.tables import terminal
+
+
+def main(arguments: Namespace) -> None:
+    roots = [arguments.out] if arguments.out else [Path("results"), Path("results/reference")]
+    known = [folder for root in roots for folder in study_folders(root)]
+    folders = [folder for name in arguments.studies for folder in _find(name, known)] or known
+    if not folders:
+        raise InputError(f"{roots[0]} holds no study's results; `egt run` writes them")
+    for folder in folders:
+        print(f"{terminal(write_report(folder))}\nWritten to {folder}\n")
+    for root in dict.fromkeys(folder.absolute().parent for folder in folders):
+        page = write_page(root, {folder.name: Results(folder) for folder in study_folders(root)})
+        print(
+            f"Verdicts: {page}" if page else f"{root} has a README.md of its own, so no verdicts were written",
+            file=sys.stderr,
+        )
+
+
+def _find(name: str, known: list[Path]) -> list[Path]:
+    if (Path(name) / "study.json").exists():
+        return [Path(name).resolve()]
+    if inside := study_folders(Path(name)):
+        return inside
+    name = match_name("study", name.removesuffix(".toml"), dict.fromkeys(folder.name for folder in known))
+    return [folder for folder in known if folder.name == name]

@@ -1,0 +1,79 @@
+"""`egt tune`."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from tqdm import tqdm
+
+from egt_dgl.cli.arguments import setting_options, source_options
+from egt_dgl.cli.train import read_labelled
+from egt_dgl.datasets.catalogue import load_dataset
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.sources import Source
+from egt_dgl.errors import InputError, match_name
+from egt_dgl.files import write_text
+from egt_dgl.nn.architectures import MODELS
+from egt_dgl.reports.tables import number
+from egt_dgl.studies.tuning import Budget, fixed_settings, tune
+from egt_dgl.training.devices import check_dgl, parse_device
+from egt_dgl.training.problem import check_fit
+
+_MARK = "# Written by `egt tune`"
+
+
+def main(arguments: Namespace) -> None:
+    out, device, pinned = arguments.out, parse_device(arguments.device), setting_options(arguments)
+    if out.suffix != ".toml":
+        raise InputError(f"--out must name a .toml file, not {out}")
+    if out.exists() and not arguments.force and not out.read_bytes().startswith(_MARK.encode()):
+        raise InputError(f"{out} exists, and egt tune did not write it; choose another --out, or pass --force")
+    models = list(dict.fromkeys(match_name("model", name, MODELS) for name in arguments.models))
+    check_dgl({name: MODELS[name] for name in models}, device)
+    datasets, sources = _datasets(arguments)
+    fixed = {name: fixed_settings(data, pinned) for name, data in datasets.items()}
+    for name, data in datasets.items():
+        for model in models:
+            check_fit(data, MODELS[model], fixed[name], model)
+    budget = Budget(**{key: getattr(arguments, key) for key in Budget.__dataclass_fields__})
+    limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in vars(budget).items())
+    lines = [f"{_MARK} with {limits}."]
+    lines.append("# The search saw validation scores alone, on the one split that this study uses. Its best:")
+    chosen: dict[str, dict[str, Any]] = {name: fixed[name].changes() for name in datasets}
+    for name, data in datasets.items():
+        for model in models:
+            with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial") as bar:
+
+                def advance(done: int, best: float | None, bar: tqdm = bar, metric: str = data.metric) -> None:
+                    bar.set_postfix_str("" if best is None else f"best validation {number(best, metric)}")
+                    bar.update(min(done, budget.trials) - bar.n)
+
+                chosen[name][model], score = tune(
+                    data, model, fixed[name], pinned, budget, arguments.journal, device, advance
+                )
+            lines.append(f"#   {model} on {' '.join(name.split())}: {number(score, data.metric)}")
+    study = {"title": "Tuned models", "datasets": list(datasets), "models": models, "seeds": 3}
+    tables = {**({"data": sources} if sources else {}), "settings_for": chosen}
+    write_text(out, "\n".join(lines) + "\n\n" + tomli_w.dumps({**study, **tables}))
+    print(*lines[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
+
+
+def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], dict[str, Any]]:
+    if bool(arguments.datasets) == bool(source_options(arguments)):
+        raise InputError("give either --datasets, or your own data as for egt train")
+    if arguments.datasets:
+        return {data.name: data for data in map(load_dataset, arguments.datasets)}, {}
+    source, data = read_labelled(arguments)
+    return {data.name: data}, {data.name: _relative(source, arguments.out.parent)}
+
+
+def _relative(source: Source, folder: Path) -> dict[str, Any]:
+    """A study's paths start at its file."""
+    options = source.model_dump(mode="json", exclude_defaults=True)
+    paths = {key: path for key, path in source if isinstance(path, Path) and (path.exists() or path.suffix)}
+    return {
+        **options,
+        **{key: os.path.relpath(path.resolve(), folder.resolve()) for key, path in paths.items()},
+    }

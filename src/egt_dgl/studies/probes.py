@@ -1,0 +1,75 @@
+"""Measurements of untrained models, in float64: what they can and cannot tell apart."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.nn.architectures import Architecture
+from egt_dgl.settings import Settings
+from egt_dgl.training.problem import Problem, Scalings, make_feed
+
+
+@torch.no_grad()
+def _embeddings(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> np.ndarray:
+    data, items = replace(data, label_names=["unused"]), np.arange(len(data.labels))
+    feed = make_feed(data, None, architecture, settings, (seed, 0), torch.device("cpu"))
+    if isinstance(feed.features, torch.Tensor):
+        feed.features = feed.features.double()
+    model = Problem(feed, Split(items, items, items), Scalings()).new_model().double().eval()
+    # Without this bias, negated features reach the first layer negated.
+    model.get_parameter("encoder.embedding.bias").zero_()
+    return feed.embed(model, items).numpy()
+
+
+def output_change(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> float:
+    """The largest difference between the outputs at nodes 0 and 1."""
+    first, second = _embeddings(data, architecture, settings, seed)[:2]
+    return float(np.abs(first - second).max())
+
+
+def unseparated_pairs(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> float:
+    """Pairs of graphs whose readouts differ by no more than rounding, as measured on permuted copies."""
+    rng = np.random.default_rng(seed)
+    # The graphs move too, since a matrix product rounds its last rows differently from the rest.
+    place = np.roll(np.arange(len(data.sizes)), 1)
+    order = np.lexsort((rng.random(data.num_nodes), place[data.graph_of_node]))
+    edges = rng.permutation(np.argsort(order)[data.edges], axis=1)
+    node_ptr = np.cumsum([0, *data.sizes[place.argsort()]])
+    permuted = replace(data, edges=edges, features=data.features.rows(order), node_ptr=node_ptr)
+    found, again = (_embeddings(x, architecture, settings, seed) for x in (data, permuted))
+    rounding = max(np.abs(found - again[place]).max(), 4 * np.spacing(np.abs(found).max()))
+    group = np.zeros(len(found), np.int64)
+    for column in found.T:
+        order = np.lexsort((column, group))
+        apart = (np.diff(group[order]) > 0) | (np.diff(column[order]) > 2 * rounding)
+        group[order] = np.concatenate([[0], apart.cumsum()])
+    return _pairs(group)
+
+
+def unseparated_by_wl(data: Dataset, rounds: int) -> float:
+    """The same count for the 1-WL test, from constant colours."""
+    colours = [0] * data.num_nodes
+    neighbours: list[list[int]] = [[] for _ in colours]
+    for src, dst in data.edges.T.tolist():
+        neighbours[dst].append(src)
+    for _ in range(rounds):
+        colours = _numbered(
+            [(own, *sorted(colours[v] for v in near)) for own, near in zip(colours, neighbours, strict=True)]
+        )
+    graphs = np.split(np.array(colours), data.sizes.cumsum()[:-1])
+    return _pairs(np.array(_numbered([tuple(sorted(graph)) for graph in graphs])))
+
+
+def _numbered(keys: list[tuple[int, ...]]) -> list[int]:
+    numbers: dict[tuple[int, ...], int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _pairs(group: np.ndarray) -> float:
+    sizes = np.bincount(group)
+    return float((sizes * (sizes - 1) // 2).sum())
+
+
+PROBES = {"change": output_change, "pairs": unseparated_pairs}

@@ -1,0 +1,132 @@
+"""Searching settings with Optuna. A trial never evaluates a test item."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.errors import InputError, import_extra
+from egt_dgl.nn.architectures import MODELS
+from egt_dgl.records import Curves, best_epoch, direction
+from egt_dgl.settings import Settings
+from egt_dgl.studies.run import MATHS, one_thread
+from egt_dgl.training.loop import fit
+from egt_dgl.training.problem import Problem
+from egt_dgl.training.trainer import settings_for
+
+_CHECK_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int
+    max_epochs: int
+    max_width: int
+    max_layers: int
+
+
+def fixed_settings(data: Dataset, pinned: Mapping[str, Any]) -> Settings:
+    """What every trial shares. Random splits overlap, so all take one split, on which the study then scores."""
+    unset = {
+        "epochs": 100,
+        "patience": None,
+        "learning_rate": 0.001,
+        "feature_dropout": 0,
+        "stratified": False,
+    }
+    return settings_for(data, {**unset, "split_seed": 0, **pinned})
+
+
+def suggest(trial: Any, model: str, budget: Budget) -> dict[str, Any]:
+    """Every layer option here keeps the neighbour count."""
+    widths = [width for width in (32, 64, 128, 256, 512) if width <= budget.max_width] or [budget.max_width]
+    dropouts = {key: trial.suggest_float(key, 0, 0.7, step=0.1) for key in ("dropout", "feature_dropout")}
+    chosen = {
+        "layers": trial.suggest_int("layers", 1, budget.max_layers),
+        "width": trial.suggest_categorical("width", widths),
+        **{key: round(rate, 1) for key, rate in dropouts.items()},
+        "weight_decay": trial.suggest_categorical("weight_decay", [0.0, 5e-5, 5e-4, 5e-3]),
+        "learning_rate": float(f"{trial.suggest_float('learning_rate', 1e-3, 2e-2, log=True):.2g}"),
+        "epochs": trial.suggest_categorical("epochs", sorted({max(1, budget.max_epochs // 2), budget.max_epochs})),
+    }
+    if model.startswith("EGT"):
+        chosen |= {key: trial.suggest_categorical(key, [False, True]) for key in ("score_bias", "pre_norm")}
+        if scale := trial.suggest_categorical("aggregate_scale", [None, 0.1, 1.0]):
+            chosen["aggregate_scale"] = scale
+    return chosen
+
+
+def tune(
+    data: Dataset,
+    model: str,
+    fixed: Settings,
+    pinned: Mapping[str, Any],
+    budget: Budget,
+    folder: Path,
+    device: torch.device,
+    on_trial: Callable[[int, float | None], object],
+) -> tuple[dict[str, Any], float]:
+    """The best settings and their validation score. The search goes on from its journal in `folder`.
+
+    `pinned` settings are not searched. `on_trial` gets the number of finished trials and the best score.
+    """
+    optuna = import_extra("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    states = optuna.trial.TrialState
+    space = [
+        data.fingerprint,
+        fixed.changes(),
+        dict(pinned),
+        budget.max_epochs,
+        budget.max_width,
+        budget.max_layers,
+        MATHS,
+    ]
+    key = hashlib.sha256(json.dumps(space, sort_keys=True).encode()).hexdigest()[:12]
+    folder.mkdir(parents=True, exist_ok=True)
+    search = optuna.create_study(
+        storage=optuna.storages.JournalStorage(
+            optuna.storages.journal.JournalFileBackend(str(folder / f"{model}-{key}.log"))
+        ),
+        study_name=model,
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=budget.max_epochs // 5),
+        load_if_exists=True,
+    )
+    sign = direction(data.metric)
+
+    def objective(trial: Any) -> float:
+        chosen = {key: value for key, value in suggest(trial, model, budget).items() if key not in pinned}
+        trial.set_user_attr("settings", chosen)
+
+        def report(curves: Curves) -> None:
+            if len(curves["validation"]) % _CHECK_EVERY == 0:
+                trial.report(max(sign * x for x in curves["validation"]), len(curves["validation"]))
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
+        problem = Problem.prepare(data, MODELS[model], fixed.updated(chosen), 0, 0, device)
+        try:
+            curves = fit(problem.new_model(), problem, report, with_test=False)
+        except FloatingPointError:
+            raise optuna.TrialPruned from None
+        return sign * curves["validation"][best_epoch(curves, data.metric)]
+
+    with one_thread():
+        while True:
+            done = len(search.get_trials(states=(states.COMPLETE, states.PRUNED)))
+            any_complete = bool(search.get_trials(states=(states.COMPLETE,)))
+            on_trial(done, sign * search.best_value if any_complete else None)
+            if done >= budget.trials:
+                break
+            # Seeded by its position, a trial is the same whether or not the search was interrupted.
+            search.sampler = optuna.samplers.TPESampler(seed=done, n_startup_trials=5, constant_liar=False)
+            search.optimize(objective, n_trials=1)
+    if not any_complete:
+        raise InputError(f"{model} diverged on {data.name} in all {done} trials; check the scale of the features")
+    return search.best_trial.user_attrs["settings"], sign * search.best_value
