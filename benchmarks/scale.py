@@ -1,0 +1,73 @@
+"""One epoch of sampled training, then exact inference, on generated power-law graphs of two sizes."""
+
+import multiprocessing
+import time
+from argparse import ArgumentParser
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.timing import memory_mb, write_rows
+from egt_dgl import machine
+from egt_dgl.datasets.dataset import Dataset, Features, Split
+from egt_dgl.nn.architectures import MODELS
+from egt_dgl.settings import Settings
+from egt_dgl.training.loop import fit
+from egt_dgl.training.problem import Problem
+
+
+def power_law(nodes: int, edges: int) -> Dataset:
+    """Both ends of an edge follow Chung and Lu's model, with degree exponent 2.5. A tenth of the nodes train."""
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(nodes)
+    ends = np.empty((2, edges), np.int64)
+    for end in ends:
+        end[:] = ids[(rng.random(edges) ** 3 * nodes).astype(np.int64)]
+    ends[1].sort()
+    values = rng.standard_normal((nodes, 100), np.float32)
+    tenth = nodes // 10
+    split = Split(np.arange(tenth), np.arange(tenth, 2 * tenth), np.arange(2 * tenth, nodes))
+    return Dataset(
+        "power law", "node", ends, Features.stored(values), values[:, :10].argmax(1), list("0123456789"), split=split
+    )
+
+
+def measure(nodes: int, edges: int) -> dict[str, Any]:
+    machine.keep_freed_memory()
+    settings = Settings(fanouts=(5, 15), batch_size=1024, epochs=1, learning_rate=0.003)
+    problem = Problem.prepare(power_law(nodes, edges), MODELS["EGT"], settings, 0, 0, torch.device("cpu"))
+    model, marks = problem.new_model(), [time.perf_counter()]
+    # The classifier runs after each training batch and once after inference, which tells the two apart.
+    model.classifier.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
+    curves = fit(model, problem)
+    times = {
+        "epoch_seconds": marks[-2] - marks[0],
+        "inference_seconds": marks[-1] - marks[-2],
+        "seconds": marks[-1] - marks[0],
+    }
+    row = {"nodes": nodes, "edges": edges, **{key: round(x, 1) for key, x in times.items()}}
+    return {
+        **row,
+        "peak_mb": round(memory_mb("VmHWM")),
+        "accuracy": curves["test"][0],
+        "threads": torch.get_num_threads(),
+    }
+
+
+def main() -> None:
+    parser = ArgumentParser()
+    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
+    parser.add_argument("--nodes", type=int, default=2_000_000)
+    options, rows = parser.parse_args(), []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for nodes in (options.nodes // 10, options.nodes):
+            rows.append(pool.submit(measure, nodes, 25 * nodes).result())
+            print(rows[-1], flush=True)
+    write_rows(options.out / "scale.csv", rows)
+
+
+if __name__ == "__main__":
+    main()
