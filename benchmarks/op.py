@@ -13,7 +13,17 @@ from torch import Tensor
 
 from benchmarks import peers
 from benchmarks.real import NODE_SETS, arguments
-from benchmarks.timing import HEADS, WIDTH, Attend, add_speedups, compare, interleaved, memory_mb, milliseconds, write_rows
+from benchmarks.timing import (
+    HEADS,
+    WIDTH,
+    Attend,
+    add_speedups,
+    compare,
+    interleaved,
+    memory_mb,
+    milliseconds,
+    write_rows,
+)
 from egt_dgl import edge_attention, machine, native
 from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.datasets import Dataset

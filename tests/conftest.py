@@ -1,7 +1,10 @@
 import os
+import shlex
+import socket
 
 import pytest
 import torch
+from support import REAL_DATA
 
 import egt_dgl  # noqa: F401  (sets DGLBACKEND before any test imports DGL)
 from egt_dgl import native
@@ -29,3 +32,40 @@ def instructions(request, monkeypatch):
     if request.param not in native.instruction_sets():
         pytest.skip(f"this machine cannot run the {request.param} build")
     monkeypatch.setattr(native, "instruction_set", lambda: request.param)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    """The real data sets are looked up where they lie, and only a local server is ever asked for one."""
+    monkeypatch.setenv("EGT_DATA", str(REAL_DATA))
+    connect = socket.getaddrinfo
+
+    def local_only(host, *arguments, **options):
+        if host not in ("127.0.0.1", "localhost", None):
+            raise socket.gaierror("the tests are offline")
+        return connect(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", local_only)
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def egt(monkeypatch, tmp_path, capsys):
+    """Runs the command in a scratch folder, and its runs in this process. Checks its status, returns its output."""
+    from egt_dgl.cli import main
+    from egt_dgl.studies.workers import attempt
+
+    def in_process(work, _):
+        for run, data in work:
+            yield run, attempt(run, data, "cpu")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("egt_dgl.cli.run.local_executor", lambda _: in_process)
+
+    def egt(line, status=0):
+        found = main(shlex.split(line))
+        printed = "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    return egt

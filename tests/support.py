@@ -1,6 +1,7 @@
 """Formulas and graphs that several test files share."""
 
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ def dense_attention(edges, q, k, v, activation, edge_weight=None, scale=None):
 
     count = matrix(q.new_ones(edges.shape[1], 1))
     if activation == "softmax":
-        score = score.masked_fill(count == 0, -1e300)
+        score = score.masked_fill(count == 0, torch.finfo(q.dtype).min / 2)
         weight = (score - score.amax(2, keepdim=True).detach()).exp()
         weight = weight / (weight * count).sum(2, keepdim=True).masked_fill(count.sum(2, keepdim=True) == 0, 1)
     else:
@@ -48,3 +49,20 @@ def values_and_grads(function, *inputs):
     out = function(*inputs)
     upstream = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).bfloat16().to(out)
     return [x.detach().double().cpu() for x in (out, *torch.autograd.grad(out, inputs, upstream))]
+
+
+def dense(features):
+    return features.values.toarray() if hasattr(features.values, "toarray") else features.values
+
+
+def write_communities(folder, nodes=120, seed=0):
+    """edges.csv and nodes.csv of two groups, which a node's neighbours reveal better than its own features."""
+    rng, folder = random.Random(seed), Path(folder)
+    folder.mkdir(exist_ok=True)
+    rows = [
+        f"n{i},{rng.gauss(100 + 10 * (i % 2), 8):.1f},{rng.choice('xyz')},{('NA', '=007')[i % 2]}" for i in range(nodes)
+    ]
+    edges = [f"n{i},n{(i + 2 * rng.randint(1, 6)) % nodes}" for i in range(nodes) for _ in range(4)]
+    (folder / "nodes.csv").write_text("\n".join(["id,size,letter,group", *rows]))
+    (folder / "edges.csv").write_text("\n".join(["source,target", *edges]))
+    return {"edges": folder / "edges.csv", "nodes": folder / "nodes.csv"}

@@ -4,25 +4,22 @@ A piece that is a whole row writes its result; the pieces of a long row write to
 adds in a fixed order. So there are no atomics, and nothing is stored per edge. Sums are in float32.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
-Pointer = Any
 SIGMOID, TANH, SOFTMAX = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 _LOWEST = tl.constexpr(-3.0e38)
 
 
 @triton.jit
-def _piece(pieces: Pointer) -> Any:
+def _piece(pieces: tl.tensor) -> tl.tensor:
     """Its row, first edge, end, and spare row or -1; all int64, as every offset then is."""
     at = pieces + tl.program_id(0).to(tl.int64) * 4
     return tl.load(at), tl.load(at + 1), tl.load(at + 2), tl.load(at + 3)
 
 
 @triton.jit
-def _tile(H: tl.constexpr, D: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr) -> Any:
+def _tile(H: tl.constexpr, D: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr) -> tl.tensor:
     """The program's heads, and their offsets within a node's row with the mask for those."""
     head = tl.program_id(1) * BH + tl.arange(0, BH)
     column = tl.arange(0, BD)
@@ -30,18 +27,27 @@ def _tile(H: tl.constexpr, D: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr) 
 
 
 @triton.jit
-def _row(x: Pointer, at: Any, inside: Any) -> Any:
+def _row(x: tl.tensor, at: tl.tensor, inside: tl.tensor) -> tl.tensor:
     return tl.load(x + at, inside, 0.0).to(tl.float32)
 
 
 @triton.jit
-def _gather(x: Pointer, starts: Any, live: Any, offsets: Any, inside: Any) -> Any:
+def _gather(x: tl.tensor, starts: tl.tensor, live: tl.tensor, offsets: tl.tensor, inside: tl.tensor) -> tl.tensor:
     """`[edges, heads, width]`."""
     return _row(x, starts[:, None, None] + offsets[None, :, :], live[:, None, None] & inside[None, :, :])
 
 
 @triton.jit
-def _put(out: Pointer, spares: Pointer, row: Any, spare: Any, size: Any, offsets: Any, inside: Any, value: Any) -> None:
+def _put(
+    out: tl.tensor,
+    spares: tl.tensor,
+    row: tl.tensor,
+    spare: tl.tensor,
+    size: tl.tensor,
+    offsets: tl.tensor,
+    inside: tl.tensor,
+    value: tl.tensor,
+) -> None:
     if spare < 0:
         tl.store(out + row * size + offsets, value.to(out.dtype.element_ty), inside)
     else:
@@ -49,12 +55,14 @@ def _put(out: Pointer, spares: Pointer, row: Any, spare: Any, size: Any, offsets
 
 
 @triton.jit
-def _factor(edge_weight: Pointer, ids: Any, head: Any, used: Any, WEIGHT_HEADS: tl.constexpr) -> Any:
+def _factor(
+    edge_weight: tl.tensor, ids: tl.tensor, head: tl.tensor, used: tl.tensor, WEIGHT_HEADS: tl.constexpr
+) -> tl.tensor:
     return tl.load(edge_weight + ids[:, None] * WEIGHT_HEADS + head[None, :] % WEIGHT_HEADS, used, 0.0)
 
 
 @triton.jit
-def _activate(score: Any, ACTIVATION: tl.constexpr) -> Any:
+def _activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
     """A weight and its derivative by the score, from an exponential that cannot overflow."""
     if ACTIVATION == SIGMOID:
         e = tl.exp(-tl.abs(score))
@@ -72,10 +80,11 @@ def _activate(score: Any, ACTIVATION: tl.constexpr) -> Any:
 
 @triton.jit
 def forward(
-    pieces: Pointer, other: Pointer, edge: Pointer, q: Pointer, k: Pointer, v: Pointer, edge_weight: Pointer,
-    out: Pointer, spares: Pointer, stats: Pointer, spare_stats: Pointer, scale: Any,
-    ACTIVATION: tl.constexpr, WEIGHT_HEADS: tl.constexpr,
-    H: tl.constexpr, D: tl.constexpr, BE: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr,
+    pieces: tl.tensor, other: tl.tensor, edge: tl.tensor, q: tl.tensor, k: tl.tensor, v: tl.tensor,
+    edge_weight: tl.tensor, out: tl.tensor, spares: tl.tensor, stats: tl.tensor, spare_stats: tl.tensor,
+    scale: tl.tensor,
+    ACTIVATION: tl.constexpr, WEIGHT_HEADS: tl.constexpr, H: tl.constexpr, D: tl.constexpr, BE: tl.constexpr,
+    BH: tl.constexpr, BD: tl.constexpr,
 ) -> None:  # fmt: skip
     """Under softmax, `stats[row]` gets each head's peak score and sum of exponentials."""
     row, at, end, spare = _piece(pieces)
@@ -110,9 +119,9 @@ def forward(
 
 @triton.jit
 def backward(
-    pieces: Pointer, other: Pointer, edge: Pointer, near: Pointer, far: Pointer, near_value: Pointer,
-    far_value: Pointer, edge_weight: Pointer, out: Pointer, stats: Pointer, d_near: Pointer, near_spares: Pointer,
-    d_value: Pointer, value_spares: Pointer, d_weight: Pointer, scale: Any,
+    pieces: tl.tensor, other: tl.tensor, edge: tl.tensor, near: tl.tensor, far: tl.tensor, near_value: tl.tensor,
+    far_value: tl.tensor, edge_weight: tl.tensor, out: tl.tensor, stats: tl.tensor, d_near: tl.tensor,
+    near_spares: tl.tensor, d_value: tl.tensor, value_spares: tl.tensor, d_weight: tl.tensor, scale: tl.tensor,
     BY_SOURCE: tl.constexpr, WEIGHT_GRAD: tl.constexpr, ACTIVATION: tl.constexpr, WEIGHT_HEADS: tl.constexpr,
     H: tl.constexpr, D: tl.constexpr, BE: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -170,8 +179,8 @@ def backward(
 
 @triton.jit
 def merge(
-    pieces: Pointer, out: Pointer, spares: Pointer, stats: Pointer, spare_stats: Pointer, NORMALISED: tl.constexpr,
-    H: tl.constexpr, D: tl.constexpr, BE: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr,
+    pieces: tl.tensor, out: tl.tensor, spares: tl.tensor, stats: tl.tensor, spare_stats: tl.tensor,
+    NORMALISED: tl.constexpr, H: tl.constexpr, D: tl.constexpr, BE: tl.constexpr, BH: tl.constexpr, BD: tl.constexpr,
 ) -> None:  # fmt: skip
     """Here a piece is a long row and its range of spare rows. If `NORMALISED`, each spare is a softmax of its own."""
     row, at, end, _ = _piece(pieces)

@@ -34,11 +34,10 @@ class Table:
         unquoted = re.sub(r'"[^"]*"', "", start.group())
         self.separator = max(",;\t|", key=unquoted.count)
         with reading(path):
-            source = io.StringIO(text[start.start() :])
             first_line = 1 + text.count("\n", 0, start.start())
             cells = pd.read_csv(
-                source, sep=self.separator, header=None, dtype=object, na_filter=False, skip_blank_lines=False,
-                skipinitialspace=True,
+                io.StringIO(text), sep=self.separator, header=None, dtype=object, na_filter=False,
+                skiprows=first_line - 1, skip_blank_lines=False, skipinitialspace=True,
             )  # fmt: skip
         cells = cells.map(str.strip).astype(object)
         breaks = (
@@ -92,7 +91,7 @@ class Table:
     def refuse(self, wrong: np.ndarray, column: str, cause: str) -> None:
         """Fail at the first row that `wrong` marks, if there is one."""
         if wrong.any():
-            self.fail(int(wrong.argmax()), column, cause + f" ({wrong.sum():,} such rows)" * (wrong.sum() > 1))
+            self.fail(int(wrong.argmax()), column, cause + f" ({wrong.sum():,} such rows)" * bool(wrong.sum() > 1))
 
     def fail(self, row: int, column: str, cause: str) -> NoReturn:
         value = self[column][row]

@@ -1,0 +1,85 @@
+"""Splits, noise, scaling and sampling."""
+
+import numpy as np
+import pytest
+import torch
+from support import dense
+
+from egt_dgl.datasets import load_dataset, read_dataset
+from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.edges import absent_pairs, add_noise
+from egt_dgl.datasets.sampling import Neighbourhoods
+from egt_dgl.datasets.scaling import Scaling
+from egt_dgl.datasets.splits import split_items, split_links
+from egt_dgl.errors import InputError
+from egt_dgl.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def cora():
+    return load_dataset("Cora")
+
+
+def pairs(edges):
+    return set(map(tuple, edges.T.tolist()))
+
+
+def test_folds_are_stratified_and_disjoint():
+    data, settings = load_dataset("MUTAG"), Settings(folds=5, stratified=True, validation=0.1)
+    splits = [split_items(data, settings, 0, fold) for fold in range(5)]
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(188))
+    for split in splits:
+        assert sorted(np.concatenate(split)) == list(range(188)) and len(split.validation) == 15
+        assert abs(data.labels[split.test].mean() - data.labels.mean()) < 0.02
+
+
+def test_node_splits(cora):
+    first, second = (split_items(cora, Settings(), seed) for seed in (0, 1))
+    assert list(map(len, first)) == [1624, 542, 542] and len(set(np.concatenate(first))) == 2708
+    assert not np.array_equal(first.test, second.test)
+    assert np.array_equal(first.test, split_items(cora, Settings(split_seed=0), 1).test)
+
+
+def test_held_out_links_leave_the_graph_in_both_directions(cora):
+    data, candidates, split = split_links(read_dataset("Cora", task="link"), Settings(), 0)
+    training = pairs(candidates[:, split.train])
+    assert pairs(data.edges) == training | {(v, u) for u, v in training}
+    for part in (split.validation, split.test):
+        linked = data.labels[part, 0] == 1
+        assert linked.mean() == 0.5 and not pairs(candidates[:, part]) & pairs(data.edges)
+        assert pairs(candidates[:, part]) & pairs(cora.edges) == pairs(candidates[:, part[linked]])
+
+
+def test_noise(cora):
+    noisy = add_noise(cora, 0.3, np.random.default_rng(0)).edges
+    added = pairs(noisy) - pairs(cora.edges)
+    assert len(added) == noisy.shape[1] - 10556 == 2 * round(0.15 * 10556)
+    assert all(u != v and (v, u) in added for u, v in added)
+
+
+def test_absent_pairs_in_a_nearly_complete_graph():
+    assert pairs(absent_pairs(np.array([1, 2]), 3, 1, np.random.default_rng(0), "noise")) == {(1, 2)}
+    with pytest.raises(InputError, match="noise needs 2 unlinked pairs, but the graph has 1"):
+        absent_pairs(np.array([1, 2]), 3, 2, np.random.default_rng(0), "noise")
+
+
+def test_scaling_sees_the_training_rows_alone():
+    features = Features.join(
+        [Features.one_hot("c", list("aabb")), Features.measured(["x"], np.array([[1], [3], [np.nan], [100]]))]
+    )
+    scaled = Scaling.fit(features, np.array([0, 1])).apply(features)
+    assert dense(scaled).tolist() == [[-1, 1, 0], [1, 1, 0], [0, 0, 1], [98, 0, 1]]
+
+
+def test_sampled_blocks(cora, threads):
+    graph, degree = Neighbourhoods(cora.edges, 2708, self_loops=True), np.bincount(cora.edges[1])
+    seeds = torch.arange(0, 2708, 3)
+    outer, inner = graph.sample(seeds, [5, 15], seed=1, rescale=True)
+    for block, nodes, fanout in ((inner, seeds, 5), (outer, inner.sources, 15)):
+        ends = block.sources[torch.stack([block.graph.src, block.graph.dst])].numpy()
+        assert block.graph.in_degrees.tolist() == (degree[nodes].clip(max=fanout) + 1).tolist()
+        assert np.array_equal(ends[:, block.edge_ids >= 0], cora.edges[:, block.edge_ids[block.edge_ids >= 0]])
+        np.testing.assert_allclose(np.bincount(block.graph.dst, block.graph.whole.weight), degree[nodes] + 1, rtol=1e-5)
+    threads(3)
+    assert graph.sample(seeds, [5, 15], 1, True)[0].edge_ids.equal(outer.edge_ids)
+    assert not graph.sample(seeds, [5, 15], 2, True)[1].edge_ids.equal(inner.edge_ids)

@@ -1,0 +1,197 @@
+"""`egt run`, with its runs in this process."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import write_communities
+
+from egt_dgl.studies import workers
+from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml
+
+STUDY = 'datasets = ["Cora"]\nmodels = ["EGT"]\nseeds = 2\n[settings]\nepochs = 2\nwidth = 16\n'
+LAYER = """
+import dgl.nn
+def Mine(width, aggregator="mean"):
+    return dgl.nn.SAGEConv(width, width, aggregator)
+"""
+OWN = (
+    STUDY.replace('["EGT"]', '["Mine", "EGT"]')
+    + '[model.Mine]\nlayer = "mine.py:Mine"\noptions = {aggregator = "gcn"}\n'
+)
+
+
+def summary(study="s"):
+    return pd.read_csv(f"results/{study}/summary.csv", converters={"settings": str})
+
+
+def records(study="s"):
+    return {path.name: path.read_bytes() for path in Path(f"results/{study}/records").iterdir()}
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_built_in_studies_are_valid(name):
+    study = parse_study(read_toml(find_study(name)), find_study(name))
+    assert {cell.model for cell in study.cells()} == set(study.models)
+
+
+def test_table2_beside_the_paper(egt):
+    printed = egt("run TABLE2 --datasets mutag --models egt-TANH --epochs 1")
+    row = summary("table2").iloc[0]
+    assert list(row.index[:9]) == ["dataset", "model", "accuracy", "std", "runs", "paper", "gin", "fold_best", "train"]
+    assert (row["model"], row["runs"], row["paper"], row["settings"]) == ("EGT-tanh", 5, 97.3, "epochs=1")
+    runs = pd.read_csv("results/table2/runs.csv")
+    assert (
+        set(runs["backend"]) == {"cpu"} and f"{runs['accuracy'].mean():.2f} ± {runs['accuracy'].std():.2f}" in printed
+    )
+
+
+def test_filtered_runs_add_up_and_other_settings_stay_apart(egt):
+    Path("s.toml").write_text(STUDY.replace('["EGT"]', '["EGT", "GCN"]'))
+    assert "1 of 2, incomplete" in egt("run s.toml --models EGT --seeds 1")
+    first = records()
+    assert "3 of 4 runs to do" in egt("run s.toml")
+    full = summary()
+    egt("run s.toml --models EGT --epochs 1")
+    egt("run s.toml --models EGT --backend dgl --seeds 1")
+    assert first.items() <= records().items()
+    pd.testing.assert_frame_equal(summary()[:2], full)
+    assert summary()["settings"].tolist() == ["", "", "backend=dgl", "epochs=1"]
+    egt("run s.toml --force")
+    assert not first.items() <= records().items()
+    pd.testing.assert_frame_equal(summary()[:2], full)
+
+
+def test_studies_share_runs_but_not_with_the_reference(egt):
+    Path("s.toml").write_text(STUDY)
+    Path("t.toml").write_text(STUDY + "[sweep]\nnoise = [0, 0.2]\n")
+    egt("run s.toml --out results/reference")
+    assert "2 of 2 runs to do" in egt("run s.toml")
+    assert "2 of 4 runs to do" in egt("run t.toml")
+    assert summary("t")["noise"].tolist() == [0, 0.2] and summary("t")["accuracy"][0] == summary()["accuracy"][0]
+    assert Path("results/t/figure.pdf").read_bytes().startswith(b"%PDF") and Path("results/t/figure.png").exists()
+
+
+def test_an_own_layer_on_own_data(egt):
+    write_communities("sub")
+    Path("sub/mine.py").write_text(LAYER)
+    data = '[data.Cora]\nedges = "edges.csv"\nnodes = "nodes.csv"\nlabel = "group"\n'
+    Path("sub/s.toml").write_text((OWN + data).replace("Cora", "Ours"))
+    egt("run sub/s.toml")
+    Path("sub/mine.py").write_text(LAYER + "# edited\n")
+    assert "2 of 4 runs to do" in egt("run sub/s.toml")
+    write_communities("sub", seed=1)
+    assert "4 of 4 runs to do" in egt("run sub/s.toml")
+    assert summary()["runs"].tolist() == [2] * 5 and (summary()["settings"] == "").sum() == 2
+
+
+def test_a_study_can_extend_a_built_in_one(egt):
+    write_communities(".")
+    data = '[data.Ours]\nedges = "edges.csv"\nnodes = "nodes.csv"\nlabel = "group"\n'
+    Path("s.toml").write_text(f'extends = "table5"\ndatasets = ["Ours"]\nseeds = 1\n[settings]\nepochs = 2\n{data}')
+    egt("run s.toml")
+    assert len(summary()) == 10 and summary()["paper"].isna().all()
+    assert all(json.loads(record)["settings"]["fanouts"] == [5, 15] for record in records().values())
+
+
+def test_a_failed_run_stops_no_other(egt):
+    Path("s.toml").write_text(OWN)
+    Path("mine.py").write_text("def Mine(width, aggregator):\n    raise RuntimeError('broken layer')")
+    printed = egt("run s.toml", 1)
+    assert "Mine on Cora, seed 1 failed" in printed and "broken layer" in printed
+    assert summary()["model"].tolist() == ["EGT"]
+
+
+def test_missing_data_is_named_after_the_rest_has_run(egt, monkeypatch):
+    monkeypatch.setenv("EGT_DATA", "empty")
+    Path("s.toml").write_text(STUDY.replace('["Cora"]', '["Flickr", "Cora"]'))
+    last = egt("run s.toml", 1).splitlines()[-1]
+    assert "Flickr" in last and "https://data.dgl.ai/dataset/flickr.zip" in last and "empty/flickr" in last
+    assert summary()["dataset"].tolist() == ["Cora"] and "not run" in Path("results/s/table.md").read_text()
+
+
+def test_a_full_disk_loses_nothing_finished(egt, monkeypatch):
+    Path("s.toml").write_text(STUDY)
+    write = Path.write_text
+
+    def fills_up(path, text, **options):
+        if '"seed":1' in text:
+            write(path, text[:20])
+            raise OSError(28, "No space left on device")
+        return write(path, text, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", fills_up)
+        assert "No space left on device" in egt("run s.toml", 1)
+    assert len(records()) == 1 and "1 of 2 runs to do" in egt("run s.toml")
+
+
+def test_a_damaged_record_is_run_again(egt):
+    Path("s.toml").write_text(STUDY)
+    egt("run s.toml")
+    next(Path("results/s/records").iterdir()).write_text('{"format":1,"cur')
+    with pytest.warns(UserWarning, match="not a whole run record"):
+        assert "1 of 2 runs to do" in egt("run s.toml")
+    assert summary()["runs"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("sedes = 1\n" + STUDY, "", "unknown key 'sedes'; choose from: extends, title"),
+        (STUDY + "depth = 2", "", "[settings]: unknown key 'depth'; choose from: width"),
+        (STUDY + "heads = 5", "", "width (16) must be a multiple of heads (5)"),
+        (STUDY + "dropout = 2", "", "dropout = 2"),
+        (STUDY + "virtual_node = true", "", "virtual_node is for graph tasks"),
+        (STUDY + "[sweep]\nlayers = [2, 0]", "", "layers = 0"),
+        (STUDY + "[model.EGTT]\nlayers = 1", "", "unknown model 'EGTT'; choose from: GCN"),
+        (STUDY + "[data.X]\negdes = 'e.csv'", "", "unknown key 'egdes'"),
+        (STUDY.replace("Cora", "Kora"), "", "unknown data set 'Kora'; choose from: MUTAG"),
+        (STUDY.replace('"EGT"', '"EGT", "Graphormer"'), "", "Graphormer is for graph tasks"),
+        (STUDY + "[oops", "", "s.toml: cannot be read"),
+        (OWN, "", "mine.py: cannot be read"),
+        (STUDY, "--models GCN", "unknown model 'GCN'; choose from: EGT"),
+        (STUDY, "--device tpu", "unknown device 'tpu'"),
+        (STUDY, "--device cuda:99", "torch sees"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(egt, monkeypatch, text, options, message):
+    monkeypatch.delattr(workers, "execute")
+    Path("s.toml").write_text(text)
+    assert message in egt(f"run s.toml {options}", 1)
+    assert not Path("results").exists()
+
+
+def test_baselines_say_that_they_need_cuda_dgl(egt, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("egt_dgl.training.devices.dgl_runs_on", lambda _: False)
+    printed = egt("run table2 --datasets MUTAG --device cuda", 1)
+    assert "GIN, Graphormer need a CUDA build of DGL" in printed and "GT, EGT-softmax, EGT-tanh, EGT" in printed
+
+
+def test_runs_are_spread_over_the_gpus(monkeypatch):
+    from argparse import Namespace
+
+    from egt_dgl.cli.run import _devices
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert _devices(Namespace(device="cuda", jobs=None)) == ["cuda:0", "cuda:1"]
+    assert _devices(Namespace(device="cuda:1", jobs=2)) == ["cuda:1", "cuda:1"]
+
+
+def test_the_wl_kernel_beats_the_commonest_class(egt):
+    egt("run table2-controls --datasets MUTAG --models wl-svm")
+    assert summary("table2-controls")["accuracy"][0] > 75
+
+
+def test_data_and_info(egt, monkeypatch):
+    monkeypatch.setenv("EGT_DATA", "empty")
+    listing = " ".join(egt("data").split())
+    assert (
+        "Flickr node missing" in listing
+        and "MUTAG 188 17.93 57.52 7 2" in listing
+        and "Cora 2,708 10,556 1,433 7" in listing
+    )
+    assert "ms_academic_cs.npz" in egt("data fetch cs", 1)
+    assert "cpu, " in egt("info")

@@ -1,0 +1,92 @@
+"""The package as a whole: its layers of imports, what ships, and the manual's examples."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import ROOT, write_communities
+
+from egt_dgl.settings import Settings
+
+LEVELS = [
+    "cli __main__", "studies reports", "training", "nn datasets", "attention", "native",
+    "records machine", "settings files", "errors",
+]  # fmt: skip
+
+
+def test_imports_run_one_way():
+    level = {name: index for index, names in enumerate(LEVELS) for name in names.split()}
+    source, wrong = ROOT / "src" / "egt_dgl", []
+    for path in set(source.rglob("*.py")) - {source / "__init__.py", source / "__main__.py"}:
+        own = path.relative_to(source).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("egt_dgl"):
+                used = {f"{node.module}.{alias.name}".split(".")[1] for alias in node.names} - {own, "__version__"}
+                wrong += [(path.name, name) for name in used if level[name] <= level[own]]
+    assert wrong == []
+
+
+def test_without_a_compiler_the_wheel_builds_from_the_sdist_and_runs(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "build", "data", "records", "*.so", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, tmp_path / "checkout", ignore=ignored)
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, tmp_path / "checkout"]
+    subprocess.run(build, env={**os.environ, "CC": "false", "CXX": "false"}, check=True, capture_output=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.tar.gz")), tmp_path / "sdist")
+    assert len(list((tmp_path / "sdist").rglob("*.h"))) == len(list((ROOT / "src").rglob("*.h")))
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        assert "egt_dgl/reference/table2/summary.csv" in wheel.namelist()
+    # Without site processing, the editable install cannot fill a gap in the wheel.
+    packages = Path(pytest.__file__).parents[1]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, (tmp_path / "site", packages)))}
+    command = [
+        sys.executable,
+        "-S",
+        "-m",
+        "egt_dgl",
+        "run",
+        "table2",
+        "--datasets=MUTAG",
+        "--models=EGT",
+        "--epochs=1",
+        "--jobs=1",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stderr.count("uses the slower backend 'dgl'") == 1, done.stderr
+    assert ",dgl,cpu," in (tmp_path / "results/table2/runs.csv").read_text()
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_and_links(page, egt, monkeypatch):
+    """Python runs as it is, and commands with one epoch. A block that starts with a file's name is saved."""
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+    write_communities(".")
+    names = {}
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        if file := re.match(r"# (\S+\.(?:py|toml))\n", code):
+            Path(file.group(1)).write_text(code)
+        elif language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            line = line.partition("  #")[0]
+            if line.startswith("make "):
+                planned = subprocess.check_output(["make", "-n", *line.split()[1:]], cwd=ROOT, text=True)
+                line = next(iter(re.findall(r"bin/(egt run .*MUTAG.*|egt run .*Cora.*)", planned)), "")
+            if line.startswith("egt "):
+                brief = {"run": "--epochs 1 --seeds 1", "train": "--epochs 1", "tune": "--trials 1 --max-epochs 1"}
+                egt(f"{line[4:]} {brief.get(line.split()[1], '')}")
+
+
+def test_every_setting_is_documented():
+    manual = (ROOT / "docs" / "studies.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
