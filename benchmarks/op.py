@@ -108,14 +108,21 @@ def copy_rate(size: int) -> float:
 
 def main() -> None:
     datasets, out = arguments([*NODE_SETS, "NCI1"])
-    machine.keep_freed_memory()
     torch.manual_seed(0)
     facts = {"threads": torch.get_num_threads(), "machine": f"{machine.processor()}, {native.instruction_set()}"}
-    rows = [{**row, **facts} for act in ("sigmoid", "softmax") for data in datasets for row in against_peers(data, act)]
+    rows: list[dict[str, Any]] = []
+    # First as any Python process comes. Then with glibc keeping freed memory, which spares the peers
+    # the page faults of their per-edge tensors.
+    for allocator in ("default", "keeps memory"):
+        if allocator != "default":
+            machine.keep_freed_memory()
+        for activation in ("sigmoid", "softmax") if datasets else ():
+            found = [row for data in datasets for row in against_peers(data, activation)]
+            rows += [{**row, "allocator": allocator, **facts} for row in found]
+            ratios = [row["speedup"] for row in found if row["method"] == "ours"]
+            mean = f"{geometric_mean(ratios):.1f}× the faster peer (geometric mean), at least {min(ratios)}×"
+            print(f"{activation}, allocator {allocator}: {mean}")
     write_rows(out / "op.csv", rows)
-    for activation in ("sigmoid", "softmax") if rows else ():
-        ratios = [row["speedup"] for row in rows if (row["method"], row["activation"]) == ("ours", activation)]
-        print(f"{activation}: {geometric_mean(ratios):.1f}× the faster peer (geometric mean), at least {min(ratios)}×")
     write_rows(out / "op-limits.csv", limits())
 
 

@@ -11,7 +11,8 @@ from egt_dgl.reports.figures import COLOURS, STYLE, save
 
 def plot_speedups(folder: Path) -> None:
     op, epoch = (pd.read_csv(folder / name) for name in ("op.csv", "epoch.csv"))
-    panels = {"The op, forward and backward": op[op["activation"] == "sigmoid"], "An epoch with evaluation": epoch}
+    op = op[(op["activation"] == "sigmoid") & (op["allocator"] == "default")]
+    panels = {"The op, forward and backward": op, "An epoch with evaluation": epoch}
     names = {"dgl": "over DGL", "pyg": "over PyG", "gather-scatter": "over PyG"}
     with mpl.rc_context(STYLE):
         figure = Figure((8, 3.2), layout="constrained")

@@ -90,6 +90,14 @@ def test_long_features_and_huge_ids(read):
     assert dense(data.features).tolist() == [[2.5, 0], [0, 1]]
 
 
+def test_long_features_by_their_headers_and_either_form_of_an_accent(read):
+    data = read(
+        nodes="id,kind\n1,é\n2,e\u0301\n3,É\n", edges="s,t\n1,2\n", features="value,feature_id,node_id\n3,2,1\n"
+    )
+    assert dense(data.features).tolist() == [[3], [0], [0]]
+    assert data.labels.tolist() == [1, 1, 0] and "('É' and 'é' count as two)" in "".join(data.notes)
+
+
 def test_graph_tables_with_ids_that_restart(read):
     tables = {"nodes": "mol,n,atom\nb,0,C\na,0,O\nb,1,C\n", "edges": "mol,s,t,bond\nb,0,1,double\n"}
     data = read(**tables, graphs="mol,kind\nb,1.5\na,-2\n", regression=True, edge_features=["bond"])

@@ -83,7 +83,7 @@ def _attend(
     dtype, exact = q.dtype, torch.promote_types(q.dtype, torch.float32)
     if edge_weight is not None:
         edge_weight = _edge_weight(edge_weight, adjacency, q).to(exact).contiguous()
-    if backend != "triton":  # which reads half precision itself, and sums in float32
+    if dtype != exact and backend != "triton":  # which reads half precision itself, and sums in float32
         q, k, v = q.to(exact), k.to(exact), v.to(exact)
 
     with torch.autocast(q.device.type, enabled=False) if dtype != exact or _autocast(q) else nullcontext():

@@ -12,6 +12,7 @@ from torch import Tensor
 from egt_dgl.errors import match_name
 
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
+_AUTOCAST_TAKES_DEVICE = torch.__version__ >= "2.4"
 
 
 @cache
@@ -44,11 +45,12 @@ def call(kernel: str, *arguments: Tensor | int | float | None) -> None:
 
 
 def _to_c(value: Tensor | int | float | None) -> object:
-    if isinstance(value, Tensor):
-        return ctypes.c_void_p(value.data_ptr())
+    # Tensors come last, as asking whether something is one is the slow test.
     if value is None:
         return None
-    return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int64(value)
+    if isinstance(value, int):
+        return ctypes.c_int64(value)
+    return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_void_p(value.data_ptr())
 
 
 def differentiable_grads(
@@ -80,6 +82,4 @@ def fits(*tensors: Tensor) -> bool:
 
 
 def cpu_autocast() -> bool:
-    if torch.__version__ < "2.4":
-        return torch.is_autocast_cpu_enabled()
-    return torch.is_autocast_enabled("cpu")
+    return torch.is_autocast_enabled("cpu") if _AUTOCAST_TAKES_DEVICE else torch.is_autocast_cpu_enabled()

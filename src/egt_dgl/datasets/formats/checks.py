@@ -40,6 +40,8 @@ def read_numbers(path: Path, *, rows: int | None = None, whole: bool = False, ga
             table = pd.read_csv(path, header=None, skipinitialspace=True, skip_blank_lines=not gaps)
         except pd.errors.EmptyDataError:
             table = pd.DataFrame(np.zeros((0, 2)))
+    if not gaps and len(table):
+        table = table.dropna(how="all").dropna(how="all", axis=1)
     values = table.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
     wrong = ~(np.abs(values) <= (2**53 if whole else np.finfo(np.float32).max))
     if whole:

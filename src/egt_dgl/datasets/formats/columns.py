@@ -42,6 +42,15 @@ def numbers(table: Table, column: str, advice: str = "") -> np.ndarray:
     return parsed[codes]
 
 
+def near_twins(values: Iterable[str]) -> str:
+    """A remark, if two of these distinct values differ in letter case alone."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if seen.setdefault(value.casefold(), value) != value:
+            return f" ({seen[value.casefold()]!r} and {value!r} count as two)"
+    return ""
+
+
 def read_features(
     table: Table,
     columns: Iterable[str],
@@ -66,7 +75,7 @@ def read_features(
             roles[column] = "ignored, as nearly every value differs (--categorical takes it all the same)"
         else:
             parts.append(Features.one_hot(column, table[column]))
-            roles[column] = f"categorical, {count:,} values"
+            roles[column] = f"categorical, {count:,} values{near_twins(pd.unique(table[column]))}"
     if measured:
         parts.append(Features.measured(list(measured), np.column_stack(list(measured.values()))))
     return parts

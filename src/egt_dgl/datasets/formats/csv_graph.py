@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features
-from egt_dgl.datasets.formats.columns import MAX_FEATURES, numbers, read_features, read_labels, read_split
+from egt_dgl.datasets.formats.columns import MAX_FEATURES, near_twins, numbers, read_features, read_labels, read_split
 from egt_dgl.datasets.formats.table import Table
 from egt_dgl.errors import InputError
 
@@ -147,6 +147,7 @@ class TableReader:
             raise InputError(f"{table.path}: column {column!r} is both label and {self.roles[table][column]}; see --id")
         data = replace(data, **read_labels(table, column, s.regression))
         kind = "to regress on" if data.objective == "regression" else f"of {len(data.label_names)} classes"
+        kind += near_twins(data.label_names)
         self.roles[table][column] = f"label {kind}, {np.count_nonzero(~data.labelled):,} blank"
         if s.split:
             column = table.column(s.split, "the split")
@@ -175,14 +176,17 @@ class TableReader:
         assert self.long is not None
         table, columns = self.long, list[str]()
         free = [x for x in table.columns if x != self.graph and x not in table.unnamed]
-        if len(free) not in (2, 3):
+        roles = ("node", "feature", "value")[: len(self.source.feature_columns or free)]
+        if len(roles) < 2 or len(self.source.feature_columns or free) > 3:
             raise InputError(
                 f"{table.path}: has {len(free)} named columns, but long-form features are node, feature and "
-                "optionally value; put wide features in the nodes' table"
+                "optionally value. Name those in --feature-columns, or put wide features in the nodes' table"
             )
-        names = [*self.source.feature_columns, None, None, None]
-        for name, role in zip(names, ("node", "feature", "value")[: len(free)], strict=False):
-            columns.append(self._pick(table, name, role, self.graph, *table.unnamed, *columns))
+        # Headers such as node_id, feature_id and value say which is which, in any order.
+        titled = [next((x for x in free if x.startswith(role)), None) for role in roles]
+        for name, role in zip(self.source.feature_columns or titled, roles, strict=True):
+            later = titled[len(columns) + 1 :]
+            columns.append(self._pick(table, name, role, self.graph, *table.unnamed, *columns, *later))
         self.reading["feature_columns"] = columns
         return columns
 

@@ -3,9 +3,10 @@
 import gzip
 import io
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ class Table:
             content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
             if content is None or len(content) > MAX_BYTES:
                 raise InputError(f"{path}: holds over {MAX_BYTES >> 30} GB of text, the limit for CSV; use an npz file")
-            text = io.StringIO(content.decode("utf-8-sig"), newline=None).read()
+            text = unicodedata.normalize("NFC", io.StringIO(content.decode("utf-8-sig"), newline=None).read())
         if "\0" in text:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
         start = re.search(r"^.*[^\s,;|].*$", text, re.MULTILINE)
@@ -33,12 +34,15 @@ class Table:
             raise InputError(f"{path}: is empty")
         unquoted = re.sub(r'"[^"]*"', "", start.group())
         self.separator = max(",;\t|", key=unquoted.count)
-        with reading(path):
-            first_line = 1 + text.count("\n", 0, start.start())
+        first_line = 1 + text.count("\n", 0, start.start())
+        as_typed: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False}
+        try:
             cells = pd.read_csv(
-                io.StringIO(text), sep=self.separator, header=None, dtype=object, na_filter=False,
-                skiprows=first_line - 1, skip_blank_lines=False, skipinitialspace=True,
-            )  # fmt: skip
+                io.StringIO(text), sep=self.separator, skiprows=first_line - 1, skipinitialspace=True, **as_typed
+            )
+        except pd.errors.ParserError as error:
+            cause = str(error).rpartition("error: ")[2].strip()
+            raise InputError(f"{path}: {cause}. Is a quote missing, or is there a title above the header?") from None
         cells = cells.map(str.strip).astype(object)
         breaks = (
             cells.map(lambda cell: cell.count("\n")).sum(axis=1).to_numpy()
@@ -99,4 +103,4 @@ class Table:
 
 
 def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
