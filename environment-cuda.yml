@@ -1,12 +1,12 @@
 # Every model on a GPU. PyPI has no CUDA build of DGL; conda-forge's is tied to this version of torch.
-#   conda env create -f environment-cuda.yml && conda activate egt && pip install .
+#   conda env create -f environment-cuda.yml && conda activate egt && pip install ".[gpu]"
 name: egt
 channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - pytorch-gpu=2.3.1
+  - pytorch=2.3.1=cuda*
   - dgl=2.3.*=cuda*
-  - triton
+  - torchdata=0.7.1  # DGL imports its datapipes, which 0.10 removed
   - cxx-compiler
   - pip
