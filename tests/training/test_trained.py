@@ -53,6 +53,17 @@ def test_features_at_prediction_must_fit(egt):
     assert "nodes.csv: has no column 'size'" in egt(f"predict model {FILES} --out p.csv", 1)
 
 
+def test_nodes_and_edges_may_share_a_column_name(tmp_path):
+    files = write_communities(tmp_path)
+    table(files["edges"]).assign(letter=lambda x: x.index % 3, size=lambda x: x.index % 2).to_csv(
+        files["edges"], index=False
+    )
+    data = read_dataset(**files, label="group", edge_features=["letter", "size"], categorical=["edges:size"])
+    assert data.edge_features.names == ["letter", "size=0", "size=1"]
+    model = train(data, epochs=1)
+    pd.testing.assert_frame_equal(model.predict(model.read(**files)), model.predict(data))
+
+
 def test_links(egt):
     write_communities(".")
     egt(f"train {FILES} --task link --out model --epochs 20")

@@ -149,7 +149,12 @@ def _source(parser: ArgumentParser, labels: bool = True) -> None:
         add("--regression", action=BooleanOptionalAction, help="whether the label is an amount")
         add("--split", metavar="COLUMN", help="holds train, validation or test (default: random)")
         add("--numeric", type=_names, metavar="A,B", help="columns to read as numbers")
-        add("--categorical", type=_names, metavar="A,B", help="columns to read as categories")
+        add(
+            "--categorical",
+            type=_names,
+            metavar="A,B",
+            help="columns to read as categories; edges:NAME for one of the edges",
+        )
         add("--ignore", type=_names, metavar="A,B", help="columns of the nodes to leave out")
         add("--edge-features", type=_names, metavar="A,B", help="columns of the edges to use")
         add("--directed", action="store_true", default=None, help="do not add each edge's reverse")

@@ -64,9 +64,11 @@ class Claims:
     def __init__(self, studies: Mapping[str, Results]) -> None:
         self.studies = studies
 
-    def scores(self, study: str, dataset: str, model: str, point: tuple[str, Any] | None = None) -> Scores:
+    def scores(
+        self, study: str, dataset: str, model: str, point: tuple[str, Any] | None = None, rule: str = "score"
+    ) -> Scores:
         group = self.studies[study].find(dataset, model, point) if study in self.studies else None
-        return group.scores["score"] if group and group.complete else None
+        return group.scores[rule] if group and group.complete else None
 
     def lead(self, study: str, datasets: Iterable[str], first: str, *others: str) -> dict[str, Scores]:
         return {
@@ -91,14 +93,17 @@ class Claims:
             for model in ("GIN", "EGT")
         }
         published = dict(zip(GRAPH_SETS, ON_GRAPHS["GIN's own paper (gin rule, 10 folds)"], strict=True))
-        lifted = {f"EGT on {name}": _minus(self.scores("table2", name, "EGT"), published[name]) for name in GRAPH_SETS}
+        lifted = {
+            f"EGT on {name}": _minus(self.scores("table2", name, "EGT", rule="gin"), published[name])
+            for name in GRAPH_SETS
+        }
         return [
             judge(
                 "1a. On graphs, EGT beats every baseline",
                 self.lead("table2", GRAPH_SETS, "EGT", *_SHARED, "Graphormer"),
             ),
             judge("1b. There sigmoid beats tanh, which beats softmax", order),
-            judge("2a. The figures lie above those of GIN's own paper", lifted),
+            judge("2a. EGT's figures pass those of GIN's own paper, under its rule", lifted),
             judge("2b. The virtual node lifts them", virtual),
         ]
 

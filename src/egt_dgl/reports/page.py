@@ -88,9 +88,7 @@ def _scoring_rules(results: Results) -> list[str]:
             group = results.find(name, model)
             if group and group.complete:
                 mean = group.scores.mean()
-                texts.append(
-                    " / ".join(f"{x:.1f}" for x in (mean["score"], group.gin, mean["fold_best"], mean["train"]))
-                )
+                texts.append(" / ".join(f"{x:.1f}" for x in mean[["score", "gin", "fold_best", "train"]]))
             else:
                 texts.append("not run")
         rows.append([escape(model), *texts])

@@ -39,18 +39,14 @@ class Group:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """A row for each run, by seed and fold."""
-        return pd.DataFrame(map(score_run, self.records)).set_index(["seed", "fold"])
-
-    @property
-    def gin(self) -> float:
-        """The best epoch of the test curve averaged over the runs."""
-        curves = [record["curves"]["test"] for record in self.records]
-        mean = np.mean([curve[: min(map(len, curves))] for curve in curves], axis=0)
-        return float(direction(self.metric) * np.max(direction(self.metric) * mean))
+        """A row for each run, by seed and fold. `gin` takes the best epoch of the test curve averaged over the runs."""
+        scores = pd.DataFrame(map(_score_run, self.records)).set_index(["seed", "fold"])
+        tests = pd.DataFrame(record["curves"]["test"] for record in self.records).dropna(axis=1).to_numpy()
+        best = tests[:, (direction(self.metric) * tests.mean(0)).argmax()]
+        return scores.assign(gin=np.where(scores["epoch"].notna(), best, np.nan))
 
 
-def score_run(record: Record) -> dict[str, Any]:
+def _score_run(record: Record) -> dict[str, Any]:
     curves, sign = record["curves"], direction(record["metric"])
     scores = dict.fromkeys(("validation", "fold_best", "train", "epoch"), np.nan)
     epoch = 0

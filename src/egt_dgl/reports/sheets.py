@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from egt_dgl.reports.results import Group, Results, point_text, score_run
+from egt_dgl.reports.results import Group, Results, point_text
 from egt_dgl.settings import Settings
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
-_RUNS = "dataset model seed fold accuracy validation fold_best train epoch settings metric score"
+_RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"
 _FACTS = ("seconds", "cpu_seconds", "backend", "device", "commit", "id")
 
 
@@ -39,7 +39,6 @@ def summary(results: Results) -> pd.DataFrame:
     rows = []
     for group in sorted(results.groups, key=lambda group: group.variant):
         figures = {**group.scores.mean(), "std": group.scores["score"].std()}
-        figures["gin"] = group.gin if group.scores["epoch"].notna().all() else float("nan")
         row = {**{key: _rounded(x, group.metric) for key, x in figures.items()}, **_shared(results, group)}
         row["accuracy"] = row["score"] if group.metric == "accuracy" else None
         row["paper"] = results.paper.get((group.dataset, group.model))
@@ -52,8 +51,8 @@ def runs(results: Results) -> pd.DataFrame:
     """A run that several points of a sweep share has a row for each."""
     rows = []
     for group in sorted(results.groups, key=lambda group: group.variant):
-        for record in group.records:
-            scores = score_run(record)
+        for record, row in zip(group.records, group.scores.reset_index().to_dict("records"), strict=True):
+            scores = {str(key): value for key, value in row.items()}
             accuracy = scores["score"] if group.metric == "accuracy" else None
             facts = {key: record[key] for key in _FACTS}
             rows.append({**scores, "accuracy": accuracy, **_shared(results, group), **facts})

@@ -13,6 +13,7 @@ from scipy import sparse, special
 
 from egt_dgl.datasets.dataset import Dataset, Features, by_density
 from egt_dgl.datasets.edges import two_hops_apart
+from egt_dgl.datasets.formats.csv_graph import OF_EDGES
 from egt_dgl.datasets.sources import Source, as_task
 from egt_dgl.errors import InputError
 from egt_dgl.nn.architectures import find_architecture
@@ -42,7 +43,7 @@ class TrainedModel:
 
     def source(self, **options: Any) -> Source:
         source = Source.of(**{**self.card.reading, **options})
-        lacks_nodes = source.nodes is None and set(source.numeric + source.categorical) - set(source.edge_features)
+        lacks_nodes = not source.nodes and any(not x.startswith(OF_EDGES) for x in source.numeric + source.categorical)
         if source.edges and (lacks_nodes or (source.feature_columns and not source.features)):
             table = "--nodes" if lacks_nodes else "--features"
             raise InputError(f"the model was trained on features from {table}; give that table too")

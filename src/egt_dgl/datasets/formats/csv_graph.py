@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from egt_dgl.datasets.sources import Source
 
 
+OF_EDGES = "edges:"
+"""Before a name in `numeric` or `categorical`, marks a column of the edges."""
+
+
 class TableReader:
     """Nodes and graphs are numbered in the order of their ids, so that the order of rows changes nothing.
 
@@ -54,10 +58,12 @@ class TableReader:
             Dataset(name, self.task, edges, Features.constant(len(self.keys)), unknown, [], **fields)
         )
         data = replace(data, features=self._read_features() or data.features, edge_features=self._read_edge_features())
+        roles = {
+            column: role for table, known in self.roles.items() if table is self.nodes for column, role in known.items()
+        }
+        roles |= {OF_EDGES + column: role for column, role in self.roles[self.edges].items()}
         for kind in ("numeric", "categorical"):
-            self.reading[kind] = [
-                x for roles in self.roles.values() for x, role in roles.items() if role.startswith(kind)
-            ]
+            self.reading[kind] = [column for column, role in roles.items() if role.startswith(kind)]
         return replace(data, reading={"task": self.task, **self.reading}, notes=self._notes())
 
     def _pick(self, table: Table, name: str | None, role: str, *taken: str | None) -> str:
@@ -160,7 +166,7 @@ class TableReader:
     def _read_features(self) -> Features | None:
         s, parts = self.source, []
         if self.nodes is not None:
-            named = [x for x in (*s.numeric, *s.categorical) if x.casefold() not in map(str.casefold, s.edge_features)]
+            named = [x for x in (*s.numeric, *s.categorical) if not x.startswith(OF_EDGES)]
             wanted = [self.nodes.column(name, "a feature") for name in named]
             unwanted = [*self.nodes.unnamed, *(self.nodes.column(name, "--ignore") for name in s.ignore)]
             free = [x for x in self.nodes.columns if x not in self.roles[self.nodes] and x not in unwanted]
@@ -214,7 +220,11 @@ class TableReader:
     def _read_edge_features(self) -> Features | None:
         s = self.source
         columns = self.reading["edge_features"] = [self.edges.column(x, "an edge feature") for x in s.edge_features]
-        parts = read_features(self.edges, columns, s.numeric, s.categorical, self.roles[self.edges])
+        numeric, categorical = (
+            [self.edges.column(x.removeprefix(OF_EDGES), "an edge feature") for x in names if x.startswith(OF_EDGES)]
+            for names in (s.numeric, s.categorical)
+        )
+        parts = read_features(self.edges, columns, numeric, categorical, self.roles[self.edges])
         return Features.join(parts) if parts else None
 
     def _notes(self) -> list[str]:

@@ -14,7 +14,7 @@ import pandas as pd
 from egt_dgl.datasets.formats.checks import reading
 from egt_dgl.errors import InputError
 
-MAX_BYTES = 2**30
+MAX_BYTES = 2**29
 
 
 class Table:
@@ -25,8 +25,8 @@ class Table:
         with reading(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
             if content is None or len(content) > MAX_BYTES:
-                raise InputError(f"{path}: holds over {MAX_BYTES >> 30} GB of text, the limit for CSV; use an npz file")
-            text = unicodedata.normalize("NFC", io.StringIO(content.decode("utf-8-sig"), newline=None).read())
+                raise InputError(f"{path}: holds over {MAX_BYTES >> 20} MB of text, the limit for CSV; use an npz file")
+            text = unicodedata.normalize("NFC", io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
         if "\0" in text:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
         start = re.search(r"^.*[^\s,;|].*$", text, re.MULTILINE)
@@ -38,7 +38,11 @@ class Table:
         as_typed: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False}
         try:
             cells = pd.read_csv(
-                io.StringIO(text), sep=self.separator, skiprows=first_line - 1, skipinitialspace=True, **as_typed
+                io.BytesIO(text.encode()),
+                sep=self.separator,
+                skiprows=first_line - 1,
+                skipinitialspace=True,
+                **as_typed,
             )
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("error: ")[2].strip()
