@@ -87,6 +87,8 @@ def limits() -> list[dict[str, Any]]:
     rows, most = [], torch.get_num_threads()
     for threads in sorted({2**i for i in range(most.bit_length())} | {most}):
         torch.set_num_threads(threads)
+        for _ in range(20):  # threads that have slept take a while to spread over the cores
+            copy_rate(2**26)
         for name, (nodes, edges) in graphs.items():
             attend = partial(edge_attention, Adjacency(edges[0], edges[1], nodes, nodes), backend="cpu")
             timed, calls = compare({"ours": attend}, nodes, 7, torch.zeros(()), 0)

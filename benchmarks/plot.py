@@ -11,7 +11,7 @@ from egt_dgl.reports.figures import COLOURS, STYLE, save
 
 def plot_speedups(folder: Path) -> None:
     op, epoch = (pd.read_csv(folder / name) for name in ("op.csv", "epoch.csv"))
-    op = op[(op["activation"] == "sigmoid") & (op["allocator"] == "default")]
+    op = op[(op["activation"] == "sigmoid") & (op["allocator"] == "keeps memory")]
     panels = {"The op, forward and backward": op, "An epoch with evaluation": epoch}
     names = {"dgl": "over DGL", "pyg": "over PyG", "gather-scatter": "over PyG"}
     with mpl.rc_context(STYLE):
