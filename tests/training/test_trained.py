@@ -82,7 +82,7 @@ def test_links(egt):
 
 def test_graph_regression_in_the_targets_unit(egt):
     sizes = [2 + i % 7 for i in range(70)]
-    Path("graphs.csv").write_text("graph,mass\n" + "".join(f"g{i},{1000 + 10.5 * n}\n" for i, n in enumerate(sizes)))
+    Path("graphs.csv").write_text("id,mass\n" + "".join(f"g{i},{1000 + 10.5 * n}\n" for i, n in enumerate(sizes)))
     Path("nodes.csv").write_text(
         "id,graph\n" + "".join(f"{i}-{j},g{i}\n" for i, n in enumerate(sizes) for j in range(n))
     )
@@ -137,6 +137,7 @@ def test_a_model_is_replaced_only_on_request_and_never_by_half(tmp_path, monkeyp
     [
         ({"format": 2}, "has format 2"),
         ({"settings": {"width": 2**20}}, "do not fit"),
+        ({"settings": {"layers": 10**9}}, "do not fit"),
         ({"task": "x"}, "task = 'x'"),
         (None, "is damaged"),
     ],

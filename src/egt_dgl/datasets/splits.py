@@ -27,6 +27,8 @@ def _split(items: np.ndarray, classes: np.ndarray | None, settings: Settings, se
         size = max(1, round(share * len(items)))
         return train_test_split(items, test_size=size, stratify=strata, random_state=seed)
 
+    if len(items) < 3:
+        raise InputError(f"{name}: has {len(items)} labels or links, but training, validation and test need one each")
     try:
         if settings.folds:
             folds = (KFold if classes is None else StratifiedKFold)(settings.folds, shuffle=True, random_state=seed)

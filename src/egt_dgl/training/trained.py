@@ -18,6 +18,7 @@ from egt_dgl.datasets.sources import Source, as_task
 from egt_dgl.errors import InputError
 from egt_dgl.nn.architectures import find_architecture
 from egt_dgl.nn.models import MODEL_FOR_TASK, Model
+from egt_dgl.settings import Settings
 from egt_dgl.training import checkpoint
 from egt_dgl.training.checkpoint import Card, Columns
 from egt_dgl.training.devices import check_dgl, parse_device
@@ -157,6 +158,8 @@ def load_model(folder: str | PathLike[str], *, device: str = "cpu") -> TrainedMo
     place = parse_device(device)
     check_dgl({card.model: find_architecture(card.model)}, place)
     edge_feats = len(card.edge_features.names) if card.edge_features else None
+    if Settings().updated(card.settings, str(folder)).layers > len(weights):
+        raise InputError(f"{folder}: the weights do not fit the layers that model.json describes")
     with torch.device("meta"):  # so that memory follows the weights, not the sizes that the JSON claims
         shape = len(card.features.names), len(card.label_names)
         expected = MODEL_FOR_TASK[card.task](card.model, *shape, edge_feats=edge_feats, **card.settings).state_dict()

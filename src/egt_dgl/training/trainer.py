@@ -45,7 +45,7 @@ def settings_for(data: Dataset, changes: Mapping[str, Any]) -> Settings:
     defaults = dict(_FOR_TASK[data.task])
     if data.objective == "classes" and data.labelled.any():
         defaults["stratified"] = bool(np.bincount(data.labels[data.labelled]).min() >= 5)
-    if changes.get("fanouts") and data.task == "node":
+    if isinstance(changes.get("fanouts"), list | tuple) and changes["fanouts"] and data.task == "node":
         defaults |= {"layers": len(changes["fanouts"]), "batch_size": 1024, "epochs": 100, "patience": 20}
     return Settings().updated({**defaults, **changes})
 

@@ -58,9 +58,7 @@ class TableReader:
             Dataset(name, self.task, edges, Features.constant(len(self.keys)), unknown, [], **fields)
         )
         data = replace(data, features=self._read_features() or data.features, edge_features=self._read_edge_features())
-        roles = {
-            column: role for table, known in self.roles.items() if table is self.nodes for column, role in known.items()
-        }
+        roles = {} if self.nodes is None else dict(self.roles[self.nodes])
         roles |= {OF_EDGES + column: role for column, role in self.roles[self.edges].items()}
         for kind in ("numeric", "categorical"):
             self.reading[kind] = [column for column, role in roles.items() if role.startswith(kind)]
@@ -84,7 +82,7 @@ class TableReader:
         if self.graphs is not None:
             own = self._id_column(self.graphs, name if self.graphs.has(name) else None, "graph id")
             self.graphs.refuse(pd.Index(self.graphs[own]).duplicated(), own, "is a repeated id")
-            name = name or (own if self.nodes.has(own) else next(filter(self.nodes.has, ("graph", "graph_id")), own))
+            name = name or next(filter(self.nodes.has, ("graph", "graph_id")), own)
         self.graph = self.reading["graph"] = self.nodes.column(name or "graph", "the node's graph (--graph)")
         self.roles[self.nodes][self.graph] = "graph id"
         members = self.nodes[self.graph]
@@ -126,7 +124,7 @@ class TableReader:
             return table[column]
         graph = table.column(str(self.graph), "the graph")
         self.roles[table][graph] = "graph id"
-        return table[graph] + "\0" + table[column]
+        return table[graph] + "\x1f" + table[column]
 
     def _nodes_in(self, table: Table, column: str) -> np.ndarray:
         nodes = self.keys.get_indexer(pd.Index(self._keys(table, column)))
