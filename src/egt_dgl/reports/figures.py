@@ -142,5 +142,5 @@ def plot_against_paper(studies: Sequence[Results], path: Path) -> None:
             axes.set_xticks(range(len(datasets)), datasets, rotation=30, ha="right")
             axes.set(title=f"Table {results.layout['paper_table']}", xlim=(-0.6, len(datasets) - 0.4))
         grid[0].set_ylabel("our accuracy − the paper's, points")
-        grid[-1].legend(loc="lower right")
+        figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         save(figure, path)
