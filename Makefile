@@ -49,7 +49,7 @@ reference: $(RUNS) $(VENV)/.extra-kernel $(VENV)/.extra-ogb
 	status=$$?; $(BIN)/egt report --out "$(OUT)" && exit $$status
 
 test: $(VENV)/.extra-dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

@@ -68,7 +68,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(page, egt, monkeypatch):
     """Python runs as it is, and commands with one epoch. A block that starts with a file's name is saved."""
-    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", page.read_text())):
         assert (page.parent / link).exists(), link
     write_communities(".")
     names = {}

@@ -41,7 +41,8 @@ class Group:
     def scores(self) -> pd.DataFrame:
         """A row for each run, by seed and fold. `gin` takes the best epoch of the test curve averaged over the runs."""
         scores = pd.DataFrame(map(_score_run, self.records)).set_index(["seed", "fold"])
-        tests = pd.DataFrame(record["curves"]["test"] for record in self.records).dropna(axis=1).to_numpy()
+        shortest = min(len(record["curves"]["test"]) for record in self.records)
+        tests = np.array([record["curves"]["test"][:shortest] for record in self.records])
         best = tests[:, (direction(self.metric) * tests.mean(0)).argmax()]
         return scores.assign(gin=np.where(scores["epoch"].notna(), best, np.nan))
 
