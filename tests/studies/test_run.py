@@ -23,7 +23,7 @@ OWN = (
 
 
 def summary(study="s"):
-    return pd.read_csv(f"results/{study}/summary.csv", converters={"settings": str})
+    return pd.read_csv(f"results/{study}/summary.csv", dtype={"settings": "string"}).fillna({"settings": ""})
 
 
 def records(study="s"):
