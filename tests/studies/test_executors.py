@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -73,7 +74,8 @@ def test_ray_local_stays_on_loopback(expected):
     command, addresses = start("--ray", "local", "--jobs", "1"), set()
     wait_for(lambda: curves("results") or command.poll() is not None)
     for process in psutil.Process(command.pid).children(recursive=True):
-        addresses |= {end.ip for socket in process.net_connections() for end in (socket.laddr, socket.raddr) if end}
+        with suppress(psutil.NoSuchProcess):
+            addresses |= {end.ip for socket in process.net_connections() for end in (socket.laddr, socket.raddr) if end}
     assert command.communicate(timeout=180) and command.returncode == 0
     assert curves("results") == expected
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
