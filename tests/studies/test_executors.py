@@ -109,7 +109,7 @@ def test_ray_with_two_nodes_and_one_killed(egt, tmp_path):
 
             def kill_it_during_a_run():
                 try:
-                    wait_for((tmp_path / f"on-{doomed.node_id}").exists)
+                    wait_for(lambda: len(list(tmp_path.glob("on-*"))) == 2)  # both nodes are inside a run
                     doomed.kill_all_processes(check_alive=False, allow_graceful=False)
                 finally:
                     (tmp_path / "killed").touch()
