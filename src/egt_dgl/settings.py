@@ -1,7 +1,7 @@
 """Every choice that shapes a run, apart from its model, data and seed."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -10,6 +10,7 @@ from egt_dgl.errors import InputError
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -78,16 +79,22 @@ class Settings(BaseModel):
 
     def updated(self, changes: Mapping[str, Any], where: str = "settings") -> "Settings":
         """A checked copy; `where` names the source of the changes in errors."""
-        check_keys(changes, Settings.model_fields, where)
-        try:
-            return Settings(**{**self.model_dump(), **changes})
-        except ValidationError as error:
-            raise InputError(f"{where}: {explain(error)}") from None
+        return validated(Settings, {**self.model_dump(), **changes}, where)
 
-    def changes(self, base: "Settings | None" = None) -> dict[str, Any]:
-        """The settings that differ from `base`, by default from the defaults."""
-        before = (base or Settings()).model_dump(mode="json")
-        return {key: value for key, value in self.model_dump(mode="json").items() if value != before[key]}
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from the defaults."""
+        return {key: value for key, value in self.model_dump(mode="json").items() if value != DEFAULTS[key]}
+
+
+DEFAULTS = Settings().model_dump(mode="json")
+
+
+def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> Schema:
+    check_keys(content, schema.model_fields, where)
+    try:
+        return schema(**content)
+    except ValidationError as error:
+        raise InputError(f"{where}: {explain(error)}") from None
 
 
 def check_keys(given: Mapping[str, Any], valid: Mapping[str, Any], where: str) -> None:

@@ -128,10 +128,6 @@ def is_dgl_graph(graph: Graph) -> bool:
     return dgl is not None and isinstance(graph, dgl.DGLGraph)
 
 
-def as_dgl(graph: Graph, num_src: int, num_dst: int) -> Any:
-    return graph if is_dgl_graph(graph) else as_adjacency(graph, num_src, num_dst).dgl
-
-
 _known: dict[int, tuple[int | None, Adjacency]] = {}
 
 

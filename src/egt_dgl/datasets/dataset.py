@@ -74,12 +74,16 @@ class Features:
         return replace(self, values=self.values[index])
 
 
+def dense(values: Matrix) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def by_density(values: Matrix) -> Matrix:
     """Sparse or dense, whichever the embedding multiplies faster."""
     filled = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
     if filled < 0.4 * values.shape[0] * values.shape[1]:
         return sparse.csr_matrix(values, dtype=np.float32)
-    return np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float32)
+    return np.ascontiguousarray(dense(values), dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Neighbourhoods:
         work = self._start + torch.arange(len(self._start))
         cuts = torch.searchsorted(work, torch.arange(0, int(work[-1]), size)).tolist()
         cuts = sorted({*cuts, len(self._place)})
-        for first, last in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+        for first, last in pairwise(cuts):
             seeds, ids = (
                 torch.arange(first, last),
                 torch.arange(int(self._start[first]), int(self._start[last])),

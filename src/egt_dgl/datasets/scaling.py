@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from egt_dgl.datasets.dataset import Features, Matrix, by_density
+from egt_dgl.datasets.dataset import Features, by_density, dense
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Scaling:
         values, numeric = features.values[rows], features.numeric
         centre, spread = [], []
         if numeric:
-            measured = _dense(values[:, :numeric]).astype(np.float64)
+            measured = dense(values[:, :numeric]).astype(np.float64)
             measured[:, np.isnan(measured).all(0)] = 0
             scaler = StandardScaler().fit(measured)
             centre, spread = scaler.mean_.tolist(), scaler.scale_.tolist()
@@ -34,13 +34,9 @@ class Scaling:
     def apply(self, features: Features) -> Features:
         """A missing measurement becomes the training mean."""
         numeric, spread = len(self.centre), np.array(self.spread, np.float32)
-        values = _dense(features.values[:, :numeric]) - np.array(self.centre, np.float32)
+        values = dense(features.values[:, :numeric]) - np.array(self.centre, np.float32)
         values = np.nan_to_num(np.divide(values, spread[:numeric], out=values), copy=False)
         if numeric < features.width:
             rest = sparse.csr_matrix(features.values[:, numeric:]) @ sparse.diags(1 / spread[numeric:])
             values = by_density(sparse.hstack([sparse.csr_matrix(values), rest], format="csr"))
         return replace(features, values=values, numeric=None)
-
-
-def _dense(values: Matrix) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values

@@ -7,6 +7,7 @@ from torch import Tensor
 from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.errors import import_dgl
 from egt_dgl.nn.block import ConvBlock
+from egt_dgl.nn.parts import degree_scales
 
 
 class GCNLayer(ConvBlock):
@@ -18,6 +19,6 @@ class GCNLayer(ConvBlock):
 
     def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Tensor:
         # GraphConv's own normalisation would use a block's degrees, not those of the whole graph.
-        out_scale, in_scale = (x.clamp(min=1).to(src.dtype).rsqrt()[:, None] for x in graph.whole_degrees())
+        out_scale, in_scale = degree_scales(graph, src.dtype)
         bias = self.conv.get_parameter("bias")
         return bias.lerp(self.conv(graph.dgl, (src * out_scale, dst), **edge_data), in_scale)

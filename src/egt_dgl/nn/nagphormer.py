@@ -10,6 +10,7 @@ from egt_dgl.attention.op import edge_attention
 from egt_dgl.errors import import_dgl
 from egt_dgl.native.activate import Activate
 from egt_dgl.nn.embedding import Embedding, Inputs
+from egt_dgl.nn.parts import degree_scales
 from egt_dgl.settings import Settings
 
 _ENCODER_LAYERS = 2
@@ -65,7 +66,7 @@ class NAGphormer(nn.Module):
 
 
 def _propagate(graph: Adjacency, x: Tensor) -> Tensor:
-    out_scale, in_scale = (degree.clamp(min=1).to(x.dtype).rsqrt()[:, None] for degree in graph.whole_degrees())
+    out_scale, in_scale = degree_scales(graph, x.dtype)
     ops = import_dgl().ops
     if graph.whole and graph.whole.weight is not None:
         return ops.u_mul_e_sum(graph.dgl, x * out_scale, graph.whole.weight[:, None]) * in_scale
@@ -83,7 +84,6 @@ class _EncoderLayer(nn.Module):
         self.dropout = Activate(relu=False, dropout=settings.dropout)
 
     def forward(self, all_pairs: Adjacency, x: Tensor) -> Tensor:
-        # On sequences this short the sparse kernel is several times as fast as batched dense products.
         normed = self.norm1(x)
         q, k, v = (linear(normed).unflatten(1, self.heads) for linear in (self.query, self.key, self.value))
         message = edge_attention(all_pairs, q, k, v, activation="softmax", backend=self.backend)

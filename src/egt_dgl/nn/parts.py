@@ -17,6 +17,11 @@ def check_heads(width: int, num_heads: int) -> None:
         raise ValueError(f"out_feats ({width}) must be a positive multiple of num_heads ({num_heads})")
 
 
+def degree_scales(graph: Adjacency, dtype: torch.dtype) -> list[Tensor]:
+    """The normalised adjacency's factors, as columns: 1 / sqrt(degree) for the sources, then the destinations."""
+    return [degree.clamp(min=1).to(dtype).rsqrt()[:, None] for degree in graph.whole_degrees()]
+
+
 def feed_forward(width: int, hidden: int, dropout: float, batch_norm: bool = False) -> nn.Sequential:
     activate = Activate(norm_width=hidden if batch_norm else None, dropout=dropout)
     return nn.Sequential(nn.Linear(width, hidden), activate, nn.Linear(hidden, width))

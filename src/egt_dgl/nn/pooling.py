@@ -26,7 +26,7 @@ class Members:
         return _Spread.apply(self, x)
 
 
-# Each is the other's gradient. embedding_bag sums runs of rows several times as fast as index_add.
+# Each is the other's gradient.
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, members: Members, x: Tensor) -> Tensor:

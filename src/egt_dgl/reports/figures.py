@@ -59,8 +59,8 @@ def plot_sweep(results: Results) -> None:
         grid = figure.subplots(rows, columns, squeeze=False, sharey="row" if len(keys) > 1 else False)
         for axes, (dataset, key) in zip(grid.flat, panels, strict=True):
             here = [g for g in groups if g.dataset == dataset and g.point and g.point[0] == key]
-            values = list(dict.fromkeys(repr(c["point"][1]) for c in results.cells if c["point"][0] == key))
-            place = _place(axes, [c["point"][1] for c in results.cells if c["point"][0] == key][: len(values)])
+            values = {repr(c["point"][1]): c["point"][1] for c in results.cells if c["point"][0] == key}
+            place = _place(axes, list(values.values()))
             for index, model in enumerate(models):
                 _curve(axes, [group for group in here if group.model == model], place, index)
             axes.set(

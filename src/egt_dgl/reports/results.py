@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.records import Record, best_epoch, direction, read_layout, read_records
-from egt_dgl.settings import Settings
+from egt_dgl.settings import DEFAULTS
 
-_DEFAULTS = Settings().model_dump(mode="json")
 _CONDITIONS = ("backend", "device", "data", "code", "maths")
 _OLDER = {"data": "earlier data", "code": "earlier model code", "maths": "earlier egt_dgl"}
 
@@ -78,11 +77,11 @@ class Results:
             self.groups += self._groups(cell, left)
 
     def _groups(self, cell: dict[str, Any], strays: list[Record] | None = None) -> list[Group]:
-        wanted, found = {**_DEFAULTS, **cell["settings"]}, defaultdict(list)
+        wanted, found = {**DEFAULTS, **cell["settings"]}, defaultdict(list)
         for record in strays or self.records:
             if (record["dataset"], record["model"]) != (cell["dataset"], cell["model"]):
                 continue
-            changed = {key: x for key, x in {**_DEFAULTS, **record["settings"]}.items() if x != wanted.get(key)}
+            changed = {key: x for key, x in {**DEFAULTS, **record["settings"]}.items() if x != wanted.get(key)}
             if strays or not changed.keys() & set(self.layout["sweep"]):
                 notes = ["not in the study"] * bool(strays) + [f"{key}={x}" for key, x in changed.items()]
                 found[tuple(notes), tuple(record[key] for key in _CONDITIONS)].append(record)

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from egt_dgl.reports.results import Group, Results, point_text
-from egt_dgl.settings import Settings
+from egt_dgl.settings import DEFAULTS
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
 _RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"
@@ -21,7 +21,7 @@ def _sweep_columns(results: Results) -> list[str]:
 
 
 def _shared(results: Results, group: Group) -> dict[str, Any]:
-    settings = {**Settings().model_dump(mode="json"), **group.records[0]["settings"]}
+    settings = {**DEFAULTS, **group.records[0]["settings"]}
     names = {
         "dataset": group.dataset,
         "model": group.model,

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from egt_dgl.datasets.catalogue import CATALOGUE
 from egt_dgl.datasets.formats.checks import reading
@@ -15,13 +15,12 @@ from egt_dgl.datasets.generated import GENERATED
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.nn.architectures import MODELS
-from egt_dgl.settings import Count, Settings, check_keys, explain
+from egt_dgl.settings import Count, Settings, check_keys, validated
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
 KERNEL, REFINEMENT = "WL-SVM", "1-WL"
 _NAMES = [*MODELS, KERNEL, REFINEMENT]
 _MODEL_KEYS = ("base", "layer", "options", "block", "except_on")
-Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Cell(NamedTuple):
@@ -90,14 +89,6 @@ def find_study(name: str) -> Path:
 def read_toml(path: Path) -> dict[str, Any]:
     with reading(path):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-
-
-def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> Schema:
-    check_keys(content, schema.model_fields, where)
-    try:
-        return schema(**content)
-    except ValidationError as error:
-        raise InputError(f"{where}: {explain(error)}") from None
 
 
 def parse_study(content: Mapping[str, Any], path: Path) -> Study:

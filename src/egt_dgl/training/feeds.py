@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.dataset import Dataset, dense
 from egt_dgl.datasets.edges import add_edges, add_noise, without_loops
 from egt_dgl.datasets.encodings import laplacian_encoding
 from egt_dgl.nn.architectures import Architecture
@@ -66,8 +65,7 @@ class Feed:
             data = add_edges(data, np.tile(np.arange(data.num_nodes), (2, 1)))
         if data.edge_features is None:
             return data.edges, None
-        values = data.edge_features.values
-        return data.edges, self.tensor(values.toarray() if sparse.issparse(values) else values)
+        return data.edges, self.tensor(dense(data.edge_features.values))
 
     def node_inputs(self, nodes: Tensor | None, training: bool) -> dict[str, Any]:
         """Features and positions of `nodes`, or of all."""

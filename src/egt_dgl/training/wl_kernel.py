@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import hinge_loss
 from sklearn.svm import SVC
 
-from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.dataset import Dataset, dense
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError, import_extra
 from egt_dgl.settings import Settings
@@ -25,8 +25,7 @@ def check_kernel(data: Dataset) -> None:
 @lru_cache(maxsize=len(_ROUNDS))
 def _gram(data: Dataset, rounds: int) -> np.ndarray:
     grakel = import_extra("grakel", "kernel")
-    values = data.features.values
-    tags = np.unique(values if isinstance(values, np.ndarray) else values.toarray(), axis=0, return_inverse=True)[1]
+    tags = np.unique(dense(data.features.values), axis=0, return_inverse=True)[1]
     neighbours = defaultdict(list)
     for src, dst in data.edges.T.tolist():
         neighbours[dst].append(src)

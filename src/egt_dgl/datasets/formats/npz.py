@@ -9,6 +9,7 @@ from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features, class_labels
 from egt_dgl.datasets.formats.checks import check_finite, reading
+from egt_dgl.datasets.formats.columns import MAX_FEATURES
 from egt_dgl.errors import InputError
 
 
@@ -50,8 +51,8 @@ def node_dataset(path: Path, name: str, adjacency: Any, values: Any, labels: np.
         raise InputError(f"{path}: the adjacency matrix has shape {adjacency.shape}, which is not square")
     if values is not None and (values.ndim != 2 or values.shape[0] != n or not values.shape[1]):
         raise InputError(f"{path}: the features have shape {values.shape}, but there are {n:,} nodes")
-    if values is not None and values.shape[1] > 1_000_000:
-        raise InputError(f"{path}: claims {values.shape[1]:,} features; the limit is 1,000,000")
+    if values is not None and values.shape[1] > MAX_FEATURES:
+        raise InputError(f"{path}: claims {values.shape[1]:,} features; the limit is {MAX_FEATURES:,}")
     if labels is not None and labels.shape != (n,):
         raise InputError(f"{path}: the labels have shape {labels.shape}, but there are {n:,} nodes")
     features = Features.constant(n) if values is None else Features.stored(values)
