@@ -31,3 +31,19 @@ def test_it_spares_a_file_of_the_users(egt):
     Path("tuned.toml").write_text("mine = 1")
     assert "egt tune did not write it" in egt("tune --datasets Cora", 1)
     assert Path("tuned.toml").read_text() == "mine = 1"
+
+
+def test_append_keeps_the_earlier_search_however_the_file_was_saved(egt):
+    write_communities(".")
+    out, cora = Path("tuned.toml"), "tune --datasets Cora --trials 1 --max-epochs 2 --max-width 32 --append"
+    egt(f"{TUNE} --trials 1 --append")
+    first = out.read_text()
+    out.write_text(first, encoding="utf-8-sig", newline="\r\n")
+    assert "compares EGT; give the same --models" in egt(f"{cora} --models GCN", 1)
+    egt(cora)
+    text, before, after = out.read_text(), tomllib.loads(first), tomllib.loads(out.read_text())
+    assert text.startswith(first.partition("\n\n")[0]) and "--max-epochs 2 " in text
+    assert after["datasets"] == ["edges", "Cora"] and after["data"] == before["data"]
+    assert after["settings_for"]["edges"] == before["settings_for"]["edges"]
+    assert after["settings_for"]["Cora"]["EGT"]["epochs"] <= 2
+    assert "already holds Cora" in egt(cora, 1) and out.read_text() == text

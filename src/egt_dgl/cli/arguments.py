@@ -204,6 +204,7 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--models", "--model", type=_names, default=("EGT",), metavar="A,B", help="default: EGT")
     parser.add_argument("--out", type=Path, default=Path("tuned.toml"), metavar="TOML", help="default: tuned.toml")
     parser.add_argument("--force", action="store_true", help="replace a file that egt tune did not write")
+    parser.add_argument("--append", action="store_true", help="add these data sets to the file, and keep those in it")
     parser.add_argument(
         "--journal", type=Path, default=Path("results/tuning"), metavar="DIR", help="default: results/tuning"
     )

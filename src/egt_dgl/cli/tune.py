@@ -2,6 +2,9 @@
 
 import os
 from argparse import Namespace
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from egt_dgl.errors import InputError, match_name
 from egt_dgl.files import write_text
 from egt_dgl.nn.architectures import MODELS
 from egt_dgl.reports.tables import number
+from egt_dgl.studies.spec import parse_study, read_toml
 from egt_dgl.studies.tuning import Budget, fixed_settings, tune
 from egt_dgl.training.devices import check_dgl, parse_device
 from egt_dgl.training.problem import check_fit
@@ -28,7 +32,7 @@ def main(arguments: Namespace) -> None:
     out, device, pinned = arguments.out, parse_device(arguments.device), setting_options(arguments)
     if out.suffix != ".toml":
         raise InputError(f"--out must name a .toml file, not {out}")
-    if out.exists() and not arguments.force and not out.read_bytes().startswith(_MARK.encode()):
+    if out.exists() and not arguments.force and not out.read_bytes().removeprefix(BOM_UTF8).startswith(_MARK.encode()):
         raise InputError(f"{out} exists, and egt tune did not write it; choose another --out, or pass --force")
     models = list(dict.fromkeys(match_name("model", name, MODELS) for name in arguments.models))
     check_dgl({name: MODELS[name] for name in models}, device)
@@ -37,6 +41,8 @@ def main(arguments: Namespace) -> None:
     for name, data in datasets.items():
         for model in models:
             check_fit(data, MODELS[model], fixed[name], model)
+    if arguments.append:
+        _earlier(out, models, datasets)  # refused now, not after the search
     budget = Budget(**{key: getattr(arguments, key) for key in Budget.__dataclass_fields__})
     limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in vars(budget).items())
     lines = [f"{_MARK} with {limits}."]
@@ -54,10 +60,26 @@ def main(arguments: Namespace) -> None:
                     data, model, fixed[name], pinned, budget, arguments.journal, device, advance
                 )
             lines.append(f"#   {model} on {' '.join(name.split())}: {number(score, data.metric)}")
-    study = {"title": "Tuned models", "datasets": list(datasets), "models": models, "seeds": 3}
-    tables = {**({"data": sources} if sources else {}), "settings_for": chosen}
-    write_text(out, "\n".join(lines) + "\n\n" + tomli_w.dumps({**study, **tables}))
+    header, study = _earlier(out, models, datasets) if arguments.append else ([], {})
+    study = {"title": "Tuned models", "datasets": [], "models": models, "seeds": 3, **study}
+    study["datasets"] += datasets
+    study |= {key: study.get(key, {}) | new for key, new in (("data", sources), ("settings_for", chosen)) if new}
+    write_text(out, "\n".join(header + lines) + "\n\n" + tomli_w.dumps(study))
     print(*lines[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
+
+
+def _earlier(out: Path, models: list[str], datasets: Iterable[str]) -> tuple[list[str], dict[str, Any]]:
+    """The opening comment and the contents of the study to add to; empty if there is none yet."""
+    if not out.exists():
+        return [], {}
+    content = read_toml(out)
+    study = parse_study(content, out)
+    if set(study.models) != set(models):
+        raise InputError(f"--append: {out} compares {', '.join(study.models)}; give the same --models")
+    if shared := [name for name in datasets if name in study.datasets]:
+        raise InputError(f"--append: {out} already holds {', '.join(shared)}")
+    header = takewhile(lambda line: line.startswith("#"), out.read_text(encoding="utf-8-sig").splitlines())
+    return list(header), content
 
 
 def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], dict[str, Any]]:
