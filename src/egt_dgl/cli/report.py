@@ -17,10 +17,12 @@ def main(arguments: Namespace) -> None:
     folders = [folder for name in arguments.studies for folder in _find(name, known)] or known
     if not folders:
         raise InputError(f"{roots[0]} holds no study's results; `egt run` writes them")
+    read = {}
     for folder in folders:
-        print(f"{terminal(write_report(folder))}\nWritten to {folder}\n")
+        read[folder.absolute()] = results = write_report(folder)
+        print(f"{terminal(results)}\nWritten to {folder}\n")
     for root in dict.fromkeys(folder.absolute().parent for folder in folders):
-        page = write_page(root, {folder.name: Results(folder) for folder in study_folders(root)})
+        page = write_page(root, {folder.name: read.get(folder) or Results(folder) for folder in study_folders(root)})
         print(
             f"Verdicts: {page}" if page else f"{root} has a README.md of its own, so no verdicts were written",
             file=sys.stderr,

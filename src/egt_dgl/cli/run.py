@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from egt_dgl import machine
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.records import write_layout
@@ -25,8 +26,9 @@ def main(arguments: Namespace) -> int:
     paths = [find_study(name) for given in arguments.studies for name in (ALL if given.lower() == "all" else [given])]
     studies = {path: _with_graphs(parse_study(read_toml(path), path), arguments.graphs) for path in paths}
     options = Options(**{key: getattr(arguments, key) for key in Options.__dataclass_fields__})
+    loaded: dict[str, Dataset] = {}
     plans = {
-        path: make_plan(studies[path], path.parent, own, remote=arguments.ray not in (None, "local"))
+        path: make_plan(studies[path], path.parent, own, remote=arguments.ray not in (None, "local"), loaded=loaded)
         for path, own in _narrowed(studies, options).items()
     }
     devices, seconds = _devices(arguments), 0.0

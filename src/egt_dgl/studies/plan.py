@@ -56,8 +56,13 @@ def chosen(kind: str, names: tuple[str, ...], valid: list[str]) -> list[str]:
     return list(dict.fromkeys(match_name(kind, name, valid) for name in names)) or valid
 
 
-def make_plan(study: Study, folder: Path, options: Options, *, remote: bool = False) -> Plan:
-    """`folder` holds the study file. With `remote`, the runs go to machines whose GPUs cannot be checked here."""
+def make_plan(
+    study: Study, folder: Path, options: Options, *, remote: bool = False, loaded: dict[str, Dataset] | None = None
+) -> Plan:
+    """`folder` holds the study file. With `remote`, the runs go to machines whose GPUs cannot be checked here.
+
+    Plans that are given the same `loaded` share the named data sets through it.
+    """
     datasets, models = (
         chosen("data set", options.datasets, study.datasets),
         chosen("model", options.models, study.models),
@@ -75,11 +80,13 @@ def make_plan(study: Study, folder: Path, options: Options, *, remote: bool = Fa
         check_dgl(architectures, device)
         backend = choose_backend(options.backend, device)
 
-    plan = Plan()
+    plan, loaded = Plan(), {} if loaded is None else loaded
     for name in datasets:
         try:
-            data = study.data[name].load(folder) if name in study.data else load_dataset(name)
-            plan.data[name] = replace(data, name=name)
+            if name in study.data:
+                plan.data[name] = replace(study.data[name].load(folder), name=name)
+            else:
+                plan.data[name] = loaded[name] = loaded.get(name) or replace(load_dataset(name), name=name)
         except MissingData as error:
             plan.missing.append(str(error))
     runs = {}

@@ -25,14 +25,16 @@ class LinkFeed(NodeFeed):
     def __init__(self, *arguments: Any, pairs: np.ndarray) -> None:
         super().__init__(*arguments)
         self.pairs = pairs
+        self._messages = self.message_edges()
+        self._keys = pair_keys(self._messages[0], self.data.num_nodes)
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
-        n, (edges, edge_feat) = self.data.num_nodes, self.message_edges()
-        keys, order = pair_keys(edges, n), self.order.permutation(items)
+        n, (edges, edge_feat) = self.data.num_nodes, self._messages
+        order = self.order.permutation(items)
         for links in (
             self.in_batches(order) if self.settings.batch_size else np.array_split(order, min(_STEPS, len(order)))
         ):
-            kept = ~np.isin(keys, pair_keys(self.pairs[:, links], n))
+            kept = ~np.isin(self._keys, pair_keys(self.pairs[:, links], n))
             pairs = np.concatenate([self.pairs[:, links], self.order.integers(n, size=(2, len(links)))], axis=1)
             inputs = {
                 "graph": self.adjacency(edges[:, kept], n),
