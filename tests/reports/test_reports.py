@@ -1,5 +1,6 @@
 """Scoring rules, tables and verdicts, on records written by hand."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -52,6 +53,25 @@ def test_a_readme_of_the_users_is_kept(egt):
     assert Path("results/README.md").read_text() == "mine"
 
 
+def test_cells_far_below_the_paper_are_named(egt):
+    def page(*tests):
+        study("EGT", *({**RUNS[1], "test": [x, 0, 0]} for x in tests))
+        egt("report results")
+        return " ".join(Path("results/README.md").read_text().split())
+
+    assert "against the paper's" not in page(60, 70)  # an incomplete cell is not judged
+    assert "| EGT on Cora, Table 4 | 82.00 ± 1.00 | 84.93 | 98.0 | 1 |" in page(81, 82, 83)
+    assert "1 lie within 2 points of the paper's, 0 further above and 0 further below. ##" in page(82, 83, 84)
+    assert "1 further above and 0 further below" in page(86, 87, 88)
+
+
+def test_every_low_reference_cell_has_been_looked_into():
+    page, findings = ((ROOT / "results/reference" / name).read_text() for name in ("README.md", "findings.md"))
+    low = re.findall(r"^\| (\S+ on \S+), Table", page, re.MULTILINE)
+    assert f"and {len(low)} further below" in page
+    assert [cell for cell in low if cell not in findings] == []
+
+
 def test_interval():
     # Mean 2, deviation 1, t(0.975, 2) = 4.303, and a variance factor of 1/3 + 1/3.
     np.testing.assert_allclose(interval(pd.Series([1.0, 2, 3]), 1), [2 - 3.513, 2 + 3.513], atol=1e-3)
@@ -81,7 +101,7 @@ def test_the_committed_results_follow_from_their_records(egt):
     committed, rebuilt = ROOT / "results" / "reference", Path("copy/reference")
     texts = [
         path.relative_to(committed)
-        for form in ("*.md", "*/*.md", "*/*.tex", "*/runs.csv", "*/summary.csv")
+        for form in ("README.md", "*/*.md", "*/*.tex", "*/runs.csv", "*/summary.csv")
         for path in committed.glob(form)
     ]
     shutil.copytree(committed, rebuilt)

@@ -45,6 +45,10 @@ def write_page(folder: Path, studies: Mapping[str, Results]) -> Path | None:
         "## Its theorems",
         _verdicts(theorems),
     ]
+    if on_nodes := [results for results in compared if results.layout["paper_table"] in (4, 5)]:
+        parts += ["## Node accuracies against the paper's", *_shortfalls(on_nodes)]
+    if (folder / "findings.md").exists():
+        parts.append("[The findings](findings.md) say what lies behind the low figures.")
     for name, results in studies.items():
         parts.append(f"## {escape(results.title)}")
         if (results.folder / "figure.png").exists():
@@ -78,6 +82,30 @@ def _progress(studies: Mapping[str, Results]) -> str:
 
 def _verdicts(verdicts: list[Verdict]) -> str:
     return pipe_table([[v.claim, f"**{v.verdict}**", v.evidence] for v in verdicts], ["claim", "verdict", "evidence"])
+
+
+def _shortfalls(studies: Iterable[Results]) -> list[str]:
+    """How the complete cells compare with the paper's, and each that lies over two points below."""
+    gaps, rows = [], []
+    for results in studies:
+        for group in results.groups:
+            paper = results.paper.get((group.dataset, group.model))
+            if paper is None or group.variant or not group.complete:
+                continue
+            mean = group.scores.mean()
+            gaps.append(mean["score"] - paper)
+            if gaps[-1] < -2:
+                cell = f"{group.model} on {group.dataset}, Table {results.layout['paper_table']}"
+                rows.append(
+                    [cell, tables.figure(group), f"{paper:.2f}", f"{mean['train']:.1f}", f"{mean['epoch']:.0f}"]
+                )
+    above = sum(gap > 2 for gap in gaps)
+    counts = (
+        f"Of {len(gaps)} complete cells, {len(gaps) - above - len(rows)} lie within 2 points of the paper's, "
+        f"{above} further above and {len(rows)} further below."
+    )
+    headers = ["over 2 points below", "ours", "paper", "training accuracy", "chosen epoch"]
+    return [counts, pipe_table(rows, headers)] if rows else [counts]
 
 
 def _scoring_rules(results: Results) -> list[str]:
