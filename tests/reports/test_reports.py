@@ -1,3 +1,4 @@
+import json
 """Scoring rules, tables and verdicts, on records written by hand."""
 
 import re
@@ -27,6 +28,14 @@ RUNS = (
     {"validation": [50, 70, 70], "validation_loss": [1, 0.9, 0.8], "test": [90, 60, 70], "train": [1, 2, 96]},
     {"validation": [80, 70, 60], "validation_loss": [1, 0.9, 0.8], "test": [50, 100, 80], "train": [1, 2, 98]},
 )
+
+
+def test_page_counts_the_runs_of_each_processor(egt):
+    study("EGT", *RUNS, *RUNS, RUNS[0])
+    for path in sorted(Path("results/s/records").iterdir())[:2]:
+        path.write_text(json.dumps({**json.loads(path.read_text()), "hardware": "y"}))
+    egt("report")
+    assert "Hardware: x (3 runs); y (2 runs)." in Path("results/README.md").read_text()
 
 
 def test_scoring_rules_and_marks(egt):

@@ -1,5 +1,6 @@
 """One page on all the studies in a folder: verdicts, tables, figures, and how the runs were made."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -138,10 +139,11 @@ def _provenance(studies: Iterable[Results]) -> str:
         return escape("; ".join(sorted({value or "none" for value in values})))
 
     hours = sum(record["cpu_seconds"] for record in records) / 3600
+    machines = (f"{name} ({runs:,} runs)" for name, runs in Counter(r["hardware"] for r in records).items())
     versions = (", ".join(f"{name} {version}" for name, version in r["versions"].items()) for r in records)
     return (
         f"- {len(records):,} runs of one thread each, in {hours:.1f} core-hours.\n"
-        f"- Hardware: {distinct(r['hardware'] for r in records)}.\n"
+        f"- Hardware: {distinct(machines)}. Each record names its own.\n"
         f"- Versions: {distinct(versions)}.\n"
         f"- Commits: {distinct(r['commit'] for r in records)}."
     )
