@@ -1,6 +1,6 @@
-import json
 """Scoring rules, tables and verdicts, on records written by hand."""
 
+import json
 import re
 import shutil
 from pathlib import Path
