@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 from support import write_communities
 
 from egt_dgl.studies import workers
@@ -71,6 +72,14 @@ def test_studies_share_runs_but_not_with_the_reference(egt):
     assert "2 of 4 runs to do" in egt("run t.toml")
     assert summary("t")["noise"].tolist() == [0, 0.2] and summary("t")["accuracy"][0] == summary()["accuracy"][0]
     assert Path("results/t/figure.pdf").read_bytes().startswith(b"%PDF") and Path("results/t/figure.png").exists()
+
+
+def test_a_legend_of_long_names_is_not_cut_off(egt):
+    names = [f"A-model-with-a-long-name-{index}" for index in range(3)]
+    variants = "".join(f'[model.{name}]\nbase = "EGT"\n' for name in names)
+    Path("s.toml").write_text(STUDY.replace('["EGT"]', json.dumps(names)) + "[sweep]\nnoise = [0]\n" + variants)
+    egt("run s.toml --seeds 1")
+    assert (imread("results/s/figure.png")[:, [0, 1, 2, -3, -2, -1]] == 1).all()
 
 
 def test_an_own_layer_on_own_data(egt):

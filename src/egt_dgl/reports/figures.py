@@ -37,6 +37,7 @@ def save(figure: Figure, *paths: Path) -> None:
             figure.savefig(
                 scratch,
                 dpi=170,
+                bbox_inches="tight",  # a legend of long names may be wider than the panels
                 metadata={"CreationDate": None} if path.suffix == ".pdf" else {"Software": None},
             )
 
@@ -72,7 +73,7 @@ def plot_sweep(results: Results) -> None:
             label: line for axes in grid.flat for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
         if len(models) > 1:
-            figure.legend(lines.values(), lines, loc="outside lower center", ncols=3 * min(columns, 2))
+            figure.legend(lines.values(), lines, loc="outside lower center", ncols=6 if columns > 2 else 3)
         notes = [f"Not at the study's settings: {variant}"] * bool(variant)
         notes += ["Hollow points are incomplete"] * any(not group.complete for group in groups)
         figure.suptitle(
