@@ -78,7 +78,7 @@ def _progress(studies: Mapping[str, Results]) -> str:
         minutes = sum(record["cpu_seconds"] for record in results.records) / 60
         done = f"{len(groups) - len(left)} of {len(groups)}"
         rows.append([escape(name), done, escape(", ".join(dict.fromkeys(left))), f"{minutes:.0f}"])
-    return pipe_table(rows, ["study", "complete cells", "cells missing on", "core-minutes so far"])
+    return pipe_table(rows, ["study", "complete cells", "cells missing on", "core-minutes"])
 
 
 def _verdicts(verdicts: list[Verdict]) -> str:
