@@ -5,7 +5,7 @@ import sys
 from copy import copy
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
@@ -53,5 +53,9 @@ KERNELS = [
     for name in INSTRUCTION_SETS
 ]
 
-# The kernels use the vector types of GCC and Clang, which Microsoft's compiler lacks.
-setup(ext_modules=[] if sys.platform == "win32" else KERNELS, cmdclass={"build_ext": BuildKernels})
+setup(
+    packages=[*find_packages("src"), "egt_dgl.experiments", "egt_dgl.reference"],
+    # The kernels use the vector types of GCC and Clang, which Microsoft's compiler lacks.
+    ext_modules=[] if sys.platform == "win32" else KERNELS,
+    cmdclass={"build_ext": BuildKernels},
+)

@@ -8,7 +8,7 @@ from benchmarks.plain.libraries import OnDGL, OnPyG
 from benchmarks.plain.training import Training
 from benchmarks.timing import Call
 from egt_dgl.datasets import Dataset
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.studies.spec import find_study, read_toml
 from egt_dgl.training.epoch import Epoch

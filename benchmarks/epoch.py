@@ -5,7 +5,7 @@ import torch
 from benchmarks import contest, summary
 from benchmarks.real import NODE_SETS, THREADS, arguments, cpu_table
 from benchmarks.timing import interleaved, on_threads
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 
 
 def main() -> None:

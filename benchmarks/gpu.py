@@ -18,7 +18,7 @@ from torch import Tensor
 from benchmarks import contest, generated, peers
 from benchmarks.timing import Row, Table, check_agreement, extra_mb, interleaved, with_gradients
 from egt_dgl import edge_attention
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 from egt_dgl.datasets import Dataset, load_dataset
 from egt_dgl.errors import import_dgl
 from egt_dgl.training.capture import WARM_UP

@@ -19,7 +19,7 @@ from egt_dgl import machine
 from egt_dgl.datasets import read_dataset
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv, write_text
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.studies.run import one_thread

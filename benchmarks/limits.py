@@ -8,7 +8,7 @@ from torch import Tensor
 from benchmarks.real import THREADS
 from benchmarks.timing import Table, extra_mb, interleaved, with_gradients
 from egt_dgl import edge_attention
-from egt_dgl.attention.adjacency import Adjacency
+from egt_dgl.attention.graph.adjacency import Adjacency
 
 HEADS, WIDTH = 4, 16
 ROW_BYTES = HEADS * WIDTH * 4

@@ -11,7 +11,7 @@ from benchmarks import limits, on_pyg, peers, summary
 from benchmarks.real import NODE_SETS, THREADS, arguments, cpu_table, sorted_edges
 from benchmarks.timing import Row, check_agreement, extra_mb, interleaved, on_threads, with_gradients
 from egt_dgl import edge_attention
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 from egt_dgl.errors import import_dgl
 
 # Heads, head width and activation.

@@ -13,7 +13,7 @@ import torch
 from benchmarks.timing import Table, memory_mb
 from egt_dgl import machine
 from egt_dgl.datasets.dataset import Dataset, Features, Split
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import fit
 from egt_dgl.training.problem import Problem

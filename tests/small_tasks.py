@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from egt_dgl.datasets.dataset import Dataset, Features, Split
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.problem import Problem
 

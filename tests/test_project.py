@@ -18,7 +18,7 @@ from egt_dgl.settings import Settings
 
 LEVELS = [
     "cli __main__", "studies reports", "training pyg", "nn datasets", "attention", "native",
-    "records machine meanings", "settings", "files metrics indexing", "errors",
+    "records machine model_versions", "settings", "files metrics indexing", "errors",
 ]  # fmt: skip
 
 

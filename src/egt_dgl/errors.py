@@ -1,4 +1,4 @@
-"""Errors that are the user's to fix: the command line prints them without a traceback."""
+"""Errors that are the user's to fix, which the command line prints without a traceback, and our warnings."""
 
 import sys
 import warnings
@@ -23,9 +23,29 @@ class MissingPackage(ImportError):
     """An optional package is absent. The message says how to get it."""
 
 
-def warn(message: str) -> None:
-    """For input that can be read, but looks wrong. The command line prints it on standard error."""
-    warnings.warn(message, stacklevel=2)
+class EGTWarning(UserWarning):
+    """The base of all our warnings, by which to filter them."""
+
+
+class DataWarning(EGTWarning):
+    """The input can be read, but looks wrong."""
+
+
+class SettingsWarning(EGTWarning):
+    """A setting changes nothing where it was given."""
+
+
+class PerformanceWarning(EGTWarning):
+    """The result is right, but comes by a slower way than it could."""
+
+
+class StorageWarning(EGTWarning):
+    """A stored file is damaged and was passed over, so its work will be done again."""
+
+
+def warn(message: str, category: type[EGTWarning] = DataWarning) -> None:
+    """The command line prints it on standard error."""
+    warnings.warn(message, category, stacklevel=2)
 
 
 def match_name(kind: str, name: str, valid: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from egt_dgl import native
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 
 GPU = torch.cuda.is_available()
 

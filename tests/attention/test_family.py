@@ -6,9 +6,9 @@ from family_formula import CASES, formula, make_operands
 from support import ACTIVATIONS, random_edges, values_and_grads
 
 from egt_dgl.attention import family
-from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.attention.dropout import dropout_factors
-from egt_dgl.attention.operands import Operands, Variant
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant
 
 
 def check(place, edges, nodes, case, activation, shape, *, dropout=0.0, dtype=torch.float32, change=None):

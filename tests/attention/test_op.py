@@ -8,7 +8,7 @@ import torch
 from support import ACTIVATIONS, dense_attention, random_edges, values_and_grads
 
 from egt_dgl import edge_attention, native
-from egt_dgl.attention import backends
+from egt_dgl.attention.backends import choice as backends
 
 needs_kernel = pytest.mark.skipif(not native.instruction_set(), reason="the CPU kernel was not compiled")
 

@@ -13,11 +13,13 @@ from torch import nn
 from torch.func import functional_call, grad, hessian, jacrev, jvp, vmap
 
 from egt_dgl import edge_attention
-from egt_dgl.attention import fused, indexing
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.operands import Operands, Problem, Variant
-from egt_dgl.native import activate, skip_norm, sparse_linear
+from egt_dgl.attention.backends import fused
+from egt_dgl.attention.graph import indexing
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Problem, Variant
 from egt_dgl.nn import EGTLayer, GATLayer, GCNLayer, GINLayer, GraphSAGELayer, GTLayer
+from egt_dgl.nn.fused import norm_act_dropout as activate
+from egt_dgl.nn.fused import skip_norm, sparse_linear
 
 IS_RECENT = torch.__version__ >= "2.6"
 recent = pytest.mark.skipif(not IS_RECENT, reason="tracing is supported from torch 2.6")

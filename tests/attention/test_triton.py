@@ -12,12 +12,15 @@ import torch
 from family_formula import CASES, make_operands
 from support import WITH_TESTS
 
-from egt_dgl.attention import family, fused
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.operands import Operands, Problem, Variant
+from egt_dgl.attention import family
+from egt_dgl.attention.backends import fused
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Problem, Variant
 
 triton = pytest.importorskip("triton")
-backend, launch, check = (import_module(f"egt_dgl.attention.triton{name}") for name in ("", ".launch", ".check"))
+backend, launch, check = (
+    import_module(f"egt_dgl.attention.backends.triton{name}") for name in ("", ".launch", ".check")
+)
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

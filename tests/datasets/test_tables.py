@@ -54,9 +54,9 @@ def test_edge_lists(ring, above, row, nodes):
 @pytest.mark.parametrize(
     ("above", "row"),
     [
-        ("Members, as of May\n\nid,size,group\n", "{i},{size},{group}"),
+        ("BatchIndex, as of May\n\nid,size,group\n", "{i},{size},{group}"),
         ("# id,size,group\n", "{i},{size},{group}"),
-        ("Members\nid;size;group\n", "{i};{size},0;{group}"),
+        ("BatchIndex\nid;size;group\n", "{i};{size},0;{group}"),
         ("id size group\n", "{i} {size} {group}"),
         ('"size"\t"group"\n', '"{i}"\t{size}\t"{group}"'),
         ("id,size,group\n", "{i},{size},{group},"),
@@ -168,8 +168,8 @@ def test_parquet_and_xlsx(ring):
     nodes.set_index("id").to_parquet("nodes.parquet")
     with pd.ExcelWriter("book.xlsx") as book:
         pd.DataFrame({"About": ["A ring"]}).to_excel(book, sheet_name="Cover")
-        nodes.to_excel(book, sheet_name="Members", startrow=2)
-        book.sheets["Members"]["A1"] = "Members, as of May"
+        nodes.to_excel(book, sheet_name="BatchIndex", startrow=2)
+        book.sheets["BatchIndex"]["A1"] = "BatchIndex, as of May"
         edges.to_excel(book, sheet_name="Edges", index=False)
     for files in (("edges.parquet", "nodes.parquet"), ("book.xlsx", "book.xlsx")):
         assert read_dataset(edges=files[0], nodes=files[1], label="group").fingerprint == ring().fingerprint

@@ -4,7 +4,7 @@ import pytest
 import torch
 from small_tasks import MODELS_AND_TASKS, small_data, small_problem
 
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 from egt_dgl.training.capture import WARM_UP, Captured
 from egt_dgl.training.loop import fit
 

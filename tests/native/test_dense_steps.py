@@ -9,9 +9,9 @@ from support import values_and_grads
 from torch import nn
 from torch.nn import functional as F
 
-from egt_dgl.native.activate import Activate
-from egt_dgl.native.skip_norm import SkipNorm
-from egt_dgl.native.sparse_linear import SparseRows, sparse_linear
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.skip_norm import SkipNorm
+from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
 
 pytestmark = pytest.mark.usefixtures("instructions")
 
@@ -49,11 +49,11 @@ def test_batch_norm(training, relu):
         x = F.batch_norm(x, x.new_zeros(32), x.new_ones(32), gain, bias, training)
         return x.relu() if relu else x
 
-    compare(Activate(norm_width=32, relu=relu).train(training), formula, torch.randn(600, 32) + 2)
+    compare(NormActDropout(norm_width=32, relu=relu).train(training), formula, torch.randn(600, 32) + 2)
 
 
 def test_running_moments_follow_torch():
-    ours, theirs = Activate(norm_width=16), nn.BatchNorm1d(16)
+    ours, theirs = NormActDropout(norm_width=16), nn.BatchNorm1d(16)
     for _ in range(3):
         x = torch.randn(50, 16) * 3 + 100
         ours(x), theirs(x)
@@ -64,7 +64,7 @@ def test_running_moments_follow_torch():
 @pytest.mark.parametrize("relu", [True, False])
 def test_dropout(relu, threads):
     x = torch.ones(4000, 64, requires_grad=True)
-    module = Activate(relu=relu, dropout=0.2)
+    module = NormActDropout(relu=relu, dropout=0.2)
     state = torch.get_rng_state()
     first, second = module(x), module(x)
     assert first.unique().tolist() == [0, 1.25]

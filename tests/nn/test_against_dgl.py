@@ -5,7 +5,7 @@ import torch
 from support import random_edges
 
 from egt_dgl.nn import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphSAGELayer
-from egt_dgl.nn.graphormer import GraphormerLayer
+from egt_dgl.nn.models.graphormer import GraphormerLayer
 from egt_dgl.nn.parts import feed_forward
 
 dgl = pytest.importorskip("dgl")

@@ -3,7 +3,7 @@ import torch
 from support import random_edges
 
 from egt_dgl.nn import GraphModel, NodeModel
-from egt_dgl.nn.architectures import MODELS, OPTIONAL_SETTINGS, warn_of_ignored
+from egt_dgl.nn.models.architectures import MODELS, OPTIONAL_SETTINGS, warn_of_ignored
 
 OTHER_VALUES = {
     "feature_dropout": 0.5,

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from egt_dgl.errors import InputError
 from egt_dgl.nn import GCNLayer, GINLayer, GraphModel, GTLayer, NodeModel
-from egt_dgl.nn.graphormer import MAX_NODES
+from egt_dgl.nn.models.graphormer import MAX_NODES
 
 
 def adjacency(edges, n):
@@ -97,7 +97,7 @@ def test_graphormer_recomputes_large_batches_to_the_same_gradients(monkeypatch):
         return torch.autograd.grad(model(graph, x).sum(), list(model.parameters()))
 
     expected = gradients()
-    monkeypatch.setattr("egt_dgl.nn.graphormer._PAIRS_IN_MEMORY", 0)
+    monkeypatch.setattr("egt_dgl.nn.models.graphormer._PAIRS_IN_MEMORY", 0)
     torch.testing.assert_close(gradients(), expected)
 
 

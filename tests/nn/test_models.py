@@ -4,7 +4,7 @@ from support import random_edges
 
 from egt_dgl.errors import InputError
 from egt_dgl.nn import GraphModel, LinkModel, NodeModel
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 
 FOR_GRAPHS, FOR_NODES = ([name for name, kind in MODELS.items() if task in kind.tasks] for task in ("graph", "node"))
 

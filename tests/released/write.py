@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.cli import main
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 
 NODES = "--edges data/edges.csv --nodes data/nodes.csv"
 FLAGS = "--edges data/edges.csv --nodes data/flags.csv"

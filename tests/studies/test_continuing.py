@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import write_communities
 
-from egt_dgl import meanings
+from egt_dgl import model_versions
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.dataset import Split
 from egt_dgl.reports.reproduction import Reproduction
@@ -45,10 +45,10 @@ def rows(study="s"):
 def test_a_change_of_meaning_voids_and_marks_only_the_runs_that_it_touches(egt, monkeypatch):
     egt("run s.toml")
     changes = [
-        meanings.Change("touches it", ("GIN",), lambda settings, _: settings["width"] == 4),
-        meanings.Change("does not", ("GIN", "EGT"), lambda _, edge_features: edge_features),
+        model_versions.Change("touches it", ("GIN",), lambda settings, _: settings["width"] == 4),
+        model_versions.Change("does not", ("GIN", "EGT"), lambda _, edge_features: edge_features),
     ]
-    monkeypatch.setattr(meanings, "CHANGES", changes)
+    monkeypatch.setattr(model_versions, "CHANGES", changes)
     egt("report")
     outdated = ("GIN", 2, "meaning 1 of the model, not 2")
     assert rows() == [("EGT", 2, ""), outdated]

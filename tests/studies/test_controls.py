@@ -11,7 +11,7 @@ from egt_dgl.datasets import load_dataset
 from egt_dgl.datasets.dataset import dense
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import read_records
 from egt_dgl.studies import leak
 from egt_dgl.studies.plan import Options, make_plan

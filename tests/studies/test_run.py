@@ -210,7 +210,7 @@ def test_mistakes_are_refused_before_any_training(egt, monkeypatch, text, option
 
 def test_only_the_dgl_backend_needs_cuda_dgl(egt, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("egt_dgl.attention.backends.dgl_runs_on", lambda _: False)
+    monkeypatch.setattr("egt_dgl.attention.backends.choice.dgl_runs_on", lambda _: False)
     assert "DGL" in egt("run table2 --datasets MUTAG --estimate --device cuda --backend dgl", 1)
     assert "50 of 50 runs to do" in egt("run table2 --datasets MUTAG --estimate --device cuda")
 

@@ -16,7 +16,7 @@ from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
-from egt_dgl.training.node_feed import NodeFeed
+from egt_dgl.training.node_feed import NodeLoader
 from egt_dgl.training.recipes import settings_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
@@ -104,8 +104,8 @@ def test_the_baseline_sees_the_features_and_not_the_graph(egt):
 
 
 def test_auto_keeps_the_best_by_validation_and_tests_only_that(tmp_path, monkeypatch):
-    data, sizes, embed = read_dataset(**write_communities(tmp_path), label="group"), [], NodeFeed.embed
-    monkeypatch.setattr(NodeFeed, "embed", lambda *arguments: sizes.append(len(arguments[2])) or embed(*arguments))
+    data, sizes, embed = read_dataset(**write_communities(tmp_path), label="group"), [], NodeLoader.embed
+    monkeypatch.setattr(NodeLoader, "embed", lambda *arguments: sizes.append(len(arguments[2])) or embed(*arguments))
     model = train(data, auto=True, epochs=3, width=8)
     tried = model.tried
     assert sizes == [24] * (3 * len(tried)) + [48]

@@ -9,7 +9,7 @@ from scipy import sparse
 from support import random_edges
 
 from egt_dgl.datasets.dataset import Dataset, Features
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.problem import Problem
 

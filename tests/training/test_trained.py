@@ -17,7 +17,7 @@ from egt_dgl import load_model, train
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.catalogue import BUNDLE
 from egt_dgl.errors import InputError
-from egt_dgl.nn.models import Model
+from egt_dgl.nn.models.model import Model
 from egt_dgl.training import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")

@@ -7,7 +7,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from egt_dgl.native import dispatch
-from egt_dgl.nn.embedding import for_gpu
+from egt_dgl.nn.models.embedding import for_gpu
 from egt_dgl.training.epoch import Epoch
 
 aten = torch.ops.aten

@@ -9,7 +9,7 @@ family.py      chooses a backend (backends.py) and runs it:
   plain.py       gather and scatter
 """
 
-from egt_dgl.attention.backends import available_backends
-from egt_dgl.attention.op import edge_attention
+from egt_dgl.attention.backends.choice import available_backends
+from egt_dgl.attention.functional import edge_attention
 
 __all__ = ["available_backends", "edge_attention"]

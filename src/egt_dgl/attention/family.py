@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from egt_dgl.attention import fused, plain, reference
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.backends import FUSED_BACKENDS, choose_backend, triton_backend
+from egt_dgl.attention.backends import fused, plain, reference
+from egt_dgl.attention.backends.choice import FUSED_BACKENDS, choose_backend, triton_backend
 from egt_dgl.attention.dropout import draw_seed
-from egt_dgl.attention.operands import Operands, Variant, check_operands
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant, check_operands
 from egt_dgl.native import dispatch
 
 

@@ -6,7 +6,7 @@ import torch
 from tabulate import tabulate
 
 from egt_dgl import machine, native
-from egt_dgl.attention.backends import available_backends, choose_backend
+from egt_dgl.attention.backends.choice import available_backends, choose_backend
 from egt_dgl.datasets.catalogue import data_folder
 
 

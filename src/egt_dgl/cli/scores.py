@@ -9,7 +9,7 @@ from tabulate import tabulate
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.metrics import METRICS
-from egt_dgl.training.card import Card
+from egt_dgl.training.metadata import ModelMetadata
 from egt_dgl.training.trained import TrainedModel
 
 _MOST_CLASSES = 30
@@ -48,7 +48,7 @@ def _how(model: TrainedModel, data: Dataset) -> str:
     return f"best at epoch {model.card.epoch}, on {split}"
 
 
-def _print_main_scores(card: Card, how: str) -> None:
+def _print_main_scores(card: ModelMetadata, how: str) -> None:
     def score(key: str) -> str:
         keys = (f"{key}_mean", f"{key}_std") if card.folds else (key,)
         return " ± ".join(_text(card.scores[x], card.metric) for x in keys)
@@ -64,7 +64,7 @@ def _print_main_scores(card: Card, how: str) -> None:
         print("  no baseline without the graph was fitted, as there are too many classes or features")
 
 
-def _print_by_class(card: Card, fold: str) -> None:
+def _print_by_class(card: ModelMetadata, fold: str) -> None:
     shown = sorted(card.by_class, key=lambda row: -row["items"])[:_MOST_CLASSES]
     columns = list(shown[0])[2:]
     rows = [[" ".join(x["name"].split()), x["items"], *(_text(x[key], key) for key in columns)] for x in shown]

@@ -13,7 +13,7 @@ from egt_dgl.cli.scores import print_scores
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves
 from egt_dgl.reports.tables import number
 from egt_dgl.training.metrics import metric_of

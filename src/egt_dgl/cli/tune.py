@@ -19,7 +19,7 @@ from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.files import write_text
-from egt_dgl.nn.architectures import MODELS, warn_of_ignored
+from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.reports.tables import number
 from egt_dgl.studies.spec import parse_study, read_toml
 from egt_dgl.studies.tuning import Budget, fixed_settings, tune

@@ -9,10 +9,10 @@ import torch
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import SIDES, Dataset, Features, as_task, by_density, class_labels
-from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.diagnostics import warn_of_odd_shape, warn_of_two_sides
+from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.formats.checks import check_finite, check_ids
 from egt_dgl.datasets.masks import splits_of
-from egt_dgl.datasets.suspicions import warn_of_odd_shape, warn_of_two_sides
 from egt_dgl.errors import InputError, warn
 
 
@@ -50,7 +50,7 @@ def from_arrays(
     if bipartite:
         if task not in (None, "link") or any(x is not None for x in (labels, sizes, split)):
             raise InputError("bipartite is for link prediction, which takes no labels, sizes or split")
-        data = tidy(_two_sided(edges, features, edge_features), keep_repeats=keep_repeats)
+        data = coalesce(_two_sided(edges, features, edge_features), keep_repeats=keep_repeats)
         return replace(data, reading={"directed": False, "keep_repeats": keep_repeats, "bipartite": True})
     nodes = as_features(features, "features")
     sizes = None if sizes is None else as_numpy(sizes)
@@ -75,7 +75,7 @@ def from_arrays(
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
             raise InputError("split must be three masks or lists of indices, (train, validation, test), of the labels")
         data = with_masks(data, split, "split")
-    data = tidy(data, directed=directed, keep_repeats=keep_repeats)
+    data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
     warn_of_odd_shape(data)
     return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
 

@@ -9,7 +9,7 @@ import platformdirs
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.download import download
-from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.formats.gin import read_gin
 from egt_dgl.datasets.formats.npz import read_graphsaint, read_npz
 from egt_dgl.datasets.formats.planetoid import PARTS, read_planetoid
@@ -89,7 +89,7 @@ class Entry:
 
 def _gin(name: str, *counts: int) -> Entry:
     def read(folder: Path) -> Dataset:
-        return tidy(read_gin(folder / f"{name}.txt"))
+        return coalesce(read_gin(folder / f"{name}.txt"))
 
     urls = {"dataset.zip": GIN_URL}
     return Entry(name, "graph", f"gin/{name}", f"{name}.txt", read, counts, urls, f"dataset/{name}/")
@@ -97,23 +97,23 @@ def _gin(name: str, *counts: int) -> Entry:
 
 def _benchmark(name: str, file: str, *counts: int) -> Entry:
     urls = {file: f"{BENCHMARK_URL}/{file}"}
-    return Entry(name, "node", "gnn-benchmark", file, lambda path: tidy(read_npz(path / file)), (1, *counts), urls)
+    return Entry(name, "node", "gnn-benchmark", file, lambda path: coalesce(read_npz(path / file)), (1, *counts), urls)
 
 
 def _mutag(folder: Path) -> Dataset:
     # The paper's copy has no bond labels.
-    return tidy(replace(read_tu(folder / "MUTAG"), edge_features=None))
+    return coalesce(replace(read_tu(folder / "MUTAG"), edge_features=None))
 
 
 def _cora(folder: Path) -> Dataset:
-    return tidy(read_npz(folder / "cora.npz"))
+    return coalesce(read_npz(folder / "cora.npz"))
 
 
 def _planetoid(name: str, *counts: int, public_split: bool = False) -> Entry:
     stem = f"ind.{name.lower()}"
 
     def read(folder: Path) -> Dataset:
-        return tidy(read_planetoid(folder / stem, public_split=public_split))
+        return coalesce(read_planetoid(folder / stem, public_split=public_split))
 
     urls = {f"{stem}.{part}": f"{PLANETOID_URL}/{stem}.{part}" for part in PARTS}
     return Entry(name, "node", "planetoid", f"{stem}.graph", read, (1, *counts), urls)
@@ -122,11 +122,11 @@ def _planetoid(name: str, *counts: int, public_split: bool = False) -> Entry:
 def _heterophilous(name: str, *counts: int) -> Entry:
     file = f"{name.replace('-', '_')}.npz"
     urls = {file: f"{HETEROPHILOUS_URL}/{file}"}
-    return Entry(name, "node", "heterophilous", file, lambda path: tidy(read_npz(path / file)), (1, *counts), urls)
+    return Entry(name, "node", "heterophilous", file, lambda path: coalesce(read_npz(path / file)), (1, *counts), urls)
 
 
 def _flickr(folder: Path) -> Dataset:
-    return tidy(read_graphsaint(folder))
+    return coalesce(read_graphsaint(folder))
 
 
 _PLANETOID = {"Pubmed": (19_717, 88_651, 500, 3), "Cora": (2_708, 10_556, 1_433, 7)}

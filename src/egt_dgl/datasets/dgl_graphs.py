@@ -7,7 +7,7 @@ import torch
 
 from egt_dgl.datasets.arrays import as_features, as_numpy, assemble, with_masks
 from egt_dgl.datasets.dataset import Dataset, Features, as_task
-from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.masks import find_parts
 from egt_dgl.errors import InputError, import_dgl
 
@@ -46,7 +46,7 @@ def from_dgl(
     data = as_task(data, task)
     if not many:
         data = with_masks(data, find_parts(graph.ndata.get), "graph.ndata")
-    return tidy(data, directed=True, keep_repeats=True)
+    return coalesce(data, directed=True, keep_repeats=True)
 
 
 def _features(frame: Any, key: str | None, where: str) -> Features | None:

@@ -9,10 +9,10 @@ from egt_dgl.datasets.dataset import Dataset, Features
 from egt_dgl.datasets.pairs import PairSpace
 
 TIDY_BYTES = 180
-"""The memory that `tidy` takes for each listed edge, at its peak."""
+"""The memory that `coalesce` takes for each listed edge, at its peak."""
 
 
-def tidy(data: Dataset, *, directed: bool = False, keep_repeats: bool = False) -> Dataset:
+def coalesce(data: Dataset, *, directed: bool = False, keep_repeats: bool = False) -> Dataset:
     """Sort the edges by destination, make them run both ways, drop repeats, and note each change.
 
     With `keep_repeats`, an undirected pair counts as often as its more frequent direction is listed.

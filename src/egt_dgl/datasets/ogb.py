@@ -12,7 +12,7 @@ import pandas as pd
 
 from egt_dgl.datasets.catalogue import Entry
 from egt_dgl.datasets.dataset import Dataset, Features, Split
-from egt_dgl.datasets.edges import TIDY_BYTES, tidy
+from egt_dgl.datasets.edges import TIDY_BYTES, coalesce
 from egt_dgl.datasets.formats.checks import check_ids, read_numbers
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError, import_extra, match_name
@@ -113,7 +113,7 @@ def _read(folder: Path, name: str, task: Any, about: pd.Series) -> Dataset:
     if objective == "classes":
         names = [str(i) for i in range(int(about["num classes"]))]
         data = replace(data, labels=labels[:, 0].astype(np.int64), label_names=names)
-    return tidy(data)
+    return coalesce(data)
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from egt_dgl.datasets.arrays import as_features, as_numpy, assemble, with_masks
 from egt_dgl.datasets.dataset import Dataset, as_task
-from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.masks import find_parts
 from egt_dgl.errors import InputError, import_extra
 
@@ -55,7 +55,7 @@ def from_pyg(
     data = as_task(data, task)
     if sizes is None:
         data = with_masks(data, find_parts(lambda key: getattr(graph, key, None)), "graph")
-    data = tidy(data, directed=directed, keep_repeats=keep_repeats)
+    data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
     return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.adjacency import Adjacency, Rows
-from egt_dgl.attention.cutout import Cutout
+from egt_dgl.attention.graph.adjacency import CSR, Adjacency
+from egt_dgl.attention.graph.subgraph import Subgraph
 from egt_dgl.datasets.draws import Draws
 from egt_dgl.indexing import Ranges, join_ranges, true_positions, upload
 
@@ -143,7 +143,7 @@ class Neighbourhoods:
 
     def _block(self, hop: _Hop, positions: Tensor, src: Tensor, sources: Tensor, rescale: bool) -> Block:
         start, dst, _ = hop.edges
-        by_dst = Rows(start, src.int(), torch.arange(len(src), dtype=torch.int32, device=self._device))
+        by_dst = CSR(start, src.int(), torch.arange(len(src), dtype=torch.int32, device=self._device))
         if not rescale:
             return Block(Adjacency(src.long(), dst, len(sources), len(hop.seeds), by_dst=by_dst), sources, positions)
         weight = None
@@ -151,7 +151,7 @@ class Neighbourhoods:
             weight = (hop.degrees / hop.fanout).clamp(min=1).index_select(0, dst)
             if self._loops:
                 weight.index_fill_(0, start[:-1], 1)
-        graph = Cutout(
+        graph = Subgraph(
             src.long(),
             dst,
             len(sources),

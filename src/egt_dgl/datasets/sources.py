@@ -10,7 +10,8 @@ import networkx as nx
 
 from egt_dgl.datasets.catalogue import load_dataset, load_with_public_split
 from egt_dgl.datasets.dataset import Dataset, as_task
-from egt_dgl.datasets.edges import tidy
+from egt_dgl.datasets.diagnostics import warn_of_odd_shape
+from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.formats.checks import reading, refuse_impostor
 from egt_dgl.datasets.formats.gin import read_gin
 from egt_dgl.datasets.formats.graph6 import read_graph6
@@ -20,11 +21,10 @@ from egt_dgl.datasets.formats.tu import read_tu
 from egt_dgl.datasets.molecules import read_molecules
 from egt_dgl.datasets.options import Options
 from egt_dgl.datasets.split_files import read_split_file
-from egt_dgl.datasets.suspicions import warn_of_odd_shape
+from egt_dgl.datasets.tables.bipartite import TwoSidedReader
 from egt_dgl.datasets.tables.opening import WHOLE_GRAPHS, suffix_of
 from egt_dgl.datasets.tables.pairs import read_link_split
 from egt_dgl.datasets.tables.reader import TableReader, opener_for
-from egt_dgl.datasets.tables.two_sided import TwoSidedReader
 from egt_dgl.errors import InputError, warn
 
 _FOR_PATHS = {"path", "task", "directed", "keep_repeats", "split"}
@@ -60,7 +60,7 @@ class Source(Options):
             return self._load_named(folder, lenient)
         directed = self.directed and not is_molecules and not self.bipartite
         data = self._with_split(as_task(data, "link" if self.is_for_links else self.task), folder)
-        data = tidy(data, directed=directed, keep_repeats=self.keep_repeats)
+        data = coalesce(data, directed=directed, keep_repeats=self.keep_repeats)
         if data.metric != "pairs" and not is_molecules:
             warn_of_odd_shape(data)
         of_text = {key: value for key in ("encoding", "decimal") if (value := getattr(self, key))}

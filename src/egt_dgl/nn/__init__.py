@@ -12,7 +12,7 @@ from egt_dgl.nn.gt import GTLayer
 from egt_dgl.nn.sage import GraphSAGELayer
 
 if TYPE_CHECKING:
-    from egt_dgl.nn.models import GraphModel, LinkModel, NodeModel
+    from egt_dgl.nn.models.model import GraphModel, LinkModel, NodeModel
 
 __all__ = [
     "ConvBlock",
@@ -32,4 +32,4 @@ def __getattr__(name: str) -> Any:
     # The layers need torch alone; whole models bring in SciPy and pydantic.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("egt_dgl.nn.models"), name)
+    return getattr(import_module("egt_dgl.nn.models.model"), name)

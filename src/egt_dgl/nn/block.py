@@ -4,11 +4,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.backends import check_backend
-from egt_dgl.attention.graphs import Graph, to_dgl
-from egt_dgl.native.activate import Activate
-from egt_dgl.native.skip_norm import SkipNorm
+from egt_dgl.attention.backends.choice import check_backend
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import Graph, to_dgl
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.skip_norm import SkipNorm
 from egt_dgl.nn.parts import Features, read_inputs, reset_children
 
 
@@ -42,7 +42,7 @@ class ConvBlock(nn.Module):
         if linear_skip:
             self.skip = nn.Linear(width, width)
         self.norm = None if batch_norm else SkipNorm(width)
-        self.activate = Activate(norm_width=width if batch_norm else None, dropout=dropout)
+        self.activate = NormActDropout(norm_width=width if batch_norm else None, dropout=dropout)
 
     def reset_parameters(self) -> None:
         reset_children(self)

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.backends import check_options
+from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
-from egt_dgl.attention.graphs import Graph
-from egt_dgl.attention.op import check_dropout
-from egt_dgl.attention.operands import WIDEST_EDGE_ATTR, Operands, Variant
-from egt_dgl.native.activate import Activate
-from egt_dgl.native.skip_norm import SkipNorm
+from egt_dgl.attention.functional import check_dropout
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import Graph
+from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.skip_norm import SkipNorm
 from egt_dgl.nn.parts import (
     EdgeFeatures,
     Features,
@@ -127,7 +127,7 @@ class EGTLayer(nn.Module):
         if linear_skip:
             self.skip = nn.Linear(out_feats, out_feats)
             self.norm = None if batch_norm else SkipNorm(out_feats)
-            self.activate = Activate(norm_width=out_feats if batch_norm else None, dropout=dropout)
+            self.activate = NormActDropout(norm_width=out_feats if batch_norm else None, dropout=dropout)
         else:
             self.norm1 = SkipNorm(out_feats, eps)
             self.ffn = feed_forward(out_feats, ffn_ratio * out_feats, dropout, batch_norm)

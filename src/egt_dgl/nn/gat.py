@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.attention.family import attend
-from egt_dgl.attention.op import check_dropout
-from egt_dgl.attention.operands import Operands, Variant
+from egt_dgl.attention.functional import check_dropout
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.block import Conv, ConvBlock
 from egt_dgl.nn.parts import check_heads
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from egt_dgl.attention.adjacency import Adjacency
 from egt_dgl.attention.family import neighbour_sum
+from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.nn.block import Conv, ConvBlock
 from egt_dgl.nn.parts import check_edge_feat, feed_forward, project_edges, reset_children
 

@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from egt_dgl.attention.backends import check_backend
+from egt_dgl.attention.backends.choice import check_backend
 from egt_dgl.attention.family import attend
-from egt_dgl.attention.graphs import Graph
-from egt_dgl.attention.op import check_dropout
-from egt_dgl.attention.operands import Operands, Variant
-from egt_dgl.native.activate import Activate
+from egt_dgl.attention.functional import check_dropout
+from egt_dgl.attention.graph.convert import Graph
+from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
 from egt_dgl.nn.parts import Features, check_heads, feed_forward, read_inputs, reset_children
 
 
@@ -39,10 +39,10 @@ class GTLayer(nn.Module):
         self.attention_dropout = attention_dropout
         self.width, self.num_heads, self.backend = width, num_heads, backend
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
-        self.dropout = Activate(relu=False, dropout=dropout)
+        self.dropout = NormActDropout(relu=False, dropout=dropout)
         self.output = nn.Linear(width, width)
         self.ffn = feed_forward(width, ffn_ratio * width, dropout)
-        self.norm1, self.norm2 = (Activate(norm_width=width, relu=False) for _ in range(2))
+        self.norm1, self.norm2 = (NormActDropout(norm_width=width, relu=False) for _ in range(2))
 
     def reset_parameters(self) -> None:
         reset_children(self)

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from egt_dgl.attention.adjacency import Adjacency
+from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.nn.block import ConvBlock
 
 

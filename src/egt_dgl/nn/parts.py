@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.graphs import Graph, as_adjacency, is_dgl_graph
-from egt_dgl.attention.op import is_graph
-from egt_dgl.native.activate import Activate
+from egt_dgl.attention.functional import is_graph
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
 from egt_dgl.native.dispatch import autocast_enabled
-from egt_dgl.native.sparse_linear import SparseRows, sparse_linear
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
 
 Features = Tensor | tuple[Tensor, Tensor]
 EdgeFeatures = Tensor | SparseRows
@@ -31,7 +31,7 @@ def degree_scale(degrees: Tensor, power: float, dtype: torch.dtype) -> Tensor:
 
 
 def feed_forward(width: int, hidden: int, dropout: float, batch_norm: bool = False) -> nn.Sequential:
-    activate = Activate(norm_width=hidden if batch_norm else None, dropout=dropout)
+    activate = NormActDropout(norm_width=hidden if batch_norm else None, dropout=dropout)
     return nn.Sequential(nn.Linear(width, hidden), activate, nn.Linear(hidden, width))
 
 

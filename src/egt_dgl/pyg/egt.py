@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.typing import OptTensor
 
-from egt_dgl.attention.graphs import as_adjacency
-from egt_dgl.attention.op import is_graph
+from egt_dgl.attention.functional import is_graph
+from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.nn.egt import EGTLayer
 from egt_dgl.nn.parts import check_edge_feat, reset_children
 from egt_dgl.pyg.parts import PairOrTensor, can_fuse, sides, weight_by_head

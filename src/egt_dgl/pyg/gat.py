@@ -8,11 +8,11 @@ from torch.nn import functional as F
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.backends import check_options
+from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
-from egt_dgl.attention.graphs import as_adjacency
-from egt_dgl.attention.operands import Operands, Variant
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.parts import project_edges
 from egt_dgl.pyg.parts import (
     OptInt,

@@ -16,8 +16,8 @@ from torch.nn import functional as F
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from egt_dgl.attention.adjacency import Adjacency
-from egt_dgl.attention.graphs import as_adjacency
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.native import dispatch
 
 PairOrTensor = Tensor | tuple[Tensor, Tensor]

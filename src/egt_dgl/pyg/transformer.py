@@ -9,10 +9,10 @@ from torch.nn import functional as F
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
-from egt_dgl.attention.backends import check_options
+from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
-from egt_dgl.attention.graphs import as_adjacency
-from egt_dgl.attention.operands import WIDEST_EDGE_ATTR, Operands, Variant
+from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
 from egt_dgl.pyg.parts import OptInt, PairOrTensor, can_fuse, dropout_rate, join_heads, sides, weight_by_head
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from egt_dgl.meanings import meaning
+from egt_dgl.model_versions import model_version
 from egt_dgl.records import Record, best_epoch, direction, fingerprints, read_layout, read_records
 from egt_dgl.settings import DEFAULTS
 
@@ -128,7 +128,7 @@ class Results:
             notes.append(f"earlier model code ({record['code']})")
         # Release 0.1.0 did not record edge features, but any later run on the data set does.
         edge_features = record.get("edge_features", latest.get("edge_features", False))
-        current = meaning(record["code"], record["settings"], bool(edge_features))
+        current = model_version(record["code"], record["settings"], bool(edge_features))
         if record["maths"] != current:
             notes.append(f"meaning {record['maths']} of the model, not {current}")
         return notes

@@ -78,7 +78,7 @@ def ray_executor(address: str, device: str, jobs: int | None = None) -> Executor
                     # As bytes: Ray would otherwise hand the arrays over read-only.
                     stored[data.fingerprint] = ray.put(pickle.dumps(data))
                 task = remote.options(num_gpus=1 / runs_per_gpu(run, data) if kind == "cuda" else 0)
-                running[task.remote(run, stored[data.fingerprint], kind, (__version__, run.meaning()))] = run
+                running[task.remote(run, stored[data.fingerprint], kind, (__version__, run.model_version()))] = run
             while running:
                 for done in ray.wait(list(running), timeout=1)[0]:
                     try:
@@ -93,7 +93,7 @@ def ray_executor(address: str, device: str, jobs: int | None = None) -> Executor
 
 
 def _work(run: Run, data: bytes, device: str, version: tuple[str, int]) -> Record | str:
-    own = __version__, run.meaning()
+    own = __version__, run.model_version()
     if own != version:
         return f"its worker has the versions {own} of egt_dgl and of this model, but the driver has {version}"
     keep_freed_memory()

@@ -10,7 +10,7 @@ from typing import Any
 
 from egt_dgl.datasets.formats.checks import reading
 from egt_dgl.errors import InputError
-from egt_dgl.nn.architectures import Architecture, own_architecture
+from egt_dgl.nn.models.architectures import Architecture, own_architecture
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import torch
 
-from egt_dgl.attention.backends import choose_backend
+from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, MissingData, TooLarge, match_name
-from egt_dgl.nn.architectures import MODELS, Architecture
+from egt_dgl.nn.models.architectures import MODELS, Architecture
 from egt_dgl.settings import Settings
 from egt_dgl.studies import costs
 from egt_dgl.studies.own_layer import OwnLayer

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from egt_dgl.datasets.dataset import Dataset, Split
-from egt_dgl.nn.architectures import Architecture
+from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.settings import Settings
 from egt_dgl.training.problem import Problem, Scalings, make_feed
 from egt_dgl.training.wl_kernel import numbered, refinements

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from egt_dgl import machine, native
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.meanings import meaning
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.model_versions import model_version
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import FORMAT, Curves, Record
 from egt_dgl.settings import Settings
 from egt_dgl.studies.leak import fit_with_leak
@@ -75,11 +75,11 @@ class Run:
             "data": self.data.fingerprint,
             "settings": self.settings.changes(),
             "code": self.own.digest if self.own else self.base,
-            "maths": self.meaning(),
+            "maths": self.model_version(),
         }
 
-    def meaning(self) -> int:
-        return meaning(self.base, self.settings.changes(), self.data.edge_features)
+    def model_version(self) -> int:
+        return model_version(self.base, self.settings.changes(), self.data.edge_features)
 
     @cached_property
     def id(self) -> str:

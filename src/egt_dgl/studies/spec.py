@@ -15,7 +15,7 @@ from egt_dgl.datasets.formats.checks import reading
 from egt_dgl.datasets.generated import GENERATED
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Count, Settings, check_keys, validated
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))

@@ -12,8 +12,8 @@ import torch
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, import_extra
-from egt_dgl.meanings import meaning
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.model_versions import model_version
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves, best_epoch, direction
 from egt_dgl.settings import Settings
 from egt_dgl.studies.journal import open_journal
@@ -69,7 +69,7 @@ def _journal(
     data: Dataset, model: str, fixed: Settings, pinned: Mapping[str, Any], budget: Budget, folder: Path
 ) -> Path:
     """Named after all that shapes the search. One begun under a former fingerprint of the data goes on."""
-    version = meaning(model, fixed.changes(), data.edge_features is not None)
+    version = model_version(model, fixed.changes(), data.edge_features is not None)
     space = [fixed.changes(), dict(pinned), budget.max_epochs, budget.max_width, budget.max_layers, version]
     paths = []
     for fingerprint in (data.fingerprint, *data.former_fingerprints):

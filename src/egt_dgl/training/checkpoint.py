@@ -15,7 +15,7 @@ from egt_dgl.datasets.formats.checks import reading
 from egt_dgl.errors import InputError
 from egt_dgl.files import csv_text, lock_on, replacing, write_text
 from egt_dgl.settings import explain
-from egt_dgl.training.card import Card
+from egt_dgl.training.metadata import ModelMetadata
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 def save(
-    folder: Path, card: Card, weights: dict[str, Tensor], overwrite: bool, split: pd.DataFrame | None = None
+    folder: Path, card: ModelMetadata, weights: dict[str, Tensor], overwrite: bool, split: pd.DataFrame | None = None
 ) -> Path | None:
     """Returns the file that `split` went to. Saves to one folder take turns."""
     with lock_on(folder):
@@ -37,7 +37,7 @@ def save(
         return _write(folder, card, weights, split)
 
 
-def _write(folder: Path, card: Card, weights: dict[str, Tensor], split: pd.DataFrame | None) -> Path | None:
+def _write(folder: Path, card: ModelMetadata, weights: dict[str, Tensor], split: pd.DataFrame | None) -> Path | None:
     """The weights get a new name, and model.json is replaced after them, so the folder always holds one whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
@@ -68,7 +68,7 @@ def _earlier_split(folder: Path) -> Path | None:
     return folder / name if re.fullmatch(r"split(-[0-9a-f]{12})?\.csv", str(name)) else None
 
 
-def read_card(folder: Path) -> tuple[Card, Path]:
+def read_card(folder: Path) -> tuple[ModelMetadata, Path]:
     """With the file of the weights."""
     path = folder / "model.json"
     with reading(path):
@@ -78,12 +78,12 @@ def read_card(folder: Path) -> tuple[Card, Path]:
                 f"{path}: has format {content['format']}, but this egt_dgl reads format {FORMAT}; upgrade it"
             )
         try:
-            return Card(**content), folder / Path(content["weights"]).name
+            return ModelMetadata(**content), folder / Path(content["weights"]).name
         except ValidationError as error:
             raise InputError(f"{path}: {explain(error)}") from None
 
 
-def load(folder: Path) -> tuple[Card, dict[str, Tensor]]:
+def load(folder: Path) -> tuple[ModelMetadata, dict[str, Tensor]]:
     card, path = read_card(folder)
     try:
         weights = path.read_bytes()

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import torch
 
-from egt_dgl.attention.backends import dgl_runs_on
+from egt_dgl.attention.backends.choice import dgl_runs_on
 from egt_dgl.errors import InputError, import_dgl
-from egt_dgl.nn.architectures import Architecture
+from egt_dgl.nn.models.architectures import Architecture
 
 
 def parse_device(name: str) -> torch.device:

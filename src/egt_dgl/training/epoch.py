@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.backends import choose_backend
+from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.errors import InputError
-from egt_dgl.nn.architectures import MODELS
-from egt_dgl.nn.models import Model
+from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.nn.models.model import Model
 from egt_dgl.training.capture import Captured, Work, can_capture
 from egt_dgl.training.feeds import Batch
-from egt_dgl.training.metrics import Judge, class_weights
+from egt_dgl.training.metrics import Evaluator, class_weights
 from egt_dgl.training.problem import Problem
 
 
@@ -27,7 +27,7 @@ class Epoch:
         feed, settings, device = problem.feed, problem.feed.settings, problem.feed.device
         split = problem.split_for(feed.data.metric)
         weights = class_weights(feed.data, split.train) if settings.class_weights else None
-        self._judge = Judge(feed.data, problem.scalings.targets, weights, device)
+        self._judge = Evaluator(feed.data, problem.scalings.targets, weights, device)
         self.learning_rate = torch.full((), settings.learning_rate, dtype=torch.float32, device=device)
         """Change it in place: a captured pass reads this very tensor."""
         on_gpu = device.type == "cuda"

@@ -7,9 +7,9 @@ import torch
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.metrics import METRICS, Confusion, usual_metrics
-from egt_dgl.nn.models import Model
+from egt_dgl.nn.models.model import Model
 from egt_dgl.training.baselines import constant_outputs, link_rules, without_graph
-from egt_dgl.training.link_feed import LinkFeed
+from egt_dgl.training.link_feed import LinkLoader
 from egt_dgl.training.metrics import kind_of_label, score
 from egt_dgl.training.problem import Problem
 
@@ -49,7 +49,7 @@ def evaluate(network: Model, problem: Problem, with_baselines: bool = True) -> E
     trivial = constant_outputs(data, problem.split.train, len(outputs))
     scores, learner = {**metrics[data.metric], "trivial": held_out.scores(data.metric, trivial)["test"]}, None
     baselines: dict[str, Scores] = {}
-    if with_baselines and isinstance(feed, LinkFeed):
+    if with_baselines and isinstance(feed, LinkLoader):
         rules = link_rules(data, feed.pairs[:, held_out.items], feed.settings.directed_scores)
         baselines = {name: held_out.scores(data.metric, found) for name, found in rules}
     elif with_baselines:

@@ -15,17 +15,17 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from egt_dgl.attention.adjacency import Adjacency
+from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.dataset import Dataset, Matrix, dense
 from egt_dgl.datasets.draws import Draws
 from egt_dgl.datasets.edges import add_edges, add_noise, without_loops
 from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
-from egt_dgl.native.sparse_linear import SparseRows
-from egt_dgl.nn.architectures import Architecture
-from egt_dgl.nn.embedding import NARROW, NodeFeatures, Nodes, for_cpu, for_gpu
-from egt_dgl.nn.inputs import EdgeFeatures, Inputs
-from egt_dgl.nn.models import Model
-from egt_dgl.nn.pooling import Members
+from egt_dgl.nn.fused.sparse_linear import SparseRows
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.embedding import NARROW, NodeFeatures, Nodes, for_cpu, for_gpu
+from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs
+from egt_dgl.nn.models.model import Model
+from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
 
 # Separate random streams, so that every model meets the same noise, samples and order.
@@ -55,7 +55,7 @@ def node_features(values: Matrix, device: torch.device) -> NodeFeatures:
     return for_cpu(values) if device.type == "cpu" else for_gpu(values, device)
 
 
-class Feed:
+class Loader:
     """Holds the graph as the model sees it, with noise added and features normalised if the settings say so."""
 
     def __init__(
@@ -176,8 +176,8 @@ class Feed:
         edges, edge_feat = self.message_edges()
         inputs = self.on_graph(self.adjacency(edges, self.data.num_nodes), self.nodes, edge_feat)
         if self.data.task == "graph":
-            members = Members(self.tensor(self.data.sizes), self.tensor(self.data.graph_of_node))
-            inputs = replace(inputs, members=members)
+            batch_index = BatchIndex(self.tensor(self.data.sizes), self.tensor(self.data.graph_of_node))
+            inputs = replace(inputs, batch_index=batch_index)
         weights: list[Tensor] = []
         model.encode(inputs, weights)
         return edges, weights

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.adjacency import Adjacency, Rows
+from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.indexing import Ranges, join_ranges, upload
-from egt_dgl.nn.architectures import Architecture
-from egt_dgl.nn.distances import Distances, shortest_paths
-from egt_dgl.nn.embedding import SparseEntries
-from egt_dgl.nn.graphormer import check_sizes, recomputes
-from egt_dgl.nn.inputs import Inputs
-from egt_dgl.nn.models import Model
-from egt_dgl.nn.pooling import Members
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.distances import Distances, shortest_paths
+from egt_dgl.nn.models.embedding import SparseEntries
+from egt_dgl.nn.models.graphormer import check_sizes, recomputes
+from egt_dgl.nn.models.inputs import Inputs
+from egt_dgl.nn.models.model import Model
+from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
-from egt_dgl.training.feeds import Batch, Feed, Kept
+from egt_dgl.training.feeds import Batch, Kept, Loader
 
 
-class GraphFeed(Feed):
+class GraphLoader(Loader):
     """All graphs form one, with its edges in order of destination. So a graph's nodes are one range, and its
     edges are one range, the same by source as by destination. A batch moves some of those ranges together."""
 
@@ -46,7 +46,7 @@ class GraphFeed(Feed):
         self._ranges = np.stack([np.arange(len(sizes)), node_start[:-1], sizes, edge_start[:-1], np.diff(edge_start)])
         self._entries = None
         if isinstance(self.features, SparseEntries):
-            self._entries = np.diff(self.features.edges.rows("dst").start.cpu().numpy()[node_start])
+            self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
         self._distances = None
         if architecture.distances:
             check_sizes(sizes)
@@ -66,7 +66,7 @@ class GraphFeed(Feed):
         inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
         if self._distances:
             return replace(inputs, padded=self._distances.padded(graphs)), ids
-        return replace(inputs, members=Members(sizes, nodes.owner)), ids
+        return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids
 
     def _subgraph(self, nodes: Ranges, edges: Ranges, node_shift: Tensor, edge_shift: Tensor) -> Adjacency:
         """The shifts say how far each graph's nodes and edges move towards zero."""
@@ -75,8 +75,8 @@ class GraphFeed(Feed):
         def moved(ends: Tensor) -> Tensor:
             return ends.index_select(0, edges.position).sub_(end_shift)
 
-        def starts(rows: Rows) -> Tensor:
-            return torch.cat([rows.start.index_select(0, nodes.position).sub_(start_shift), edges.start[-1:]])
+        def starts(rows: CSR) -> Tensor:
+            return torch.cat([rows.indptr.index_select(0, nodes.position).sub_(start_shift), edges.start[-1:]])
 
         whole, by_src = self._whole, self._whole.rows("src")
         src, dst, num_nodes = moved(whole.src), moved(whole.dst), len(nodes.position)
@@ -87,8 +87,8 @@ class GraphFeed(Feed):
             dst,
             num_nodes,
             num_nodes,
-            by_dst=Rows(starts(whole.rows("dst")), src.int(), in_order),
-            by_src=Rows(starts(by_src), moved(by_src.other), by_source),
+            by_dst=CSR(starts(whole.rows("dst")), src.int(), in_order),
+            by_src=CSR(starts(by_src), moved(by_src.indices), by_source),
             longest_row=whole.longest_row,
         )
 

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.adjacency import Adjacency
+from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.link_splits import pair_space
 from egt_dgl.indexing import true_positions, upload
-from egt_dgl.nn.architectures import Architecture
-from egt_dgl.nn.inputs import Inputs
-from egt_dgl.nn.models import LinkModel, Model
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.inputs import Inputs
+from egt_dgl.nn.models.model import LinkModel, Model
 from egt_dgl.settings import Settings
 from egt_dgl.training.feeds import Batch, Kept
-from egt_dgl.training.node_feed import NodeFeed
+from egt_dgl.training.node_feed import NodeLoader
 
 _STEPS, _PAIRS_AT_ONCE = 5, 2**14
 
 
-class LinkFeed(NodeFeed):
+class LinkLoader(NodeLoader):
     """Items index `pairs`. The data holds the training links alone.
 
     A held-out link carries no message, so a link that is being learned from carries none either:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from egt_dgl.nn.models import Model
+from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch

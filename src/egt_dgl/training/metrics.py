@@ -69,7 +69,7 @@ def class_weights(data: Dataset, train: np.ndarray) -> np.ndarray:
     return (counts.mean() / counts.clip(min=1)).astype(np.float32)
 
 
-class Judge:
+class Evaluator:
     """Gives losses and scores as tensors on the device.
 
     A model learns standardised `targets`, so its loss is in that scale, while its score is in their own unit.

@@ -13,13 +13,13 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.draws import Draws
 from egt_dgl.datasets.sampling import Block, Neighbourhoods
 from egt_dgl.indexing import upload
-from egt_dgl.nn.architectures import Architecture
-from egt_dgl.nn.embedding import Nodes
-from egt_dgl.nn.inputs import EdgeFeatures, Inputs, narrow
-from egt_dgl.nn.models import Model
-from egt_dgl.nn.stack import Stack
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.embedding import Nodes
+from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs, narrow
+from egt_dgl.nn.models.model import Model
+from egt_dgl.nn.models.stack import Stack
 from egt_dgl.settings import Settings
-from egt_dgl.training.feeds import EVALUATION, Batch, Feed, Kept
+from egt_dgl.training.feeds import EVALUATION, Batch, Kept, Loader
 
 CHUNK = 2**21
 """Nodes plus edges in one step of layer-by-layer inference. Smaller graphs are evaluated whole."""
@@ -32,7 +32,7 @@ class _Wanted(NamedTuple):
     num_edges: int
 
 
-class NodeFeed(Feed):
+class NodeLoader(Loader):
     def __init__(
         self,
         data: Dataset,

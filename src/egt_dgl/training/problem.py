@@ -16,16 +16,16 @@ from egt_dgl.datasets.splits import split_items
 from egt_dgl.datasets.tables.table import without_point_zero
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS
-from egt_dgl.nn.architectures import Architecture
-from egt_dgl.nn.embedding import NARROW
-from egt_dgl.nn.graphormer import check_sizes
-from egt_dgl.nn.models import MODEL_FOR_TASK, Model
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.embedding import NARROW
+from egt_dgl.nn.models.graphormer import check_sizes
+from egt_dgl.nn.models.model import MODEL_FOR_TASK, Model
 from egt_dgl.settings import Settings
-from egt_dgl.training.feeds import Feed
-from egt_dgl.training.graph_feed import GraphFeed
-from egt_dgl.training.link_feed import LinkFeed
+from egt_dgl.training.feeds import Loader
+from egt_dgl.training.graph_feed import GraphLoader
+from egt_dgl.training.link_feed import LinkLoader
 from egt_dgl.training.metrics import check_metric, metric_of
-from egt_dgl.training.node_feed import NodeFeed
+from egt_dgl.training.node_feed import NodeLoader
 
 _ONLY_FOR = {
     "virtual_node": "graph",
@@ -95,7 +95,7 @@ def _one_hot_ids(data: Dataset, known: list[str]) -> sparse.csr_matrix:
 
 @dataclass(frozen=True)
 class Problem:
-    feed: Feed
+    feed: Loader
     split: Split
     scalings: Scalings
     ranked: Split | None = None  # for links, the parts as a ranking metric takes them
@@ -146,12 +146,12 @@ def make_feed(
     settings: Settings,
     seed: tuple[int, ...],
     device: torch.device,
-) -> Feed:
+) -> Loader:
     if settings.directed_scores:  # a node must know of the links that leave it too
         data = both_ways(data)
     if pairs is not None:
-        return LinkFeed(data, architecture, settings, seed, device, pairs)
-    return (GraphFeed if data.task == "graph" else NodeFeed)(data, architecture, settings, seed, device)
+        return LinkLoader(data, architecture, settings, seed, device, pairs)
+    return (GraphLoader if data.task == "graph" else NodeLoader)(data, architecture, settings, seed, device)
 
 
 def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:

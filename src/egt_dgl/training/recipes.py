@@ -8,7 +8,7 @@ import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
-from egt_dgl.nn.architectures import MODELS
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 
 Changes = dict[str, Any]

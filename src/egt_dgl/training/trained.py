@@ -18,14 +18,14 @@ from egt_dgl.datasets.options import OF_EDGES
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.tables.opening import WITH_NODES, suffix_of
 from egt_dgl.errors import InputError, warn
-from egt_dgl.nn.architectures import find_architecture
-from egt_dgl.nn.models import MODEL_FOR_TASK, LinkModel, Model
+from egt_dgl.nn.models.architectures import find_architecture
+from egt_dgl.nn.models.model import MODEL_FOR_TASK, LinkModel, Model
 from egt_dgl.settings import Settings
 from egt_dgl.training import checkpoint
-from egt_dgl.training.card import Card, Columns
 from egt_dgl.training.devices import parse_device
-from egt_dgl.training.feeds import Feed
+from egt_dgl.training.feeds import Loader
 from egt_dgl.training.link_feed import pair_scores
+from egt_dgl.training.metadata import Columns, ModelMetadata
 from egt_dgl.training.problem import make_feed
 from egt_dgl.training.suggestions import suggest_links
 
@@ -46,7 +46,7 @@ class TrainedModel:
     `network` is the torch module. After `train`, `split` is a table of the part that each item was in.
     """
 
-    def __init__(self, card: Card, network: Model, split: pd.DataFrame | None = None) -> None:
+    def __init__(self, card: ModelMetadata, network: Model, split: pd.DataFrame | None = None) -> None:
         self.card, self.network, self.split = card, network, split
 
     @property
@@ -157,7 +157,7 @@ class TrainedModel:
         ]
         return pd.concat(layers, ignore_index=True)
 
-    def _feed(self, data: Dataset) -> Feed:
+    def _feed(self, data: Dataset) -> Loader:
         card = self.card
         check_dataset(data)
         if (data.task == "graph") != (card.task == "graph"):

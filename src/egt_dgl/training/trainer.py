@@ -9,18 +9,18 @@ from typing import Any
 import pandas as pd
 
 from egt_dgl import machine
-from egt_dgl.attention.backends import choose_backend
+from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.options import RULES
 from egt_dgl.datasets.split_files import link_table, split_table
 from egt_dgl.datasets.splits import official_splits, split_items
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.nn.architectures import MODELS, warn_of_ignored
+from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.records import Curves, best_epoch
-from egt_dgl.training.card import Card, Columns
 from egt_dgl.training.devices import parse_device
 from egt_dgl.training.evaluation import Scores, evaluate
-from egt_dgl.training.link_feed import LinkFeed
+from egt_dgl.training.link_feed import LinkLoader
+from egt_dgl.training.metadata import Columns, ModelMetadata
 from egt_dgl.training.metrics import better_metric, warn_of_skew
 from egt_dgl.training.problem import Problem, check_fit
 from egt_dgl.training.recipes import candidates, settings_for
@@ -114,7 +114,7 @@ def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baseline
     data, (problem, network) = runner.data, runner.at_best_epoch(trial)
     metric, evaluation = problem.feed.data.metric, evaluate(network, problem, with_baselines)
     uses_edges = MODELS[trial.model].traits.edge_feat
-    card = Card(
+    card = ModelMetadata(
         model=trial.model,
         task=data.task,
         objective=data.objective,
@@ -161,7 +161,7 @@ def _with_folds(first: TrainedModel, runner: Runner, others: Sequence[Trial]) ->
 
 def _split_used(data: Dataset, problem: Problem, seed: int) -> pd.DataFrame:
     feed = problem.feed
-    if isinstance(feed, LinkFeed):
+    if isinstance(feed, LinkLoader):
         return link_table(data, feed.pairs, feed.data.labels[:, 0], problem.split)
     others = (split_items(data, feed.settings, seed, fold) for fold in range(1, feed.settings.folds or 1))
     return split_table(data, [problem.split, *others])

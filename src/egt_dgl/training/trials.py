@@ -13,9 +13,9 @@ import torch
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import warn
-from egt_dgl.meanings import meaning
-from egt_dgl.nn.architectures import MODELS
-from egt_dgl.nn.models import Model
+from egt_dgl.model_versions import model_version
+from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch, direction
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import Fitting, Snapshot, Standing, is_over, take_best
@@ -124,7 +124,7 @@ class Runner:
     def _path(self, folder: Path, trial: Trial) -> Path:
         """Named after all that shapes the trial."""
         changes = trial.settings.changes()
-        version = meaning(trial.model, changes, self.data.edge_features is not None)
+        version = model_version(trial.model, changes, self.data.edge_features is not None)
         identity = [self.data.fingerprint, changes, version, self.seed, trial.fold, self.with_test]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
         return folder / f"{trial.model}-{key}.safetensors"

@@ -1,1 +1,1 @@
-"""A reader for each file format. Readers return edges as listed; `edges.tidy` does the rest."""
+"""A reader for each file format. Readers return edges as listed; `edges.coalesce` does the rest."""

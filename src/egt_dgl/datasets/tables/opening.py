@@ -12,10 +12,10 @@ import charset_normalizer
 import networkx as nx
 import pandas as pd
 
+from egt_dgl.datasets.diagnostics import warn_of_totals
 from egt_dgl.datasets.formats.checks import reading, refuse_impostor
 from egt_dgl.datasets.formats.npz import read_matrix
 from egt_dgl.datasets.memory import check_memory, machine_memory
-from egt_dgl.datasets.suspicions import warn_of_totals
 from egt_dgl.datasets.tables import frames, networks
 from egt_dgl.datasets.tables.layout import Expected
 from egt_dgl.datasets.tables.table import Table

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.datasets.dataset import Dataset, Features, GivenLinks
+from egt_dgl.datasets.diagnostics import warn_of_odd_ids, warn_of_two_sides
 from egt_dgl.datasets.options import OF_EDGES, Options
-from egt_dgl.datasets.suspicions import warn_of_odd_ids, warn_of_two_sides
 from egt_dgl.datasets.tables import names, roles
 from egt_dgl.datasets.tables.features import read_features, read_long
 from egt_dgl.datasets.tables.labels import read_parts, with_labels, with_split_columns

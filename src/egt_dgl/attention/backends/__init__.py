@@ -1,0 +1,1 @@
+"""The ways to compute the op. `choice.py` says which one runs."""

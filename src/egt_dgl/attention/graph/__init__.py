@@ -1,0 +1,1 @@
+"""A graph's indices: how they are built from the caller's graph, and kept."""

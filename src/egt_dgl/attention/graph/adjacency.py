@@ -1,0 +1,97 @@
+"""A graph as index tensors, shared by every backend."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from egt_dgl.attention.graph.indexing import group_edges
+from egt_dgl.native import dispatch
+
+_Indices = TypeVar("_Indices", bound=tuple[Tensor | None, ...])
+
+
+class CSR(NamedTuple):
+    """Edges grouped by one end: node r's row holds positions `indptr[r]` to `indptr[r + 1]`."""
+
+    indptr: Tensor  # int64 [rows + 1]
+    indices: Tensor  # int32 [edges], the node at the edge's other end
+    edge: Tensor  # int32 [edges], the edge's id
+
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """Each edge's own end and its other end, in the order of the edge ids."""
+        own = torch.repeat_interleave(self.indptr.diff(), output_size=self.edge.shape[0])
+        ids, blank = self.edge.long(), torch.zeros_like(own)
+        return blank.scatter(0, ids, own), blank.scatter(0, ids, self.indices.long())
+
+
+class Adjacency:
+    """Edges `src[i] -> dst[i]`, which must not change afterwards. Nothing here reads a tensor on the host.
+
+    The ids are trusted: `convert.as_adjacency` checks those of a caller's graph. Rows and degrees are built on
+    first use, unless they are given. `longest_row`, if known, bounds every in- and out-degree, and lets the GPU
+    skip the work that long rows need.
+    """
+
+    weight: Tensor | None = None
+    """If the edges are a sample, how many each stands for."""
+
+    def __init__(
+        self,
+        src: Tensor,
+        dst: Tensor,
+        num_src: int,
+        num_dst: int,
+        *,
+        by_dst: CSR | None = None,
+        by_src: CSR | None = None,
+        longest_row: int | None = None,
+    ) -> None:
+        self.src, self.dst = src.long(), dst.long()
+        self.num_src, self.num_dst, self.longest_row = num_src, num_dst, longest_row
+        self._built: dict[str, Any] = {"rows by dst": by_dst, "rows by src": by_src}
+
+    @property
+    def num_edges(self) -> int:
+        return self.src.shape[0]
+
+    def rows(self, by: str) -> CSR:
+        """The edges grouped by "dst" or by "src", in the order of their ids within a row."""
+        own, other, count = (self.dst, self.src, self.num_dst) if by == "dst" else (self.src, self.dst, self.num_src)
+        return self._once("rows by " + by, lambda: CSR(*group_edges(own, other, count)))
+
+    @property
+    def in_degrees(self) -> Tensor:
+        return self._once("in-degrees", lambda: (_count(self.dst, self.num_dst),))[0]
+
+    @property
+    def out_degrees(self) -> Tensor:
+        return self._once("out-degrees", lambda: (_count(self.src, self.num_src),))[0]
+
+    def whole_degrees(self) -> tuple[Tensor, Tensor]:
+        """The sources' out-degrees and the destinations' in-degrees, before any cutting."""
+        return self.out_degrees, self.in_degrees
+
+    def to(self, device: torch.device | str) -> "Adjacency":
+        src = self.src.to(device)
+        if src is self.src:
+            return self
+        return Adjacency(src, self.dst.to(device), self.num_src, self.num_dst, longest_row=self.longest_row)
+
+    def _once(self, name: str, build: Callable[[], _Indices]) -> _Indices:
+        """Keeps what `build` returns, unless a transform or a tracer made it."""
+        known = self._built.get(name)
+        if known is not None:
+            return known
+        if not dispatch.is_eager():
+            return build()
+        with torch.inference_mode(False):  # so that a later backward pass may save the tensors
+            built = build()
+        if dispatch.may_keep(*built):
+            self._built[name] = built
+        return built
+
+
+def _count(ids: Tensor, nodes: int) -> Tensor:
+    return ids.new_zeros(nodes).scatter_add(0, ids, torch.ones_like(ids))  # bincount would wait for the device

@@ -1,0 +1,1 @@
+"""Whole models: an embedding, an encoder and a head."""

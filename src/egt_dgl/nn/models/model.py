@@ -1,0 +1,251 @@
+"""Whole models for nodes, graphs and links: an embedding, any architecture, and a linear classifier."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
+from egt_dgl.errors import InputError
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.models.architectures import Architecture, find_architecture
+from egt_dgl.nn.models.distances import Distances, shortest_paths
+from egt_dgl.nn.models.embedding import Embedding, NodeFeatures, Nodes
+from egt_dgl.nn.models.graphormer import Graphormer, check_sizes
+from egt_dgl.nn.models.inputs import Inputs, narrow
+from egt_dgl.nn.models.pooling import BatchIndex
+from egt_dgl.nn.models.stack import Stack
+from egt_dgl.settings import Settings
+
+PerLayer = Tensor | Sequence[Tensor]
+"""One tensor for all layers, or one for each layer's block."""
+
+
+class Model(nn.Module):
+    """What the three models share.
+
+    Args:
+        model: a name, such as "EGT", "GCN" or "Graphormer".
+        in_feats, out_feats: the input width, and the number of classes or targets.
+        categorical: the inputs are one-hot, so the embedding starts as an embedding table does.
+        edge_feats: the width of `edge_feat`, which EGT and GIN use.
+        backend: see `edge_attention`.
+        settings: `width`, `heads`, `layers`, `dropout` and the other model settings of a study.
+
+    GT and NAGphormer also take `positions=`, from `egt_dgl.datasets.laplacian_encoding`. With the setting
+    `random_walks`, the columns of `random_walk_encoding` follow those. `embed` takes what the call takes, and gives
+    what the classifier reads. Both append each layer's weights to a list `attention=`.
+    """
+
+    task: str
+
+    def __init__(
+        self,
+        model: str | Architecture,
+        in_feats: int,
+        out_feats: int,
+        *,
+        categorical: bool = False,
+        edge_feats: int | None = None,
+        backend: str = "auto",
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        architecture = find_architecture(model)
+        if self.task not in architecture.tasks:
+            raise InputError(f"{model} is for {' and '.join(architecture.tasks)} tasks, not for {self.task} tasks")
+        self.settings = s = Settings().updated({**settings, **architecture.fixed})
+        for key, task in (("virtual_node", "graph"), ("random_walks", "graph"), ("directed_scores", "link")):
+            if getattr(s, key) and self.task != task:
+                raise InputError(f"{key} is for {task} tasks, not for {self.task} tasks")
+        self.backend = backend
+        positions = s.eigenvectors if architecture.positions else 0
+        table = categorical and s.table_embedding
+        embedding = Embedding(in_feats, s.width, table=table, positions=positions, walks=s.random_walks)
+        self.encoder = architecture.build(embedding, s, backend, edge_feats)
+        self.classifier = self._classifier(s, out_feats)
+
+    def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
+        return nn.Linear(settings.width, out_feats)
+
+    def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
+        """What the classifier reads, from inputs that are already checked and on the device."""
+        return self.encoder(inputs) if attention is None else self.encoder(inputs, attention)
+
+    def _inputs(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        positions: Tensor | None,
+        edge_feat: PerLayer | None,
+        rows: Tensor | None = None,
+    ) -> Inputs:
+        depth, device = self.settings.layers, next(self.parameters()).device
+        given = list(graph) if isinstance(graph, list | tuple) else [graph] * depth
+        if len(given) != depth:
+            raise ValueError(f"the model has {depth} layers, but {len(given)} blocks were given")
+        graphs, num_src = [], len(feat)
+        for block in given:
+            num_dst = block.num_dst if isinstance(block, Adjacency) else num_src
+            num_dst = block.num_dst_nodes() if is_dgl_graph(block) else num_dst
+            graphs.append(as_adjacency(block, num_src, num_dst).to(device))
+            num_src = num_dst
+        narrowed = None
+        if rows is not None:
+            rows = rows.to(device)
+            if isinstance(self.encoder, Stack) and len(rows) < graphs[-1].num_dst:
+                narrowed = narrow(graphs[-1], rows, int(graphs[-1].in_degrees.index_select(0, rows).sum()))
+        per_layer = [edge_feat] * depth if isinstance(edge_feat, Tensor) else edge_feat
+        return Inputs(graphs, Nodes(feat, positions), per_layer, rows=rows, narrowed=narrowed)
+
+
+class NodeModel(Model):
+    """`model(graph, feat)` gives `[nodes, out_feats]`, or with `rows=` only those nodes' outputs.
+
+    `graph` may be a list of sampled blocks. See `Model` for the arguments.
+    """
+
+    task = "node"
+
+    def embed(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        rows: Tensor | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        return self.encode(self._inputs(graph, feat, positions, edge_feat, rows), attention)
+
+    def forward(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        rows: Tensor | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        vectors = self.embed(graph, feat, positions=positions, edge_feat=edge_feat, rows=rows, attention=attention)
+        return self.classifier(vectors)
+
+
+class GraphModel(Model):
+    """`model(graph, feat)` gives `[graphs, out_feats]` for a `dgl.batch`.
+
+    With an edge tensor, `sizes=` gives each graph's node count. Graphormer finds the shortest paths at
+    each call, unless `distances=` holds a matrix of them for each graph. See `Model` for the arguments.
+    """
+
+    task = "graph"
+
+    def embed(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        sizes: Tensor | None = None,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        distances: Sequence[Tensor] | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        if sizes is None:
+            sizes = graph.batch_num_nodes() if is_dgl_graph(graph) else torch.tensor([len(feat)])
+        if int(sizes.sum()) != len(feat):
+            raise ValueError(f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows")
+        inputs = self._inputs(graph, feat, positions, edge_feat)
+        src, dst = inputs.graphs[0].src, inputs.graphs[0].dst
+        sizes = sizes.to(src.device, torch.int64)
+        if not isinstance(self.encoder, Graphormer):
+            return self.encode(
+                replace(inputs, batch_index=BatchIndex(sizes, torch.repeat_interleave(sizes))), attention
+            )
+        check_sizes(sizes.tolist())
+        if distances is None:
+            distances = shortest_paths(torch.stack([src, dst]).cpu().numpy(), sizes.cpu().numpy())
+        padded = Distances(distances, src.device).padded(np.arange(len(sizes)))
+        return self.encode(replace(inputs, padded=padded), attention)
+
+    def forward(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        sizes: Tensor | None = None,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        distances: Sequence[Tensor] | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        vectors = self.embed(
+            graph, feat, sizes, positions=positions, edge_feat=edge_feat, distances=distances, attention=attention
+        )
+        return self.classifier(vectors)
+
+
+class LinkModel(Model):
+    """`model(graph, feat, pairs)` scores `[2, pairs]` node pairs, the same in either direction.
+
+    The classifier is an MLP of the two nodes' elementwise product. With the setting `directed_scores`, the first
+    node's vector passes through a linear map before that, so the directions differ. See `Model` for the arguments.
+    """
+
+    task = "link"
+
+    def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
+        width = settings.width
+        if settings.directed_scores:
+            self.source_map = nn.Linear(width, width)
+        return nn.Sequential(
+            nn.Linear(width, width), NormActDropout(dropout=settings.dropout), nn.Linear(width, out_feats)
+        )
+
+    def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
+        nodes = super().encode(inputs, attention)
+        if inputs.pairs is None:
+            return nodes
+        return self.as_sources(nodes).index_select(0, inputs.pairs[0]) * nodes.index_select(0, inputs.pairs[1])
+
+    def as_sources(self, nodes: Tensor) -> Tensor:
+        return self.source_map(nodes) if hasattr(self, "source_map") else nodes
+
+    def embed(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        pairs: Tensor | None = None,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        rows: Tensor | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Without `pairs`, the nodes' own vectors: all, or those of `rows`."""
+        return self.encode(replace(self._inputs(graph, feat, positions, edge_feat, rows), pairs=pairs), attention)
+
+    def forward(
+        self,
+        graph: Graph,
+        feat: NodeFeatures,
+        pairs: Tensor | None = None,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
+        rows: Tensor | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        vectors = self.embed(
+            graph, feat, pairs, positions=positions, edge_feat=edge_feat, rows=rows, attention=attention
+        )
+        return self.classifier(vectors)
+
+
+MODEL_FOR_TASK = {kind.task: kind for kind in (NodeModel, GraphModel, LinkModel)}

@@ -1,0 +1,78 @@
+"""The description of a trained model, which is saved as model.json."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.scaling import Scaling
+from egt_dgl.training.problem import Scalings
+
+
+class Columns(BaseModel):
+    """The features that a model was trained on."""
+
+    names: list[str]
+    numeric: int | None
+    categorical: bool
+
+    @classmethod
+    def of(cls, features: Features) -> "Columns":
+        return cls(names=list(features.names), numeric=features.numeric, categorical=features.categorical)
+
+
+class ModelMetadata(BaseModel):
+    """Everything about a trained model but its weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    task: Literal["node", "graph", "link"]
+    objective: Literal["classes", "binary", "regression"]
+    label_names: list[str]
+    settings: dict[str, Any]
+    features: Columns
+    edge_features: Columns | None
+    scalings: Scalings
+    reading: dict[str, Any]
+    metric: str
+    scores: dict[str, float | None]
+    epoch: int
+    seed: int
+    versions: dict[str, str]
+    reading_rules: int = 1  # see `datasets.options.RULES`
+    folds: list[dict[str, float | None]] = []  # each fold's scores in a cross-validation; the model is the first's
+    metrics: dict[str, dict[str, float | None]] = {}  # each metric that suits the labels, on validation and test
+    by_class: list[dict[str, Any]] = []
+    no_graph: str | None = None  # the learner behind the score of that name
+    tried: list[dict[str, Any]] = []  # what `auto` chose from
+    interrupted: bool = False
+    command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> "ModelMetadata":
+        scalings, targets = self.scalings, len(self.label_names)
+        if (scalings.nodes is None) != (self.features.numeric is None):
+            raise ValueError("scalings.nodes does not go with features.numeric")
+        if (scalings.targets is None) == (self.objective == "regression"):
+            raise ValueError(f"scalings.targets does not go with the objective {self.objective!r}")
+        if (scalings.ids is None) == bool(self.settings.get("id_embedding")):
+            raise ValueError("scalings.ids does not go with the setting id_embedding")
+        _check_scaling("targets", scalings.targets, targets, targets)
+        _check_scaling("nodes", scalings.nodes, self.features.numeric, len(self.features.names))
+        if self.edge_features:
+            _check_scaling("edges", scalings.edges, self.edge_features.numeric, len(self.edge_features.names))
+        return self
+
+
+def _check_scaling(name: str, scaling: Scaling | None, numeric: int | None, columns: int) -> None:
+    if scaling is None:
+        return
+    if (len(scaling.centre), len(scaling.spread)) != (numeric, columns) or len(scaling.centre) > columns:
+        raise ValueError(
+            f"scalings.{name} has {len(scaling.centre):,} centres and {len(scaling.spread):,} spreads, "
+            f"which do not fit {columns:,} columns of which {numeric or 0:,} are numeric"
+        )
+    if not all(0 < spread < math.inf for spread in scaling.spread):
+        raise ValueError(f"scalings.{name} has a spread that is not a positive number")
