@@ -1,5 +1,6 @@
 """The one form in which every reader returns its data."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,13 @@ SPARSE_BELOW = 0.4  # the share of filled entries under which a sparse matrix mu
 
 Matrix = Any
 """A float32 NumPy matrix, or a SciPy CSR one."""
+
+_POINT_ZERO = re.compile(r"-?(0|[1-9][0-9]*)\.0")
+
+
+def canonical_id(text: str) -> str:
+    """The rule for ids, classes and categories: they are text, but 1.0 is 1, which went through a column of floats."""
+    return text[:-2] if text.endswith(".0") and _POINT_ZERO.fullmatch(text) else text
 
 
 class Split(NamedTuple):

@@ -58,6 +58,10 @@ class Options(BaseModel):
     edge_features: tuple[str, ...] = ()
     feature_columns: tuple[str, ...] = ()
 
+    exact_ids: bool = False
+    assume_decimal: bool = False
+
+    _for_model: bool = PrivateAttr(False)
     _rules: int = PrivateAttr(RULES)
     _typed: frozenset[str] = PrivateAttr(frozenset())
 
@@ -115,7 +119,7 @@ class Options(BaseModel):
 
     @property
     def as_typed(self) -> bool:
-        return self._rules < 2
+        return self._rules < 2 or self.exact_ids
 
     @property
     def given(self) -> list[str]:

@@ -1,12 +1,14 @@
 """A user's own data: which reader takes it, and what is done after every reader."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
+import numpy as np
 
 from egt_dgl.datasets.catalogue import load_dataset, load_with_public_split
 from egt_dgl.datasets.dataset import Dataset, as_task
@@ -19,11 +21,11 @@ from egt_dgl.datasets.formats.npz import read_graphsaint, read_npz
 from egt_dgl.datasets.formats.planetoid import read_planetoid
 from egt_dgl.datasets.formats.tu import read_tu
 from egt_dgl.datasets.molecules import read_molecules
-from egt_dgl.datasets.options import Options
+from egt_dgl.datasets.options import OF_EDGES, RULES, Options
 from egt_dgl.datasets.split_files import read_split_file
 from egt_dgl.datasets.tables.bipartite import TwoSidedReader
-from egt_dgl.datasets.tables.opening import WHOLE_GRAPHS, suffix_of
-from egt_dgl.datasets.tables.pairs import read_link_split
+from egt_dgl.datasets.tables.opening import WHOLE_GRAPHS, WITH_NODES, suffix_of
+from egt_dgl.datasets.tables.pairs import read_link_split, read_pairs
 from egt_dgl.datasets.tables.reader import TableReader, opener_for
 from egt_dgl.errors import InputError, warn
 
@@ -35,12 +37,31 @@ _FOR_MOLECULES = {"graphs", "smiles", "task", "id", "encoding", "decimal", *_FOR
 class Source(Options):
     """The options, and the reading of the data that they describe."""
 
+    @classmethod
+    def for_model(cls, reading: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
+        source = cls.of_model(reading, RULES, options)
+        source._for_model = True
+        if not source.has_tables:
+            return source
+        edges = source.path or source.edges
+        lists_nodes = isinstance(edges, nx.Graph) or (isinstance(edges, Path) and suffix_of(edges) in WITH_NODES)
+        needs_nodes = any(not name.startswith(OF_EDGES) for name in source.numeric + source.categorical)
+        if needs_nodes and source.nodes is None and not lists_nodes:
+            raise InputError("the model was trained on features from --nodes; give that table too")
+        if source.feature_columns and source.features is None:
+            raise InputError("the model was trained on features from --features; give that table too")
+        return source
+
+    def read_pairs(self, path: Path, data: Dataset) -> np.ndarray:
+        return read_pairs(path, data, self)
+
     @property
     def has_tables(self) -> bool:
         return self.edges is not None or (self.path is not None and suffix_of(self.path) in WHOLE_GRAPHS)
 
     def load(self, folder: Path = Path(), *, lenient: bool = False) -> Dataset:
         """Relative paths start at `folder`. See `TableReader` for `lenient`."""
+        lenient = lenient or self._for_model
         is_molecules = self.path is None and self.edges is None
         if (self.path is not None and self.edges is not None) or (is_molecules and self.graphs is None):
             raise InputError(
