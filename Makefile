@@ -1,5 +1,6 @@
 # Each target creates .venv if it needs to. Options: make reproduce-table2 DATASETS=MUTAG MODELS=EGT EPOCHS=3
-# TORCH=cpu takes torch's small CPU build. VENV= (empty) installs nothing, and uses the active environment.
+# TORCH= names torch's build: cpu, pypi, cu126 and so on. The default is one that NVIDIA's driver here can run.
+# VENV= (empty) installs nothing, and uses the active environment.
 # Python 3.11 is preferred, as only it gets DGL from PyPI.
 PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python3)
 VENV ?= .venv
@@ -10,7 +11,7 @@ option = $(if $($(1)),--$(2) "$($(1))")
 RUN_OPTIONS = $(strip $(call option,DATASETS,datasets) $(call option,MODELS,models) $(call option,EPOCHS,epochs) \
 	$(call option,SEEDS,seeds) $(call option,JOBS,jobs) $(call option,DEVICE,device) $(call option,BACKEND,backend) \
 	$(call option,GRAPHS,graphs) $(call option,RAY,ray) $(call option,OUT,out) $(if $(filter-out 0,$(FORCE)),--force))
-BENCH_OPTIONS = $(call option,DATASETS,datasets) --out "$(OUT)/benchmarks"
+BENCH_OPTIONS = $(call option,DEVICE,device) --out "$(OUT)/benchmarks"
 BASE := $(if $(VENV),$(VENV)/.base)
 extra = $(if $(VENV),$(VENV)/.extra-$(1))
 RUNS := $(BASE) $(if $(RAY),$(call extra,ray))
@@ -31,16 +32,16 @@ AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls 
 	underfitting ogb sampling tuned leaderboard published-recipes
 BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg
 
-.PHONY: help install $(STUDIES) reference report test lint test-gpu bench $(BENCHMARKS) bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install $(STUDIES) reference report check test lint test-gpu bench $(BENCHMARKS) bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
 	@echo "Studies:    $(STUDIES)"
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
-	@echo "Checks:     test lint test-gpu"
+	@echo "Checks:     check test lint test-gpu"
 	@echo "Benchmarks: bench $(BENCHMARKS) bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
-	@echo "Set-up:     install, with PYTHON= TORCH=cpu VENV="
+	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
 
 install: $(BASE)
 
@@ -59,24 +60,29 @@ reference: $(RUNS) $(call extra,ogb)
 	$(BIN)egt run $(AT_THEIR_OWN_SEEDS) $(RUN_OPTIONS) || status=1; \
 	$(BIN)egt report --pack --out "$(OUT)" && exit $$status
 
+check: $(BASE)
+	$(BIN)egt check $(call option,DEVICE,device)
+
 test: $(call extra,dev)
 	OMP_NUM_THREADS=1 $(BIN)pytest -q -n 2
 
 lint: $(call extra,dev)
 	$(BIN)ruff check .
 	$(BIN)ruff format --check .
+	$(BIN)lint-imports --no-cache --no-logo
 	$(BIN)mypy
 
 bench: $(BENCHMARKS)
 .NOTPARALLEL:
 $(BENCHMARKS): $(call extra,bench)
-	$(BIN)python -m benchmarks.$(@:bench-%=%) $(BENCH_OPTIONS)
+	$(BIN)python -m benchmarks.$(@:bench-%=%) $(call option,DATASETS,datasets) $(BENCH_OPTIONS)
 bench-scale bench-growth: $(BASE)
-	$(BIN)python -m benchmarks.$(@:bench-%=%) --out "$(OUT)/benchmarks"
+	$(BIN)python -m benchmarks.$(@:bench-%=%) $(BENCH_OPTIONS)
 defaults: $(call extra,molecules) $(call extra,ogb)
-	$(BIN)python -m benchmarks.defaults $(BENCH_OPTIONS) $(call option,MINUTES,minutes) $(call option,JOBS,jobs)
+	$(BIN)python -m benchmarks.defaults $(call option,DATASETS,datasets) $(call option,MINUTES,minutes) \
+		$(call option,JOBS,jobs) $(BENCH_OPTIONS)
 leaderboard-search: $(BASE)
-	$(BIN)python -m benchmarks.leaderboard --out "$(OUT)/benchmarks" $(call option,JOBS,jobs) $(call option,DEVICE,device)
+	$(BIN)python -m benchmarks.leaderboard $(call option,JOBS,jobs) $(BENCH_OPTIONS)
 
 # These two install nothing: they run in the Python that has your CUDA build of torch, and Triton.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)python) python3)
@@ -84,16 +90,24 @@ test-gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
 	PYTHONPATH=src $(GPU_PYTHON) -m pytest -q tests/attention tests/gpu
 bench-gpu:
-	PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu --out "$(OUT)/benchmarks" $(if $(filter-out 0,$(QUICK)),--quick)
+	PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu $(BENCH_OPTIONS) $(if $(filter-out 0,$(QUICK)),--quick)
 
-CPU_INDEX := https://download.pytorch.org/whl/cpu
-$(VENV)/.base: setup.cfg setup.py constraints.txt $(wildcard src/egt_dgl/native/csrc/*.* src/egt_dgl/native/csrc/*/*.*)
+# An environment keeps its build of torch until TORCH= names another.
+BUILD := $(or $(TORCH),$(patsubst $(VENV)/.torch-%,%,$(wildcard $(VENV)/.torch-*)),$(shell \
+	$(PYTHON) -I src/egt_dgl/nvidia.py 2>/dev/null),pypi)
+$(VENV)/.torch-$(BUILD): constraints.txt
+	$(if $(filter cpu pypi cu1% rocm%,$(BUILD)),,$(error TORCH=$(TORCH) is unknown; use cpu, pypi or a build such as cu126))
 	@test -x $(BIN)python || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "egt_dgl needs Python 3.11 or later, which '$(PYTHON)' is not. Name one: make PYTHON=/path/to/python ..."; \
 		exit 1; }
-	$(if $(filter-out cpu,$(TORCH)),$(error TORCH=$(TORCH) is unknown; use TORCH=cpu, or leave it out))
 	test -x $(BIN)pip || $(PYTHON) -m venv $(VENV)
-	$(if $(TORCH),$(BIN)pip install -q -c constraints.txt --no-deps --index-url $(CPU_INDEX) torch)
+	$(if $(TORCH),test -e $@ || $(BIN)pip uninstall -qy torch $$($(BIN)pip freeze | grep -o '^nvidia[-_][a-z0-9_-]*'))
+	@rm -f $(VENV)/.torch-*
+	$(if $(filter-out pypi,$(BUILD)),$(BIN)pip install -q -c constraints.txt --no-deps \
+		--index-url https://download.pytorch.org/whl/$(BUILD) torch)
+	@touch $@
+
+$(VENV)/.base: $(VENV)/.torch-$(BUILD) setup.cfg setup.py $(wildcard src/egt_dgl/native/csrc/*.* src/egt_dgl/native/csrc/*/*.*)
 	$(BIN)pip install -q -c constraints.txt -e .
 	@touch $@
 
