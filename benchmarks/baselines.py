@@ -4,21 +4,19 @@ from itertools import product
 
 from benchmarks import contest, summary
 from benchmarks.plain.models import BASELINES
-from benchmarks.real import NODE_SETS, THREADS, arguments, cpu_table
+from benchmarks.real import NODE_SETS, THREADS, arguments, table_for
 from benchmarks.timing import interleaved, on_threads
-from egt_dgl.errors import MissingPackage, import_dgl
+from egt_dgl.attention.backends.choice import dgl_runs_on
 
 
 def main() -> None:
-    datasets, out = arguments([*NODE_SETS, "NCI1"])
-    try:
-        import_dgl()
-    except MissingPackage as error:
-        print(f"The baselines were left out: {error}")
+    datasets, device, out = arguments([*NODE_SETS, "NCI1"])
+    if not dgl_runs_on(device):
+        print(f"The baselines were left out, as no DGL here runs on {device}; see docs/install.md")
         return
-    table = cpu_table(out / "baselines.csv")
+    table = table_for(out / "baselines.csv", device)
     for data, model in product(datasets, BASELINES):
-        epochs = contest.epochs(model, data, ["dgl"])
+        epochs = contest.epochs(model, data, ["dgl"], device)
         calls = {(name, threads): on_threads(threads, epoch) for name, epoch in epochs.items() for threads in THREADS}
         table.add_case({"graph": data.name, "model": model}, interleaved(calls, 5))
     summary.report(out)

@@ -17,10 +17,10 @@ from egt_dgl.training.problem import Problem
 LIBRARIES = {"dgl": OnDGL, "pyg": OnPyG, "compiled": OnPyG}
 
 
-def epochs(model: str, data: Dataset, peers: Iterable[str], device: str = "cpu") -> dict[str, Call]:
+def epochs(model: str, data: Dataset, peers: Iterable[str], device: torch.device) -> dict[str, Call]:
     """A call that runs one epoch, for "ours" and for each peer, at the settings of Table 2 or 4."""
     settings = Settings(**read_toml(find_study("table2" if data.task == "graph" else "table4")).get("settings", {}))
-    problem = Problem.prepare(data, MODELS[model], settings, 0, 0, torch.device(device))
+    problem = Problem.prepare(data, MODELS[model], settings, 0, 0, device)
     ours = problem.new_model()
     with torch.no_grad():
         for parameter in ours.parameters():  # so that none hides a difference by starting at zero or one

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.real import parse
 from egt_dgl import machine, train
 from egt_dgl.datasets import Dataset, from_arrays, load_dataset, read_dataset
 from egt_dgl.datasets.catalogue import data_folder
@@ -65,10 +65,10 @@ SETS: dict[str, Callable[[], Dataset]] = {
 }
 
 
-def measure(name: str, minutes: float) -> pd.DataFrame:
+def measure(name: str, minutes: float, device: str) -> pd.DataFrame:
     machine.keep_freed_memory()
     with one_thread():
-        model = train(SETS[name](), auto=True, minutes=minutes)
+        model = train(SETS[name](), auto=True, device=device, minutes=minutes)
     baselines = [
         {"model": key, "recipe": model.card.no_graph, "validation": model.scores[f"{key}_validation"]}
         for key in _BASELINES
@@ -83,12 +83,12 @@ def main() -> None:
     parser.add_argument("--datasets", default=",".join(SETS))
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
-    options = parser.parse_args()
+    options = parse(parser)
     path = options.out / "defaults.csv"
     done = set(pd.read_csv(path)["data"]) if path.exists() else set()
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        runs = [pool.submit(measure, x, options.minutes) for x in options.datasets.split(",") if x not in done]
+        names = [name for name in options.datasets.split(",") if name not in done]
+        runs = [pool.submit(measure, name, options.minutes, str(options.device)) for name in names]
         for run in as_completed(runs):
             try:
                 rows = run.result()

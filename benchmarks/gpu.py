@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import contest, generated, peers
+from benchmarks.real import parse
 from benchmarks.timing import Row, Table, check_agreement, extra_mb, interleaved, with_gradients
 from egt_dgl import edge_attention
 from egt_dgl.attention.backends.choice import dgl_runs_on
@@ -95,19 +96,19 @@ def measure_op(edges: Tensor, nodes: int, form: Form, rounds: int) -> dict[str, 
     if form.dtype == torch.float32:  # in bfloat16 the peers lose most of a hub's sum
         check_agreement(calls, 1e-3)
     timed = interleaved(calls, rounds)
-    return {name: {**row, "extra_mb": extra_mb(calls[name], edges.device.type)} for name, row in timed.items()}
+    return {name: {**row, "extra_mb": extra_mb(calls[name], edges.device)} for name, row in timed.items()}
 
 
-def measure_epoch(data: Dataset, device: str, rounds: int) -> dict[str, Row]:
-    present = {"pyg": find_spec("torch_geometric"), "dgl": dgl_runs_on(torch.device(device))}
+def measure_epoch(data: Dataset, device: torch.device, rounds: int) -> dict[str, Row]:
+    present = {"pyg": find_spec("torch_geometric"), "dgl": dgl_runs_on(device)}
     epochs = contest.epochs("EGT", data, [name for name, is_there in present.items() if is_there], device)
-    return interleaved(epochs, rounds, warm_up=WARM_UP + 1)
+    return interleaved(epochs, rounds, warm_up=WARM_UP + 2)
 
 
 def cases(out: Path, quick: bool) -> Iterator[tuple[Table, Row, Callable[[], dict[str, Row]]]]:
     op, epoch = (Table(out / name, gpu=torch.cuda.get_device_name()) for name in ("gpu.csv", "gpu-epoch.csv"))
     for name in list(DATA)[: 4 if quick else None]:
-        yield epoch, {"data": name}, partial(measure_epoch, DATA[name](), "cuda", 10)
+        yield epoch, {"data": name}, partial(measure_epoch, DATA[name](), torch.device("cuda"), 10)
     for form, name in product(FORMS[:2], ["citations", "social"]) if quick else product(FORMS, GRAPHS):
         nodes, count, crowding = GRAPHS[name]
         edges = generated.symmetric_edges(nodes, count, crowding).cuda()
@@ -117,12 +118,10 @@ def cases(out: Path, quick: bool) -> Iterator[tuple[Table, Row, Callable[[], dic
 
 def main() -> None:
     parser = ArgumentParser()
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
     parser.add_argument("--quick", action="store_true", help="a few cases, in under five minutes")
-    options, start = parser.parse_args(), time.monotonic()
-    if not torch.cuda.is_available():
-        raise SystemExit("torch sees no GPU")
-    torch.manual_seed(0)
+    options, start = parse(parser), time.monotonic()
+    if options.device.type != "cuda":
+        raise SystemExit("no GPU works here; `make bench` measures the CPU")
     for table, about, measure in cases(options.out, options.quick):
         if options.quick and time.monotonic() - start > QUICK_SECONDS:
             raise SystemExit("Time is up; the remaining cases were not run.")

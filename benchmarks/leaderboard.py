@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import tomli_w
+import torch
 
+from benchmarks.real import parse
 from egt_dgl import machine
 from egt_dgl.datasets import read_dataset
 from egt_dgl.errors import InputError
@@ -24,7 +26,6 @@ from egt_dgl.records import best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.studies.run import one_thread
 from egt_dgl.studies.spec import read_toml
-from egt_dgl.training.devices import parse_device
 from egt_dgl.training.loop import fit
 from egt_dgl.training.problem import Problem
 
@@ -55,13 +56,13 @@ def trials(plan: dict[str, Any]) -> list[Trial]:
     return found
 
 
-def measure(trial: Trial, device: str) -> dict[str, Any]:
+def measure(trial: Trial, device: torch.device) -> dict[str, Any]:
     machine.keep_freed_memory()
     data, changes = read_dataset(trial.data, split="public"), json.loads(trial.settings)
     settings = Settings().updated({**changes, "epochs": changes["epochs"] // 2})
     started = time.process_time()
     with one_thread():
-        problem = Problem.prepare(data, MODELS[trial.model], settings, 0, 0, parse_device(device))
+        problem = Problem.prepare(data, MODELS[trial.model], settings, 0, 0, device)
         curves = fit(problem.new_model(), problem, with_test=False)
     best = best_epoch(curves, data.metric)
     return {
@@ -100,9 +101,7 @@ def main() -> None:
     parser = ArgumentParser()
     parser.add_argument("--trials", type=Path, default=TRIALS)
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
-    options = parser.parse_args()
+    options = parse(parser)
     plan, path = read_toml(options.trials), options.out / "leaderboard-search.csv"
     rows = pd.read_csv(path).to_dict("records") if path.exists() else []
     done = {Trial(*(row[key] for key in _KEY)) for row in rows}

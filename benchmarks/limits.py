@@ -1,4 +1,4 @@
-"""The fused CPU op on generated graphs, against the rate at which the machine copies memory: op-limits.csv."""
+"""The fused op on generated graphs, against the rate at which the machine copies memory: op-limits.csv."""
 
 from functools import partial
 
@@ -30,16 +30,16 @@ def graphs() -> dict[str, tuple[int, Tensor]]:
     }
 
 
-def copy_rate(size: int) -> float:
+def copy_rate(size: int, device: torch.device) -> float:
     """GB/s read plus written, for a copy of this many bytes."""
-    source, target = torch.ones(size // 4), torch.ones(size // 4)
+    source, target = torch.ones(2, size // 4, device=device)
     return 2 * size / interleaved({"copy": lambda: target.copy_(source)}, 7)["copy"]["ms"] / 1e6
 
 
-def measure(table: Table) -> None:
+def measure(table: Table, device: torch.device) -> None:
     for name, (nodes, edges) in graphs().items():
-        *inputs, upstream = (torch.randn(nodes, HEADS, WIDTH, requires_grad=True) for _ in range(4))
-        attend = partial(edge_attention, Adjacency(edges[0], edges[1], nodes, nodes), backend="cpu")
+        *inputs, upstream = (torch.randn(nodes, HEADS, WIDTH, device=device, requires_grad=True) for _ in range(4))
+        attend = partial(edge_attention, Adjacency(edges[0].to(device), edges[1].to(device), nodes, nodes))
         call = with_gradients(attend, inputs, upstream)
         # An edge reads six rows and two indices, and writes two rows; a node has eight rows read or written.
         moved = edges.shape[1] * (8 * ROW_BYTES + 16) + nodes * 8 * ROW_BYTES
@@ -48,6 +48,6 @@ def measure(table: Table) -> None:
             row = interleaved({name: call}, 7)[name]
             row["ns_per_edge"] = round(1e6 * row["ms"] / edges.shape[1], 1)
             row["gb_per_s"] = round(moved / row["ms"] / 1e6, 1)
-            row["copy_gb_per_s"] = round(copy_rate(min(4 * nodes * ROW_BYTES, 2**29)), 1)
-            row["extra_mb"] = extra_mb(call)
+            row["copy_gb_per_s"] = round(copy_rate(min(4 * nodes * ROW_BYTES, 2**29), device), 1)
+            row["extra_mb"] = extra_mb(call, device)
             table.add_case({"graph": name, "nodes": nodes, "edges": edges.shape[1]}, {("ours", threads): row})

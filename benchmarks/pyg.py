@@ -9,7 +9,7 @@ from torch import Tensor
 
 import egt_dgl.pyg
 from benchmarks import summary
-from benchmarks.real import THREADS, arguments, cpu_table, sorted_edges
+from benchmarks.real import THREADS, arguments, sorted_edges, table_for
 from benchmarks.timing import Call, Row, check_agreement, extra_mb, interleaved, on_threads
 
 LAYERS = ("TransformerConv", "GATConv", "GATv2Conv")
@@ -18,7 +18,7 @@ HEADS, WIDTH, EDGE_DIM, DROPOUT = 8, 8, 8, 0.3
 
 def training_step(conv: Any, x: Tensor, edges: Tensor, edge_attr: Tensor | None) -> Call:
     """Forward, backward to the input and the weights, and Adam."""
-    optimiser, upstream = torch.optim.Adam(conv.parameters(), fused=True), torch.randn(len(x), HEADS * WIDTH)
+    optimiser, upstream = torch.optim.Adam(conv.parameters(), fused=True), torch.randn_like(x)
 
     def step() -> None:
         optimiser.zero_grad()
@@ -30,10 +30,10 @@ def training_step(conv: Any, x: Tensor, edges: Tensor, edge_attr: Tensor | None)
 
 
 def measure(layer: str, edges: Tensor, nodes: int, edge_dim: int, dropout: float) -> dict[tuple[str, int], Row]:
-    x = torch.randn(nodes, HEADS * WIDTH, requires_grad=True)
-    inputs = x, edges, torch.randn(edges.shape[1], edge_dim) if edge_dim else None
+    x = torch.randn(nodes, HEADS * WIDTH, device=edges.device, requires_grad=True)
+    inputs = x, edges, torch.randn(edges.shape[1], edge_dim, device=edges.device) if edge_dim else None
     convs = {
-        name: getattr(home, layer)(HEADS * WIDTH, WIDTH, HEADS, edge_dim=edge_dim or None, dropout=dropout).eval()
+        name: getattr(home, layer)(HEADS * WIDTH, WIDTH, HEADS, edge_dim=edge_dim or None, dropout=dropout).to(x).eval()
         for name, home in (("ours", egt_dgl.pyg), ("pyg", torch_geometric.nn))
     }
     convs["ours"].load_state_dict(convs["pyg"].state_dict())
@@ -42,16 +42,16 @@ def measure(layer: str, edges: Tensor, nodes: int, edge_dim: int, dropout: float
     calls = {(name, threads): on_threads(threads, step) for name, step in steps.items() for threads in THREADS}
     timed = interleaved(calls, 7)
     for name in steps:
-        timed[name, THREADS[-1]]["extra_mb"] = extra_mb(calls[name, THREADS[-1]])
+        timed[name, THREADS[-1]]["extra_mb"] = extra_mb(calls[name, THREADS[-1]], edges.device)
     return timed
 
 
 def main() -> None:
-    datasets, out = arguments(["Computer", "Photo"])
-    table = cpu_table(out / "pyg.csv")
+    datasets, device, out = arguments(["Computer", "Photo"])
+    table = table_for(out / "pyg.csv", device)
     for data, layer, edge_dim, dropout in product(datasets, LAYERS, (0, EDGE_DIM), (0.0, DROPOUT)):
         about = {"graph": data.name, "layer": layer, "edge_dim": edge_dim, "dropout": dropout}
-        table.add_case(about, measure(layer, *sorted_edges(data, loops=False), edge_dim, dropout))
+        table.add_case(about, measure(layer, *sorted_edges(data, device, loops=False), edge_dim, dropout))
     summary.report(out)
 
 

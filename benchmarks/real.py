@@ -1,7 +1,7 @@
-"""The command line and data of the benchmarks on real graphs."""
+"""The command line of the benchmarks, and the real graphs that they run on."""
 
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from benchmarks.timing import Table
 from egt_dgl import machine, native
 from egt_dgl.datasets import Dataset, load_dataset
+from egt_dgl.devices import announce, choose_device, describe
 from egt_dgl.errors import InputError, MissingData
 
 NODE_SETS = ("Cora", "Pubmed", "CS", "Physics", "Computer", "Photo")
@@ -19,12 +20,31 @@ THREADS = sorted({1, torch.get_num_threads()})
 """Each method is timed on one thread and on all, as some are faster on one."""
 
 
-def arguments(names: Sequence[str]) -> tuple[list[Dataset], Path]:
-    """The data sets that could be had, and the output folder."""
+def parse(parser: ArgumentParser) -> Namespace:
+    """With the two options that every benchmark has: `device` and `out`."""
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
+    options = parser.parse_args()
+    try:
+        options.device = choose_device(options.device)
+    except InputError as error:
+        parser.error(str(error))
+    if options.device.type == "mps":
+        parser.error("the benchmarks measure our kernels, which run on cpu and cuda")
+    if options.device.type == "cuda":
+        torch.cuda.set_device(options.device)
+    announce(options.device)
+    # glibc then keeps freed memory, which spares the peers the page faults of their per-edge tensors.
+    machine.keep_freed_memory()
+    torch.manual_seed(0)
+    return options
+
+
+def arguments(names: Sequence[str]) -> tuple[list[Dataset], torch.device, Path]:
+    """The data sets that could be had, the device, and the output folder."""
     parser = ArgumentParser()
     parser.add_argument("--datasets", default=",".join(names))
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
-    options, found = parser.parse_args(), []
+    options, found = parse(parser), []
     for name in options.datasets.split(","):
         try:
             found.append(load_dataset(name))
@@ -32,20 +52,19 @@ def arguments(names: Sequence[str]) -> tuple[list[Dataset], Path]:
             print(f"Left out: {error}", file=sys.stderr)
         except InputError as error:
             parser.error(str(error))
-    # glibc then keeps freed memory, which spares the peers the page faults of their per-edge tensors.
-    machine.keep_freed_memory()
-    torch.manual_seed(0)
-    return found, options.out
+    return found, options.device, options.out
 
 
-def cpu_table(path: Path) -> Table:
-    return Table(path, machine=f"{machine.processor()}, {native.instruction_set()}")
+def table_for(path: Path, device: torch.device) -> Table:
+    """Each of its rows names the hardware."""
+    on_cpu = device.type == "cpu"
+    return Table(path, machine=f"{machine.processor()}, {native.instruction_set()}" if on_cpu else describe(device))
 
 
-def sorted_edges(data: Dataset, loops: bool = True) -> tuple[Tensor, int]:
+def sorted_edges(data: Dataset, device: torch.device, loops: bool = True) -> tuple[Tensor, int]:
     """The edges and node count of the graph, or of its first 256. Order by destination suits the peers best."""
     nodes = int(data.sizes[:256].sum())
     edges = data.edges[:, (data.edges[0] != data.edges[1]) & (data.edges[1] < nodes)]
     if loops:
         edges = np.hstack([edges, np.tile(np.arange(nodes), (2, 1))])
-    return torch.from_numpy(edges[:, np.lexsort(edges)]).contiguous(), nodes
+    return torch.from_numpy(edges[:, np.lexsort(edges)]).contiguous().to(device), nodes

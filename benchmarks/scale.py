@@ -4,13 +4,13 @@ import multiprocessing
 import time
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.timing import Table, memory_mb
+from benchmarks.real import parse, table_for
+from benchmarks.timing import memory_mb
 from egt_dgl import machine
 from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.nn.models.architectures import MODELS
@@ -35,13 +35,19 @@ def power_law(nodes: int, edges: int) -> Dataset:
     )
 
 
-def measure(nodes: int, edges: int) -> dict[str, Any]:
+def measure(nodes: int, edges: int, device: torch.device) -> dict[str, Any]:
     machine.keep_freed_memory()
     settings = Settings(fanouts=(5, 15), batch_size=1024, epochs=1, learning_rate=0.003)
-    problem = Problem.prepare(power_law(nodes, edges), MODELS["EGT"], settings, 0, 0, torch.device("cpu"))
+    problem = Problem.prepare(power_law(nodes, edges), MODELS["EGT"], settings, 0, 0, device)
     model, marks = problem.new_model(), [time.perf_counter()]
+
+    def mark(*_: object) -> None:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        marks.append(time.perf_counter())
+
     # The classifier runs after each training batch and once after inference, which tells the two apart.
-    model.classifier.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
+    model.classifier.register_forward_hook(mark)
     curves = fit(model, problem)
     times = {
         "epoch_seconds": marks[-2] - marks[0],
@@ -59,13 +65,12 @@ def measure(nodes: int, edges: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = ArgumentParser()
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
     parser.add_argument("--nodes", type=int, default=2_000_000)
-    options = parser.parse_args()
-    table = Table(options.out / "scale.csv")
+    options = parse(parser)
+    table = table_for(options.out / "scale.csv", options.device)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for nodes in (options.nodes // 10, options.nodes):
-            table.add([pool.submit(measure, nodes, 25 * nodes).result()])
+            table.add([pool.submit(measure, nodes, 25 * nodes, options.device).result()])
             print(table.rows[-1], flush=True)
 
 

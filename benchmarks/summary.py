@@ -65,9 +65,6 @@ def report(folder: Path) -> None:
     """Prints geometric means for each file that the folder has."""
     readers = {"op": _op_lines, "epoch": _epoch_lines, "baselines": _baseline_lines, "pyg": _pyg_lines}
     tables = {name: pd.read_csv(folder / f"{name}.csv") for name in readers if (folder / f"{name}.csv").exists()}
-    for name in [name for name, rows in tables.items() if "speedup" in rows]:  # a column of release 0.1.0 alone
-        print(f"\n{name}.csv is from an earlier release, and is left out; `make bench-{name}` replaces it")
-        del tables[name]
     for name, rows in tables.items():
         for threads in sorted(rows["threads"].unique()):
             print(f"\n{name}.csv, threads: {threads}", *readers[name](rows, threads), sep="\n")

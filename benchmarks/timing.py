@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 def interleaved(work: Mapping[Key, Call], rounds: int, warm_up: int = 1) -> dict[Key, Row]:
     """Each call's median and quartiles in ms. The calls take turns, so that all meet the same machine."""
-    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     seconds: dict[Key, list[float]] = {name: [] for name in work}
     for _ in range(warm_up + rounds):
         for name, call in work.items():
@@ -62,9 +62,9 @@ def check_agreement(calls: Mapping[Key, Call], tolerance: float) -> None:
                 raise SystemExit(f"{name} computes another function than ours")
 
 
-def extra_mb(call: Call, device: str = "cpu") -> float:
+def extra_mb(call: Call, device: torch.device) -> float:
     """By how much the call raises the memory in use, its results included. On the CPU this needs Linux."""
-    if device == "cuda":
+    if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         allocated = torch.cuda.memory_allocated()
         call()

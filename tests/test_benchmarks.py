@@ -10,7 +10,7 @@ from benchmarks import generated, gpu, growth, pyg, summary
 @pytest.mark.parametrize("task", ["node", "graph"])
 def test_the_gpu_benchmarks_epochs(task):
     data = generated.node_set("n", 60, 300, 20, 0.1) if task == "node" else generated.graph_set("g", 160, 4, 5)
-    assert {"ours", "pyg"} <= gpu.measure_epoch(data, "cpu", 2).keys()
+    assert {"ours", "pyg"} <= gpu.measure_epoch(data, torch.device("cpu"), 2).keys()
 
 
 @pytest.mark.parametrize("form", gpu.FORMS[:2], ids=["sigmoid", "edge features"])
@@ -23,19 +23,17 @@ def test_the_gpu_benchmarks_op(form, monkeypatch):
 
 @pytest.mark.parametrize("layer", pyg.LAYERS)
 def test_the_drop_ins_benchmark(layer, threads, monkeypatch):
-    monkeypatch.setattr(pyg, "extra_mb", lambda _: 0)  # which needs Linux
+    monkeypatch.setattr(pyg, "extra_mb", lambda *_: 0)  # which needs Linux
     assert ("pyg", 1) in pyg.measure(layer, generated.symmetric_edges(9, 30, 1), 9, 8, 0.3)
 
 
 def test_the_growth_benchmark_takes_every_gradient():
-    out, of_features, *of_weights = growth.one_step(30)()
+    out, of_features, *of_weights = growth.one_step(30, torch.device("cpu"))()
     assert out.shape == of_features.shape == (30, growth.WIDTH) and all(x.abs().sum() > 0 for x in of_weights)
 
 
-def test_the_summary_passes_over_a_file_of_the_first_release(tmp_path, capsys):
-    (tmp_path / "op.csv").write_text("graph,activation,method,ms,speedup,threads\nCora,sigmoid,ours,1.4,3.9,2\n")
+def test_the_summary_gives_the_ratio(tmp_path, capsys):
     rows = ["graph,model,method,threads,ms", "Cora,GCN,ours,1,2", "Cora,GCN,dgl,1,5"]
     (tmp_path / "baselines.csv").write_text("\n".join(rows))
     summary.report(tmp_path)
-    printed = capsys.readouterr().out
-    assert "op.csv is from an earlier release" in printed and "2.50×" in printed
+    assert "2.50×" in capsys.readouterr().out
