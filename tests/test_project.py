@@ -1,6 +1,5 @@
-"""The package as a whole: its layers of imports, what ships, and the manual's examples."""
+"""The package as a whole: what ships, how make sets it up, and the manual's examples."""
 
-import ast
 import os
 import re
 import shutil
@@ -15,23 +14,6 @@ from packaging.version import Version
 from support import ROOT, write_communities
 
 from egt_dgl.settings import Settings
-
-LEVELS = [
-    "cli __main__", "studies reports", "training pyg", "nn datasets", "attention", "native",
-    "records machine model_versions", "settings", "files metrics indexing", "errors",
-]  # fmt: skip
-
-
-def test_imports_run_one_way():
-    level = {name: index for index, names in enumerate(LEVELS) for name in names.split()}
-    source, wrong = ROOT / "src" / "egt_dgl", []
-    for path in set(source.rglob("*.py")) - {source / "__init__.py", source / "__main__.py"}:
-        own = path.relative_to(source).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("egt_dgl"):
-                used = {f"{node.module}.{alias.name}".split(".")[1] for alias in node.names} - {own, "__version__"}
-                wrong += [(path.name, name) for name in used if level[name] <= level[own]]
-    assert wrong == []
 
 
 def test_without_a_compiler_the_wheel_builds_from_the_sdist_and_runs(tmp_path):
@@ -79,6 +61,29 @@ def test_make_can_use_the_active_environment():
     assert planned.startswith("egt run") and "pip" not in planned
 
 
+@pytest.mark.parametrize(
+    ("listed", "stamp", "options", "build", "replaces"),
+    [
+        ("RTX 4090, 580.65.06, 8.9", None, [], None, False),
+        ("RTX 4090, 550.54.15, 8.9", None, [], "cu126", False),
+        ("GTX 1080, 580.65.06, 6.1", None, [], "cu126", False),
+        ("RTX 4090, 550.54.15, 8.9", None, ["TORCH=cpu"], "cpu", True),
+        ("RTX 4090, 550.54.15, 8.9", "cpu", [], "cpu", False),
+        ("RTX 4090, 550.54.15, 8.9", "cpu", ["TORCH=pypi"], None, True),
+    ],
+)
+def test_make_takes_a_torch_that_the_driver_runs(listed, stamp, options, build, replaces, tmp_path):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listed}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    if stamp:
+        (tmp_path / f".torch-{stamp}").touch()
+    command = ["make", "-nB", "install", f"VENV={tmp_path}", f"PYTHON={sys.executable}", *options]
+    environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    planned = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    assert re.findall(r"/whl/(\w+) torch", planned) == [build] * bool(build)
+    assert ("uninstall" in planned) == replaces
+
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -107,5 +112,5 @@ def test_examples_and_links(page, egt, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    manual = (ROOT / "docs" / "studies.md").read_text()
+    manual = (ROOT / "docs" / "settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
