@@ -22,19 +22,7 @@ Curves = dict[str, list[float]]
 
 FORMAT = 1
 ARCHIVE = "records.zip"
-_KEYS = {
-    "id",
-    "dataset",
-    "model",
-    "settings",
-    "seed",
-    "fold",
-    "backend",
-    "device",
-    "data",
-    "metric",
-    "curves",
-}
+_KEYS = {"id", "dataset", "model", "settings", "seed", "fold", "backend", "device", "data", "metric", "curves"}
 
 
 def direction(metric: str) -> int:

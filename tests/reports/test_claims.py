@@ -9,7 +9,7 @@ from support import ROOT, record
 from egt_dgl.records import write_layout, write_record
 from egt_dgl.reports.claims import own_questions, papers_claims
 from egt_dgl.reports.reproduction import Reproduction
-from egt_dgl.reports.results import Results
+from egt_dgl.reports.results import StudyResults
 from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml
 
 
@@ -24,7 +24,7 @@ def plant(root, name, score, seeds=2, splits=None, **facts):
                     curves = {"validation": [1], "validation_loss": [1], "train": [95], "test": [test + seed]}
                     run = record(cell.dataset, cell.model, seed, fold, cell.settings.changes(), curves)
                     write_record(root / name, {**run, "splits": (splits or {}).get(cell.dataset, 0), **facts})
-    return Results(root / name)
+    return StudyResults(root / name)
 
 
 def effects(claim):

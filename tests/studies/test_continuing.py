@@ -12,7 +12,7 @@ from egt_dgl import model_versions
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.dataset import Split
 from egt_dgl.reports.reproduction import Reproduction
-from egt_dgl.reports.results import Results
+from egt_dgl.reports.results import StudyResults
 
 STUDY = """
 datasets = ["Ours"]
@@ -31,7 +31,7 @@ def study(egt):
 
 def as_built_in(*names):
     """What the verdicts would see of these studies."""
-    studies = {name: Results(Path("results", name)) for name in names}
+    studies = {name: StudyResults(Path("results", name)) for name in names}
     for results in studies.values():
         results.layout["built_in"] = True
     return Reproduction(studies)

@@ -14,7 +14,7 @@ from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import read_records
 from egt_dgl.studies import leak
-from egt_dgl.studies.plan import Options, make_plan
+from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.run import execute
 from egt_dgl.studies.spec import find_study, parse_study, read_toml
 from egt_dgl.training.loop import Fitting
@@ -23,7 +23,7 @@ from egt_dgl.training.problem import Problem
 
 def plan(name, model):
     study = parse_study(read_toml(find_study(name)), find_study(name))
-    return make_plan(study, Path(), Options(datasets=("MUTAG",), models=(model,), epochs=4))
+    return make_plan(study, Path(), RunOptions(datasets=("MUTAG",), models=(model,), epochs=4))
 
 
 def test_the_leak_is_one_model_trained_through_the_folds(threads):

@@ -12,7 +12,7 @@ from support import needs_dgl, needs_real_data, write_communities
 
 from egt_dgl.cli.run import _devices
 from egt_dgl.studies import workers
-from egt_dgl.studies.plan import Options, make_plan
+from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml, warn_of_ignored_settings
 
 STUDY = 'datasets = ["Cora"]\nmodels = ["EGT"]\nseeds = 2\n[settings]\nepochs = 2\nwidth = 16\n'
@@ -217,7 +217,7 @@ def test_only_the_dgl_backend_needs_cuda_dgl(egt, monkeypatch):
 
 def test_small_runs_share_a_gpu(monkeypatch):
     def plan(text):
-        return make_plan(parse_study(tomllib.loads(text), Path("s.toml")), Path(), Options())
+        return make_plan(parse_study(tomllib.loads(text), Path("s.toml")), Path(), RunOptions())
 
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setattr("egt_dgl.machine.cores", lambda: 6)

@@ -73,13 +73,14 @@ def build_parser() -> ArgumentParser:
         ("predict", "predict with a saved model", _predict),
         ("tune", "search for settings, by validation scores, and write a study file", _tune),
         ("info", "print versions, backends and the data folder", lambda _: None),
+        ("check", "prove this machine's kernels against plain PyTorch", lambda parser: _device(parser, backend=False)),
     ):
         add(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
 
 
 def _device(parser: ArgumentParser, backend: bool = True) -> None:
-    parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+    parser.add_argument("--device", default="auto", type=str.lower, help="auto (default), cpu, cuda, cuda:N or mps")
     if backend:
         parser.add_argument(
             "--backend", default="auto", type=str.lower, choices=["auto", "cpu", "triton", "dgl", "torch"]
@@ -113,12 +114,7 @@ def _run(parser: ArgumentParser) -> None:
     parser.add_argument("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
     parser.add_argument("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
     parser.add_argument(
-        "--graphs",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="add a graph6 file to expressivity",
+        "--graphs", type=Path, action="append", default=[], metavar="FILE", help="add a graph6 file to expressivity"
     )
     parser.add_argument(
         "--jobs", type=_count, metavar="N", help="worker processes (default: one for each core, or GPU)"
@@ -159,12 +155,7 @@ def _source(parser: ArgumentParser, labels: bool = True) -> None:
     add("--source", metavar="COLUMN", help="default: by its name, else the edges' first column")
     add("--target", metavar="COLUMN", help="default: by its name, else the edges' second column")
     add("--graph", metavar="COLUMN", help="the column that names a node's graph")
-    add(
-        "--feature-columns",
-        type=_names,
-        metavar="NODE,FEATURE,VALUE",
-        help="in --features (default: that order)",
-    )
+    add("--feature-columns", type=_names, metavar="NODE,FEATURE,VALUE", help="in --features (default: that order)")
     add("--header", action=BooleanOptionalAction, help="whether the edges' first row names the columns")
     add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
@@ -201,12 +192,7 @@ def _source(parser: ArgumentParser, labels: bool = True) -> None:
 
 def _set(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="any setting of a study",
+        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any setting of a study"
     )
 
 
@@ -232,6 +218,7 @@ def _train(parser: ArgumentParser) -> None:
     _device(parser)
     _precision(parser)
     _source(parser)
+    parser.set_defaults(device="cpu")
 
 
 def _predict(parser: ArgumentParser) -> None:
@@ -243,6 +230,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--top", type=_count, default=10, metavar="N", help="else its suggestions for each node (10)")
     _device(parser, backend=False)
     _source(parser, labels=False)
+    parser.set_defaults(device="cpu")
 
 
 def _tune(parser: ArgumentParser) -> None:

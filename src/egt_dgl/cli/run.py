@@ -16,7 +16,7 @@ from egt_dgl.reports.report import write_report
 from egt_dgl.reports.tables import terminal
 from egt_dgl.studies.cluster import ray_executor
 from egt_dgl.studies.costs import runs_per_gpu
-from egt_dgl.studies.plan import Options, Plan, make_plan
+from egt_dgl.studies.plan import Plan, RunOptions, make_plan
 from egt_dgl.studies.runner import carry_out, still_to_do
 from egt_dgl.studies.spec import EXPERIMENTS, Study, find_study, parse_study, read_toml, warn_of_ignored_settings
 from egt_dgl.studies.workers import local_executor
@@ -25,11 +25,12 @@ ALL = ("expressivity", "table4", "table5", "noise", "hyperparameters", "table2",
 
 
 def main(arguments: Namespace) -> int:
+    arguments.device = "cpu" if arguments.device == "auto" else arguments.device
     paths = [find_study(name) for given in arguments.studies for name in (ALL if given.lower() == "all" else [given])]
     studies = {path: _with_graphs(parse_study(read_toml(path), path), arguments.graphs) for path in paths}
     for path, study in studies.items():
         warn_of_ignored_settings(study, read_toml(path), path)
-    options = Options(**{key: getattr(arguments, key) for key in Options.__dataclass_fields__})
+    options = RunOptions(**{key: getattr(arguments, key) for key in RunOptions.__dataclass_fields__})
     loaded: dict[str, Dataset] = {}
     plans = {
         path: make_plan(studies[path], path.parent, own, remote=arguments.ray not in (None, "local"), loaded=loaded)
@@ -76,7 +77,7 @@ def _with_graphs(study: Study, files: list[Path]) -> Study:
     return study.model_copy(update={"datasets": [*study.datasets, *added], "data": {**study.data, **added}})
 
 
-def _narrowed(studies: dict[Path, Study], options: Options) -> dict[Path, Options]:
+def _narrowed(studies: dict[Path, Study], options: RunOptions) -> dict[Path, RunOptions]:
     """Each study's share of the filters. A study that has none of a filter's names is left out."""
     narrowed = dict.fromkeys(studies, options)
     for key, kind in (("datasets", "data set"), ("models", "model")):
@@ -84,7 +85,7 @@ def _narrowed(studies: dict[Path, Study], options: Options) -> dict[Path, Option
         if wanted := [match_name(kind, name, valid) for name in getattr(options, key)]:
             shares = {path: tuple(x for x in wanted if x in getattr(studies[path], key)) for path in narrowed}
             narrowed = {
-                path: Options(**{**vars(narrowed[path]), key: share}) for path, share in shares.items() if share
+                path: RunOptions(**{**vars(narrowed[path]), key: share}) for path, share in shares.items() if share
             }
     if not narrowed:
         raise InputError("no study has both those data sets and those models")

@@ -17,13 +17,13 @@ from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits
+from egt_dgl.devices import choose_device
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.files import write_text
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.reports.tables import number
 from egt_dgl.studies.spec import parse_study, read_toml
 from egt_dgl.studies.tuning import Budget, fixed_settings, tune
-from egt_dgl.training.devices import parse_device
 from egt_dgl.training.metrics import metric_of, warn_of_skew
 from egt_dgl.training.problem import check_fit
 
@@ -31,7 +31,7 @@ _MARK = "# Written by `egt tune`"
 
 
 def main(arguments: Namespace) -> None:
-    out, device, pinned = arguments.out, parse_device(arguments.device), setting_options(arguments)
+    out, device, pinned = arguments.out, choose_device(arguments.device), setting_options(arguments)
     if out.suffix != ".toml":
         raise InputError(f"--out must name a .toml file, not {out}")
     if out.exists() and not arguments.force and not out.read_bytes().removeprefix(BOM_UTF8).startswith(_MARK.encode()):
@@ -102,7 +102,4 @@ def _relative(source: Source, folder: Path) -> dict[str, Any]:
     paths = {key: path for key, path in source if isinstance(path, Path) and (path.exists() or path.suffix)}
     if source.split_file and source.split_file.exists():
         paths["split"] = source.split_file
-    return {
-        **options,
-        **{key: os.path.relpath(path.resolve(), folder.resolve()) for key, path in paths.items()},
-    }
+    return {**options, **{key: os.path.relpath(path.resolve(), folder.resolve()) for key, path in paths.items()}}

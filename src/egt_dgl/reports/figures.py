@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from egt_dgl.files import replacing
-from egt_dgl.reports.results import Group, Results
+from egt_dgl.reports.results import Group, StudyResults
 from egt_dgl.reports.tables import unit
 
 STYLE: Any = {
@@ -42,7 +42,7 @@ def save(figure: Figure, *paths: Path, dpi: int = 170) -> None:
             )
 
 
-def plot_sweep(results: Results) -> None:
+def plot_sweep(results: StudyResults) -> None:
     """Writes figure.png and figure.pdf, from runs at the study's settings if there are any."""
     swept = [group for group in results.groups if group.point]
     if not swept:
@@ -64,11 +64,7 @@ def plot_sweep(results: Results) -> None:
             place = _place(axes, list(values.values()))
             for index, model in enumerate(models):
                 _curve(axes, [group for group in here if group.model == model], place, index)
-            axes.set(
-                title=dataset,
-                xlabel=_AXES.get(key, key),
-                ylabel=f"test {unit(here[0].metric)}" if here else "",
-            )
+            axes.set(title=dataset, xlabel=_AXES.get(key, key), ylabel=f"test {unit(here[0].metric)}" if here else "")
         lines = {
             label: line for axes in grid.flat for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
@@ -77,10 +73,7 @@ def plot_sweep(results: Results) -> None:
         notes = [f"Not at the study's settings: {variant}"] * bool(variant)
         notes += ["Hollow points are incomplete"] * any(not group.complete for group in groups)
         figure.suptitle(
-            ". ".join(["Bands: ± one standard deviation over runs", *notes]),
-            fontsize=8,
-            color="#555555",
-            wrap=True,
+            ". ".join(["Bands: ± one standard deviation over runs", *notes]), fontsize=8, color="#555555", wrap=True
         )
         save(figure, results.folder / "figure.png", results.folder / "figure.pdf")
 
@@ -115,7 +108,7 @@ def _curve(axes: Axes, groups: list[Group], place: dict[str, float], index: int)
     axes.plot(x[complete == 0], mean[complete == 0], linestyle="", markerfacecolor="white", zorder=5, **style)
 
 
-def plot_against_paper(studies: Sequence[Results], path: Path) -> None:
+def plot_against_paper(studies: Sequence[StudyResults], path: Path) -> None:
     """A panel for each table: by how much each complete cell lies above or below the paper's."""
     with mpl.rc_context(STYLE):
         found = [

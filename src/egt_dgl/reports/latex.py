@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from egt_dgl.reports.results import Results
+from egt_dgl.reports.results import StudyResults
 from egt_dgl.reports.tables import grids
 
 _GREEK = "αβγδεζηθικμνξπρστυφχψω"
@@ -47,7 +47,7 @@ def _character(char: str) -> str:
     return f"U+{ord(char):04X}"
 
 
-def latex(results: Results) -> str:
+def latex(results: StudyResults) -> str:
     tables = []
     for caption, headers, rows in grids(results, str):
         lines = [r"\begin{table}", r"\centering\small", f"\\caption{{{escape_latex(f'{results.title}. {caption}')}}}"]

@@ -12,7 +12,7 @@ from egt_dgl.reports.figures import plot_against_paper
 from egt_dgl.reports.published import BEST_ON_NODES, SOURCES
 from egt_dgl.reports.reproduction import Reproduction
 from egt_dgl.reports.resemblance import resemblance_section
-from egt_dgl.reports.results import Results
+from egt_dgl.reports.results import StudyResults
 from egt_dgl.reports.tables import MARK, escape, pipe_table, span
 from egt_dgl.reports.theorems import NOT_RUN, theorems
 from egt_dgl.reports.verdicts import claims_table, write_comparisons
@@ -30,7 +30,7 @@ for overlapping splits. A lead on average is not a lead on every set: a claim's 
 Undecided does not mean false. Flickr takes no part. The manual's `docs/analysis.md` has the rules."""
 
 
-def write_page(folder: Path, studies: Mapping[str, Results]) -> Path | None:
+def write_page(folder: Path, studies: Mapping[str, StudyResults]) -> Path | None:
     """Writes README.md, unless the folder has one of its own."""
     path = folder / "README.md"
     if path.exists() and not path.read_bytes().startswith(MARK.encode()):
@@ -67,7 +67,7 @@ def _verdicts(folder: Path, runs: Reproduction) -> list[str]:
     return [part for part in parts if part]
 
 
-def _progress(studies: Mapping[str, Results], runs: Reproduction) -> str:
+def _progress(studies: Mapping[str, StudyResults], runs: Reproduction) -> str:
     rows = []
     for name, results in studies.items():
         cells = [
@@ -86,7 +86,7 @@ def _progress(studies: Mapping[str, Results], runs: Reproduction) -> str:
     return pipe_table(rows, ["study", "complete cells", "runs in each", "cells missing on", "core-minutes"])
 
 
-def _against_paper(folder: Path, studies: Iterable[Results]) -> list[str]:
+def _against_paper(folder: Path, studies: Iterable[StudyResults]) -> list[str]:
     compared = [r for r in studies if r.paper and any(g.complete and not g.variant for g in r.groups)]
     if not compared:
         return []
@@ -100,7 +100,7 @@ def _against_paper(folder: Path, studies: Iterable[Results]) -> list[str]:
     return parts + _shortfalls(on_nodes) if on_nodes else parts
 
 
-def _shortfalls(studies: Iterable[Results]) -> list[str]:
+def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
     """How the complete cells compare with the paper's, and each that lies over two points below."""
     gaps, rows = [], []
     for results in studies:
@@ -124,7 +124,7 @@ def _shortfalls(studies: Iterable[Results]) -> list[str]:
     return [counts, pipe_table(rows, headers)] if rows else [counts]
 
 
-def _study(name: str, results: Results) -> list[str]:
+def _study(name: str, results: StudyResults) -> list[str]:
     title = escape(results.title)
     if not results.records:
         return [f"## {title}", f"{NOT_RUN.capitalize()}."]
@@ -147,7 +147,7 @@ def _sources() -> list[str]:
     ]
 
 
-def _provenance(studies: Iterable[Results]) -> str:
+def _provenance(studies: Iterable[StudyResults]) -> str:
     records = {record["id"]: record for results in studies for record in results.records}.values()
 
     def distinct(values: Iterable[str | None]) -> str:

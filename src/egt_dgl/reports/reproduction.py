@@ -5,7 +5,7 @@ from typing import Any
 
 from egt_dgl.records import fingerprints
 from egt_dgl.reports.effects import Sample
-from egt_dgl.reports.results import Group, Results
+from egt_dgl.reports.results import Group, StudyResults
 from egt_dgl.reports.splits import shares
 
 GRAPH_SETS = ("MUTAG", "PTC", "PROTEINS", "NCI1")
@@ -16,7 +16,7 @@ PLANNED_SEEDS = {"table4": 10, "table5": 10, "noise": 10, "table2": 3, "table2-c
 
 
 class Reproduction:
-    def __init__(self, studies: Mapping[str, Results]) -> None:
+    def __init__(self, studies: Mapping[str, StudyResults]) -> None:
         self.studies = {name: results for name, results in studies.items() if results.layout["built_in"]}
 
     def group(self, study: str, dataset: str, model: str, point: tuple[str, Any] | None = None) -> Group | None:

@@ -74,7 +74,7 @@ def _score_run(record: Record) -> dict[str, Any]:
     return {"seed": record["seed"], "fold": record["fold"], "score": curves["test"][epoch], **scores}
 
 
-class Results:
+class StudyResults:
     """All that a study's folder holds."""
 
     def __init__(self, folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from egt_dgl.metrics import METRICS
-from egt_dgl.reports.results import Group, Results, point_text
+from egt_dgl.reports.results import Group, StudyResults, point_text
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
 _RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"
@@ -18,25 +18,16 @@ def _rounded(value: float, metric: str) -> float:
     return float(f"{value:.4g}") if is_amount else round(value, 2)
 
 
-def _sweep_columns(results: Results) -> list[str]:
+def _sweep_columns(results: StudyResults) -> list[str]:
     return [*results.layout["sweep"], "point"] if results.layout["sweep"] else []
 
 
-def _shared(results: Results, group: Group) -> dict[str, Any]:
-    names = {
-        "dataset": group.dataset,
-        "model": group.model,
-        "metric": group.metric,
-        "settings": group.variant,
-    }
-    return {
-        **names,
-        **{key: group.settings[key] for key in results.layout["sweep"]},
-        "point": point_text(group.point),
-    }
+def _shared(results: StudyResults, group: Group) -> dict[str, Any]:
+    names = {"dataset": group.dataset, "model": group.model, "metric": group.metric, "settings": group.variant}
+    return {**names, **{key: group.settings[key] for key in results.layout["sweep"]}, "point": point_text(group.point)}
 
 
-def summary(results: Results) -> pd.DataFrame:
+def summary(results: StudyResults) -> pd.DataFrame:
     rows = []
     for group in sorted(results.groups, key=lambda group: group.variant):
         figures = {**group.scores.mean(), "std": group.scores["score"].std()}
@@ -48,7 +39,7 @@ def summary(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_SUMMARY.split(), *_sweep_columns(results)])
 
 
-def runs(results: Results) -> pd.DataFrame:
+def runs(results: StudyResults) -> pd.DataFrame:
     """A run that several points of a sweep share has a row for each."""
     rows = []
     for group in sorted(results.groups, key=lambda group: group.variant):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from tabulate import tabulate
 
 from egt_dgl.metrics import METRICS
-from egt_dgl.reports.results import Group, Results, point_text
+from egt_dgl.reports.results import Group, StudyResults, point_text
 from egt_dgl.reports.splits import describe_split
 
 MARK = "<!-- Written by `egt report` from the run records. -->"
@@ -53,7 +53,7 @@ def pipe_table(rows: Sequence[Sequence[object]], headers: Sequence[str]) -> str:
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
 
 
-def terminal(results: Results) -> str:
+def terminal(results: StudyResults) -> str:
     rows = [
         {
             "data set": group.dataset,
@@ -73,7 +73,7 @@ def terminal(results: Results) -> str:
     return "\n".join([results.title, body, *_cautions(results, results.groups)])
 
 
-def _cautions(results: Results, groups: list[Group]) -> list[str]:
+def _cautions(results: StudyResults, groups: list[Group]) -> list[str]:
     """Why these figures must not be taken for results."""
     cautions = [] if results.rule == "validation" else [_RULES[results.rule]]
     if leaking := list(dict.fromkeys(group.model for group in groups if group.settings["leak_weights"])):
@@ -81,7 +81,7 @@ def _cautions(results: Results, groups: list[Group]) -> list[str]:
     return cautions
 
 
-def grids(results: Results, quote: Callable[[str], str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+def grids(results: StudyResults, quote: Callable[[str], str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
     """The study's own grid, and one for each set of other settings: a caption, the headers and the rows."""
     for variant in sorted({"", *(group.variant for group in results.groups)}):
         groups = {(g.dataset, g.model, point_text(g.point)): g for g in results.groups if g.variant == variant}
@@ -96,7 +96,7 @@ def grids(results: Results, quote: Callable[[str], str]) -> Iterator[tuple[str, 
         yield quote(_caption(results, variant, list(groups.values()))), ["model", *map(quote, datasets)], rows
 
 
-def _cell(results: Results, groups: dict, key: tuple[str, str, str], cells: list[tuple[str, str, str]]) -> str:
+def _cell(results: StudyResults, groups: dict, key: tuple[str, str, str], cells: list[tuple[str, str, str]]) -> str:
     if key not in cells:
         return ""
     text, group = "not run", groups.get(key)
@@ -107,7 +107,7 @@ def _cell(results: Results, groups: dict, key: tuple[str, str, str], cells: list
     return text + (f" ({results.paper[key[:2]]:.2f})" if key[:2] in results.paper else "")
 
 
-def _caption(results: Results, variant: str, groups: list[Group]) -> str:
+def _caption(results: StudyResults, variant: str, groups: list[Group]) -> str:
     parts = [f"‡ Not at the study's settings: {variant}."] if variant else []
     parts += _cautions(results, groups)
     if groups:
@@ -140,7 +140,7 @@ def _by_dataset(texts: Iterable[tuple[str, str]]) -> str:
     return "; ".join(f"{text} ({', '.join(names)})" for text, names in datasets.items())
 
 
-def markdown(results: Results) -> str:
+def markdown(results: StudyResults) -> str:
     return "\n\n".join(
         f"{pipe_table(rows, headers)}\n\n{caption}".strip() for caption, headers, rows in grids(results, escape)
     )

@@ -24,7 +24,7 @@ from egt_dgl.training.wl_kernel import check_kernel
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """What `egt run` may narrow or change. An empty filter takes everything."""
 
     datasets: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ def chosen(kind: str, names: tuple[str, ...], valid: list[str]) -> list[str]:
 
 
 def make_plan(
-    study: Study, folder: Path, options: Options, *, remote: bool = False, loaded: dict[str, Dataset] | None = None
+    study: Study, folder: Path, options: RunOptions, *, remote: bool = False, loaded: dict[str, Dataset] | None = None
 ) -> Plan:
     """`folder` holds the study file. With `remote`, the runs go to machines whose GPUs cannot be checked here.
 
@@ -141,3 +141,6 @@ def _where(
     if not architecture.has_backend:
         backend = "dgl" if architecture.needs_dgl else "torch"
     return backend, device.type
+
+
+Options = RunOptions

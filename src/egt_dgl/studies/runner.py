@@ -26,12 +26,7 @@ def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False)
     form = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     total = sum(map(plan.seconds, runs))
     bar = tqdm(
-        desc=folder.name,
-        total=total * (1 + 1e-9),
-        bar_format=form,
-        disable=not runs,
-        mininterval=1,
-        smoothing=0,
+        desc=folder.name, total=total * (1 + 1e-9), bar_format=form, disable=not runs, mininterval=1, smoothing=0
     )
     finished = 0
 

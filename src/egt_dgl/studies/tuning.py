@@ -36,13 +36,7 @@ class Budget:
 
 def fixed_settings(data: Dataset, pinned: Mapping[str, Any]) -> Settings:
     """What every trial shares. Random splits overlap, so all take one split, on which the study then scores."""
-    unset = {
-        "epochs": 100,
-        "patience": None,
-        "learning_rate": 0.001,
-        "feature_dropout": 0,
-        "stratified": False,
-    }
+    unset = {"epochs": 100, "patience": None, "learning_rate": 0.001, "feature_dropout": 0, "stratified": False}
     return base_settings(data, {**unset, "split_seed": 0, **pinned})
 
 

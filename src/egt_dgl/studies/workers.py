@@ -90,10 +90,7 @@ def local_executor(devices: Sequence[str]) -> Executor:
                     except (EOFError, OSError):
                         busy.pop(pipe).stop()
                         unused.append(worker.device)
-                        yield (
-                            worker.run,
-                            f"its worker died (exit code {worker.process.exitcode}); out of memory?",
-                        )
+                        yield (worker.run, f"its worker died (exit code {worker.process.exitcode}); out of memory?")
                         continue
                     if message is None:
                         on_epoch(worker.run)
