@@ -6,7 +6,7 @@ import torch
 from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 
 NODES = 120
 MODELS_AND_TASKS = [(model, task) for model, architecture in MODELS.items() for task in architecture.tasks]
@@ -48,4 +48,4 @@ def small_problem(model, data, device="cpu", **settings):
     if data.task == "graph" and model != "Graphormer":
         settings = {"virtual_node": True, "batch_norm": True, **settings}
     settings = Settings(**{"width": 16, "heads": 2, "eigenvectors": 2, "learning_rate": 0.003, **settings})
-    return Problem.prepare(data, MODELS[model], settings, 0, 0, torch.device(device))
+    return prepare(data, MODELS[model], settings, 0, 0, torch.device(device))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, roc_auc_score
 
-from egt_dgl.metrics import METRICS, RIVALS, metric_name
+from egt_dgl.metrics import METRICS, NEGATIVES, metric_name
 
 RANKINGS = [("rocauc", roc_auc_score), ("ap", average_precision_score)]
 
@@ -67,8 +67,8 @@ def test_metrics_of_yes_or_no_targets_with_gaps():
     assert score("mae", torch.zeros(2, 2), [[3.0, math.nan], [-1.0, 6.0]]) == 4
 
 
-def test_ranks_among_rivals():
-    scores = np.zeros((3, 1 + RIVALS))
+def test_ranks_among_negatives():
+    scores = np.zeros((3, 1 + NEGATIVES))
     scores[0, 0] = 1  # first
     scores[1, :4] = 1, 2, 2, 1  # behind two, and tied with one; the third is tied with all
     outputs = scores.reshape(-1, 1)

@@ -20,7 +20,7 @@ from egt_dgl.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-RIVALS = 100
+NEGATIVES = 100
 """The number of unlinked targets among which a held-out link is ranked."""
 
 
@@ -32,7 +32,7 @@ class Metric:
     function: Callable[[Tensor, Tensor], Tensor]
     suits: tuple[str, ...]  # what it can score: "classes", "binary" targets, "regression" or "link"
     decimals: int = 2
-    among_rivals: bool = False  # its items are links, each followed by its `RIVALS`
+    is_ranking: bool = False  # its items are links, each followed by its `NEGATIVES`
 
     def text(self, value: float) -> str:
         return f"{value:.{self.decimals}f}"
@@ -144,10 +144,10 @@ def _average_precision(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 def _ranks(outputs: Tensor) -> Tensor:
-    """Each link's place among its rivals, from 1. A tie counts half."""
-    scores = outputs.reshape(len(outputs) // (1 + RIVALS), 1 + RIVALS)
-    link, rivals = scores[:, :1], scores[:, 1:]
-    return 1 + ((rivals > link).sum(1) + (rivals >= link).sum(1)).double() / 2
+    """Each link's place among its negatives, from 1. A tie counts half."""
+    scores = outputs.reshape(len(outputs) // (1 + NEGATIVES), 1 + NEGATIVES)
+    link, negatives = scores[:, :1], scores[:, 1:]
+    return 1 + ((negatives > link).sum(1) + (negatives >= link).sum(1)).double() / 2
 
 
 def _mrr(outputs: Tensor, labels: Tensor) -> Tensor:
@@ -169,10 +169,10 @@ METRICS = {
         Metric("ap", 1, "average precision in %", _average_precision, (*_LABELS, "link")),
         Metric("rmse", -1, "RMSE", _rmse, ("regression",), decimals=3),
         Metric("mae", -1, "MAE", _mae, ("regression",), decimals=3),
-        Metric("mrr", 1, "MRR in %", _mrr, ("link",), among_rivals=True),
+        Metric("mrr", 1, "MRR in %", _mrr, ("link",), is_ranking=True),
         *(
-            Metric(f"hits@{k}", 1, f"hits@{k} in %", partial(_hits, k), ("link",), among_rivals=True)
-            for k in range(1, RIVALS + 1)
+            Metric(f"hits@{k}", 1, f"hits@{k} in %", partial(_hits, k), ("link",), is_ranking=True)
+            for k in range(1, NEGATIVES + 1)
         ),
     )
 }
@@ -184,7 +184,7 @@ def metric_name(given: str) -> str:
     """The key in `METRICS`, whatever the letter case and the punctuation."""
     names = {**{_squashed(name): name for name in METRICS}, **_OTHER_NAMES}
     if _squashed(given) not in names:
-        raise InputError(f"unknown metric; choose from: {', '.join(_USUAL)}, or hits@K with K up to {RIVALS}")
+        raise InputError(f"unknown metric; choose from: {', '.join(_USUAL)}, or hits@K with K up to {NEGATIVES}")
     return names[_squashed(given)]
 
 

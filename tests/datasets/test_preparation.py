@@ -42,7 +42,7 @@ def test_node_splits(cora):
 
 
 def test_held_out_links_leave_the_graph_in_both_directions(cora):
-    data, candidates, split, _ = split_links(read_dataset("Cora", task="link"), Settings(), 0)
+    data, split, candidates, _ = split_links(read_dataset("Cora", task="link"), Settings(), 0)
     training = pairs(candidates[:, split.train])
     assert pairs(data.edges) == training | {(v, u) for u, v in training}
     for part in (split.validation, split.test):

@@ -1,11 +1,13 @@
 """Every model trains on a GPU as it does on the CPU. `make test-gpu` runs this; it needs no files."""
 
+from functools import partial
+
 import pytest
 import torch
 from small_tasks import MODELS_AND_TASKS, small_data, small_problem
 
 from egt_dgl.attention.backends.choice import dgl_runs_on
-from egt_dgl.training.capture import WARM_UP, Captured
+from egt_dgl.training.capture import WARM_UP, Capture
 from egt_dgl.training.loop import fit
 
 pytestmark = [
@@ -17,8 +19,8 @@ GPU = torch.device("cuda")
 
 def losses(model, task, device, backend="auto", **settings):
     data = small_data(task, edge_features=True, sparse_features=True)
-    problem = small_problem(model, data, device, **{"epochs": WARM_UP + 4, "dropout": 0, "halve_at": 5, **settings})
-    return fit(problem.new_model(backend), problem)["loss"]
+    prepared = small_problem(model, data, device, **{"epochs": WARM_UP + 4, "dropout": 0, "halve_at": 5, **settings})
+    return fit(prepared.new_model(backend), prepared)["loss"]
 
 
 @pytest.mark.parametrize(("model", "task"), MODELS_AND_TASKS)
@@ -47,7 +49,7 @@ def test_each_replay_drops_other_units():
 
 def test_work_that_cannot_be_captured_goes_on():
     count = torch.zeros((), device=GPU)
-    work = Captured(lambda: count.copy_(count.item() + 1), GPU)
+    work = partial(Capture(GPU, [[count]]).run, lambda: count.copy_(count.item() + 1))
     with pytest.warns(UserWarning, match="goes on without it"):
         assert [int(work()) for _ in range(WARM_UP + 2)] == list(range(1, WARM_UP + 3))
     assert torch.rand(1, device=GPU) < 1

@@ -8,7 +8,7 @@ from support import ROOT, needs_real_data
 
 from egt_dgl.records import Shelf, read_records
 from egt_dgl.reports.reproduction import PLANNED_SEEDS
-from egt_dgl.studies.plan import Options, make_plan
+from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml
 
 REFERENCE = ROOT / "results" / "reference"
@@ -24,7 +24,7 @@ def check(wanted):
             continue
         committed = {record["id"] for record in read_records(REFERENCE / name) if record["dataset"] in datasets}
         runs = make_plan(
-            study, REFERENCE, Options(datasets=datasets, seeds=PLANNED_SEEDS.get(name)), loaded=loaded
+            study, REFERENCE, RunOptions(datasets=datasets, seeds=PLANNED_SEEDS.get(name)), loaded=loaded
         ).runs
         done = [run for run in runs if committed.intersection(run.related_ids)]
         assert len(done) == len(committed), name

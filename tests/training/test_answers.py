@@ -14,9 +14,9 @@ from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.node import NodeLoader
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
-from egt_dgl.training.node_feed import NodeLoader
 from egt_dgl.training.recipes import settings_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
@@ -33,8 +33,8 @@ def part(model, name):
 def test_skewed_classes_bring_a_warning_and_auto_takes_the_better_metric():
     data = from_arrays(EDGES, FEATURES, RARE)
     with pytest.warns(UserWarning, match="classes are skewed.*--metric rocauc"):
-        assert train(data, epochs=1, width=8).card.metric == "accuracy"
-    assert train(data, "GCN", auto=True, epochs=1, width=8).card.metric == "rocauc"
+        assert train(data, epochs=1, width=8).metadata.metric == "accuracy"
+    assert train(data, "GCN", auto=True, epochs=1, width=8).metadata.metric == "rocauc"
 
 
 @pytest.mark.filterwarnings("error")
@@ -77,7 +77,7 @@ def test_an_error_metric_keeps_the_lowest_epoch():
     data, curves = from_arrays(EDGES, FEATURES, 100 + 5 * FEATURES[:, :2]), []
     model = train(data, metric="mae", epochs=15, width=16, on_epoch=curves.append)
     assert model.scores["validation"] == min(curves[-1]["validation"]) < curves[-1]["validation"][0]
-    assert model.scores["no_graph"] < 0.1 < model.scores["trivial"] and model.card.no_graph == "ridge regression"
+    assert model.scores["no_graph"] < 0.1 < model.scores["trivial"] and model.metadata.no_graph == "ridge regression"
 
 
 def test_label_matrices():
@@ -100,7 +100,7 @@ def test_the_baseline_sees_the_features_and_not_the_graph(egt):
     scores = load_model("model").scores
     assert "without the graph (" in printed and 60 < scores["no_graph"] < 85 < scores["test"]
     crossed = train(from_arrays(EDGES, FEATURES, (FEATURES[:, 0] * FEATURES[:, 1] > 0).astype(int)), epochs=1)
-    assert crossed.card.no_graph == "gradient boosting" and crossed.scores["no_graph"] > 90
+    assert crossed.metadata.no_graph == "gradient boosting" and crossed.scores["no_graph"] > 90
 
 
 def test_auto_keeps_the_best_by_validation_and_tests_only_that(tmp_path, monkeypatch):
@@ -129,10 +129,10 @@ def test_the_schedule():
 
 
 def test_adamw_decays_weights_directly_and_gradients_are_clipped():
-    problem = small_problem("EGT", small_data("node"), optimiser="adamw", weight_decay=100, clip_norm=1e-12)
-    model = problem.new_model()
+    prepared = small_problem("EGT", small_data("node"), optimiser="adamw", weight_decay=100, clip_norm=1e-12)
+    model = prepared.new_model()
     before = model.classifier.weight.detach().clone()
-    Epoch(model, problem, with_test=False)()
+    Epoch(model, prepared, with_test=False)()
     torch.testing.assert_close(model.classifier.weight, before * (1 - 0.003 * 100), atol=1e-6, rtol=0)
 
 

@@ -16,8 +16,8 @@ from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
-from egt_dgl.training import suggestions
-from egt_dgl.training.baselines import link_rules
+from egt_dgl.tasks import suggestions
+from egt_dgl.tasks.link import link_rules
 
 
 def ratings(users=200, items=40, each=8, tastes=1):
@@ -144,15 +144,15 @@ def test_the_users_own_split_as_a_column_and_as_the_saved_file(egt):
 
 
 @pytest.mark.parametrize("space", [PairSpace(9), PairSpace(9, ordered=True), PairSpace(9, 4)])
-def test_rivals_are_all_of_the_unlinked_targets_and_no_others(space):
+def test_negatives_are_all_of_the_unlinked_targets_and_no_others(space):
     rng = np.random.default_rng(0)
     links = space.absent(np.zeros(0, int), 12, rng, "")
-    rivals = space.rivals(space.keys(links), links, 300, rng).reshape(2, -1, 301)
+    negatives = space.negatives(space.keys(links), links, 300, rng).reshape(2, -1, 301)
     linked = as_set(links) | (set() if space.ordered else as_set(links[::-1]))
-    for sources, targets in rivals.transpose(1, 0, 2):
+    for sources, targets in negatives.transpose(1, 0, 2):
         free = {v for v in range(space.num_sources or 0, 9) if v != sources[0] and (sources[0], v) not in linked}
         assert (sources[0], targets[0]) in linked and set(targets[1:]) == free and len(set(sources)) == 1
-    assert rivals.shape[1] >= 7
+    assert negatives.shape[1] >= 7
 
 
 def test_the_rules_of_thumb_are_networkxs():

@@ -76,14 +76,14 @@ def test_ctrl_c_saves_the_best_so_far_and_resume_finishes(egt, stop, options):
     at = 9 if options else 4
     stop(at, KeyboardInterrupt)
     assert "Add --resume" in egt(f"{TRAIN} {options} --out model", 130)
-    assert load_model("model").card.interrupted and load_model("model").scores["test"] > 0
+    assert load_model("model").metadata.interrupted and load_model("model").scores["test"] > 0
     assert "pass --resume to go on" in egt(f"{TRAIN} {options} --out model", 1)
     assert "other data or options" in egt(f"{TRAIN} {options} --out model --resume --seed 1", 1)
     later_epochs = stop(0)
     egt(f"{TRAIN} {options} --out model --resume")
     assert len(later_epochs) == len(all_epochs) - (at - 1)
     assert sorted(x.name for x in Path("model").iterdir()) == sorted(x.name for x in Path("whole").iterdir())
-    assert load_model("model").scores == load_model("whole").scores and not load_model("model").card.interrupted
+    assert load_model("model").scores == load_model("whole").scores and not load_model("model").metadata.interrupted
     assert "nothing to resume" in egt(f"{TRAIN} {options} --out model --resume")
     assert "already holds a model" in egt(f"{TRAIN} {options} --out model --resume --seed 1", 1)
 

@@ -11,7 +11,7 @@ from support import random_edges
 from egt_dgl.datasets.dataset import Dataset, Features
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 
 
 @pytest.mark.parametrize("model", ["EGT", "GIN"])
@@ -24,10 +24,10 @@ def test_sparse_and_dense_storage_give_the_same_outputs_and_gradients(model, cha
 
     def outputs_and_gradients(edge_features):
         given, settings = replace(data, edge_features=edge_features), Settings(width=16, **changes)
-        problem = Problem.prepare(given, MODELS[model], settings, 0, 0, torch.device("cpu"))
-        assert sparse.issparse(problem.feed.data.edge_features.values) or not sparse.issparse(edge_features.values)
-        net = problem.new_model().eval()
-        out = net.encode(problem.feed.whole_graph)
+        prepared = prepare(given, MODELS[model], settings, 0, 0, torch.device("cpu"))
+        assert sparse.issparse(prepared.loader.data.edge_features.values) or not sparse.issparse(edge_features.values)
+        net = prepared.new_model().eval()
+        out = net.encode(prepared.loader.whole_graph)
         return out, torch.autograd.grad(out.sin().sum(), list(net.parameters()), allow_unused=True)
 
     found = outputs_and_gradients(replace(flags, values=sparse.csr_matrix(flags.values)))

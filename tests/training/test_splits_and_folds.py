@@ -86,7 +86,7 @@ def test_a_split_of_indices():
 def test_folds_give_a_mean_and_a_deviation(egt):
     printed = egt(f"{TRAIN} --label group --set folds=10 --out model")
     model = load_model("model")
-    tests = [fold["test"] for fold in model.card.folds]
+    tests = [fold["test"] for fold in model.metadata.folds]
     assert len(tests) == 10 and model.scores["test"] == tests[0] and len(set(tests)) > 1
     assert "over 10 folds" in printed and f"test {np.mean(tests):.2f} ± {np.std(tests, ddof=1):.2f}" in printed
     assert ((pd.read_csv("model/split.csv") == "test").sum(axis=1) == 1).all()

@@ -176,8 +176,10 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
 )
 def test_a_damaged_model(tmp_path, change, message):
     train(read_dataset(**write_communities(tmp_path), label="group"), epochs=1).save(tmp_path)
-    card = json.loads((tmp_path / "model.json").read_text())
-    (tmp_path / ("model.json" if change else card["weights"])).write_text(json.dumps({**card, **(change or {})}))
+    metadata = json.loads((tmp_path / "model.json").read_text())
+    (tmp_path / ("model.json" if change else metadata["weights"])).write_text(
+        json.dumps({**metadata, **(change or {})})
+    )
     with pytest.raises(InputError, match=message):
         load_model(tmp_path)
 
@@ -194,10 +196,10 @@ def test_a_saved_model_keeps_its_own_reading(egt):
     Path("edges.csv").write_text(edge_text("id,source,target\n", "{k},{u}.0,{v}"))
     egt("train --edges edges.csv --task link --epochs 1 --out model")
     assert load_model("model").read(edges="edges.csv").num_nodes == 30
-    card = json.loads(Path("model/model.json").read_text())
-    del card["reading_rules"]
-    card["reading"] |= {"source": "id", "target": "source"}
-    Path("model/model.json").write_text(json.dumps(card))
+    metadata = json.loads(Path("model/model.json").read_text())
+    metadata["format"] = 1
+    metadata["reading"] |= {"source": "id", "target": "source"}
+    Path("model/model.json").write_text(json.dumps(metadata))
     assert load_model("model").read(edges="edges.csv").num_nodes == 60 + 30
     assert "has no column 'sorce'" in egt("predict model --edges edges.csv --source sorce --out p.csv", 1)
 
@@ -217,7 +219,7 @@ def test_other_formats_and_spellings_predict_the_same(egt):
 def test_embeddings_cost_no_second_pass_and_precision_is_a_flag(egt, monkeypatch):
     write_communities(".")
     egt(f"train {FILES} --label group --epochs 1 --precision bf16 --out model")
-    assert load_model("model").card.settings["precision"] == "bf16"
+    assert load_model("model").metadata.settings["precision"] == "bf16"
     passes, encode = [], Model.encode
     monkeypatch.setattr(Model, "encode", lambda *arguments: passes.append(1) or encode(*arguments))
     egt(f"predict model {FILES} --out p.csv --embeddings vectors.csv")

@@ -57,13 +57,13 @@ def record(work):
 def second_epoch(monkeypatch, model, data, **settings):
     """On the code that a GPU runs: its form of the features, and none of the CPU's dense kernels."""
     monkeypatch.setattr(dispatch, "fits_dense_kernels", lambda *_: False)
-    monkeypatch.setattr("egt_dgl.training.feeds.node_features", for_gpu)
-    problem = small_problem(model, data, **settings)
-    epoch = Epoch(problem.new_model(), problem, with_test=True)
+    monkeypatch.setattr("egt_dgl.tasks.loader.node_features", for_gpu)
+    prepared = small_problem(model, data, **settings)
+    epoch = Epoch(prepared.new_model(), prepared, with_test=True)
     epoch()
     waits = record(epoch)
     assert waits.operators > 50
-    return waits, problem.feed.training_repeats(problem.split.train) and problem.feed.evaluation_repeats()
+    return waits, prepared.loader.training_repeats(prepared.split.train) and prepared.loader.evaluation_repeats()
 
 
 @pytest.mark.parametrize(("model", "task"), MODELS_AND_TASKS)
@@ -123,6 +123,6 @@ def test_the_recorder_sees_each_kind_of_wait(work):
 
 @pytest.mark.parametrize("task", ["node", "graph"])
 def test_a_batch_bounds_its_rows_so_that_a_gpu_merges_none(task):
-    problem = small_problem("EGT", small_data(task))
-    graph = next(iter(problem.feed.training(problem.split.train))).inputs.graphs[0]
+    prepared = small_problem("EGT", small_data(task))
+    graph = next(iter(prepared.loader.training(prepared.split.train))).inputs.graphs[0]
     assert max(graph.in_degrees.max(), graph.out_degrees.max()) <= graph.longest_row < 64

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from egt_dgl.errors import InputError
-from egt_dgl.training.checkpoint import check_free, read_card
+from egt_dgl.training.checkpoint import check_free, read_metadata
 from egt_dgl.training.trained import TrainedModel
 
 
@@ -16,12 +16,12 @@ class ModelFolder:
     def __init__(self, path: Path, force: bool, resume: bool) -> None:
         """Refuses now what need not wait for the data to be read."""
         self._path, self._force, self._resume, self._command = path, force, resume, ""
-        self._card, self._existed, self._is_new = None, path.exists(), True
+        self._metadata, self._existed, self._is_new = None, path.exists(), True
         with suppress(InputError):
-            self._card = read_card(path)[0]
-        if self._card and self._card.interrupted and not (force or resume):
+            self._metadata = read_metadata(path)[0]
+        if self._metadata and self._metadata.interrupted and not (force or resume):
             raise InputError(f"{path} holds an interrupted training; pass --resume to go on, or --force to start again")
-        check_free(path, force or (resume and self._card is not None))
+        check_free(path, force or (resume and self._metadata is not None))
 
     @property
     def _progress(self) -> Path:
@@ -29,11 +29,15 @@ class ModelFolder:
 
     @property
     def _holds_own_model(self) -> bool:
-        return self._resume and self._card is not None and self._card.command == self._command
+        return self._resume and self._metadata is not None and self._metadata.command == self._command
 
     @property
     def is_finished(self) -> bool:
-        return self._holds_own_model and not self._progress.exists() and not (self._card and self._card.interrupted)
+        return (
+            self._holds_own_model
+            and not self._progress.exists()
+            and not (self._metadata and self._metadata.interrupted)
+        )
 
     def begin(self, command: object) -> Path:
         """The folder for the progress of the training that `command` describes."""
@@ -57,13 +61,13 @@ class ModelFolder:
 
     def save(self, model: TrainedModel) -> Path | None:
         """Gives the file of the split. If the save fails, the error says where the model is instead."""
-        model.card = model.card.model_copy(update={"command": self._command})
+        model.metadata = model.metadata.model_copy(update={"command": self._command})
         try:
             split_file = model.save(self._path, overwrite=self._force or self._holds_own_model, with_split=True)
         except (OSError, InputError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             raise InputError(f"{cause}. {_save_elsewhere(model)}") from error
-        if not model.card.interrupted:
+        if not model.metadata.interrupted:
             shutil.rmtree(self._progress, ignore_errors=True)
         return split_file
 

@@ -4,7 +4,6 @@ from argparse import Namespace
 
 from egt_dgl.cli.arguments import source_options
 from egt_dgl.cli.train import describe
-from egt_dgl.datasets.tables.pairs import read_pairs
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv
 from egt_dgl.training.trained import load_model
@@ -22,12 +21,12 @@ def main(arguments: Namespace) -> None:
                 f"{path} is {'a folder' if path.is_dir() else 'an input or another output'}; choose another file"
             )
         taken.append(path.resolve())
-    data, pairs = source.load(lenient=True), None
+    data, pairs = source.load(), None
     describe(data)
-    if model.card.scalings.ids is not None:
+    if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
     if arguments.pairs:
-        pairs = read_pairs(arguments.pairs, data, source)
+        pairs = source.read_pairs(arguments.pairs, data)
     tables, top = {}, arguments.top
     if arguments.embeddings:
         tables[arguments.out], tables[arguments.embeddings] = model.predict_with_embeddings(data, pairs, top=top)

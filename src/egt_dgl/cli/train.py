@@ -12,28 +12,25 @@ from egt_dgl.cli.model_folder import ModelFolder
 from egt_dgl.cli.scores import print_scores
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
-from egt_dgl.errors import InputError, match_name
+from egt_dgl.errors import InputError, TooLarge, match_name
+from egt_dgl.metrics import METRICS
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves
-from egt_dgl.reports.tables import number
+from egt_dgl.tasks import find_task
+from egt_dgl.training import checkpoint
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.recipes import settings_for
-from egt_dgl.training.trained import load_model
 from egt_dgl.training.trainer import MINUTES, Interrupted, train
 
 OnEpoch = Callable[[Curves], None]
 
 
 def describe(data: Dataset) -> None:
-    graphs = f"{len(data.sizes):,} graphs, " if data.task == "graph" else ""
+    graphs = f"{len(data.sizes):,} graphs, " if find_task(data.task).many_graphs else ""
     if data.num_sources is not None:
         graphs = f"{data.num_sources:,} sources, {data.num_nodes - data.num_sources:,} targets, "
-    print(
-        f"Read a {data.task} task: {graphs}{data.features.width:,} node features",
-        *data.notes,
-        sep="\n  ",
-        flush=True,
-    )
+    found = f"Read a {data.task} task: {graphs}{data.features.width:,} node features"
+    print(found, *data.notes, sep="\n  ", flush=True)
 
 
 def read_labelled(arguments: Namespace) -> tuple[Source, Dataset]:
@@ -54,7 +51,7 @@ def main(arguments: Namespace) -> int:
     progress = folder.begin([data.fingerprint, model, settings.changes(), arguments.seed, arguments.auto])
     if folder.is_finished:
         print(f"{arguments.out} holds this command's finished model; there is nothing to resume.")
-        print_scores(load_model(arguments.out), data)
+        print_scores(checkpoint.load(arguments.out)[0], data)
         return 0
     if data.edge_features and not MODELS[name].traits.edge_feat:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
@@ -69,16 +66,18 @@ def main(arguments: Namespace) -> int:
             trained = train(data, model, on_epoch=advance, progress=progress, **options, **changes)
     except Interrupted as interrupt:
         trained = interrupt.model
+    except TooLarge as error:
+        raise TooLarge(f"{error}; with --resume, it goes on from what was reached") from None
     except (InputError, FloatingPointError):  # going on would end in the same way
         folder.drop_new_progress()
         raise
     try:
         split_file = folder.save(trained)
     finally:
-        print_scores(trained, data)
+        print_scores(trained.metadata, data)
     which = " the first fold's model" if settings.folds else ""
     print(f"Saved{which} to {arguments.out}, and its split to {split_file}")
-    if trained.card.interrupted:
+    if trained.metadata.interrupted:
         print("egt: interrupted; that is the best model so far. Add --resume to the command to go on", file=sys.stderr)
         return 130
     return 0
@@ -91,7 +90,7 @@ def _bar_of_epochs(model: str, epochs: int, metric: str) -> Iterator[OnEpoch]:
         def advance(curves: Curves) -> None:
             if len(curves["validation"]) <= bar.n:  # the next fold
                 bar.reset()
-            bar.set_postfix_str(f"validation {number(curves['validation'][-1], metric)}", refresh=False)
+            bar.set_postfix_str(f"validation {METRICS[metric].text(curves['validation'][-1])}", refresh=False)
             bar.update(len(curves["validation"]) - bar.n)
 
         yield advance

@@ -1,7 +1,6 @@
 """Holding out links, and the unlinked pairs that they are scored against."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,27 +8,20 @@ import pandas as pd
 from egt_dgl.datasets.dataset import Dataset, GivenLinks, Split
 from egt_dgl.datasets.edges import keep_edges, without_loops
 from egt_dgl.datasets.pairs import PairSpace
-from egt_dgl.datasets.splits import random_split
+from egt_dgl.datasets.splits import SplitData, random_split
 from egt_dgl.errors import InputError, warn
-from egt_dgl.metrics import RIVALS
+from egt_dgl.metrics import NEGATIVES
 from egt_dgl.settings import Settings
 
 MOST_RANKED = 2000
-"""The links of a part that are ranked among rivals. Of more, a random sample is."""
-
-
-class HeldOut(NamedTuple):
-    data: Dataset  # without the held-out edges, and with a label for each pair
-    pairs: np.ndarray  # [2, pairs]
-    split: Split  # of the pairs; its training part holds links only, and the others as many unlinked pairs
-    ranked: Split  # the same, but a held-out part is links that are each followed by their rivals
+"""The links of a part that are ranked among negatives. Of more, a random sample is."""
 
 
 def pair_space(data: Dataset, settings: Settings) -> PairSpace:
     return PairSpace(data.num_nodes, data.num_sources, settings.directed_scores)
 
 
-def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> HeldOut:
+def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> SplitData:
     """Unless the scores are directed, a held-out link leaves the graph in both directions."""
     data, space = without_loops(data), pair_space(data, settings)
     edge_keys = space.keys(data.edges)
@@ -59,11 +51,11 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
         sample = space.pairs(links[rng.permutation(items)[:MOST_RANKED]])
         if not space.ordered and space.num_sources is None:  # either end may be the source
             sample = rng.permuted(sample, axis=0)
-        rivals = space.rivals(present, sample, RIVALS, rng)
-        ranked.append(added(rivals, np.arange(rivals.shape[1]) % (1 + RIVALS) == 0))
+        negatives = space.negatives(present, sample, NEGATIVES, rng)
+        ranked.append(added(negatives, np.arange(negatives.shape[1]) % (1 + NEGATIVES) == 0))
     data = keep_edges(data, ~np.isin(edge_keys, links[np.concatenate(parts[1:])]))
     data = replace(data, labels=np.concatenate(labels).astype(np.float32)[:, None])
-    return HeldOut(data, np.concatenate(blocks, axis=1), Split(parts.train, *scored), Split(parts.train, *ranked))
+    return SplitData(data, Split(parts.train, *scored), np.concatenate(blocks, axis=1), Split(parts.train, *ranked))
 
 
 def _given_parts(data: Dataset, given: GivenLinks, space: PairSpace, settings: Settings) -> tuple[np.ndarray, Split]:

@@ -54,7 +54,7 @@ class PairSpace:
             found = keys[np.sort(np.unique(keys, return_index=True)[1])]
         return self.pairs(found[:count])
 
-    def rivals(self, present: np.ndarray, links: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def negatives(self, present: np.ndarray, links: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each link, followed by `count` pairs of its source and a uniform target to which that has no link.
 
         The targets may repeat. A link whose source is linked to every node is left out.

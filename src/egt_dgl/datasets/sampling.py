@@ -52,7 +52,7 @@ class Neighbourhoods:
         self._sources = self._rows(sources if self._order is None else sources[self._order], np.arange(num_nodes))
         self._start, self._degrees = (torch.from_numpy(x).to(device) for x in (self._host_start, self._host_degrees))
         self._out_degrees = torch.from_numpy(np.bincount(edges[0], minlength=num_nodes) + self._loops).to(device)
-        self._first_seen = torch.zeros(num_nodes, dtype=torch.int64, device=device)  # scratch space
+        self._first_seen = torch.zeros(num_nodes, dtype=torch.int32, device=device)  # scratch; mps reduces no int64
         self._whole_hops: dict[int, _Hop] = {}
 
     def _rows(self, of_edges: np.ndarray, of_loops: np.ndarray | int) -> Tensor:
@@ -130,7 +130,7 @@ class Neighbourhoods:
     def _number(self, seeds: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The seeds and then each edge's source; which of these open a row of the block; and each edge's row."""
         met = torch.cat([seeds, self._sources.index_select(0, positions)])
-        turn = torch.arange(len(met), device=self._device)
+        turn = torch.arange(len(met), dtype=torch.int32, device=self._device)
         first_seen = self._first_seen.scatter_reduce_(0, met, turn, "amin", include_self=False).index_select(0, met)
         is_source = first_seen == turn
         is_source[: len(seeds)].fill_(True)  # even a seed that is listed twice

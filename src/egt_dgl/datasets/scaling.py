@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 from egt_dgl.datasets.dataset import SPARSE_BELOW, Features, by_density, dense
 
@@ -22,6 +21,8 @@ class Scaling:
 
         Standardised, the ones in a column of a rare word would be huge.
         """
+        from sklearn.preprocessing import MaxAbsScaler, StandardScaler  # too slow for predicting to import
+
         if features.numeric is None or not len(rows):
             return None
         values, numeric = features.values[rows], features.numeric

@@ -1,11 +1,19 @@
 """Training, validation and test parts. They depend on the data, the split settings and the seed alone."""
 
+from typing import NamedTuple
+
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+
+
+class SplitData(NamedTuple):
+    data: Dataset  # for links: without the held-out edges, and with a label for each pair
+    split: Split  # for links, of the pairs: links alone to train on, and as many unlinked pairs in the other parts
+    pairs: np.ndarray = np.zeros((2, 0), np.int64)
+    ranked: Split | None = None  # as `split`, but a held-out part is links that are each followed by their negatives
 
 
 def official_splits(data: Dataset, settings: Settings) -> range:
@@ -29,6 +37,8 @@ def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
 def random_split(
     items: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int, name: str
 ) -> Split:
+    from sklearn.model_selection import KFold, StratifiedKFold, train_test_split  # too slow for predicting to import
+
     seed = seed if settings.split_seed is None else settings.split_seed
 
     def hold_out(items: np.ndarray, share: float) -> list[np.ndarray]:

@@ -1,1 +1,1 @@
-"""One training loop, a feed of batches for each task, metrics, and saved models."""
+"""The one training loop, the trials behind `train`, and saved models."""

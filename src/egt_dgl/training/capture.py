@@ -1,58 +1,91 @@
 """Work that is recorded once as a CUDA graph and then replayed, so that Python launches nothing."""
 
 import gc
+import os
 import warnings
-from collections.abc import Callable, Iterator
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 from torch import Tensor
 
+from egt_dgl.errors import PerformanceWarning, warn
+
 Work = Callable[[], Tensor]
 
 WARM_UP = 3
-"""Ordinary calls before the capture. They compile kernels, and build indices and the optimiser's state."""
+"""Ordinary calls before the capture. They compile kernels and build indices."""
+
+# Atomic additions round differently each time, and Adam enlarges that where a gradient is near zero. So a replay's
+# result may differ by a share of itself, and each group of its state by a share of the step that it took.
+_RESULT_TOLERANCE, _STEP_TOLERANCE = 0.02, 0.1
 
 _broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator may still point to a graph whose capture broke off
+_idle_streams: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 def can_capture(device: torch.device) -> bool:
-    return device.type == "cuda"
+    return device.type == "cuda" and os.environ.get("EGT_CAPTURE") != "0"
 
 
-class Captured:
-    """Each call does the work exactly once, so the result is that of calling `work` each time.
+class Capture:
+    """Each `run(work)` has the effect of calling `work` once, and overwrites the tensor that the last one gave.
 
-    The first calls run it as it is. The next one records it, which executes nothing, and replays the record,
-    as do all later ones. The work must use the same tensors each time, and never wait for the device. Random
-    numbers from torch's CUDA generator are new at each replay. A call overwrites the tensor that the last one gave.
+    After the warm-up the work is recorded, and if a replay does what the work does, it is replayed from then on.
+    The work must use the same tensors each time, change none but the groups in `state`, and never wait for the device.
     """
 
-    def __init__(self, work: Work, device: torch.device) -> None:
-        self._work, self._device, self._calls = work, device, 0
-        self._record: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
+    def __init__(self, device: torch.device, state: Sequence[Sequence[Tensor]] = ()) -> None:
+        self._device, self._state, self._calls = device, [group for group in state if group], 0
+        self.record: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
+        # Freeing a graph frees the cuBLAS workspace of the stream it was recorded on, so no two live ones share one.
+        idle = _idle_streams[device]
+        self._stream = idle.pop() if idle else torch.cuda.Stream(device)
+        weakref.finalize(self, idle.append, self._stream)
 
-    def __call__(self) -> Tensor:
+    def run(self, work: Work) -> Tensor:
         self._calls += 1
-        with _on_side_stream(self._device):
-            if self._calls == WARM_UP + 1:
-                self._record = self._try_to_record()
-            if self._record is None:
-                return self._work()
-            graph, result = self._record
-            graph.replay()
-            return result
+        with torch.cuda.device(self._device), _on_stream(self._stream):
+            if self.record is None:
+                return self._run_and_record(work) if self._calls == WARM_UP + 1 else work()
+            self.record[0].replay()
+            return self.record[1]
 
-    def _try_to_record(self) -> tuple[torch.cuda.CUDAGraph, Tensor] | None:
+    def _run_and_record(self, work: Work) -> Tensor:
+        """The ordinary call is the one that counts. The replay starts from the same state and random numbers."""
+        start = self._save()
+        expected = work()
+        end = self._save()
         torch.cuda.synchronize()
         torch.cuda.empty_cache()  # the graph has a memory pool of its own, which cannot use what is cached
         try:
-            return _record(self._work, self._device)
-        except Exception as error:  # if the work itself is at fault, the ordinary call after this says so
+            graph, result = _record(work, self._device)
+            self._restore(*start)
+            graph.replay()
+            steps = zip(start[0], end[0], self._save()[0], strict=True)
+            if not torch.allclose(result, expected, rtol=_RESULT_TOLERANCE, equal_nan=True) or not all(
+                (replayed - after).norm() <= _STEP_TOLERANCE * (after - before).norm()
+                for before, after, replayed in steps
+            ):
+                raise RuntimeError("its replay differed from an ordinary step")
+            self.record = graph, result
+        except Exception as error:
             cause = str(error).partition("\n")[0]
-            warnings.warn(f"capturing a CUDA graph failed, so training goes on without it: {cause}", stacklevel=1)
-            return None
+            warn(f"capturing a CUDA graph failed, so training goes on without it: {cause}", PerformanceWarning)
+        self._restore(*end)
+        return expected
+
+    def _save(self) -> tuple[list[Tensor], list[Tensor], Tensor]:
+        """Each group as one vector, to compare; then exact copies, and the random generator's state."""
+        groups = [torch.cat([x.flatten() for x in group]).float() for group in self._state]
+        return groups, [x.clone() for group in self._state for x in group], torch.cuda.get_rng_state()
+
+    def _restore(self, _: list[Tensor], copies: list[Tensor], generator: Tensor) -> None:
+        for tensor, copy in zip((x for group in self._state for x in group), copies, strict=True):
+            tensor.copy_(copy)
+        torch.cuda.set_rng_state(generator)
 
 
 def _record(work: Work, device: torch.device) -> tuple[torch.cuda.CUDAGraph, Tensor]:
@@ -80,23 +113,16 @@ def _end_capture(graph: torch.cuda.CUDAGraph, device: torch.device) -> None:
         raise
 
 
-@cache
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
-
-
 @contextmanager
-def _on_side_stream(device: torch.device) -> Iterator[None]:
+def _on_stream(side: torch.cuda.Stream) -> Iterator[None]:
     """The default stream cannot be captured, and warming up belongs on the stream that is."""
-    with torch.cuda.device(device):
-        main = torch.cuda.current_stream()
-        side = _side_stream(main.device)
-        side.wait_stream(main)
-        try:
-            with torch.cuda.stream(side):
-                yield
-        finally:
-            main.wait_stream(side)
+    main = torch.cuda.current_stream()
+    side.wait_stream(main)
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        main.wait_stream(side)
 
 
 @contextmanager
@@ -114,7 +140,7 @@ def _waiting_forbidden() -> Iterator[None]:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Freeing an earlier run's graph would break the capture."""
+    """Freeing some other graph would break the capture."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

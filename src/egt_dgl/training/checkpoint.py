@@ -11,13 +11,14 @@ import safetensors.torch
 from pydantic import ValidationError
 from torch import Tensor
 
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 from egt_dgl.files import csv_text, lock_on, replacing, write_text
+from egt_dgl.migrations import upgrade_model
 from egt_dgl.settings import explain
 from egt_dgl.training.metadata import ModelMetadata
 
-FORMAT = 1
+FORMAT = 2
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -29,15 +30,21 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 def save(
-    folder: Path, card: ModelMetadata, weights: dict[str, Tensor], overwrite: bool, split: pd.DataFrame | None = None
+    folder: Path,
+    metadata: ModelMetadata,
+    weights: dict[str, Tensor],
+    overwrite: bool,
+    split: pd.DataFrame | None = None,
 ) -> Path | None:
     """Returns the file that `split` went to. Saves to one folder take turns."""
     with lock_on(folder):
         check_free(folder, overwrite)
-        return _write(folder, card, weights, split)
+        return _write(folder, metadata, weights, split)
 
 
-def _write(folder: Path, card: ModelMetadata, weights: dict[str, Tensor], split: pd.DataFrame | None) -> Path | None:
+def _write(
+    folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], split: pd.DataFrame | None
+) -> Path | None:
     """The weights get a new name, and model.json is replaced after them, so the folder always holds one whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
@@ -52,7 +59,7 @@ def _write(folder: Path, card: ModelMetadata, weights: dict[str, Tensor], split:
                 kept = folder / f"split-{Path(name).stem.removeprefix('weights-')}.csv"
             afterwards.enter_context(replacing(kept)).write_bytes(csv_text(split).encode())
         files = {"weights": name} if kept is None else {"weights": name, "split": kept.name}
-        write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **card.model_dump()}, indent=1))
+        write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **metadata.model_dump()}, indent=1))
     for path in (*older, earlier):
         if path not in (folder / name, kept) and path is not None:
             path.unlink(missing_ok=True)
@@ -68,11 +75,11 @@ def _earlier_split(folder: Path) -> Path | None:
     return folder / name if re.fullmatch(r"split(-[0-9a-f]{12})?\.csv", str(name)) else None
 
 
-def read_card(folder: Path) -> tuple[ModelMetadata, Path]:
+def read_metadata(folder: Path) -> tuple[ModelMetadata, Path]:
     """With the file of the weights."""
     path = folder / "model.json"
     with reading(path):
-        content = json.loads(path.read_bytes())
+        content = upgrade_model(json.loads(path.read_bytes()))
         if content["format"] != FORMAT:
             raise InputError(
                 f"{path}: has format {content['format']}, but this egt_dgl reads format {FORMAT}; upgrade it"
@@ -84,17 +91,17 @@ def read_card(folder: Path) -> tuple[ModelMetadata, Path]:
 
 
 def load(folder: Path) -> tuple[ModelMetadata, dict[str, Tensor]]:
-    card, path = read_card(folder)
+    metadata, path = read_metadata(folder)
     try:
         weights = path.read_bytes()
     except OSError:  # perhaps a save has just replaced the model
         with lock_on(folder):
-            card, path = read_card(folder)
+            metadata, path = read_metadata(folder)
             with reading(path):
                 weights = path.read_bytes()
     if _name(weights) != path.name:
         raise InputError(f"{path}: is damaged; its contents do not match the checksum in its name")
-    return card, safetensors.torch.load(weights)
+    return metadata, safetensors.torch.load(weights)
 
 
 def _name(weights: bytes) -> str:

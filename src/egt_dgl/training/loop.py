@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import PreparedData
 
 Tensors = dict[str, Tensor]
 
@@ -23,17 +24,17 @@ class Standing(NamedTuple):
     curves: Curves
     weights: Tensors
 
+    @property
+    def epochs(self) -> int:
+        return len(self.curves.get("validation", ()))
+
 
 class Snapshot(NamedTuple):
     """All that is needed to go on from the end of an epoch."""
 
-    curves: Curves
+    standing: Standing
     order: dict[str, Any]  # the state of the host's random generator
-    tensors: dict[str, Tensors]  # by group: best, model, optimiser, draws, generators
-
-    @property
-    def standing(self) -> Standing:
-        return Standing(self.curves, self.tensors["best"])
+    tensors: dict[str, Tensors]  # by group: model, optimiser, draws, generators
 
 
 def learning_rate(settings: Settings, epoch: int) -> float:
@@ -46,11 +47,27 @@ def learning_rate(settings: Settings, epoch: int) -> float:
     return rate / 2 if settings.halve_at and epoch >= settings.halve_at else rate
 
 
-def is_over(curves: Curves, settings: Settings, metric: str) -> bool:
-    done = len(curves.get("validation", ()))
-    if done and settings.patience and done - 1 - best_epoch(curves, metric) >= settings.patience:
+def is_over(standing: Standing, settings: Settings, metric: str) -> bool:
+    done = standing.epochs
+    if done and settings.patience and done - 1 - best_epoch(standing.curves, metric) >= settings.patience:
         return True
     return done >= settings.epochs
+
+
+def generator_states(device: torch.device) -> Tensors:
+    """Those of torch's random generators that a training on `device` draws from, by kind of device."""
+    states = {"cpu": torch.get_rng_state()}
+    if device.type != "cpu":
+        states[device.type] = torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.mps.get_rng_state()
+    return states
+
+
+def set_generator_states(states: Tensors, device: torch.device) -> None:
+    torch.set_rng_state(states["cpu"])
+    if device.type == "cuda" and "cuda" in states:
+        torch.cuda.set_rng_state(states["cuda"], device)
+    if device.type == "mps" and "mps" in states:
+        torch.mps.set_rng_state(states["mps"])
 
 
 class Fitting:
@@ -60,60 +77,58 @@ class Fitting:
     whatever autocast the caller is in.
     """
 
-    def __init__(self, model: Model, problem: Problem, with_test: bool = True) -> None:
-        self._model, self._feed, self._run_epoch = model, problem.feed, Epoch(model, problem, with_test)
+    def __init__(self, model: Model, prepared: PreparedData, with_test: bool = True, capture: bool = True) -> None:
+        self._model, self._loader, self._epoch = model, prepared.loader, Epoch(model, prepared, with_test, capture)
         self.standing = Standing({}, {})
 
+    @property
+    def is_captured(self) -> bool:
+        return self._epoch.is_captured
+
     def step(self) -> None:
-        curves, weights = self.standing
-        epoch = len(curves.get("validation", ()))
-        self._run_epoch.learning_rate.fill_(learning_rate(self._feed.settings, epoch))
-        with torch.autocast(self._feed.device.type, enabled=False):
-            found = self._run_epoch()
+        (curves, weights), epoch = self.standing, self.standing.epochs
+        self._epoch.optimiser.learning_rate.fill_(learning_rate(self._loader.settings, epoch))
+        with self._loader.precision(allow_mixed=False):
+            found = self._epoch()
         curves = {key: [*curves.get(key, ()), float(f"{value:.5g}")] for key, value in found.items()}
-        if best_epoch(curves, self._feed.data.metric) == epoch:
+        if best_epoch(curves, self._loader.data.metric) == epoch:
             weights = _copy_of_state(self._model)
         self.standing = Standing(curves, weights)
 
-    def snapshot(self) -> Snapshot:
-        device = self._feed.device
-        generators = {"cpu": torch.get_rng_state()}
-        if device.type == "cuda":
-            generators["cuda"] = torch.cuda.get_rng_state(device)
-        groups = {
-            "best": self.standing.weights,
+    def _state(self) -> dict[str, Tensors]:
+        """The tensors themselves that an epoch changes."""
+        moments = self._epoch.optimiser.state.items()
+        return {
             "model": self._model.state_dict(),
-            "optimiser": self._run_epoch.optimiser_state(),
-            "draws": {name: draws.position for name, draws in self._feed.draws.items()},
-            "generators": generators,
+            "optimiser": {f"{index}.{key}": x for key, group in moments for index, x in enumerate(group)},
+            "draws": {name: draws.position for name, draws in self._loader.draws.items()},
         }
+
+    def snapshot(self) -> Snapshot:
+        groups = {"best": self.standing.weights, **self._state(), "generators": generator_states(self._loader.device)}
         copies = {name: {key: x.to("cpu", copy=True) for key, x in group.items()} for name, group in groups.items()}
-        return Snapshot(self.standing.curves, dict(self._feed.order.bit_generator.state), copies)
+        standing = Standing(self.standing.curves, copies.pop("best"))
+        return Snapshot(standing, dict(self._loader.order.bit_generator.state), copies)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Before the first step."""
-        tensors, device = snapshot.tensors, self._feed.device
-        self.standing = snapshot.standing
+        """Before the first step. The snapshot may be from another device."""
+        self.standing, self._loader.order.bit_generator.state, tensors = snapshot
         self._model.load_state_dict(tensors["model"])
-        self._run_epoch.restore_optimiser(tensors["optimiser"])
-        self._feed.order.bit_generator.state = snapshot.order
-        for name, draws in self._feed.draws.items():
-            draws.position.copy_(tensors["draws"][name])
-        torch.set_rng_state(tensors["generators"]["cpu"])
-        if device.type == "cuda" and "cuda" in tensors["generators"]:
-            torch.cuda.set_rng_state(tensors["generators"]["cuda"], device)
+        state = self._state()
+        for group in ("optimiser", "draws"):
+            for key, value in tensors[group].items():
+                state[group][key].copy_(value)
+        # A generator that the snapshot lacks must not repeat the first epochs' numbers.
+        torch.manual_seed(int(np.random.SeedSequence([*self._loader.seed, self.standing.epochs]).generate_state(1)[0]))
+        set_generator_states(tensors["generators"], self._loader.device)
 
 
 def fit(
-    model: Model,
-    problem: Problem,
-    on_epoch: Callable[[Curves], object] | None = None,
-    *,
-    with_test: bool = True,
+    model: Model, prepared: PreparedData, on_epoch: Callable[[Curves], object] | None = None, *, with_test: bool = True
 ) -> Curves:
     """Train `model` to the end, and leave it with the weights of its best validation epoch."""
-    fitting = Fitting(model, problem, with_test)
-    while not is_over(fitting.standing.curves, problem.feed.settings, problem.feed.data.metric):
+    fitting = Fitting(model, prepared, with_test)
+    while not is_over(fitting.standing, prepared.loader.settings, prepared.loader.data.metric):
         fitting.step()
         if on_epoch:
             on_epoch(fitting.standing.curves)

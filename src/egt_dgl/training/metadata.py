@@ -1,13 +1,18 @@
 """The description of a trained model, which is saved as model.json."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.scaling import Scaling
-from egt_dgl.training.problem import Scalings
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.scalings import Scalings
+
+Scores = dict[str, float | None]
+Row = dict[str, Any]
+"""Of a table: its cells by their columns' names."""
 
 
 class Columns(BaseModel):
@@ -28,7 +33,7 @@ class ModelMetadata(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     model: str
-    task: Literal["node", "graph", "link"]
+    task: Annotated[str, AfterValidator(lambda name: find_task(name).name)]
     objective: Literal["classes", "binary", "regression"]
     label_names: list[str]
     settings: dict[str, Any]
@@ -37,16 +42,16 @@ class ModelMetadata(BaseModel):
     scalings: Scalings
     reading: dict[str, Any]
     metric: str
-    scores: dict[str, float | None]
+    scores: Scores  # in `metric`: the model's, and the baselines'
     epoch: int
     seed: int
     versions: dict[str, str]
-    reading_rules: int = 1  # see `datasets.options.RULES`
-    folds: list[dict[str, float | None]] = []  # each fold's scores in a cross-validation; the model is the first's
-    metrics: dict[str, dict[str, float | None]] = {}  # each metric that suits the labels, on validation and test
-    by_class: list[dict[str, Any]] = []
+    device: str | None  # where it was trained, or its training ended
+    folds: list[Scores] = []  # each fold's scores in a cross-validation; the model is the first's
+    metrics: dict[str, Scores] = {}  # each metric that suits the labels, on validation and test
+    by_class: list[Row] = []
     no_graph: str | None = None  # the learner behind the score of that name
-    tried: list[dict[str, Any]] = []  # what `auto` chose from
+    tried: list[Row] = []  # what `auto` chose from
     interrupted: bool = False
     command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
 

@@ -11,7 +11,8 @@ from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS, usual_metrics
 from egt_dgl.settings import Settings
-from egt_dgl.training.objectives import OBJECTIVES
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.objectives import OBJECTIVES
 
 # Classes are skewed if one holds this share of the labels, or if one has less than this part of an even share.
 _DOMINANT, _RARE = 0.75, 1 / 15
@@ -21,13 +22,8 @@ def metric_of(data: Dataset, settings: Settings) -> str:
     return settings.metric or data.metric
 
 
-def kind_of_label(data: Dataset) -> str:
-    """See `Metric.suits`."""
-    return "link" if data.task == "link" else data.objective
-
-
 def check_metric(data: Dataset, settings: Settings) -> None:
-    kind = kind_of_label(data)
+    kind = find_task(data.task).label_kind(data)
     if settings.metric and (data.metric not in METRICS or kind not in METRICS[settings.metric].suits):
         raise InputError(
             f"the metric {settings.metric} does not suit {data.name}; choose from: {', '.join(usual_metrics(kind))}"
@@ -79,26 +75,26 @@ class Evaluator:
         self, data: Dataset, targets: Scaling | None, weights: np.ndarray | None, device: torch.device
     ) -> None:
         self.objective, self.metric = OBJECTIVES[data.objective], METRICS[data.metric]
+        self._device = device = torch.device("cpu") if device.type == "mps" else device  # which has no float64
         self._weights = None if weights is None else torch.from_numpy(weights).to(device)
         self._targets: Sequence[Tensor] = ()
         if targets is not None:
             self._targets = torch.tensor([targets.centre, targets.spread], dtype=torch.float64, device=device).unbind()
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        outputs, labels = outputs.to(self._device), labels.to(self._device)
         if self._targets:
             centre, spread = self._targets
             labels = ((labels - centre) / spread).to(outputs.dtype)
         return self.objective.loss(outputs, labels, self._weights)
 
-    def score(self, outputs: Tensor, labels: Tensor) -> Tensor:
+    def score(self, outputs: Tensor, labels: Tensor, training: bool = False) -> Tensor:
+        """Training links have no negatives to be ranked among, so there ROC-AUC stands in for a ranking metric."""
+        outputs, labels = outputs.to(self._device), labels.to(self._device)
         if self._targets:
             centre, spread = self._targets
             outputs = outputs * spread + centre
-        return self.metric.function(outputs, labels)
-
-    def training_score(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """Training links have no rivals to be ranked among, so there ROC-AUC stands in for a ranking metric."""
-        return METRICS["rocauc"].function(outputs, labels) if self.metric.among_rivals else self.score(outputs, labels)
+        return (METRICS["rocauc"] if training and self.metric.is_ranking else self.metric).function(outputs, labels)
 
 
 def score(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float | None:

@@ -5,29 +5,31 @@ import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse, special
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features, by_density
-from egt_dgl.datasets.options import OF_EDGES
 from egt_dgl.datasets.sources import Source
-from egt_dgl.datasets.tables.opening import WITH_NODES, suffix_of
+from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, warn
 from egt_dgl.nn.models.architectures import find_architecture
-from egt_dgl.nn.models.model import MODEL_FOR_TASK, LinkModel, Model
+from egt_dgl.nn.models.model import Model
 from egt_dgl.settings import Settings
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.loader import Loader
+from egt_dgl.tasks.objectives import OBJECTIVES
+from egt_dgl.tasks.task import item_table
 from egt_dgl.training import checkpoint
-from egt_dgl.training.devices import parse_device
-from egt_dgl.training.feeds import Loader
-from egt_dgl.training.link_feed import pair_scores
-from egt_dgl.training.metadata import Columns, ModelMetadata
-from egt_dgl.training.problem import make_feed
-from egt_dgl.training.suggestions import suggest_links
+from egt_dgl.training.memory import memory_advice
+from egt_dgl.training.metadata import Columns, ModelMetadata, Scores
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 _POINT_ZERO = re.compile(r"([=:]-?(?:0|[1-9][0-9]*))\.0$")
 
@@ -46,58 +48,54 @@ class TrainedModel:
     `network` is the torch module. After `train`, `split` is a table of the part that each item was in.
     """
 
-    def __init__(self, card: ModelMetadata, network: Model, split: pd.DataFrame | None = None) -> None:
-        self.card, self.network, self.split = card, network, split
+    def __init__(self, metadata: ModelMetadata, network: Model, split: pd.DataFrame | None = None) -> None:
+        self.metadata, self.network, self.split = metadata, network, split
+        self._task = find_task(metadata.task)
 
     @property
-    def scores(self) -> dict[str, float | None]:
-        """`validation` and `test`, and a `trivial` predictor's test score, in the metric `card.metric`.
+    def scores(self) -> Scores:
+        """`validation` and `test`, and a `trivial` predictor's test score, in the metric `metadata.metric`.
 
         The baselines' test scores are `no_graph`, or for links `popularity` and `common_neighbours`, and those on
         validation `no_graph_validation` and so on. After a cross-validation, each score also has its mean and
         deviation over the folds: `test_mean`, `test_std`.
         """
-        return self.card.scores
+        return self.metadata.scores
 
     @property
     def metrics(self) -> pd.DataFrame:
         """A row for each metric that suits the labels, with the columns `validation` and `test`."""
-        return pd.DataFrame(self.card.metrics, dtype=float).T
+        return pd.DataFrame(self.metadata.metrics, dtype=float).T
 
     @property
     def by_class(self) -> pd.DataFrame:
         """A row for each class or target, with its scores on the test part."""
-        return pd.DataFrame(self.card.by_class)
+        return pd.DataFrame(self.metadata.by_class)
 
     @property
     def tried(self) -> pd.DataFrame:
         """After `auto`, a row for each model and recipe, with its validation score."""
-        return pd.DataFrame(self.card.tried)
+        return pd.DataFrame(self.metadata.tried)
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False, with_split: bool = False) -> Path | None:
         """With `with_split`, `split` is saved beside the model, and its path is returned."""
         split = self.split if with_split else None
-        return checkpoint.save(Path(folder), self.card, self.network.state_dict(), overwrite, split)
+        return checkpoint.save(Path(folder), self.metadata, self.network.state_dict(), overwrite, split)
 
     def source(self, **options: Any) -> Source:
-        source = Source.of_model(self.card.reading, self.card.reading_rules, options)
-        if not source.has_tables:
-            return source
-        edges = source.path or source.edges
-        lists_nodes = isinstance(edges, nx.Graph) or (isinstance(edges, Path) and suffix_of(edges) in WITH_NODES)
-        needs_nodes = any(not name.startswith(OF_EDGES) for name in source.numeric + source.categorical)
-        if needs_nodes and source.nodes is None and not lists_nodes:
-            raise InputError("the model was trained on features from --nodes; give that table too")
-        if source.feature_columns and source.features is None:
-            raise InputError("the model was trained on features from --features; give that table too")
+        reading = dict(self.metadata.reading)
+        if "exact_ids" in Source.model_fields or not (reading.pop("exact_ids", 0) and reading.pop("assume_decimal")):
+            return Source.for_model(reading, options)
+        source = Source.for_model(reading, options)
+        source._rules = 1
         return source
 
-    def read(self, path: str | PathLike[str] | nx.Graph | None = None, **options: Any) -> Dataset:
+    def read(self, path: "str | PathLike[str] | nx.Graph | None" = None, **options: Any) -> Dataset:
         """As `read_dataset` or `from_networkx`, but with each column in the role that it had in training."""
-        return self.source(path=path, **options).load(lenient=True)
+        return self.source(path=path, **options).load()
 
     @torch.no_grad()
-    def predict(self, data: Dataset, pairs: Any = None, *, top: int = 10) -> pd.DataFrame:
+    def predict(self, data: Dataset, pairs: ArrayLike | None = None, *, top: int = 10) -> pd.DataFrame:
         """A row for each node or graph: its id, the prediction, and each class's probability.
 
         A link model scores `pairs`, `[2, pairs]` indices into the data's nodes, or into the two sides of a
@@ -112,119 +110,80 @@ class TrainedModel:
 
     @torch.no_grad()
     def predict_with_embeddings(
-        self, data: Dataset, pairs: Any = None, *, top: int = 10
+        self, data: Dataset, pairs: ArrayLike | None = None, *, top: int = 10
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """What `predict` and `embeddings` give, for the cost of one."""
         vectors = self._embed(data)
         return self._predictions(data, vectors, pairs, top), _embedding_table(data, vectors)
 
-    def _predictions(self, data: Dataset, vectors: torch.Tensor, pairs: Any, top: int) -> pd.DataFrame:
-        if self.card.task == "link":
-            return self._predict_links(data, vectors, pairs, top)
-        if pairs is not None:
-            raise InputError(f"pairs are for link models, but this is a {self.card.task} model")
-        outputs = self.card.scalings.in_units(self.network.classifier(vectors))
-        names = self.card.label_names
-        if self.card.objective == "classes":
-            columns = {"prediction": np.array(names, object)[outputs.argmax(1)]}
-            columns |= {f"probability_{name}": x for name, x in zip(names, special.softmax(outputs, 1).T, strict=True)}
-        else:
-            kind, values = (
-                ("probability", special.expit(outputs)) if self.card.objective == "binary" else ("prediction", outputs)
-            )
-            columns = {f"{kind}_{name}" if len(names) > 1 else kind: x for name, x in zip(names, values.T, strict=True)}
-        return _by_item(data, columns)
+    def _predictions(self, data: Dataset, vectors: torch.Tensor, pairs: ArrayLike | None, top: int) -> pd.DataFrame:
+        def decode(outputs: torch.Tensor) -> dict[str, np.ndarray]:
+            values = self.metadata.scalings.in_units(outputs)
+            return OBJECTIVES[self.metadata.objective].columns(values, self.metadata.label_names)
+
+        with memory_advice(data):
+            return self._task.predict(self.network, data, vectors, decode, pairs, top)
 
     @torch.no_grad()
     def attention(self, data: Dataset) -> pd.DataFrame:
         """A row for each layer and edge, added self-loops included, with each head's weight."""
-        if not find_architecture(self.card.model).traits.attention:
-            raise InputError(f"{self.card.model} has no attention over edges; EGT, GT, GAT and GATv2 have")
-        edges, weights = self._feed(data).attention(self.network)
-        ends = {"graph": _ids(data, "graph")[data.graph_of_node[edges[0]]]} if data.task == "graph" else {}
-        ends |= {"source": _ids(data, "node")[edges[0]], "target": _ids(data, "node")[edges[1]]}
+        if not find_architecture(self.metadata.model).traits.attention:
+            raise InputError(f"{self.metadata.model} has no attention over edges; EGT, GT, GAT and GATv2 have")
+        with memory_advice(data):
+            edges, weights = self._loader(data).attention(self.network)
+        source, target = edges if data.node_ids is None else data.node_ids[edges]
+        ends = {"graph": data.item_ids[data.graph_of_node[edges[0]]]} if self._task.many_graphs else {}
+        ends |= {"source": source, "target": target}
         if data.num_sources is not None:
             ends |= {"source_side": data.sides[edges[0]], "target_side": data.sides[edges[1]]}
-        layers = [
-            pd.DataFrame(
-                {
-                    **ends,
-                    "layer": index,
-                    **{f"head_{i}": x for i, x in enumerate(layer[..., 0].cpu().numpy().T)},
-                }
-            )
-            for index, layer in enumerate(weights, 1)
-        ]
+        layers = [pd.DataFrame({**ends, "layer": i, **_numbered("head", x[..., 0])}) for i, x in enumerate(weights, 1)]
         return pd.concat(layers, ignore_index=True)
 
-    def _feed(self, data: Dataset) -> Loader:
-        card = self.card
+    def _loader(self, data: Dataset) -> Loader:
+        metadata = self.metadata
         check_dataset(data)
-        if (data.task == "graph") != (card.task == "graph"):
-            raise InputError(f"this is a {card.task} model, but {data.name} is a {data.task} task")
-        if bool(card.reading.get("bipartite")) != (data.num_sources is not None):
+        if find_task(data.task).many_graphs != self._task.many_graphs:
+            raise InputError(f"this is a {metadata.task} model, but {data.name} is a {data.task} task")
+        if bool(metadata.reading.get("bipartite")) != (data.num_sources is not None):
             raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")
-        if card.reading.get("directed") is False and data.reading.get("directed") and not data.is_symmetric:
+        if metadata.reading.get("directed") is False and data.reading.get("directed") and not data.is_symmetric:
             warn(f"{data.name} has edges that run one way, but the model was trained with all running both ways")
-        if card.reading.get("directed") and data.reading.get("directed") is False and card.task != "graph":
+        if metadata.reading.get("directed") and data.reading.get("directed") is False and not self._task.many_graphs:
             warn(f"{data.name} was made undirected, but the model was trained on edges as listed; pass directed=True")
-        edge_features, merged = None, card.reading_rules > 1
-        if card.edge_features:
-            edge_features = _aligned(data.edge_features, card.edge_features, f"{data.name}'s edges", merged)
-        features = _aligned(data.features, card.features, f"{data.name}'s nodes", merged)
-        data = card.scalings.apply(replace(data, features=features, edge_features=edge_features))
+        edge_features, merged = None, not metadata.reading.get("exact_ids")
+        if metadata.edge_features:
+            edge_features = _aligned(data.edge_features, metadata.edge_features, f"{data.name}'s edges", merged)
+        features = _aligned(data.features, metadata.features, f"{data.name}'s nodes", merged)
+        data = metadata.scalings.apply(replace(data, features=features, edge_features=edge_features))
         settings = self.network.settings.updated({"noise": 0, "sampled_evaluation": False})
         device = next(self.network.eval().parameters()).device
-        return make_feed(data, None, find_architecture(card.model), settings, (card.seed, 0), device)
+        return self._task.loader(data, find_architecture(metadata.model), settings, (metadata.seed, 0), device)
 
     def _embed(self, data: Dataset) -> torch.Tensor:
-        vectors = self._feed(data).embed(self.network, np.arange(len(data.item_ids)))
+        with memory_advice(data):
+            vectors = self._loader(data).embed(self.network, np.arange(len(data.item_ids)))
         if not vectors.isfinite().all():
             raise InputError(
                 f"{data.name}: the model's output is not finite; its features lie far outside those of training"
             )
         return vectors
 
-    def _predict_links(self, data: Dataset, nodes: torch.Tensor, pairs: Any, top: int) -> pd.DataFrame:
-        def score(pairs: np.ndarray) -> np.ndarray:
-            assert isinstance(self.network, LinkModel)
-            return pair_scores(self.network, nodes, torch.from_numpy(pairs).to(nodes.device))[:, 0].cpu().numpy()
 
-        if pairs is None:
-            if top < 1:
-                raise InputError(f"top must be 1 or more, not {top}")
-            pairs, scores = suggest_links(data, self.network.settings.directed_scores, score, top)
-        else:
-            pairs = _checked_pairs(np.asarray(pairs), data)
-            scores = score(pairs)
-        source, target = data.item_ids[pairs]
-        return pd.DataFrame({"source": source, "target": target, "probability": special.expit(scores)})
-
-
-def _checked_pairs(pairs: np.ndarray, data: Dataset) -> np.ndarray:
-    """As indices among all nodes."""
-    first_target = data.num_sources or 0
-    counts = np.array([[data.num_sources or data.num_nodes], [data.num_nodes - first_target]])
-    if pairs.ndim != 2 or len(pairs) != 2 or pairs.dtype.kind not in "iu" or ((pairs < 0) | (pairs >= counts)).any():
-        of_targets = f" for the sources, and to {counts[1, 0] - 1} for the targets" if first_target else ""
-        raise InputError(f"pairs must be [2, pairs] node indices from 0 to {counts[0, 0] - 1}{of_targets}")
-    return pairs.astype(np.int64) + np.array([[0], [first_target]])
-
-
-def load_model(folder: str | PathLike[str], *, device: str = "cpu") -> TrainedModel:
-    """A model that `egt train` or `TrainedModel.save` wrote. No code in it is run."""
-    card, weights = checkpoint.load(Path(folder))
-    place = parse_device(device)
-    settings = Settings().updated(card.settings, str(folder))
-    edge_feats = len(card.edge_features.names) if card.edge_features else None
+def load_model(folder: str | PathLike[str], *, device: str = "auto") -> TrainedModel:
+    """A model that `egt train` or `TrainedModel.save` wrote. No code in it is run. `device` is as for `train`."""
+    metadata, weights = checkpoint.load(Path(folder))
+    place = choose_device(device)
+    announce(place)
+    settings = Settings().updated(metadata.settings, str(folder))
+    edge_feats = len(metadata.edge_features.names) if metadata.edge_features else None
     if settings.directed_scores:  # two further features say which way an edge runs
         edge_feats = (edge_feats or 0) + 2
     if settings.layers > len(weights):
         raise InputError(f"{folder}: the weights do not fit the layers that model.json describes")
 
     def build() -> Model:
-        shape = len(card.features.names) + len(card.scalings.ids or ()), len(card.label_names)
-        return MODEL_FOR_TASK[card.task](card.model, *shape, edge_feats=edge_feats, **card.settings)
+        shape = len(metadata.features.names) + len(metadata.scalings.ids or ()), len(metadata.label_names)
+        return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **metadata.settings)
 
     # First without memory, so that memory follows the weights, and not the sizes that the JSON claims.
     with torch.device("meta"), warnings.catch_warnings(action="ignore"):
@@ -235,7 +194,7 @@ def load_model(folder: str | PathLike[str], *, device: str = "cpu") -> TrainedMo
     with torch.random.fork_rng(devices=[]):
         network = build()
     network.load_state_dict(weights)
-    return TrainedModel(card, network.to(place).eval())
+    return TrainedModel(metadata, network.to(place).eval())
 
 
 def _aligned(features: Features | None, trained: Columns, owner: str, merged: bool) -> Features:
@@ -271,20 +230,10 @@ def _aligned(features: Features | None, trained: Columns, owner: str, merged: bo
     return Features(values, trained.names, trained.numeric, trained.categorical)
 
 
-def _ids(data: Dataset, kind: str) -> np.ndarray:
-    ids, count = (data.graph_ids, len(data.sizes)) if kind == "graph" else (data.node_ids, data.num_nodes)
-    return np.arange(count) if ids is None else ids
-
-
 def _embedding_table(data: Dataset, vectors: torch.Tensor) -> pd.DataFrame:
     sides = {} if data.num_sources is None else {"side": data.sides}
-    return _by_item(data, sides | {f"embedding_{i}": x for i, x in enumerate(vectors.cpu().numpy().T)})
+    return item_table(data, sides | _numbered("embedding", vectors))
 
 
-def _by_item(data: Dataset, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """In the order of the user's file. A graph that was skipped keeps its row, with its id alone."""
-    table = pd.DataFrame({"id": data.item_ids, **columns}).iloc[data.in_file_order].reset_index(drop=True)
-    if not data.skipped:
-        return table
-    table.index = pd.Index(np.setdiff1d(np.arange(len(table) + len(data.skipped)), list(data.skipped)))
-    return pd.concat([table, pd.DataFrame({"id": pd.Series(data.skipped)})]).sort_index()
+def _numbered(name: str, columns: torch.Tensor) -> dict[str, np.ndarray]:
+    return {f"{name}_{index}": x for index, x in enumerate(columns.cpu().numpy().T)}

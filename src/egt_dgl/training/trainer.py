@@ -9,20 +9,19 @@ from typing import Any
 import pandas as pd
 
 from egt_dgl import machine
-from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.options import RULES
-from egt_dgl.datasets.split_files import link_table, split_table
-from egt_dgl.datasets.splits import official_splits, split_items
+from egt_dgl.datasets.splits import official_splits
+from egt_dgl.devices import announce, choose_device, describe
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.records import Curves, best_epoch
-from egt_dgl.training.devices import parse_device
-from egt_dgl.training.evaluation import Scores, evaluate
-from egt_dgl.training.link_feed import LinkLoader
-from egt_dgl.training.metadata import Columns, ModelMetadata
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.task import Changes
+from egt_dgl.training.evaluation import evaluate
+from egt_dgl.training.memory import memory_advice
+from egt_dgl.training.metadata import Columns, ModelMetadata, Scores
 from egt_dgl.training.metrics import better_metric, warn_of_skew
-from egt_dgl.training.problem import Problem, check_fit
+from egt_dgl.training.preparation import check_fit
 from egt_dgl.training.recipes import candidates, settings_for
 from egt_dgl.training.trained import TrainedModel, check_dataset
 from egt_dgl.training.trials import Runner, Trial, race
@@ -43,7 +42,7 @@ def train(
     model: str | None = None,
     *,
     seed: int = 0,
-    device: str = "cpu",
+    device: str = "auto",
     backend: str = "auto",
     on_epoch: Callable[[Curves], object] | None = None,
     auto: bool = False,
@@ -60,6 +59,7 @@ def train(
     Args:
         data: from one of the functions of `egt_dgl.datasets`, such as `read_dataset`.
         model: a name, such as "GraphSAGE" or "GIN". The default is "EGT".
+        device: "cpu", "cuda", "cuda:N" or "mps". The default is a GPU that works, and else the CPU.
         on_epoch: called with the curves so far.
         auto: try several recipes, and keep the best by validation. Unless `model` is named, other models compete too.
         minutes: the time for `auto`; by default 10.
@@ -71,8 +71,9 @@ def train(
         raise InputError(f"seed must lie between 0 and 2**32 - 1, not {seed}")
     if minutes is not None and not (auto and 0 < minutes < math.inf):
         raise InputError(f"minutes = {minutes}: it is the time for --auto (auto=True), and must be above 0")
-    trials, place = _plan(data, model, auto, settings), parse_device(device)
-    choose_backend(backend, place)
+    trials = _plan(data, model, auto, settings)
+    place = choose_device("cpu" if device == "auto" and backend in ("cpu", "dgl") else device)
+    announce(place, backend)
     runner = Runner(data, seed, place, backend, not auto, None if progress is None else Path(progress), on_epoch)
     for trial in trials:
         runner.recall(trial)
@@ -85,22 +86,22 @@ def train(
         trained = _trained(runner, trials[0], [])
         return _with_folds(trained, runner, trials[1:]) if len(trials) > 1 else trained
     except KeyboardInterrupt:
-        rivals = trials if auto else trials[:1]
-        if not any(trial.epochs for trial in rivals):
+        begun = trials if auto else trials[:1]
+        if not any(trial.epochs for trial in begun):
             raise
-        trained = trained or _trained(runner, runner.best(rivals), trials if auto else [], with_baselines=False)
-        trained.card = trained.card.model_copy(update={"interrupted": True})
+        trained = trained or _trained(runner, runner.best(begun), trials if auto else [], with_baselines=False)
+        trained.metadata = trained.metadata.model_copy(update={"interrupted": True})
         raise Interrupted(trained) from None
 
 
-def _plan(data: Dataset, model: str | None, auto: bool, changes: dict[str, Any]) -> list[Trial]:
+def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes) -> list[Trial]:
     """The trials, all checked before any starts."""
     name = "EGT" if model is None else match_name("model", model, MODELS)
     if auto and not changes.get("metric") and (better := better_metric(data)):
         changes = {**changes, "metric": better}
     settings = settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
-    warn_of_ignored(name, changes, data.task)
+    warn_of_ignored(name, changes, find_task(data.task).head.task)
     warn_of_skew(data, settings)
     first = next(iter(official_splits(data, settings)), 0)
     if not auto:
@@ -111,10 +112,11 @@ def _plan(data: Dataset, model: str | None, auto: bool, changes: dict[str, Any])
 
 
 def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baselines: bool = True) -> TrainedModel:
-    data, (problem, network) = runner.data, runner.at_best_epoch(trial)
-    metric, evaluation = problem.feed.data.metric, evaluate(network, problem, with_baselines)
-    uses_edges = MODELS[trial.model].traits.edge_feat
-    card = ModelMetadata(
+    with memory_advice(runner.data, trial.settings):
+        prepared, network = runner.at_best_epoch(trial)
+        evaluation = evaluate(network, prepared, with_baselines)
+    data, metric, uses_edges = runner.data, prepared.loader.data.metric, MODELS[trial.model].traits.edge_feat
+    metadata = ModelMetadata(
         model=trial.model,
         task=data.task,
         objective=data.objective,
@@ -122,9 +124,8 @@ def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baseline
         settings=trial.settings.changes(),
         features=Columns.of(data.features),
         edge_features=Columns.of(data.edge_features) if data.edge_features and uses_edges else None,
-        scalings=problem.scalings,
+        scalings=prepared.scalings,
         reading=dict(data.reading),
-        reading_rules=RULES,
         metric=metric,
         **evaluation._asdict(),
         tried=[
@@ -134,7 +135,7 @@ def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baseline
                 "validation": runner.validation(other) if other.epochs else None,
                 "epochs": other.epochs,
                 "seconds": round(other.seconds, 1),
-                "end": "diverged" if other.diverged else "finished" if runner.is_over(other) else "out of time",
+                "end": other.failure or ("finished" if runner.is_over(other) else "out of time"),
                 "kept": other is trial,
             }
             for other in tried
@@ -142,8 +143,9 @@ def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baseline
         epoch=best_epoch(trial.standing.curves, metric) + 1,
         seed=runner.seed,
         versions=machine.versions(),
+        device=describe(runner.device),
     )
-    return TrainedModel(card, network, _split_used(data, problem, runner.seed))
+    return TrainedModel(metadata, network, find_task(data.task).split_table(data, prepared.loader, prepared.split))
 
 
 def _with_folds(first: TrainedModel, runner: Runner, others: Sequence[Trial]) -> TrainedModel:
@@ -151,17 +153,12 @@ def _with_folds(first: TrainedModel, runner: Runner, others: Sequence[Trial]) ->
     folds = [first.scores]
     for trial in others:
         runner.run(trial)
-        problem, network = runner.at_best_epoch(trial)
-        folds.append(evaluate(network, problem).scores)
+        with memory_advice(runner.data, trial.settings):
+            prepared, network = runner.at_best_epoch(trial)
+            folds.append(evaluate(network, prepared).scores)
     scores: Scores = dict(first.scores)
     for key, values in pd.DataFrame(folds, dtype=float).items():
         scores |= {f"{key}_mean": float(values.mean()), f"{key}_std": float(values.std())}
-    return TrainedModel(first.card.model_copy(update={"scores": scores, "folds": folds}), first.network, first.split)
-
-
-def _split_used(data: Dataset, problem: Problem, seed: int) -> pd.DataFrame:
-    feed = problem.feed
-    if isinstance(feed, LinkLoader):
-        return link_table(data, feed.pairs, feed.data.labels[:, 0], problem.split)
-    others = (split_items(data, feed.settings, seed, fold) for fold in range(1, feed.settings.folds or 1))
-    return split_table(data, [problem.split, *others])
+    return TrainedModel(
+        first.metadata.model_copy(update={"scores": scores, "folds": folds}), first.network, first.split
+    )

@@ -12,15 +12,24 @@ from time import perf_counter
 import torch
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.errors import warn
+from egt_dgl.errors import StorageWarning, TooLarge, warn
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch, direction
 from egt_dgl.settings import Settings
-from egt_dgl.training.loop import Fitting, Snapshot, Standing, is_over, take_best
+from egt_dgl.training.loop import (
+    Fitting,
+    Snapshot,
+    Standing,
+    generator_states,
+    is_over,
+    set_generator_states,
+    take_best,
+)
+from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import PreparedData, prepare
 from egt_dgl.training.progress import read_snapshot, write_snapshot
 
 STORE_EVERY, STORING_SHARE = 5.0, 0.05
@@ -36,11 +45,11 @@ class Trial:
     standing: Standing = field(default_factory=lambda: Standing({}, {}))
     snapshot: Snapshot | None = None
     seconds: float = 0.0
-    diverged: bool = False
+    failure: str | None = None  # why `race` gave it up
 
     @property
     def epochs(self) -> int:
-        return len(self.standing.curves.get("validation", ()))
+        return self.standing.epochs
 
 
 @dataclass(eq=False)
@@ -54,11 +63,11 @@ class Runner:
     with_test: bool
     folder: Path | None
     on_epoch: Callable[[Curves], object] | None
-    _built: tuple[Trial, Problem, Model] | None = None  # the latest
+    _built: tuple[Trial, PreparedData, Model] | None = None  # the latest
     _store_at: float = 0.0
 
     def is_over(self, trial: Trial) -> bool:
-        return trial.diverged or is_over(trial.standing.curves, trial.settings, metric_of(self.data, trial.settings))
+        return bool(trial.failure) or is_over(trial.standing, trial.settings, metric_of(self.data, trial.settings))
 
     def validation(self, trial: Trial) -> float:
         """The best score so far."""
@@ -80,9 +89,9 @@ class Runner:
         if self.is_over(trial) or trial.seconds >= until:
             return
         started = perf_counter() - trial.seconds
-        with self._own_generators():
-            problem, network = self._build(trial)
-            fitting, goes_on = Fitting(network, problem, self.with_test), True
+        with self._own_generators(), memory_advice(self.data, trial.settings):
+            prepared, network = self._build(trial)
+            fitting, goes_on = Fitting(network, prepared, self.with_test), True
             if trial.snapshot:
                 fitting.restore(trial.snapshot)
             while goes_on:
@@ -94,21 +103,25 @@ class Runner:
                 if self.on_epoch:
                     self.on_epoch(trial.standing.curves)
 
-    def at_best_epoch(self, trial: Trial) -> tuple[Problem, Model]:
+    def at_best_epoch(self, trial: Trial) -> tuple[PreparedData, Model]:
         with self._own_generators():
-            problem, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
+            prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
         take_best(network, trial.standing)
-        return problem, network.eval()
+        return prepared, network.eval()
 
     @contextmanager
     def _own_generators(self) -> Iterator[None]:
-        with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+        """The caller's random numbers are left as they were."""
+        before = generator_states(self.device)
+        try:
             yield
+        finally:
+            set_generator_states(before, self.device)
 
-    def _build(self, trial: Trial) -> tuple[Problem, Model]:
+    def _build(self, trial: Trial) -> tuple[PreparedData, Model]:
         self._built = None  # its memory is free before the next takes any
-        problem = Problem.prepare(self.data, MODELS[trial.model], trial.settings, self.seed, trial.fold, self.device)
-        self._built = trial, problem, problem.new_model(self.backend)
+        prepared = prepare(self.data, MODELS[trial.model], trial.settings, self.seed, trial.fold, self.device)
+        self._built = trial, prepared, prepared.new_model(self.backend)
         return self._built[1:]
 
     def _keep(self, trial: Trial, fitting: Fitting) -> None:
@@ -118,7 +131,10 @@ class Runner:
             try:
                 write_snapshot(self._path(self.folder, trial), trial.snapshot, trial.seconds)
             except OSError as error:
-                warn(f"{self.folder}: progress cannot be stored there ({error.strerror}); training goes on without it")
+                warn(
+                    f"{self.folder}: progress cannot be stored there ({error.strerror}); training goes on without it",
+                    StorageWarning,
+                )
         self._store_at = perf_counter() + max(STORE_EVERY, (perf_counter() - started) / STORING_SHARE)
 
     def _path(self, folder: Path, trial: Trial) -> Path:
@@ -143,9 +159,9 @@ def race(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
     def run(trial: Trial, until: float) -> None:
         try:
             runner.run(trial, until)
-        except FloatingPointError:
-            trial.diverged = True
-            if all(other.diverged and not other.epochs for other in trials):
+        except (FloatingPointError, TooLarge) as error:
+            trial.failure = "out of memory" if isinstance(error, TooLarge) else "diverged"
+            if all(other.failure and not other.epochs for other in trials):
                 raise
 
     first, *others = trials

@@ -1,45 +1,39 @@
-"""Batches of whole graphs, cut on the device from index arrays that are built once."""
+"""The graph task: a label for each of many graphs. Batches are cut on the device, from arrays that are built once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.dataset import Dataset, Matrix
 from egt_dgl.indexing import Ranges, join_ranges, upload
-from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.nn.models.distances import Distances, shortest_paths
 from egt_dgl.nn.models.embedding import SparseEntries
 from egt_dgl.nn.models.graphormer import check_sizes, recomputes
 from egt_dgl.nn.models.inputs import Inputs
-from egt_dgl.nn.models.model import Model
+from egt_dgl.nn.models.model import GraphModel, Model
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
-from egt_dgl.training.feeds import Batch, Kept, Loader
+from egt_dgl.tasks.loader import Batch, Kept, Loader
+from egt_dgl.tasks.task import Changes, Task
 
 
 class GraphLoader(Loader):
     """All graphs form one, with its edges in order of destination. So a graph's nodes are one range, and its
     edges are one range, the same by source as by destination. A batch moves some of those ranges together."""
 
-    def __init__(
-        self,
-        data: Dataset,
-        architecture: Architecture,
-        settings: Settings,
-        seed: tuple[int, ...],
-        device: torch.device,
-    ) -> None:
-        super().__init__(data, architecture, settings, seed, device)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         edges, edge_feat = self.message_edges()
         order, sizes = np.argsort(edges[1], kind="stable"), self.data.sizes
         edges = edges[:, order]
         self._whole = self.adjacency(edges, self.data.num_nodes)
         if not np.array_equal(*self.data.graph_of_node[edges]):
-            raise ValueError(f"{data.name}: an edge joins two of its graphs")
+            raise ValueError(f"{self.data.name}: an edge joins two of its graphs")
         self._edge_feat = None if edge_feat is None else edge_feat[self.tensor(order)]
         node_start = np.concatenate([[0], sizes.cumsum()])
         edge_start = np.searchsorted(edges[1], node_start)
@@ -48,9 +42,9 @@ class GraphLoader(Loader):
         if isinstance(self.features, SparseEntries):
             self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
         self._distances = None
-        if architecture.distances:
+        if self.architecture.distances:
             check_sizes(sizes)
-            self._distances = Distances(shortest_paths(edges, sizes), device)
+            self._distances = Distances(shortest_paths(edges, sizes), self.device)
         self._only_batch: Kept[tuple[Inputs, Tensor]] = Kept()
         self._evaluated: Kept[list[Inputs]] = Kept()
 
@@ -111,3 +105,48 @@ class GraphLoader(Loader):
 
     def embed(self, model: Model, items: np.ndarray) -> Tensor:
         return torch.cat([model.encode(inputs) for inputs in self._evaluated.get(items, self._cut_all)])
+
+
+_COSINE: Changes = {
+    "optimiser": "adamw",
+    "weight_decay": 0.05,
+    "learning_rate": 0.003,
+    "schedule": "cosine",
+    "epochs": 60,
+}
+_WALKS = {**_COSINE, "warmup_epochs": 3, "clip_norm": 1, "linear_skip": True, "virtual_node": False}
+_LARGEST_FOR_WALKS = 500  # nodes in a graph; the time for random walks grows with their square
+
+
+class GraphTask(Task):
+    name, head, loader = "graph", GraphModel, GraphLoader
+    many_graphs = True
+    own_settings = ("virtual_node", "random_walks")
+    base_settings: Mapping[str, object] = {
+        "epochs": 200,
+        "patience": 40,
+        "layers": 4,
+        "virtual_node": True,
+        "batch_norm": True,
+        "batch_size": 64,
+    }
+    other_models = (*((model, "plain") for model in ("GIN", "GCN", "GraphSAGE", "EGT-softmax")), ("GIN", "walks"))
+    to_save_memory = "take fewer graphs at a time with batch_size"
+
+    def recipes(self, data: Dataset) -> Mapping[str, Changes]:
+        walks = {**_WALKS, "random_walks": 16 if data.sizes.max() <= _LARGEST_FOR_WALKS else 0}
+        return {"plain": {}, "walks": walks, "sum": {"readout": "sum", "virtual_node": False}}
+
+    def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(data.graph_of_node, train))
+
+    def batch_share(self, data: Dataset, settings: Settings) -> float:
+        return min(1, settings.batch_size / len(data.sizes)) if settings.batch_size else 1
+
+    def item_features(self, data: Dataset, train: np.ndarray) -> Matrix:
+        """A graph is the sum of its nodes' features."""
+        from sklearn.preprocessing import StandardScaler
+
+        members = sparse.csr_matrix((np.ones(data.num_nodes), np.arange(data.num_nodes), data.node_ptr))
+        sums = members @ data.features.values
+        return StandardScaler(with_mean=False).fit(sums[train]).transform(sums)

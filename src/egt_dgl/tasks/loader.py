@@ -1,18 +1,17 @@
-"""From a data set to a model's inputs, batch by batch. There is a feed for each task.
+"""From a data set to a model's inputs, batch by batch. There is a loader for each task.
 
-A feed moves the data to the device once, and cuts its batches there. The host shuffles the items and knows
+A loader moves the data to the device once, and cuts its batches there. The host shuffles the items and knows
 the sizes, so it has nothing to wait for.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
@@ -55,24 +54,27 @@ def node_features(values: Matrix, device: torch.device) -> NodeFeatures:
     return for_cpu(values) if device.type == "cpu" else for_gpu(values, device)
 
 
+@dataclass(eq=False)
 class Loader:
     """Holds the graph as the model sees it, with noise added and features normalised if the settings say so."""
 
-    def __init__(
-        self,
-        data: Dataset,
-        architecture: Architecture,
-        settings: Settings,
-        seed: tuple[int, ...],
-        device: torch.device,
-    ) -> None:
-        self.settings, self.seed, self.device, self.architecture = settings, seed, device, architecture
+    data: Dataset
+    architecture: Architecture
+    settings: Settings
+    seed: tuple[int, ...]
+    device: torch.device
+    pairs: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # where the items are pairs
+
+    def __post_init__(self) -> None:
+        data, architecture, settings, device = self.data, self.architecture, self.settings, self.device
         data = without_loops(data if architecture.traits.edge_feat else replace(data, edge_features=None))
         if settings.noise:
             data = add_noise(data, settings.noise, self.stream(NOISE))
         self.data = data
         values, offset = data.features.values, data.features.offset
         if settings.normalise_features:
+            from sklearn.preprocessing import normalize  # takes a second, and is seldom needed
+
             values, offset = normalize(data.features.without_offset().values, "l1"), None
         self.features = node_features(values, device)
         self._offset = None if offset is None else self.tensor(offset)
@@ -94,9 +96,11 @@ class Loader:
         """For what is moved once. The copy waits for the device, unlike `upload`."""
         return torch.from_numpy(array).to(self.device)
 
-    def precision(self) -> AbstractContextManager[None]:
+    def precision(self, allow_mixed: bool = True) -> AbstractContextManager[None]:
+        mixed = allow_mixed and self.settings.precision == "bf16"
+        if self.device.type == "mps" and not mixed and torch.__version__ < "2.5":  # which has no autocast there
+            return nullcontext()
         # The cache of cast weights would outlive a step inside a caller's own autocast, and cannot be captured.
-        mixed = self.settings.precision == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
 
     @property
@@ -175,7 +179,7 @@ class Loader:
         """The edges with their self-loops, and each layer's weights on them, `[edges, heads, 1]`."""
         edges, edge_feat = self.message_edges()
         inputs = self.on_graph(self.adjacency(edges, self.data.num_nodes), self.nodes, edge_feat)
-        if self.data.task == "graph":
+        if self.data.node_ptr is not None:
             batch_index = BatchIndex(self.tensor(self.data.sizes), self.tensor(self.data.graph_of_node))
             inputs = replace(inputs, batch_index=batch_index)
         weights: list[Tensor] = []

@@ -1,0 +1,193 @@
+"""The node task: a label for nodes of one graph, which is trained on all at once, or on sampled blocks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.draws import Draws
+from egt_dgl.datasets.sampling import Block, Neighbourhoods
+from egt_dgl.indexing import upload
+from egt_dgl.nn.models.embedding import Nodes
+from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs, narrow
+from egt_dgl.nn.models.model import Model, NodeModel
+from egt_dgl.nn.models.stack import Stack
+from egt_dgl.tasks.loader import EVALUATION, Batch, Kept, Loader
+from egt_dgl.tasks.task import Changes, Task
+
+CHUNK = 2**21
+"""Nodes plus edges in one step of layer-by-layer inference. Smaller graphs are evaluated whole."""
+
+
+class _Wanted(NamedTuple):
+    """The nodes whose outputs a step needs, and how many edges lead into them in its last graph."""
+
+    rows: Tensor
+    num_edges: int
+
+
+class NodeLoader(Loader):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._samples = self.draws["samples"]
+        self._trains_whole = False
+        self._trained_nodes: Kept[_Wanted] = Kept()
+        self._trained: Kept[Inputs] = Kept()
+        self._evaluated: Kept[Inputs] = Kept()
+
+    @cached_property
+    def whole_graph(self) -> Inputs:
+        edges, edge_feat = self.message_edges()
+        return self.on_graph(self.adjacency(edges, self.data.num_nodes), self.nodes, edge_feat)
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return np.bincount(self.data.edges[1], minlength=self.data.num_nodes)
+
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return Neighbourhoods(self.data.edges, self.data.num_nodes, self.settings.self_loops, self.device)
+
+    @cached_property
+    def _edge_feat(self) -> EdgeFeatures | None:
+        """With self-loops, the last row is a loop's, which is where a block's edge id of -1 points."""
+        return self.message_edges()[1] if self.data.edge_features else None
+
+    def _on_blocks(self, blocks: list[Block], nodes: Nodes) -> Inputs:
+        edge_feat = None
+        if self._edge_feat is not None:
+            edge_feat = [self._edge_feat[self._neighbourhoods.edge_ids(block)] for block in blocks]
+        return Inputs([block.graph for block in blocks], nodes, edge_feat)
+
+    def _sample_all(self, draws: Draws) -> Inputs:
+        blocks = self._neighbourhoods.sample_all(self.settings.fanouts, draws, self.settings.rescale)
+        return self._on_blocks(blocks, self.nodes)
+
+    @cached_property
+    def _fixed_sample(self) -> Inputs:
+        return self._sample_all(Draws(self.stream(EVALUATION), self.device))
+
+    def _wanted(self, nodes: np.ndarray, sampled: bool) -> _Wanted:
+        degrees = self._degrees[nodes].clip(max=self.settings.fanouts[0]) if sampled else self._degrees[nodes]
+        loops = len(nodes) if self.settings.self_loops else 0
+        return _Wanted(upload(nodes.astype(np.int64), self.device), int(degrees.sum()) + loops)
+
+    def _only(self, inputs: Inputs, wanted: _Wanted) -> Inputs:
+        """The same inputs, of which only these nodes' outputs are needed."""
+        narrowed = None
+        if self.architecture.layer and self.architecture.traits.pairs and len(wanted.rows) < self.data.num_nodes:
+            narrowed = narrow(inputs.graphs[-1], *wanted)
+        return replace(inputs, rows=wanted.rows, narrowed=narrowed)
+
+    def _on_fixed_graph(self, nodes: np.ndarray, sampled: bool) -> Inputs:
+        return self._only(self._fixed_sample if sampled else self.whole_graph, self._wanted(nodes, sampled))
+
+    def training(self, items: np.ndarray) -> Iterator[Batch]:
+        settings, sampled = self.settings, bool(self.settings.fanouts)
+        self._trains_whole = not sampled
+        if sampled and settings.resample and settings.batch_size:
+            for seeds in self.in_batches(self.order.permutation(items)):
+                blocks = self._neighbourhoods.sample(seeds, settings.fanouts, self._samples, settings.rescale)
+                inputs = self._on_blocks(blocks, self.nodes.select(blocks[0].sources))
+                yield self.batch(inputs, self.labels.index_select(0, blocks[0].sources[: len(seeds)]))
+        elif sampled and settings.resample:
+            wanted = self._trained_nodes.get(items, lambda nodes: self._wanted(nodes, sampled))
+            yield self._labelled(self._only(self._sample_all(self._samples), wanted))
+        elif self.fits_one_batch(items):
+            yield self._labelled(self._trained.get(items, lambda nodes: self._on_fixed_graph(nodes, sampled)))
+        else:
+            for nodes in self.in_batches(self.order.permutation(items)):
+                yield self._labelled(self._on_fixed_graph(nodes, sampled))
+
+    def _labelled(self, inputs: Inputs) -> Batch:
+        assert inputs.rows is not None
+        return self.batch(inputs, self.labels.index_select(0, inputs.rows))
+
+    def training_repeats(self, items: np.ndarray) -> bool:
+        settings = self.settings
+        samples_batches = settings.fanouts and settings.resample and settings.batch_size
+        return self.fits_one_batch(items) and not samples_batches and not self.sparse_edge_features
+
+    @property
+    def _evaluates_sample(self) -> bool:
+        return bool(self.settings.fanouts) and self.settings.sampled_evaluation
+
+    @property
+    def _evaluates_chunks(self) -> bool:
+        """A graph that is trained on whole can be evaluated whole, however large it is."""
+        large = self.data.num_nodes + self.data.edges.shape[1] > CHUNK
+        return large and bool(self.architecture.layer) and not (self._trains_whole or self._evaluates_sample)
+
+    def evaluation_repeats(self) -> bool:
+        return super().evaluation_repeats() and not self._evaluates_chunks
+
+    def embed(self, model: Model, items: np.ndarray) -> Tensor:
+        if self._evaluates_chunks and isinstance(model.encoder, Stack):
+            return self._layer_by_layer(model.encoder).index_select(0, upload(items, self.device))
+        return model.encode(self._evaluated.get(items, lambda x: self._on_fixed_graph(x, self._evaluates_sample)))
+
+    def _layer_by_layer(self, stack: Stack) -> Tensor:
+        """Exact, in the memory of two vectors for each node and one chunk."""
+        x = stack.embedding.of(self.nodes)
+        for index in range(len(stack.layers)):
+            out, done = torch.empty_like(x), 0
+            for block in self._neighbourhoods.chunks(CHUNK):
+                edge_feat = None if self._edge_feat is None else self._edge_feat[self._neighbourhoods.edge_ids(block)]
+                rows = stack.apply_layer(index, block.graph, x.index_select(0, block.sources), edge_feat)
+                out[done : done + len(rows)] = rows
+                done += len(rows)
+            x = out
+        return x
+
+
+LIGHT: Changes = {"linear_skip": True, "degree_power": 0.5}
+"""Attention and a linear skip without the FFN, with the sum divided by the root of the degree."""
+
+_DROPPING = {**LIGHT, "attention_dropout": 0.3, "dropout": 0.3, "learning_rate": 0.01}
+_ADAMW: Changes = {
+    "optimiser": "adamw",
+    "weight_decay": 0.01,
+    "learning_rate": 0.005,
+    "warmup_epochs": 10,
+    "clip_norm": 1,
+}
+_DEEP = {**_ADAMW, "layers": 8, "feature_dropout": 0.1, "epochs": 1000, "patience": 100}
+_DENSE = {**_DROPPING, "layers": 3, "batch_norm": True, "feature_dropout": 0, "optimiser": "adamw", "weight_decay": 0.1}
+
+
+class NodeTask(Task):
+    name, head, loader = "node", NodeModel, NodeLoader
+    own_settings = ("fanouts", "noise")
+    base_settings: Mapping[str, object] = {
+        "epochs": 500,
+        "patience": 50,
+        "learning_rate": 0.003,
+        "feature_dropout": 0.2,
+    }
+    other_models = (
+        ("GCN", "light"),
+        ("GraphSAGE", "plain"),
+        ("GAT", "plain"),
+        ("EGT-softmax", "plain"),
+        ("GraphSAGE", "deep-light"),
+    )
+    to_save_memory = "sample neighbours with small fanouts and a small batch_size, such as [10, 10] and 1024"
+
+    def recipes(self, data: Dataset) -> Mapping[str, Changes]:
+        return {
+            "plain": {},
+            "light": {**_DROPPING, "feature_dropout": 0.3, "weight_decay": 5e-4},
+            "dense": _DENSE,
+            "deep": _DEEP,
+            "deep-light": {**_DEEP, "linear_skip": True, "batch_norm": True},
+        }
+
+    def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
+        if isinstance(fanouts := changes.get("fanouts"), list | tuple) and fanouts:
+            return {"layers": len(fanouts), "batch_size": 1024, "epochs": 100, "patience": 20}
+        return {}

@@ -1,0 +1,92 @@
+"""A data set made ready for one run: checked, split, scaled, and given to its task's loader."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.masks import check_disjoint
+from egt_dgl.errors import InputError
+from egt_dgl.metrics import METRICS
+from egt_dgl.nn.models.architectures import Architecture
+from egt_dgl.nn.models.graphormer import check_sizes
+from egt_dgl.nn.models.model import Model
+from egt_dgl.settings import Settings
+from egt_dgl.tasks import TASKS, find_task
+from egt_dgl.tasks.loader import Loader
+from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.training.metrics import check_metric, metric_of
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    loader: Loader
+    split: Split
+    scalings: Scalings
+    ranked: Split | None = None  # for links, the parts as a ranking metric takes them
+
+    feed = property(lambda self: self.loader)  # until its callers have moved
+
+    def split_for(self, metric: str) -> Split:
+        return self.ranked if self.ranked and METRICS[metric].is_ranking else self.split
+
+    def new_model(self, backend: str = "auto") -> Model:
+        """A fresh model, whose weights follow from the seed and the fold."""
+        loader, data = self.loader, self.loader.data
+        torch.manual_seed(int(np.random.SeedSequence(loader.seed).generate_state(1)[0]))
+        model = find_task(data.task).head(
+            loader.architecture,
+            data.features.width,
+            len(data.label_names),
+            categorical=data.features.categorical,
+            edge_feats=data.edge_features.width if data.edge_features else None,
+            backend=backend,
+            **loader.settings.changes(),
+        )
+        return model.to(loader.device)
+
+
+def prepare(
+    data: Dataset, architecture: Architecture, settings: Settings, seed: int, fold: int, device: torch.device
+) -> PreparedData:
+    check_fit(data, architecture, settings, "this model")
+    task = find_task(data.task)
+    data, split, pairs, ranked = task.split(replace(data, metric=metric_of(data, settings)), settings, seed, fold)
+    scalings = Scalings.fit(data, split.train, task.training_nodes(data, split.train), settings)
+    loader = task.loader(scalings.apply(data), architecture, settings, (seed, fold), device, pairs)
+    return PreparedData(loader, split, scalings, ranked)
+
+
+def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:
+    """Refuse what cannot train, before any training."""
+    task = find_task(data.task)
+    if task.head.task not in architecture.tasks:
+        raise InputError(
+            f"{model} is for {' and '.join(architecture.tasks)} tasks, but {data.name} is a {task.name} task"
+        )
+    for other in TASKS.values():
+        for key in other.own_settings:
+            if getattr(settings, key) and key not in task.own_settings:
+                raise InputError(f"the setting {key} is for {other.name} tasks, but {data.name} is a {task.name} task")
+    check_metric(data, settings)
+    if settings.directed_scores and data.is_symmetric:
+        raise InputError(
+            f"directed_scores needs links that run one way, but all of {data.name}'s run both; see --directed"
+        )
+    if settings.folds and (data.split or data.given_links):
+        raise InputError(f"{data.name} has a fixed split, so it takes no folds; use seeds, or --split random")
+    if architecture.distances:
+        check_sizes(data.sizes)
+    if not labels or not task.has_labels:
+        return
+    if not data.labelled.any():
+        raise InputError(f"{data.name} has no labels to train on")
+    if data.objective == "classes" and len(data.label_names) < 2:
+        raise InputError(f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two")
+    for index, split in enumerate(data.splits):
+        where = f"{data.name}, split {index}" if data.further_splits else data.name
+        check_disjoint(split, where)
+        for name, items in split._asdict().items():
+            if not len(items):
+                raise InputError(f"{where}: its {name} part has no labelled {data.task}; see --split")
