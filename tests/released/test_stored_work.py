@@ -1,4 +1,4 @@
-"""What users stored with the released commit still opens, predicts the same, and is continued. See `write.py`."""
+"""What users stored with a released commit still opens, predicts the same, and is continued. See `write.py`."""
 
 import json
 import shlex
@@ -8,55 +8,90 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-ARCHIVE = ZipFile(Path(__file__).with_name("68d00d8.zip"))
-COMMANDS = json.loads(ARCHIVE.read("commands.json"))
+from egt_dgl import load_model
+from egt_dgl.records import read_records
+from egt_dgl.training.loop import Fitting
+
+ARCHIVES = {path.stem: ZipFile(path) for path in sorted(Path(__file__).parent.glob("*.zip"))}
+COMMANDS = {release: json.loads(archive.read("commands.json")) for release, archive in ARCHIVES.items()}
 
 
-def unpack(*prefixes):
-    ARCHIVE.extractall(members=[name for name in ARCHIVE.namelist() if name.startswith(("data/", *prefixes))])
+def each(kind):
+    return pytest.mark.parametrize(
+        ("release", "name"), [(x, name) for x in COMMANDS for name in COMMANDS[x].get(kind, ())]
+    )
+
+
+def unpack(release, *prefixes):
+    archive = ARCHIVES[release]
+    archive.extractall(members=[name for name in archive.namelist() if name.startswith(("data/", *prefixes))])
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
-@pytest.mark.parametrize("name", COMMANDS["models"])
-def test_a_saved_model_predicts_the_same(egt, name):
-    unpack(f"models/{name}/")
-    egt(f"{COMMANDS['models'][name]['predict']} --out predictions.csv --embeddings embeddings.csv")
+def assert_predicts_the_same(egt, line, name):
+    egt(f"{line} --out predictions.csv --embeddings embeddings.csv")
     for file in ("predictions.csv", "embeddings.csv"):
         expected = pd.read_csv(f"models/{name}/{file}")
         pd.testing.assert_frame_equal(pd.read_csv(file), expected, rtol=1e-3, atol=1e-4)
 
 
-def test_a_finished_study_has_nothing_left_to_do(egt):
-    unpack("study.toml", "results/study/")
-    records, before = contents("results/study/records"), pd.read_csv("results/study/summary.csv")
-    assert f"0 of {len(records)} runs to do" in egt(COMMANDS["run"])
-    assert contents("results/study/records") == records
+@each("models")
+def test_a_saved_model_predicts_the_same(egt, release, name):
+    unpack(release, f"models/{name}/")
+    assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"], name)
+    assert load_model(f"models/{name}").metadata.device is None
+
+
+@each("stopped")
+def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(egt, monkeypatch, release, name):
+    unpack(release, f"stopped/{name}/", f"models/{name}/")
+    step, epochs = Fitting.step, []
+    monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.standing.epochs) or step(fitting))
+    egt(f"{COMMANDS[release]['stopped'][name]} --resume")
+    assert epochs == [3, 4, 5]
+    assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/"), name)
+
+
+@pytest.mark.parametrize("release", ARCHIVES)
+def test_a_finished_study_has_nothing_left_to_do(egt, release):
+    unpack(release, "study.toml", "results/study/")
+    records, before = read_records(Path("results/study")), pd.read_csv("results/study/summary.csv")
+    files = {path: path.read_bytes() for path in Path("results/study").glob("records*/**/*.json")}
+    assert f"0 of {len(records)} runs to do" in egt(COMMANDS[release]["run"])
+    assert read_records(Path("results/study")) == records and all(x.read_bytes() == files[x] for x in files)
     pd.testing.assert_frame_equal(pd.read_csv("results/study/summary.csv")[before.columns], before)
 
 
 def test_half_done_cells_are_completed(egt):
-    unpack("study.toml", "results/study/")
+    unpack("68d00d8", "study.toml", "results/study/")
     before, paths = pd.read_csv("results/study/summary.csv"), list(Path("results/study/records").iterdir())
     for path in paths:
         if json.loads(path.read_bytes())["seed"] == 1:
             path.unlink()
-    assert f"{len(paths) // 2} of {len(paths)} runs to do" in egt(COMMANDS["run"])
+    assert f"{len(paths) // 2} of {len(paths)} runs to do" in egt(COMMANDS["68d00d8"]["run"])
     columns = ["dataset", "model", "runs", "expected", "settings"]
     pd.testing.assert_frame_equal(pd.read_csv("results/study/summary.csv")[columns], before[columns])
     assert not set("†‡") & set(Path("results/study/table.md").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("name", COMMANDS["tune"])
-def test_a_search_goes_on_from_its_journal(egt, name):
+def test_a_packed_study_takes_further_seeds(egt):
+    unpack("aa55489", "study.toml", "results/study/")
+    count = len(read_records(Path("results/study")))
+    assert f"{count // 2} of {count * 3 // 2} runs to do" in egt(f"{COMMANDS['aa55489']['run']} --seeds 3")
+    assert len(read_records(Path("results/study"))) == count * 3 // 2
+
+
+@each("tune")
+def test_a_search_goes_on_from_its_journal(egt, release, name):
     pytest.importorskip("optuna")
-    unpack("results/tuning/")
-    before, out = contents("results/tuning"), shlex.split(COMMANDS["tune"][name])[-1]
-    egt(f"{COMMANDS['tune'][name]} --trials 2")
-    assert Path(out).read_bytes().splitlines() == ARCHIVE.read(out).splitlines()
-    egt(f"{COMMANDS['tune'][name]} --trials 3")
+    unpack(release, "results/tuning/")
+    before, out = contents("results/tuning"), shlex.split(COMMANDS[release]["tune"][name])[-1]
+    egt(f"{COMMANDS[release]['tune'][name]} --trials 2")
+    assert Path(out).read_bytes().splitlines() == ARCHIVES[release].read(out).splitlines()
+    egt(f"{COMMANDS[release]['tune'][name]} --trials 3")
     after = contents("results/tuning")
     assert after.keys() == before.keys()
     assert all(after[file].startswith(before[file]) for file in before)

@@ -1,26 +1,28 @@
-"""Writes `68d00d8.zip`: what the released commit stores for its users. It is kept as a record of how.
+"""Writes `COMMIT.zip`: what a released commit stores for its users. It is kept as a record of how.
 
-    git worktree add ../released 68d00d8 && pip install ../released
-    python tests/released/write.py
+    git worktree add ../released COMMIT && pip install ../released
+    python tests/released/write.py COMMIT
 
-The archive holds small random graphs as CSV (`data/`), saved models with their predictions (`models/`), a study with
-its records (`study.toml`, `results/study/`), and tuning journals (`results/tuning/`). `commands.json` lists the
-commands.
+Each archive holds small random graphs as CSV (`data/`), saved models with their predictions (`models/`), and a study
+with its records (`study.toml`, `results/study/`). That of 68d00d8 has tuning journals (`results/tuning/`). That of
+aa55489 has its records packed, and interrupted trainings (`stopped/`). `commands.json` lists the commands.
 """
 
 import contextlib
 import json
 import shlex
 import shutil
+import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from egt_dgl.cli import main
-from egt_dgl.nn.models.architectures import MODELS
 
 NODES = "--edges data/edges.csv --nodes data/nodes.csv"
 FLAGS = "--edges data/edges.csv --nodes data/flags.csv"
@@ -133,10 +135,11 @@ def write_model(name, model, files, options, predict_options=""):
     return {name: {"train": train, "predict": predict}}
 
 
-def write_all():
+def write_68d00d8():
     write_data(Path("data"))
     models = {}
-    plain = [(model, task, "", "") for model, architecture in MODELS.items() for task in architecture.tasks]
+    known = import_module("egt_dgl.nn.architectures").MODELS
+    plain = [(model, task, "", "") for model, architecture in known.items() for task in architecture.tasks]
     for model, task, variant, options in plain + VARIANTS:
         files, labels, predict_options = TASKS[task]
         name = f"{model}-{task}-{variant}".rstrip("-")
@@ -151,8 +154,49 @@ def write_all():
     Path("commands.json").write_text(json.dumps({"models": models, "run": run, "tune": tune}, indent=1))
 
 
+def write_stopped(name, line):
+    """The training that `line` describes, with Ctrl-C in its fourth epoch."""
+    trials = import_module("egt_dgl.training.trials")
+    step = trials.Fitting.step
+
+    def stopping(fitting):
+        if len(fitting.standing.curves.get("loss", ())) == 3:
+            raise KeyboardInterrupt
+        step(fitting)
+
+    line = line.replace("models/", "stopped/")
+    with patch.multiple(trials, STORE_EVERY=0, STORING_SHARE=1e9), patch.object(trials.Fitting, "step", stopping):
+        assert main(shlex.split(line)) == 130
+    return {name: line}
+
+
+def write_aa55489():
+    write_data(Path("data"))
+    light, still = "--set linear_skip=true --set degree_power=0.5", "--set dropout=0 --set feature_dropout=0"
+    shop = "--edges data/edges.csv"
+    models, stopped = {}, {}
+    for name, model, files, options in (
+        ("light", "EGT", NODES, f"--label group {light} {still} --set optimiser=adamw --set weight_decay=0.1"),
+        ("walks", "GT", GRAPHS, f"--label kind --set random_walks=3 --batch-size 4 --set batch_norm=false {still}"),
+        ("directed", "EGT", NODES, f"--task link --ignore group --directed {still}"),
+        ("sampled", "EGT", NODES, f"--label group --fanouts 2,2 --batch-size 8 {still}"),
+        ("bipartite", "EGT", shop, "--bipartite --metric mrr"),
+        ("targets", "GIN", NODES, "--label amount,y --regression"),
+        ("flags", "GCN", FLAGS, "--label flag0,flag1 --metric accuracy"),
+        ("folds", "EGT", GRAPHS, "--label kind --set folds=2"),
+        ("auto", "EGT", NODES, "--label group --auto"),
+    ):
+        models |= write_model(name, model, files, options)
+        if still in options:
+            stopped |= write_stopped(name, models[name]["train"])
+    Path("study.toml").write_text(STUDY.lstrip())
+    run = egt("run study.toml --jobs 1")
+    import_module("egt_dgl.records").pack_records(Path("results/study"))
+    Path("commands.json").write_text(json.dumps({"models": models, "stopped": stopped, "run": run}, indent=1))
+
+
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().with_name("68d00d8")
+    archive = Path(__file__).resolve().with_name(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_all()
+        {"68d00d8": write_68d00d8, "aa55489": write_aa55489}[archive.name]()
         shutil.make_archive(str(archive), "zip")
