@@ -82,7 +82,7 @@ def other_result(work):
 
 
 def other_dropout(work):
-    torch.rand(1)
+    torch.rand(1 if work.__name__ == "_train" else 0)
     return work()
 
 

@@ -158,7 +158,7 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2"),
+        ({"format": 3}, "has format 3"),
         ({"settings": {"width": 2**20}}, "do not fit"),
         ({"settings": {"layers": 10**9}}, "do not fit"),
         (

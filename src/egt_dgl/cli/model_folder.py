@@ -33,11 +33,8 @@ class ModelFolder:
 
     @property
     def is_finished(self) -> bool:
-        return (
-            self._holds_own_model
-            and not self._progress.exists()
-            and not (self._metadata and self._metadata.interrupted)
-        )
+        interrupted = self._metadata and self._metadata.interrupted
+        return self._holds_own_model and not interrupted and not self._progress.exists()
 
     def begin(self, command: object) -> Path:
         """The folder for the progress of the training that `command` describes."""
@@ -61,7 +58,7 @@ class ModelFolder:
 
     def save(self, model: TrainedModel) -> Path | None:
         """Gives the file of the split. If the save fails, the error says where the model is instead."""
-        model.metadata = model.metadata.model_copy(update={"command": self._command})
+        model.metadata.command = self._command
         try:
             split_file = model.save(self._path, overwrite=self._force or self._holds_own_model, with_split=True)
         except (OSError, InputError) as error:

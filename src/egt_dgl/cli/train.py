@@ -2,8 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 
 from tqdm import tqdm
 
@@ -21,8 +20,6 @@ from egt_dgl.training import checkpoint
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.recipes import settings_for
 from egt_dgl.training.trainer import MINUTES, Interrupted, train
-
-OnEpoch = Callable[[Curves], None]
 
 
 def describe(data: Dataset) -> None:
@@ -57,12 +54,13 @@ def main(arguments: Namespace) -> int:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
     print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}", flush=True)
     options = {key: getattr(arguments, key) for key in ("seed", "device", "backend", "auto", "minutes")}
-    if arguments.auto:
-        bar = _bar_of_recipes(arguments.minutes or MINUTES)
-    else:
-        bar = _bar_of_epochs(name, settings.epochs, metric_of(data, settings))
+    layout = f"Trying recipes for up to {arguments.minutes or MINUTES:g} min: {{elapsed}}, {{n}} epochs"
+    shape = {"bar_format": layout} if arguments.auto else {"total": settings.epochs, "desc": name, "unit": "epoch"}
     try:
-        with bar as advance:
+        with tqdm(**shape, mininterval=1, leave=False, delay=1) as bar:
+            advance = (
+                (lambda _: bar.update()) if arguments.auto else partial(_show_epoch, bar, metric_of(data, settings))
+            )
             trained = train(data, model, on_epoch=advance, progress=progress, **options, **changes)
     except Interrupted as interrupt:
         trained = interrupt.model
@@ -83,25 +81,8 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-@contextmanager
-def _bar_of_epochs(model: str, epochs: int, metric: str) -> Iterator[OnEpoch]:
-    with tqdm(total=epochs, desc=model, unit="epoch", mininterval=1, leave=False, delay=1) as bar:
-
-        def advance(curves: Curves) -> None:
-            if len(curves["validation"]) <= bar.n:  # the next fold
-                bar.reset()
-            bar.set_postfix_str(f"validation {METRICS[metric].text(curves['validation'][-1])}", refresh=False)
-            bar.update(len(curves["validation"]) - bar.n)
-
-        yield advance
-
-
-@contextmanager
-def _bar_of_recipes(minutes: float) -> Iterator[OnEpoch]:
-    layout = f"Trying recipes for up to {minutes:g} min: {{elapsed}}, {{n}} epochs"
-    with tqdm(bar_format=layout, mininterval=1, leave=False, delay=1) as bar:
-
-        def advance(_: Curves) -> None:
-            bar.update()
-
-        yield advance
+def _show_epoch(bar: tqdm, metric: str, curves: Curves) -> None:
+    if len(curves["validation"]) <= bar.n:  # the next fold
+        bar.reset()
+    bar.set_postfix_str(f"validation {METRICS[metric].text(curves['validation'][-1])}", refresh=False)
+    bar.update(len(curves["validation"]) - bar.n)

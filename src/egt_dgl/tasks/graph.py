@@ -107,14 +107,9 @@ class GraphLoader(Loader):
         return torch.cat([model.encode(inputs) for inputs in self._evaluated.get(items, self._cut_all)])
 
 
-_COSINE: Changes = {
-    "optimiser": "adamw",
-    "weight_decay": 0.05,
-    "learning_rate": 0.003,
-    "schedule": "cosine",
-    "epochs": 60,
-}
-_WALKS = {**_COSINE, "warmup_epochs": 3, "clip_norm": 1, "linear_skip": True, "virtual_node": False}
+_BASE = {"epochs": 200, "patience": 40, "layers": 4, "virtual_node": True, "batch_norm": True, "batch_size": 64}
+_COSINE: Changes = {"learning_rate": 0.003, "schedule": "cosine", "warmup_epochs": 3, "epochs": 60, "clip_norm": 1}
+_WALKS = {**_COSINE, "optimiser": "adamw", "weight_decay": 0.05, "linear_skip": True, "virtual_node": False}
 _LARGEST_FOR_WALKS = 500  # nodes in a graph; the time for random walks grows with their square
 
 
@@ -122,15 +117,8 @@ class GraphTask(Task):
     name, head, loader = "graph", GraphModel, GraphLoader
     many_graphs = True
     own_settings = ("virtual_node", "random_walks")
-    base_settings: Mapping[str, object] = {
-        "epochs": 200,
-        "patience": 40,
-        "layers": 4,
-        "virtual_node": True,
-        "batch_norm": True,
-        "batch_size": 64,
-    }
-    other_models = (*((model, "plain") for model in ("GIN", "GCN", "GraphSAGE", "EGT-softmax")), ("GIN", "walks"))
+    base_settings = _BASE
+    other_models = ("GIN plain", "GCN plain", "GraphSAGE plain", "EGT-softmax plain", "GIN walks")
     to_save_memory = "take fewer graphs at a time with batch_size"
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:

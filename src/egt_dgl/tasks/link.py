@@ -100,21 +100,15 @@ _BIPARTITE: Mapping[str, Changes] = {
     "deep": {},
 }
 _ONE_SIDE: Mapping[str, Changes] = {"plain": {}, "wide": {"width": 128}, "deep": {"layers": 3}}
-_SHARES = {"validation": 0.05, "test": 0.1}
+_BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout": 0.2, "validation": 0.05, "test": 0.1}
 
 
 class LinkTask(Task):
     name, head, loader = "link", LinkModel, LinkLoader
     has_labels = False
     own_settings = ("directed_scores", "id_embedding")
-    base_settings: Mapping[str, object] = {
-        **_SHARES,
-        "epochs": 200,
-        "patience": 30,
-        "learning_rate": 0.003,
-        "feature_dropout": 0.2,
-    }
-    other_models = (("GCN", "plain"), ("GraphSAGE", "plain"), ("EGT-softmax", "plain"))
+    base_settings = _BASE
+    other_models = ("GCN plain", "GraphSAGE plain", "EGT-softmax plain")
     baseline_titles: Mapping[str, str] = {"common_neighbours": "common neighbours", "popularity": "popularity"}
     to_save_memory = "take fewer links at a time with batch_size, use fewer layers"
 

@@ -148,34 +148,18 @@ class NodeLoader(Loader):
 LIGHT: Changes = {"linear_skip": True, "degree_power": 0.5}
 """Attention and a linear skip without the FFN, with the sum divided by the root of the degree."""
 
+_BASE = {"epochs": 500, "patience": 50, "learning_rate": 0.003, "feature_dropout": 0.2}
 _DROPPING = {**LIGHT, "attention_dropout": 0.3, "dropout": 0.3, "learning_rate": 0.01}
-_ADAMW: Changes = {
-    "optimiser": "adamw",
-    "weight_decay": 0.01,
-    "learning_rate": 0.005,
-    "warmup_epochs": 10,
-    "clip_norm": 1,
-}
-_DEEP = {**_ADAMW, "layers": 8, "feature_dropout": 0.1, "epochs": 1000, "patience": 100}
+_STEADY: Changes = {"optimiser": "adamw", "weight_decay": 0.01, "warmup_epochs": 10, "clip_norm": 1}
+_DEEP = {**_STEADY, "learning_rate": 0.005, "layers": 8, "feature_dropout": 0.1, "epochs": 1000, "patience": 100}
 _DENSE = {**_DROPPING, "layers": 3, "batch_norm": True, "feature_dropout": 0, "optimiser": "adamw", "weight_decay": 0.1}
 
 
 class NodeTask(Task):
     name, head, loader = "node", NodeModel, NodeLoader
     own_settings = ("fanouts", "noise")
-    base_settings: Mapping[str, object] = {
-        "epochs": 500,
-        "patience": 50,
-        "learning_rate": 0.003,
-        "feature_dropout": 0.2,
-    }
-    other_models = (
-        ("GCN", "light"),
-        ("GraphSAGE", "plain"),
-        ("GAT", "plain"),
-        ("EGT-softmax", "plain"),
-        ("GraphSAGE", "deep-light"),
-    )
+    base_settings = _BASE
+    other_models = ("GCN light", "GraphSAGE plain", "GAT plain", "EGT-softmax plain", "GraphSAGE deep-light")
     to_save_memory = "sample neighbours with small fanouts and a small batch_size, such as [10, 10] and 1024"
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:

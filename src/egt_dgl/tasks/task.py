@@ -31,7 +31,7 @@ class Task:
     has_labels = True  # the user's, and not ones that the split makes
     own_settings: tuple[str, ...] = ()  # refused for every task that does not list them
     base_settings: Changes  # tuning's journals are named after these, so they never change; the recipes may
-    other_models: tuple[tuple[str, str], ...] = ()  # what `auto` tries beside EGT, each with a recipe
+    other_models: tuple[str, ...] = ()  # what `auto` tries beside EGT, each as "MODEL RECIPE"
     baseline_titles: Mapping[str, str] = {"no_graph": "without the graph ({})"}
     to_save_memory: str  # completes "To use less, ..."
 

@@ -6,7 +6,8 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -64,11 +65,8 @@ class Capture:
             graph, result = _record(work, self._device)
             self._restore(*start)
             graph.replay()
-            steps = zip(start[0], end[0], self._save()[0], strict=True)
-            if not torch.allclose(result, expected, rtol=_RESULT_TOLERANCE, equal_nan=True) or not all(
-                (replayed - after).norm() <= _STEP_TOLERANCE * (after - before).norm()
-                for before, after, replayed in steps
-            ):
+            same_result = torch.allclose(result, expected, rtol=_RESULT_TOLERANCE, equal_nan=True)
+            if not same_result or not all(map(_same_step, start[0], end[0], self._save()[0])):
                 raise RuntimeError("its replay differed from an ordinary step")
             self.record = graph, result
         except Exception as error:
@@ -77,27 +75,34 @@ class Capture:
         self._restore(*end)
         return expected
 
-    def _save(self) -> tuple[list[Tensor], list[Tensor], Tensor]:
-        """Each group as one vector, to compare; then exact copies, and the random generator's state."""
-        groups = [torch.cat([x.flatten() for x in group]).float() for group in self._state]
-        return groups, [x.clone() for group in self._state for x in group], torch.cuda.get_rng_state()
+    def _save(self) -> tuple[list[list[Tensor]], Tensor]:
+        return [[x.clone() for x in group] for group in self._state], torch.cuda.get_rng_state()
 
-    def _restore(self, _: list[Tensor], copies: list[Tensor], generator: Tensor) -> None:
-        for tensor, copy in zip((x for group in self._state for x in group), copies, strict=True):
+    def _restore(self, copies: list[list[Tensor]], generator: Tensor) -> None:
+        for tensor, copy in zip(chain(*self._state), chain(*copies), strict=True):
             tensor.copy_(copy)
         torch.cuda.set_rng_state(generator)
+
+
+def _same_step(*groups: list[Tensor]) -> bool:
+    before, after, replayed = (torch.cat([x.flatten() for x in group]).float() for group in groups)
+    return bool((replayed - after).norm() <= _STEP_TOLERANCE * (after - before).norm())
 
 
 def _record(work: Work, device: torch.device) -> tuple[torch.cuda.CUDAGraph, Tensor]:
     # torch.cuda.graph is not used, as it leaves its stream current if the capture cannot be ended.
     graph = torch.cuda.CUDAGraph()
-    with _without_garbage_collection():
+    with ExitStack() as afterwards:
+        if gc.isenabled():  # freeing some other graph would break the capture
+            gc.disable()
+            afterwards.callback(gc.enable)
         graph.capture_begin()
-        try:
-            with _waiting_forbidden():
-                return graph, work()
-        finally:
-            _end_capture(graph, device)
+        afterwards.callback(_end_capture, graph, device)
+        # torch then refuses to wait for the device before CUDA is asked to, which leaves the capture fit to be ended.
+        afterwards.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
+        with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+            torch.cuda.set_sync_debug_mode("error")
+        return graph, work()
 
 
 def _end_capture(graph: torch.cuda.CUDAGraph, device: torch.device) -> None:
@@ -123,28 +128,3 @@ def _on_stream(side: torch.cuda.Stream) -> Iterator[None]:
             yield
     finally:
         main.wait_stream(side)
-
-
-@contextmanager
-def _waiting_forbidden() -> Iterator[None]:
-    """torch then refuses to wait for the device before CUDA is asked to, which leaves the capture fit to be ended."""
-    before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode(before)
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Freeing some other graph would break the capture."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

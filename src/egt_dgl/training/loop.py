@@ -1,7 +1,8 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -68,6 +69,16 @@ def set_generator_states(states: Tensors, device: torch.device) -> None:
         torch.cuda.set_rng_state(states["cuda"], device)
     if device.type == "mps" and "mps" in states:
         torch.mps.set_rng_state(states["mps"])
+
+
+@contextmanager
+def own_generators(device: torch.device) -> Iterator[None]:
+    """The caller's random numbers are left as they were."""
+    before = generator_states(device)
+    try:
+        yield
+    finally:
+        set_generator_states(before, device)
 
 
 class Fitting:

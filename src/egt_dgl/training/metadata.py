@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.scaling import Scaling
@@ -29,8 +29,6 @@ class Columns(BaseModel):
 
 class ModelMetadata(BaseModel):
     """Everything about a trained model but its weights."""
-
-    model_config = ConfigDict(frozen=True)
 
     model: str
     task: Annotated[str, AfterValidator(lambda name: find_task(name).name)]

@@ -1,5 +1,8 @@
 """Adam and AdamW through torch's functions. Its classes import its compiler, which takes seconds."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
@@ -7,7 +10,7 @@ from torch.optim.adamw import adamw
 
 from egt_dgl.settings import Settings
 
-_CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_CONSTANTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 class Optimiser:
@@ -16,12 +19,9 @@ class Optimiser:
     def __init__(self, model: nn.Module, settings: Settings, device: torch.device) -> None:
         self._weights, self._settings = list(model.parameters()), settings
         on_gpu = device.type == "cuda"
-        self._options = {
-            **_CONSTANTS,
-            "weight_decay": settings.weight_decay,
-            "capturable": on_gpu,
-            "fused": on_gpu or (device.type == "cpu" and torch.__version__ >= "2.4"),
-        }
+        fused = on_gpu or (device.type == "cpu" and torch.__version__ >= "2.4")  # earlier versions fuse on CUDA only
+        update = adamw if settings.optimiser == "adamw" else adam
+        self._update = partial(update, weight_decay=settings.weight_decay, capturable=on_gpu, fused=fused, **_CONSTANTS)
         scalars = device if on_gpu else "cpu"
         self.learning_rate = torch.full((), settings.learning_rate, dtype=torch.float32, device=scalars)
         self.state: dict[str, list[Tensor]] = {
@@ -36,8 +36,5 @@ class Optimiser:
             nn.utils.clip_grad_norm_(self._weights, self._settings.clip_norm)
         used = [row for row in zip(self._weights, *self.state.values(), strict=True) if row[0].grad is not None]
         weights, means, squares, steps = map(list, zip(*used, strict=True))
-        update = adamw if self._settings.optimiser == "adamw" else adam
         with torch.no_grad():
-            update(
-                weights, [x.grad for x in weights], means, squares, [], steps, lr=self.learning_rate, **self._options
-            )  # type: ignore[arg-type]
+            self._update(weights, [x.grad for x in weights], means, squares, [], steps, lr=self.learning_rate)

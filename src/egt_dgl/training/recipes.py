@@ -52,9 +52,9 @@ def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: st
 
 def candidates(data: Dataset, changes: Changes, model: str | None) -> list[Candidate]:
     """What `auto` tries, the plain default first. Unless a model is named, other models follow EGT."""
-    wanted = [(model or "EGT", recipe) for recipe in _recipes(data, base_settings(data, changes).metric)]
+    wanted = [[model or "EGT", recipe] for recipe in _recipes(data, base_settings(data, changes).metric)]
     if model is None:
-        wanted += find_task(data.task).other_models
+        wanted += [entry.split() for entry in find_task(data.task).other_models]
     found: dict[tuple[str, Settings], str] = {}
     for name, recipe in wanted:
         with suppress(InputError):  # the user's settings rule this recipe out

@@ -173,7 +173,7 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto") -> TrainedM
     """A model that `egt train` or `TrainedModel.save` wrote. No code in it is run. `device` is as for `train`."""
     metadata, weights = checkpoint.load(Path(folder))
     place = choose_device(device)
-    announce(place)
+    announce(place, "auto")
     settings = Settings().updated(metadata.settings, str(folder))
     edge_feats = len(metadata.edge_features.names) if metadata.edge_features else None
     if settings.directed_scores:  # two further features say which way an edge runs

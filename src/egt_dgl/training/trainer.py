@@ -17,9 +17,7 @@ from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.records import Curves, best_epoch
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.task import Changes
-from egt_dgl.training.evaluation import evaluate
-from egt_dgl.training.memory import memory_advice
-from egt_dgl.training.metadata import Columns, ModelMetadata, Scores
+from egt_dgl.training.metadata import Columns, ModelMetadata
 from egt_dgl.training.metrics import better_metric, warn_of_skew
 from egt_dgl.training.preparation import check_fit
 from egt_dgl.training.recipes import candidates, settings_for
@@ -84,13 +82,15 @@ def train(
             return _trained(runner, runner.best(trials), trials)
         runner.run(trials[0])
         trained = _trained(runner, trials[0], [])
-        return _with_folds(trained, runner, trials[1:]) if len(trials) > 1 else trained
+        if len(trials) > 1:
+            _add_folds(trained.metadata, runner, trials[1:])
+        return trained
     except KeyboardInterrupt:
         begun = trials if auto else trials[:1]
         if not any(trial.epochs for trial in begun):
             raise
         trained = trained or _trained(runner, runner.best(begun), trials if auto else [], with_baselines=False)
-        trained.metadata = trained.metadata.model_copy(update={"interrupted": True})
+        trained.metadata.interrupted = True
         raise Interrupted(trained) from None
 
 
@@ -112,9 +112,7 @@ def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes) -> lis
 
 
 def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baselines: bool = True) -> TrainedModel:
-    with memory_advice(runner.data, trial.settings):
-        prepared, network = runner.at_best_epoch(trial)
-        evaluation = evaluate(network, prepared, with_baselines)
+    prepared, network, evaluation = runner.evaluated(trial, with_baselines)
     data, metric, uses_edges = runner.data, prepared.loader.data.metric, MODELS[trial.model].traits.edge_feat
     metadata = ModelMetadata(
         model=trial.model,
@@ -148,17 +146,12 @@ def _trained(runner: Runner, trial: Trial, tried: Sequence[Trial], with_baseline
     return TrainedModel(metadata, network, find_task(data.task).split_table(data, prepared.loader, prepared.split))
 
 
-def _with_folds(first: TrainedModel, runner: Runner, others: Sequence[Trial]) -> TrainedModel:
-    """With every fold's scores, and each score's mean and sample standard deviation."""
-    folds = [first.scores]
+def _add_folds(first: ModelMetadata, runner: Runner, others: Sequence[Trial]) -> None:
+    """Every fold's scores, and each score's mean and sample standard deviation."""
+    folds = [dict(first.scores)]
     for trial in others:
         runner.run(trial)
-        with memory_advice(runner.data, trial.settings):
-            prepared, network = runner.at_best_epoch(trial)
-            folds.append(evaluate(network, prepared).scores)
-    scores: Scores = dict(first.scores)
+        folds.append(runner.evaluated(trial)[2].scores)
     for key, values in pd.DataFrame(folds, dtype=float).items():
-        scores |= {f"{key}_mean": float(values.mean()), f"{key}_std": float(values.std())}
-    return TrainedModel(
-        first.metadata.model_copy(update={"scores": scores, "folds": folds}), first.network, first.split
-    )
+        first.scores |= {f"{key}_mean": float(values.mean()), f"{key}_std": float(values.std())}
+    first.folds = folds

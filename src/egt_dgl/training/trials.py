@@ -3,8 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -18,15 +17,8 @@ from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch, direction
 from egt_dgl.settings import Settings
-from egt_dgl.training.loop import (
-    Fitting,
-    Snapshot,
-    Standing,
-    generator_states,
-    is_over,
-    set_generator_states,
-    take_best,
-)
+from egt_dgl.training.evaluation import Evaluation, evaluate
+from egt_dgl.training.loop import Fitting, Snapshot, Standing, is_over, own_generators, take_best
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import PreparedData, prepare
@@ -89,7 +81,7 @@ class Runner:
         if self.is_over(trial) or trial.seconds >= until:
             return
         started = perf_counter() - trial.seconds
-        with self._own_generators(), memory_advice(self.data, trial.settings):
+        with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._build(trial)
             fitting, goes_on = Fitting(network, prepared, self.with_test), True
             if trial.snapshot:
@@ -103,20 +95,12 @@ class Runner:
                 if self.on_epoch:
                     self.on_epoch(trial.standing.curves)
 
-    def at_best_epoch(self, trial: Trial) -> tuple[PreparedData, Model]:
-        with self._own_generators():
+    def evaluated(self, trial: Trial, with_baselines: bool = True) -> tuple[PreparedData, Model, Evaluation]:
+        """At its best epoch."""
+        with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
-        take_best(network, trial.standing)
-        return prepared, network.eval()
-
-    @contextmanager
-    def _own_generators(self) -> Iterator[None]:
-        """The caller's random numbers are left as they were."""
-        before = generator_states(self.device)
-        try:
-            yield
-        finally:
-            set_generator_states(before, self.device)
+            take_best(network, trial.standing)
+            return prepared, network, evaluate(network.eval(), prepared, with_baselines)
 
     def _build(self, trial: Trial) -> tuple[PreparedData, Model]:
         self._built = None  # its memory is free before the next takes any
@@ -131,10 +115,8 @@ class Runner:
             try:
                 write_snapshot(self._path(self.folder, trial), trial.snapshot, trial.seconds)
             except OSError as error:
-                warn(
-                    f"{self.folder}: progress cannot be stored there ({error.strerror}); training goes on without it",
-                    StorageWarning,
-                )
+                message = f"progress cannot be stored there ({error.strerror}); training goes on without it"
+                warn(f"{self.folder}: {message}", StorageWarning)
         self._store_at = perf_counter() + max(STORE_EVERY, (perf_counter() - started) / STORING_SHARE)
 
     def _path(self, folder: Path, trial: Trial) -> Path:
