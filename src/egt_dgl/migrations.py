@@ -26,7 +26,7 @@ def upgrade_record(record: Json) -> Json:
     on_dgl_alone = "former_data" not in record and record.get("code") in ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN")
     is_ogb = str(record.get("dataset")).startswith(("ogbg-", "ogbn-", "ogbl-"))
     own_split = bool(record["splits"]) if "splits" in record else is_ogb or None
-    absent = {"former_data": [], "edge_features": None, "splits": 0, "own_split": own_split}
+    absent: Json = {"former_data": [], "edge_features": None, "splits": 0, "own_split": own_split}
     return {**absent, "any_backend": on_dgl_alone, **record}
 
 

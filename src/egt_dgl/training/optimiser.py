@@ -1,7 +1,7 @@
 """Adam and AdamW through torch's functions. Its classes import its compiler, which takes seconds."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw
 
 from egt_dgl.settings import Settings
 
-_CONSTANTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 class Optimiser:
@@ -20,7 +20,7 @@ class Optimiser:
         self._weights, self._settings = list(model.parameters()), settings
         on_gpu = device.type == "cuda"
         fused = on_gpu or (device.type == "cpu" and torch.__version__ >= "2.4")  # earlier versions fuse on CUDA only
-        update = adamw if settings.optimiser == "adamw" else adam
+        update: Callable[..., None] = adamw if settings.optimiser == "adamw" else adam
         self._update = partial(update, weight_decay=settings.weight_decay, capturable=on_gpu, fused=fused, **_CONSTANTS)
         scalars = device if on_gpu else "cpu"
         self.learning_rate = torch.full((), settings.learning_rate, dtype=torch.float32, device=scalars)
