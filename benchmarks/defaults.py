@@ -70,12 +70,12 @@ def measure(name: str, minutes: float, device: str) -> pd.DataFrame:
     with one_thread():
         model = train(SETS[name](), auto=True, device=device, minutes=minutes)
     baselines = [
-        {"model": key, "recipe": model.card.no_graph, "validation": model.scores[f"{key}_validation"]}
+        {"model": key, "recipe": model.metadata.no_graph, "validation": model.scores[f"{key}_validation"]}
         for key in _BASELINES
         if key in model.scores
     ]
     rows = pd.concat([model.tried, pd.DataFrame(baselines)], ignore_index=True)
-    return rows.assign(data=name, metric=model.card.metric, minutes=minutes)[["data", "metric", "minutes", *rows]]
+    return rows.assign(data=name, metric=model.metadata.metric, minutes=minutes)[["data", "metric", "minutes", *rows]]
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ from egt_dgl.settings import Settings
 from egt_dgl.studies.run import one_thread
 from egt_dgl.studies.spec import read_toml
 from egt_dgl.training.loop import fit
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 
 TRIALS = Path(__file__).with_name("leaderboard-trials.toml")
 _HEADER = "# Written by `make leaderboard-search`: on each set, the trials with the best validation scores.\n\n"
@@ -62,8 +62,8 @@ def measure(trial: Trial, device: torch.device) -> dict[str, Any]:
     settings = Settings().updated({**changes, "epochs": changes["epochs"] // 2})
     started = time.process_time()
     with one_thread():
-        problem = Problem.prepare(data, MODELS[trial.model], settings, 0, 0, device)
-        curves = fit(problem.new_model(), problem, with_test=False)
+        prepared = prepare(data, MODELS[trial.model], settings, 0, 0, device)
+        curves = fit(prepared.new_model(), prepared, with_test=False)
     best = best_epoch(curves, data.metric)
     return {
         **trial._asdict(),

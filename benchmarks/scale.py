@@ -16,7 +16,7 @@ from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import fit
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 
 
 def power_law(nodes: int, edges: int) -> Dataset:
@@ -38,8 +38,8 @@ def power_law(nodes: int, edges: int) -> Dataset:
 def measure(nodes: int, edges: int, device: torch.device) -> dict[str, Any]:
     machine.keep_freed_memory()
     settings = Settings(fanouts=(5, 15), batch_size=1024, epochs=1, learning_rate=0.003)
-    problem = Problem.prepare(power_law(nodes, edges), MODELS["EGT"], settings, 0, 0, device)
-    model, marks = problem.new_model(), [time.perf_counter()]
+    prepared = prepare(power_law(nodes, edges), MODELS["EGT"], settings, 0, 0, device)
+    model, marks = prepared.new_model(), [time.perf_counter()]
 
     def mark(*_: object) -> None:
         if device.type == "cuda":
@@ -48,7 +48,7 @@ def measure(nodes: int, edges: int, device: torch.device) -> dict[str, Any]:
 
     # The classifier runs after each training batch and once after inference, which tells the two apart.
     model.classifier.register_forward_hook(mark)
-    curves = fit(model, problem)
+    curves = fit(model, prepared)
     times = {
         "epoch_seconds": marks[-2] - marks[0],
         "inference_seconds": marks[-1] - marks[-2],

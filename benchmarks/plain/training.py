@@ -10,21 +10,23 @@ from torch import Tensor, nn
 from benchmarks.plain.features import fastest_product
 from benchmarks.plain.models import PlainModel
 from egt_dgl.datasets.dataset import dense
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import PreparedData
 
 
 class Training:
-    """Starts from the weights of `ours`, on the data, split and settings of our `problem`."""
+    """Starts from the weights of `ours`, on the data, split and settings of `prepared`."""
 
-    def __init__(self, name: str, library: Any, problem: Problem, ours: nn.Module, compiled: bool = False) -> None:
-        data, self.settings, self.device = problem.feed.data, problem.feed.settings, problem.feed.device
-        self.library, self.split, self.labels = library, problem.split, problem.feed.labels
+    def __init__(
+        self, name: str, library: Any, prepared: PreparedData, ours: nn.Module, compiled: bool = False
+    ) -> None:
+        data, self.settings, self.device = prepared.loader.data, prepared.loader.settings, prepared.loader.device
+        self.library, self.split, self.labels = library, prepared.split, prepared.loader.labels
         self.model = PlainModel(name, library, data, self.settings).to(self.device)
         self.model.copy_from(ours)
         self.encode = torch.compile(self.model, dynamic=self.model.on_graphs) if compiled else self.model
         self.optimiser = torch.optim.Adam(self.model.parameters(), self.settings.learning_rate, fused=True)
 
-        edges, x = problem.feed.message_edges()[0], torch.from_numpy(dense(data.features.values))
+        edges, x = prepared.loader.message_edges()[0], torch.from_numpy(dense(data.features.values))
         edges, ends = edges[:, np.lexsort(edges)], np.cumsum([0, *data.sizes])
         cuts = np.searchsorted(edges[1], ends)
         graphs = [
@@ -38,7 +40,7 @@ class Training:
         else:
             self.whole, x = library.batch(graphs, self.device)
             self.product = fastest_product(x, self.settings.width)
-            self.rows = [problem.feed.tensor(items) for items in (self.split.train, self.held_out)]
+            self.rows = [prepared.loader.tensor(items) for items in (self.split.train, self.held_out)]
 
     def batches(self, items: np.ndarray) -> Iterator[tuple[Any, Tensor, Tensor]]:
         size = self.settings.batch_size or len(items)
