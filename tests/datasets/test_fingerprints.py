@@ -1,12 +1,10 @@
-"""A fingerprint follows a data set's values, and those of release 0.1.0 can still be recognised."""
+"""A fingerprint follows a data set's values."""
 
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from scipy import sparse
 
-from egt_dgl.datasets import load_dataset, read_dataset
 from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.settings import Settings
@@ -32,17 +30,3 @@ def test_values_and_splits_change_it():
     others = [with_values(VALUES.T), with_values(VALUES * 2), replace(data, split=first), both]
     assert len({x.fingerprint for x in (data, *others)}) == 5
     assert split_items(both, Settings(), 0, fold=1) is second and replace(both, split=None).splits == ()
-
-
-@pytest.mark.parametrize(("name", "released"), [("MUTAG", "9e050f3216f10390"), ("Cora", "5c1430f48056dbdb")])
-def test_former_fingerprints_of_named_sets(name, released):
-    assert released in load_dataset(name).former_fingerprints
-
-
-@pytest.mark.parametrize(("ignore", "released"), [([], "32a24e1e417d77a3"), (["colour"], "ec948b9b3e1fd34c")])
-def test_former_fingerprints_of_columns_of_0_and_1(tmp_path, ignore, released):
-    rows = [f"{i},{int(i == 1)},{int(i == 2)},{'rgb'[i % 3]},{i % 2}" for i in range(9)]
-    (tmp_path / "n.csv").write_text("\n".join(["id,u,v,colour,kind", *rows]))
-    (tmp_path / "e.csv").write_text("source,target\n0,1\n1,2\n")
-    data = read_dataset(nodes=tmp_path / "n.csv", edges=tmp_path / "e.csv", label="kind", ignore=ignore)
-    assert released in data.former_fingerprints

@@ -1,11 +1,9 @@
 """Data sets: the paper's by name, and a user's own from files, DataFrames, arrays or other libraries' graphs."""
 
-from egt_dgl.datasets.arrays import from_arrays
 from egt_dgl.datasets.catalogue import load_dataset
+from egt_dgl.datasets.convert import from_arrays, from_dgl, from_pyg
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.dgl_graphs import from_dgl
 from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
-from egt_dgl.datasets.pyg_graphs import from_pyg
 from egt_dgl.datasets.sources import from_networkx, read_dataset
 
 __all__ = [

@@ -10,12 +10,13 @@ import platformdirs
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.download import download
 from egt_dgl.datasets.edges import coalesce
-from egt_dgl.datasets.formats.gin import read_gin
-from egt_dgl.datasets.formats.npz import read_graphsaint, read_npz
-from egt_dgl.datasets.formats.planetoid import PARTS, read_planetoid
-from egt_dgl.datasets.formats.tu import read_tu
 from egt_dgl.datasets.generated import GENERATED
-from egt_dgl.datasets.split_files import read_split_archive
+from egt_dgl.datasets.io.formats import ogb
+from egt_dgl.datasets.io.formats.npz import read_graphsaint
+from egt_dgl.datasets.io.formats.planetoid import PARTS
+from egt_dgl.datasets.io.options import ReadOptions
+from egt_dgl.datasets.io.registry import open_dataset
+from egt_dgl.datasets.io.split_files import read_split_archive
 from egt_dgl.errors import InputError, MissingData, TooLarge, match_name
 
 BUNDLE = Path(__file__).parent / "bundle"
@@ -35,18 +36,22 @@ def data_folder() -> Path:
     return checkout / "data" if (checkout / "setup.cfg").exists() else platformdirs.user_cache_path("egt_dgl")
 
 
+def _read(path: Path) -> Dataset:
+    return coalesce(open_dataset(path, ReadOptions()))
+
+
 @dataclass(frozen=True)
 class Entry:
-    """`read` takes `folder`, which lies under the data folder and holds `first` once the set is there."""
+    """`folder` lies under the data folder, and holds `first` once the set is there. `read` takes that file."""
 
     name: str
     task: str
     folder: str | Path
     first: str
-    read: Callable[[Path], Dataset]
     counts: tuple[int, ...] | None  # graphs, nodes, edges, features, classes
     urls: Mapping[str, str]
     member: str | None = None
+    read: Callable[[Path], Dataset] = _read
 
     @property
     def path(self) -> Path:
@@ -72,14 +77,8 @@ class Entry:
             ) from error
 
     def _checked(self, folder: Path) -> Dataset:
-        data = replace(self.read(folder), name=self.name)
-        found = (
-            len(data.sizes),
-            data.num_nodes,
-            data.edges.shape[1],
-            data.features.width,
-            len(data.label_names),
-        )
+        data = replace(self.read(folder / self.first), name=self.name)
+        found = len(data.sizes), data.num_nodes, data.edges.shape[1], data.features.width, len(data.label_names)
         if self.counts not in (None, found):
             raise InputError(
                 f"{folder / self.first} holds {found} graphs, nodes, edges, features and classes, not {self.counts}"
@@ -88,69 +87,54 @@ class Entry:
 
 
 def _gin(name: str, *counts: int) -> Entry:
-    def read(folder: Path) -> Dataset:
-        return coalesce(read_gin(folder / f"{name}.txt"))
-
-    urls = {"dataset.zip": GIN_URL}
-    return Entry(name, "graph", f"gin/{name}", f"{name}.txt", read, counts, urls, f"dataset/{name}/")
+    return Entry(name, "graph", f"gin/{name}", f"{name}.txt", counts, {"dataset.zip": GIN_URL}, f"dataset/{name}/")
 
 
 def _benchmark(name: str, file: str, *counts: int) -> Entry:
-    urls = {file: f"{BENCHMARK_URL}/{file}"}
-    return Entry(name, "node", "gnn-benchmark", file, lambda path: coalesce(read_npz(path / file)), (1, *counts), urls)
-
-
-def _mutag(folder: Path) -> Dataset:
-    # The paper's copy has no bond labels.
-    return coalesce(replace(read_tu(folder / "MUTAG"), edge_features=None))
-
-
-def _cora(folder: Path) -> Dataset:
-    return coalesce(read_npz(folder / "cora.npz"))
-
-
-def _planetoid(name: str, *counts: int, public_split: bool = False) -> Entry:
-    stem = f"ind.{name.lower()}"
-
-    def read(folder: Path) -> Dataset:
-        return coalesce(read_planetoid(folder / stem, public_split=public_split))
-
-    urls = {f"{stem}.{part}": f"{PLANETOID_URL}/{stem}.{part}" for part in PARTS}
-    return Entry(name, "node", "planetoid", f"{stem}.graph", read, (1, *counts), urls)
+    return Entry(name, "node", "gnn-benchmark", file, (1, *counts), {file: f"{BENCHMARK_URL}/{file}"})
 
 
 def _heterophilous(name: str, *counts: int) -> Entry:
     file = f"{name.replace('-', '_')}.npz"
-    urls = {file: f"{HETEROPHILOUS_URL}/{file}"}
-    return Entry(name, "node", "heterophilous", file, lambda path: coalesce(read_npz(path / file)), (1, *counts), urls)
+    return Entry(name, "node", "heterophilous", file, (1, *counts), {file: f"{HETEROPHILOUS_URL}/{file}"})
 
 
-def _flickr(folder: Path) -> Dataset:
-    return coalesce(read_graphsaint(folder))
+def _planetoid(name: str) -> Entry:
+    stem = f"ind.{name.lower()}"
+    urls = {f"{stem}.{part}": f"{PLANETOID_URL}/{stem}.{part}" for part in PARTS}
+    return Entry(name, "node", "planetoid", f"{stem}.graph", (1, *_PLANETOID[name]), urls)
+
+
+def _ogb(name: str) -> Entry:
+    about = ogb.describe(name)
+    name, urls, member = str(about.name), {"download.zip": about["url"]}, f"{about['download_name']}/"
+    task, folder = "graph" if name.startswith("ogbg") else "node", f"ogb/{name.replace('-', '_')}"
+    entry = Entry(name, task, folder, "raw/edge.csv.gz", None, urls, member)
+    return replace(entry, read=lambda path: coalesce(ogb.read_ogb(path.parents[1], task, about)))
+
+
+def _mutag(folder: Path) -> Dataset:
+    return replace(_read(folder), edge_features=None)  # the paper's copy has no bond labels
+
+
+def _flickr(path: Path) -> Dataset:
+    return coalesce(read_graphsaint(path.parent))
 
 
 _PLANETOID = {"Pubmed": (19_717, 88_651, 500, 3), "Cora": (2_708, 10_556, 1_433, 7)}
+_FLICKR = (89_250, 899_756, 500, 7)
 _ENTRIES = [
-    Entry("MUTAG", "graph", BUNDLE, "MUTAG", _mutag, (188, 3_371, 7_442, 7, 2), {}),
+    Entry("MUTAG", "graph", BUNDLE, "MUTAG", (188, 3_371, 7_442, 7, 2), {}, read=_mutag),
     _gin("PTC", 344, 8_792, 17_862, 19, 2),
     _gin("PROTEINS", 1_113, 43_471, 162_088, 3, 2),
     _gin("NCI1", 4_110, 122_747, 265_506, 37, 2),
-    _planetoid("Pubmed", *_PLANETOID["Pubmed"]),
-    Entry("Cora", "node", BUNDLE, "cora.npz", _cora, (1, *_PLANETOID["Cora"]), {}),
+    _planetoid("Pubmed"),
+    Entry("Cora", "node", BUNDLE, "cora.npz", (1, *_PLANETOID["Cora"]), {}),
     _benchmark("CS", "ms_academic_cs.npz", 18_333, 163_788, 6_805, 15),
     _benchmark("Physics", "ms_academic_phy.npz", 34_493, 495_924, 8_415, 5),
     _benchmark("Computer", "amazon_electronics_computers.npz", 13_752, 491_722, 767, 10),
     _benchmark("Photo", "amazon_electronics_photo.npz", 7_650, 238_163, 745, 8),
-    Entry(
-        "Flickr",
-        "node",
-        "flickr",
-        "adj_full.npz",
-        _flickr,
-        (1, 89_250, 899_756, 500, 7),
-        {"flickr.zip": FLICKR_URL},
-        "",
-    ),
+    Entry("Flickr", "node", "flickr", "adj_full.npz", (1, *_FLICKR), {"flickr.zip": FLICKR_URL}, "", _flickr),
 ]
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
 """The paper's eleven."""
@@ -179,9 +163,7 @@ def proper_name(name: str) -> str:
 def load_dataset(name: str) -> Dataset:
     """A named set or one of OGB's, in any letter case; downloaded if it is not in the data folder."""
     if name.lower().startswith("ogb"):
-        from egt_dgl.datasets.ogb import ogb_entry
-
-        return ogb_entry(name).load()
+        return _ogb(name).load()
     name = proper_name(name)
     return NAMED[name].load() if name in NAMED else GENERATED[name]()
 
@@ -190,13 +172,11 @@ def load_with_public_split(name: str) -> Dataset:
     """The set with the split on which its published figures were measured, if it has one."""
     name = name if name.lower().startswith("ogb") else proper_name(name)
     if name in _PLANETOID:  # from Planetoid's files, as the bundled Cora numbers its nodes otherwise
-        return _planetoid(name, *_PLANETOID[name], public_split=True).load()
+        public = ReadOptions(split="public")
+        return replace(_planetoid(name), read=lambda path: coalesce(open_dataset(path, public))).load()
     data = load_dataset(name)
     if name not in _SPLIT_FILES:
         return data
     file = _SPLIT_FILES[name]
-
-    def read(folder: Path) -> Dataset:
-        return data.with_splits(read_split_archive(folder / file, data))
-
-    return Entry(name, "node", "splits", file, read, None, {file: f"{SPLITS_URL}/{file}"}).load()
+    entry = Entry(name, "node", "splits", file, None, {file: f"{SPLITS_URL}/{file}"})
+    return replace(entry, read=lambda path: data.with_splits(read_split_archive(path, data))).load()

@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from egt_dgl.datasets import fingerprints
+from egt_dgl.datasets.fingerprints import Fingerprint
+from egt_dgl.datasets.schema import Schema
 from egt_dgl.errors import InputError
 
 SIDES = ("source", "target")
@@ -18,6 +20,8 @@ SPARSE_BELOW = 0.4  # the share of filled entries under which a sparse matrix mu
 
 Matrix = Any
 """A float32 NumPy matrix, or a SciPy CSR one."""
+
+Objective = Literal["classes", "binary", "regression"]
 
 _POINT_ZERO = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
@@ -70,7 +74,7 @@ class Features:
         return cls(np.ones((rows, 1), np.float32), ["(constant)"], categorical=True)
 
     @classmethod
-    def one_hot(cls, name: str, values: Any) -> "Features":
+    def one_hot(cls, name: str, values: ArrayLike) -> "Features":
         return cls.of_codes(name, *np.unique(values, return_inverse=True))
 
     @classmethod
@@ -99,6 +103,10 @@ class Features:
             sum(scaled) if scaled else None,
             all(part.categorical for part in parts),
         )
+
+    @classmethod
+    def join_any(cls, parts: Sequence["Features"]) -> "Features | None":
+        return cls.join(parts) if parts else None
 
     @property
     def width(self) -> int:
@@ -147,9 +155,10 @@ class Dataset:
             For "binary" and "regression", float32 with a column for each of `label_names`, NaN if unknown.
         node_ptr: for graph tasks, where each graph's nodes start, then the node count.
         split: a fixed split, which then replaces the random one.
-        evaluator: the OGB set whose `Evaluator` computes `metric`.
+        evaluator: the OGB set that prescribes `metric`.
         listed: the nodes, or for graph tasks the graphs, in the order of the user's file.
         reading: the options of `Source` under which other files are read in the same way.
+        schema: for data from tables, the role of each column.
         notes: what the reader found and changed, a line each.
         further_splits: the official splits after `split`, if there are several; see `splits`.
         skipped: the graphs of the user's file that could not be read or are empty: their ids, by their place in it.
@@ -158,12 +167,12 @@ class Dataset:
     """
 
     name: str
-    task: Literal["node", "graph", "link"]
+    task: str
     edges: np.ndarray
     features: Features
     labels: np.ndarray
     label_names: Sequence[str]
-    objective: Literal["classes", "binary", "regression"] = "classes"
+    objective: Objective = "classes"
     metric: str = "accuracy"
     node_ptr: np.ndarray | None = None
     edge_features: Features | None = None
@@ -178,6 +187,20 @@ class Dataset:
     skipped: Mapping[int, Any] = field(default_factory=dict)
     num_sources: int | None = None
     given_links: GivenLinks | None = None
+    schema: Schema | None = None
+
+    @classmethod
+    def unlabelled(
+        cls,
+        name: str,
+        edges: np.ndarray,
+        features: Features,
+        node_ptr: np.ndarray | None = None,
+        edge_features: Features | None = None,
+    ) -> "Dataset":
+        """One graph, or with `node_ptr` several."""
+        task, count = ("node", features.values.shape[0]) if node_ptr is None else ("graph", len(node_ptr) - 1)
+        return cls(name, task, edges, features, np.full(count, -1), [], node_ptr=node_ptr, edge_features=edge_features)
 
     @property
     def num_nodes(self) -> int:
@@ -222,30 +245,41 @@ class Dataset:
         """All official splits; empty if the parts are to be drawn at random."""
         return () if self.split is None else (self.split, *self.further_splits)
 
+    def with_targets(self, labels: np.ndarray, names: Sequence[str], objective: Objective) -> "Dataset":
+        """With "binary" or "regression" targets, and their usual metric."""
+        metric = "rocauc" if objective == "binary" else "rmse"
+        return replace(self, labels=labels.astype(np.float32), label_names=names, objective=objective, metric=metric)
+
     def with_splits(self, splits: Sequence[Split]) -> "Dataset":
         return replace(self, split=splits[0] if splits else None, further_splits=tuple(splits[1:]))
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that a run reads, but not with sparse or dense storage."""
-        return fingerprints.fingerprint(self)
-
-    @cached_property
-    def former_fingerprints(self) -> tuple[str, ...]:
-        """The fingerprints under which release 0.1.0 may have recorded runs on the same data."""
-        return fingerprints.former_fingerprints(self)
+        digest = Fingerprint((self.task, self.objective, self.metric, len(self.label_names)))
+        for array in (self.edges, self.labels, self.sizes, *(part for split in self.splits for part in split)):
+            digest.add_array(array)
+        if self.num_sources is not None:
+            digest.update(f"{self.num_sources} sources".encode())
+        for key, given in self.given_links._asdict().items() if self.given_links else ():
+            if given is not None:
+                digest.update(key.encode() + given.astype(np.float64).tobytes())
+        for features in filter(None, (self.features, self.edge_features)):
+            digest.add_matrix(features.values, features.numeric, features.categorical)
+        return str(digest)
 
 
 def as_task(data: Dataset, task: str | None) -> Dataset:
+    """Any one graph can serve for link prediction. Otherwise the task is what the data was read as."""
     if task == "link" and data.task != "graph":
-        data = replace(data, task="link", labels=np.zeros((0, 1), np.float32), label_names=["link"], evaluator=None)
-        return replace(data, objective="binary", metric="rocauc").with_splits([])
+        data = data.with_targets(np.zeros((0, 1)), ["link"], "binary").with_splits([])
+        return replace(data, task="link", evaluator=None)
     if task not in (None, data.task):
         raise InputError(f"{data.name} is a {data.task} task, and cannot serve as a {task} task")
     return data
 
 
-def class_labels(values: Any) -> tuple[np.ndarray, list[str]]:
+def class_labels(values: ArrayLike) -> tuple[np.ndarray, list[str]]:
     """Indices into the sorted distinct values, and those values as text."""
     names, codes = np.unique(values, return_inverse=True)
     return codes.astype(np.int64), [str(name) for name in names]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.tables.table import Table
+from egt_dgl.datasets.dataset import Dataset, canonical_id
 from egt_dgl.errors import warn
 
 _FEW = 10  # below this many nodes, any shape is plausible
@@ -35,7 +34,7 @@ def warn_of_odd_shape(data: Dataset) -> None:
         )
 
 
-def warn_of_two_sides(where: str, edges: np.ndarray) -> None:
+def warn_if_bipartite(where: str, edges: np.ndarray) -> None:
     """For the edges of a link task, as they were listed."""
     if min(len(np.unique(ends)) for ends in edges) > 2 and edges.shape[1] >= _FEW and not np.isin(*edges).any():
         warn(
@@ -45,17 +44,10 @@ def warn_of_two_sides(where: str, edges: np.ndarray) -> None:
 
 
 def warn_of_odd_ids(where: str, ids: Sequence[str]) -> None:
-    words = [x for x in ids if not (x.isascii() and x.removesuffix(".0").lstrip("-").isdecimal())]
+    words = [x for x in ids if not (x.isascii() and canonical_id(x).lstrip("-").isdecimal())]
     if rounded := next((x for x in words if "+" in x and _ROUNDED.fullmatch(x)), None):
         warn(
             f"{where}: ids such as {rounded!r} look rounded, as by a spreadsheet, which may have split or merged nodes"
         )
     elif 0 < len(words) <= len(ids) // _FEW:
         warn(f"{where}: most ids are whole numbers, but {len(words):,} are not, such as {words[0]!r}; each is a node")
-
-
-def warn_of_totals(table: Table) -> None:
-    if len(table) > 1 and table.content and table.content[0].stored is None:
-        first = table.content[0].values[table.content[0].codes[-1]]
-        if first.lower().rstrip(":") in ("total", "grand total"):
-            warn(f"{table.place(len(table) - 1)}: begins with {first!r}, but was read as a row like the others")

@@ -7,17 +7,18 @@ import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import pooch
 from filelock import FileLock
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 
 _RETRIES = 2
 
 
 def _fetch(urls: Mapping[str, str], folder: Path) -> None:
+    import pooch
+
     files = pooch.Pooch(folder, "", dict.fromkeys(urls), dict(urls), retry_if_failed=_RETRIES)
     for name in urls:
         try:

@@ -8,7 +8,7 @@ from scipy import sparse
 from egt_dgl.datasets.dataset import Dataset, Features
 from egt_dgl.datasets.pairs import PairSpace
 
-TIDY_BYTES = 180
+COALESCE_BYTES = 180
 """The memory that `coalesce` takes for each listed edge, at its peak."""
 
 

@@ -5,7 +5,6 @@ import hashlib
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
-from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 _DENSE_UP_TO = 200
@@ -43,9 +42,9 @@ def random_walk_encoding(edges: np.ndarray, sizes: int | np.ndarray, steps: int 
     """
     edges, sizes = np.asarray(edges, np.int64), np.array(sizes, np.int64, ndmin=1)
     n = int(sizes.sum())
-    src, dst = edges[:, edges[0] != edges[1]]
-    adjacency = sparse.csr_matrix((np.ones(len(src), bool), (src, dst)), shape=(n, n))
-    walk = normalize((adjacency + adjacency.T).astype(np.float32), "l1")
+    walk = _adjacency(edges, n).astype(np.float32)
+    degrees = np.diff(walk.indptr)
+    walk.data /= degrees.repeat(degrees)
     size_of_graph, place = sizes.repeat(sizes), np.arange(n) - (sizes.cumsum() - sizes).repeat(sizes)
     encoding = np.zeros((n, steps), np.float32)
     for first in range(0, int(sizes.max()), _WALKERS):
@@ -60,14 +59,17 @@ def random_walk_encoding(edges: np.ndarray, sizes: int | np.ndarray, steps: int 
     return encoding
 
 
+def _adjacency(edges: np.ndarray, n: int) -> sparse.csr_matrix:
+    src, dst = edges[:, edges[0] != edges[1]]
+    adjacency = sparse.csr_matrix((np.ones(len(src), bool), (src, dst)), shape=(n, n))
+    return adjacency + adjacency.T
+
+
 def _encode(edges: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
     n = int(sizes.sum())
-    encoding = np.zeros((n, count), np.float32)
-    src, dst = edges[:, edges[0] != edges[1]]
-    if not count or not len(src):
+    encoding, adjacency = np.zeros((n, count), np.float32), _adjacency(edges, n).astype(np.float64)
+    if not count or not adjacency.nnz:
         return encoding
-    adjacency = sparse.csr_matrix((np.ones(len(src), bool), (src, dst)), shape=(n, n))
-    adjacency = (adjacency + adjacency.T).astype(np.float64)
     # One component at a time: each has one null vector, and equal components cannot hide each other's values.
     component = csgraph.connected_components(adjacency, directed=False)[1]
     order = np.argsort(component, kind="stable")

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 
-import networkx as nx
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset, Features, dense
-from egt_dgl.datasets.formats.graph6 import unlabelled_graphs
+from egt_dgl.datasets.io.formats.graph6 import unlabelled_graphs
 
 
 def _twins(name: str, change: Callable[[np.ndarray], np.ndarray]) -> Dataset:
@@ -52,6 +51,8 @@ def _with_degrees(data: Dataset) -> Dataset:
 
 def _connected8() -> Dataset:
     """All 11,117 connected graphs on 8 nodes: each is a connected one on 7, plus a node joined to some of them."""
+    import networkx as nx
+
     sevens = [nx.to_numpy_array(g, range(7)) for g in nx.graph_atlas_g() if len(g) == 7 and nx.is_connected(g)]
     graphs: np.ndarray = np.zeros((len(sevens), 127, 8, 8), np.int64)
     graphs[:, :, :7, :7] = np.array(sevens)[:, None]
@@ -72,6 +73,8 @@ def _scramble(x: np.ndarray) -> np.ndarray:
 
 def _regular() -> Dataset:
     """The different connected 4-regular circulant graphs on 16 nodes, which 1-WL cannot tell apart."""
+    import networkx as nx
+
     graphs: list[nx.Graph] = []
     for jumps in combinations(range(1, 8), 2):
         graph = nx.circulant_graph(16, jumps)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.tables import names
-from egt_dgl.datasets.tables.layout import NUMBER
-from egt_dgl.datasets.tables.names import Evidence
-from egt_dgl.datasets.tables.table import Column, Table, listed
+from egt_dgl.datasets.io import names
+from egt_dgl.datasets.io.names import NUMBER, Evidence
+from egt_dgl.datasets.io.table import Column, Table
+from egt_dgl.datasets.schema import listed
 from egt_dgl.errors import InputError, warn
 
 NodeShare = Callable[[Sequence[str]], float]
@@ -39,7 +39,7 @@ def node_share(nodes: Table, id_column: str | None) -> NodeShare:
         leading = [x for x in nodes.columns if x not in nodes.unnamed][:1]
         likely = [x for x in nodes.columns if x in (*leading, *nodes.unnamed) or names.is_like_an_id(x)]
         columns = [id_column] if id_column else [*likely, *filter(names.is_id, nodes.columns)]
-        return max((wanted.isin(nodes.keys(nodes[x].values)).mean() for x in columns), default=0) if len(cells) else 1
+        return max((wanted.isin(nodes.ids(x)).mean() for x in columns), default=0) if len(cells) else 1
 
     return share
 
@@ -194,7 +194,7 @@ def choose_id(
             distinct = len(pd.unique(table[within].codes.astype(np.int64) * distinct + cells.codes))
         if distinct < (0, 0.9, 1, 1)[rank(column)] * len(table):
             return 0
-        held = wanted.isin(table.keys(cells.values)).mean() if len(wanted) else 1
+        held = wanted.isin(table.ids(column)).mean() if len(wanted) else 1
         return held if held >= (0.5 if rank(column) < 2 else 1) else 0
 
     for level in range(4):
@@ -215,9 +215,8 @@ def choose_id(
             warn(f"{table.name}: {best!r} was read as the id, but {other!r} fits too; --id says which it is")
         return best
     # None fits. The nearest is taken, so that the error which follows names an id that it lacks.
-    return min(free, key=lambda x: (rank(x) > 0, -wanted.isin(table.keys(table[x].values)).sum(), rank(x)))
+    return min(free, key=lambda x: (rank(x) > 0, -wanted.isin(table.ids(x)).sum(), rank(x)))
 
 
 def _differ(table: Table, first: str, second: str) -> bool:
-    one, other = (table.keys(table[x].values).to_numpy()[table[x].codes] for x in (first, second))
-    return bool((one != other).any())
+    return not table.row_ids(first).equals(table.row_ids(second))

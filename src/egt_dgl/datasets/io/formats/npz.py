@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import MAX_FEATURES, Dataset, Features, class_labels
-from egt_dgl.datasets.edges import TIDY_BYTES
-from egt_dgl.datasets.formats.checks import check_finite, check_ids, reading
+from egt_dgl.datasets.dataset import MAX_FEATURES, Dataset, Features, Matrix, canonical_id, class_labels
+from egt_dgl.datasets.edges import COALESCE_BYTES
+from egt_dgl.datasets.io.files import check_finite, check_ids, reading
 from egt_dgl.datasets.masks import find_parts, splits_of
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError
@@ -44,7 +43,7 @@ def read_npz(path: Path) -> Dataset:
         raise InputError(f"{path}: needs the arrays adj_*, or edges and node_features, but has: {found}")
 
 
-def read_matrix(path: Path) -> Any:
+def read_matrix(path: Path) -> sparse.spmatrix:
     """What `scipy.sparse.save_npz` wrote, in any of its formats."""
     with open_archive(path) as archive:
         if "shape" not in archive:
@@ -57,8 +56,7 @@ def read_matrix(path: Path) -> Any:
 
 def read_graphsaint(folder: Path) -> Dataset:
     adjacency, path = read_matrix(folder / "adj_full.npz"), folder / "feats.npy"
-    with reading(path), path.open("rb") as file:
-        check_memory(path, _COPIES * path.stat().st_size)
+    with reading(path, expansion=_COPIES), path.open("rb") as file:
         features = np.lib.format.read_array(file, allow_pickle=False)
     with reading(folder / "class_map.json"):
         classes = json.loads((folder / "class_map.json").read_bytes())
@@ -67,7 +65,7 @@ def read_graphsaint(folder: Path) -> Dataset:
         return node_dataset(folder, folder.name, adjacency, features, labels)
 
 
-def _sparse(archive: NpzFile, prefix: str) -> Any:
+def _sparse(archive: NpzFile, prefix: str) -> sparse.spmatrix:
     """A COO or CSR matrix, from its arrays."""
     shape = tuple(archive[prefix + "shape"])
     if prefix + "row" in archive:
@@ -100,13 +98,15 @@ def _with_class_names(data: Dataset, archive: NpzFile) -> Dataset:
     except ValueError:
         return replace(data, notes=["the class names are pickled objects, which are not read"])
     names = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in stored.ravel().tolist()]
-    numbers = [name.removesuffix(".0") for name in data.label_names]
+    numbers = [canonical_id(name) for name in data.label_names]
     if len(set(names)) < len(names) or not all(x.isdecimal() and int(x) < len(names) for x in numbers):
         return replace(data, notes=["the class names do not fit the labels, and are not used"])
     return replace(data, label_names=[names[int(number)] for number in numbers])
 
 
-def node_dataset(path: Path, name: str, adjacency: Any, values: Any, labels: np.ndarray | None) -> Dataset:
+def node_dataset(
+    path: Path, name: str, adjacency: sparse.spmatrix, values: Matrix | None, labels: np.ndarray | None
+) -> Dataset:
     """Entry (i, j) of `adjacency` is an edge i → j. A negative label is unknown."""
     n = adjacency.shape[0]
     if adjacency.shape != (n, n):
@@ -117,7 +117,7 @@ def node_dataset(path: Path, name: str, adjacency: Any, values: Any, labels: np.
         raise InputError(f"{path}: claims {values.shape[1]:,} features; the limit is {MAX_FEATURES:,}")
     if labels is not None and labels.shape != (n,):
         raise InputError(f"{path}: the labels have shape {labels.shape}, but there are {n:,} nodes")
-    check_memory(path, _BYTES_PER_NODE * n + TIDY_BYTES * adjacency.nnz)
+    check_memory(path, _BYTES_PER_NODE * n + COALESCE_BYTES * adjacency.nnz)
     features = Features.constant(n) if values is None else Features.stored(values)
     check_finite(path, features.values)
     codes, names = np.full(n, -1), list[str]()

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Split
-from egt_dgl.datasets.options import Options
-from egt_dgl.datasets.tables.features import in_order, near_twins
-from egt_dgl.datasets.tables.numbers import MISSING, looks_numeric, numbers
-from egt_dgl.datasets.tables.table import Column, Table, listed, without_point_zero
+from egt_dgl.datasets.dataset import Dataset, Split, canonical_id
+from egt_dgl.datasets.io.features import in_order, near_twins
+from egt_dgl.datasets.io.numbers import MISSING, looks_numeric, numbers
+from egt_dgl.datasets.io.options import ReadOptions
+from egt_dgl.datasets.io.table import Column, Table
+from egt_dgl.datasets.schema import TableSchema, listed
 from egt_dgl.errors import InputError, warn
 
 MAX_CLASSES = 10_000
@@ -20,13 +21,10 @@ _YES_OR_NO = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "": np.n
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "": -1}
 
 
-def with_labels(data: Dataset, table: Table, rows: np.ndarray, options: Options, roles: dict[str, str]) -> Dataset:
-    """`rows` are the table's rows in the order of the data's nodes or graphs. Each column's role enters `roles`."""
-    columns = [table.column(name, "the label") for name in table.several(options.label or ())]
+def with_labels(data: Dataset, table: Table, schema: TableSchema, rows: np.ndarray, options: ReadOptions) -> Dataset:
+    """With the labels and their splits. `rows` are the table's rows in the order of the data's nodes or graphs."""
+    columns = schema.having("label")
     for column in columns:
-        if column in roles:
-            raise InputError(f"{table.name}: column {column!r} is both label and {roles[column]}; see --id")
-        roles[column] = "label"
         if len(rows) < len(table):  # the other rows' labels must not become classes
             cells, is_used = table[column], np.isin(np.arange(len(table)), rows)
             table[column] = Column.of(np.where(is_used, cells.cells, ""))
@@ -36,23 +34,24 @@ def with_labels(data: Dataset, table: Table, rows: np.ndarray, options: Options,
     if options.multi_label:
         data = _lists(data, table, columns[0])
     elif len(columns) > 1:
-        titles = [table.titles[table.columns.index(column)] or column for column in columns]  # in the user's own case
+        titles = [table.title(column) or column for column in columns]  # in the user's own case
         data = replace(_several(data, table, columns, options.regression), label_names=titles)
     else:
         data = _one(data, table, columns[0], options)
     data = replace(data, labels=data.labels[rows])
     count = len(data.label_names)
     kinds = {"classes": f"of {count} classes", "binary": f"of {count} yes-or-no targets", "regression": "to regress on"}
-    for column in columns:
-        roles[column] = f"label {kinds[data.objective]}{near_twins(data.label_names)}, "
-        roles[column] += f"{np.count_nonzero(~data.labelled):,} unknown"
-    return data
+    remark = (
+        f"label {kinds[data.objective]}{near_twins(data.label_names)}, {np.count_nonzero(~data.labelled):,} unknown"
+    )
+    schema.remarks |= dict.fromkeys(columns, remark)
+    return data.with_splits([read_split(table, column, rows, data.labelled) for column in schema.having("split")])
 
 
 def _blank_unknown(table: Table, column: str, missing: Sequence[str] | None) -> None:
     """Blank the labels that the user calls `missing`, and among numbers NA and its kin, unless `missing` is empty."""
-    cells, named = table[column], {without_point_zero(word) for word in missing or ()}
-    values = ["" if without_point_zero(value) in named else value for value in cells.values]
+    cells, named = table[column], {canonical_id(word) for word in missing or ()}
+    values = ["" if canonical_id(value) in named else value for value in cells.values]
     known = [value for value in values if value and value.lower() not in _UNKNOWN]
     if missing != () and known and all(map(_NUMBER.fullmatch, known)):
         values = ["" if value.lower() in _UNKNOWN else value for value in values]
@@ -61,11 +60,10 @@ def _blank_unknown(table: Table, column: str, missing: Sequence[str] | None) -> 
 
 def _regression(data: Dataset, table: Table, columns: list[str]) -> Dataset:
     advice = "correct it, or name it in --missing-labels"
-    targets = np.column_stack([numbers(table, column, advice) for column in columns]).astype(np.float32)
-    return replace(data, labels=targets, label_names=columns, objective="regression", metric="rmse")
+    return data.with_targets(np.column_stack([numbers(table, x, advice) for x in columns]), columns, "regression")
 
 
-def _one(data: Dataset, table: Table, column: str, options: Options) -> Dataset:
+def _one(data: Dataset, table: Table, column: str, options: ReadOptions) -> Dataset:
     names, codes = in_order(table.merged(column))
     if len(names) and names[0] == "":
         names, codes = names[1:], codes - 1
@@ -92,7 +90,7 @@ def _warn_of_odd_classes(where: str, names: list[str], missing: Sequence[str] | 
     words = [name for name in names if not re.search("[0-9]", name)]
     is_stray = len(words) == 1 and sum(map(bool, map(_NUMBER.fullmatch, names))) >= 2  # one word among numbers
     odd = [name for name in words if name.lower() in _UNKNOWN or name == "?" or is_stray]
-    short = {without_point_zero(name) for name in names}
+    short = {canonical_id(name) for name in names}
     if {"-1", "2"} <= short and "-2" not in short and all(map(_NUMBER.fullmatch, names)):
         odd.append("-1")
     if odd and missing != ():
@@ -119,7 +117,7 @@ def _items(cell: str) -> list[str]:
 def _lists(data: Dataset, table: Table, column: str) -> Dataset:
     """A blank is unknown, and [] says that no label applies."""
     cells = table[column]
-    items = [[without_point_zero(item) for item in _items(value)] for value in cells.values]
+    items = [[canonical_id(item) for item in _items(value)] for value in cells.values]
     place = {name: index for index, name in enumerate(sorted({item for parts in items for item in parts}))}
     if not 1 <= len(place) <= MAX_CLASSES:
         raise InputError(f"{table.name}, column {column!r}: lists {len(place):,} labels, not 1 to {MAX_CLASSES:,}")
@@ -127,12 +125,12 @@ def _lists(data: Dataset, table: Table, column: str) -> Dataset:
     for row, parts in zip(targets, items, strict=True):
         row[[place[item] for item in parts]] = 1
     targets[cells.values == ""] = np.nan
-    return replace(data, labels=targets[cells.codes], label_names=list(place), objective="binary", metric="rocauc")
+    return data.with_targets(targets[cells.codes], list(place), "binary")
 
 
 def _several(data: Dataset, table: Table, columns: list[str], regression: bool | None) -> Dataset:
-    """Columns of 0 and 1 are yes-or-no targets, and other numbers are amounts. Each may have gaps."""
-    words = {x: [without_point_zero(value).lower() for value in table[x].values] for x in columns}
+    """Columns of 0 and 1 are yes-or-no targets, and other numbers regression targets. Each may have gaps."""
+    words = {x: [canonical_id(value).lower() for value in table[x].values] for x in columns}
     is_yes_or_no = all(word in _YES_OR_NO for column in columns for word in words[column])
     if regression or (regression is None and not is_yes_or_no):
         return _regression(data, table, columns)
@@ -141,7 +139,7 @@ def _several(data: Dataset, table: Table, columns: list[str], regression: bool |
         answers = np.array([_YES_OR_NO.get(word, -1) for word in words[column]], np.float32)[table[column].codes]
         table.refuse(answers < 0, column, "is not 0, 1 or blank, as several labels must be unless they are amounts")
         targets.append(answers)
-    return replace(data, labels=np.column_stack(targets), label_names=columns, objective="binary", metric="rocauc")
+    return data.with_targets(np.column_stack(targets), columns, "binary")
 
 
 def read_parts(table: Table, column: str) -> np.ndarray:
@@ -160,14 +158,3 @@ def read_split(table: Table, column: str, rows: np.ndarray, labelled: np.ndarray
         if not len(items):
             raise InputError(f"{table.name}, column {column!r}: no labelled row is marked {name}")
     return split
-
-
-def with_split_columns(
-    data: Dataset, table: Table, rows: np.ndarray, options: Options, roles: dict[str, str]
-) -> Dataset:
-    """With a split for each column that `options.split` names. If it names a file or a kind of split, unchanged."""
-    if not options.split or (options.names_a_split and not table.has(options.split)):
-        return data
-    columns = [table.column(name, "the split") for name in table.several(options.split)]
-    roles.update(dict.fromkeys(columns, "split"))
-    return data.with_splits([read_split(table, column, rows, data.labelled) for column in columns])

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.tables.layout import NUMBER
-from egt_dgl.datasets.tables.table import Table, objects
+from egt_dgl.datasets.io.names import NUMBER
+from egt_dgl.datasets.io.table import Table, objects
 from egt_dgl.errors import warn
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
@@ -82,7 +82,7 @@ def _plain(table: Table, column: str, values: list[str]) -> list[str]:
         values = [re.sub(rf"[{other}'’\s]", "", x) if grouped.fullmatch(x) else x for x in values]
         return ["?" if other in x else x.replace(",", ".") for x in values]
     mark = "," if table.separator == ";" and not any("." in value for value in values) else "."
-    if not table.as_typed and table.separator:
+    if not table.assume_decimal and table.separator:
         _check_not_thousands(table, column, values, mark)
     return [value.replace(",", ".") for value in values] if mark == "," else values
 

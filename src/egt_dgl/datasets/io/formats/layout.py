@@ -3,22 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from statistics import median_low, multimode
 from typing import NamedTuple
 
-from egt_dgl.datasets.tables.names import Evidence, is_id, named_ends
-from egt_dgl.datasets.tables.table import key
+from egt_dgl.datasets.io.names import NUMBER, Evidence, is_id, named_ends
+from egt_dgl.datasets.io.options import OF_EDGES, ReadOptions
+from egt_dgl.datasets.io.table import Table, key
 
 COMMENT = r"[#%]+ +[^\s,;|]|[#%]{2}|[#%] *$"
 """How a comment begins. Without the space, it may as well be a hashtag, or a column named #."""
 
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _QUOTED = r'(?:^|(?<=[,;\t| ]))"(?:[^"]|"")*+"'
 _RECORD = re.compile(rf'(?:^ *(?:{COMMENT}).*|(?:{_QUOTED}|[^\n"]++|")*+)\n?', re.MULTILINE)
 _WORD = re.compile(r"[^\W\d]\w*")
-_LINES, _TITLES = 60, 20  # how many lines are looked at, and how many of those may be titles
+LINES, TITLES = 60, 20  # how many lines are looked at, and how many of those may be titles
 
 
 class Line(NamedTuple):
@@ -35,12 +35,25 @@ class Layout(NamedTuple):
     width: int  # the most cells in any row that was looked at
 
 
-class Expected(NamedTuple):
-    """What is known of a table before it is read."""
+class Request:
+    """What is known of a table before it is read.
 
-    role: str  # edges, nodes, graphs or features
-    names: Sequence[str] = ()  # columns that the options name
-    header: bool | None = None
+    `role` is edges, nodes, graphs or features. `nodes` is the user's own table of those. The header is known by the
+    columns that the options name in such a table, or for a table that they do not describe, by those `named`.
+    """
+
+    def __init__(self, role: str, options: ReadOptions, nodes: Table | None = None, named: Sequence[str] | None = None):
+        self.role, self.options, self.nodes = role, options, nodes
+        labels = (options.label if isinstance(options.label, str) else ",".join(options.label or ())).split(",")
+        features = [x for x in (*options.numeric, *options.categorical) if not x.startswith(OF_EDGES)]
+        by_role: dict[str, Sequence[str | None]] = {
+            "edges": [options.source, options.target, options.time, *options.edge_features],
+            "nodes": [options.id, options.graph, *features, *(labels if options.graphs is None else ())],
+            "graphs": [options.smiles, *labels],
+            "features": options.feature_columns,
+        }
+        self.names = [name for name in by_role[role] if name] if named is None else named
+        self.header = options.header if role == "edges" and named is None else None
 
     def is_header(self, cells: Sequence[str]) -> bool:
         found, names = ({key(name).lstrip("#% ") for name in group} for group in (cells, self.names))
@@ -62,7 +75,7 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def first_lines(text: str) -> list[Line]:
-    """Those that hold anything, up to `_LINES` beside the comments. A quoted cell may go on over a line's end."""
+    """Those that hold anything, up to `LINES` beside the comments. A quoted cell may go on over a line's end."""
     lines: list[Line] = []
     number, rows = 1, 0
     for match in _RECORD.finditer(text):
@@ -70,7 +83,7 @@ def first_lines(text: str) -> list[Line]:
             lines.append(Line(number, match.start(), match.group().removesuffix("\n")))
             rows += not is_comment(lines[-1])
         number += match.group().count("\n")
-        if rows == _LINES:
+        if rows == LINES:
             break
     return lines
 
@@ -79,13 +92,13 @@ def is_comment(line: Line) -> bool:
     return bool(re.match(COMMENT, line.text.lstrip()))
 
 
-def find_layout(lines: list[Line], expected: Expected) -> Layout:
+def find_layout(lines: list[Line], request: Request) -> Layout:
     rows = [line for line in lines if not is_comment(line)] or lines[-1:]
-    separator, first = _delimited(rows, expected) or _spaced(rows, expected) or _one_column(rows, expected)
+    separator, first = _delimited(rows, request) or _spaced(rows, request) or _one_column(rows, request)
     above, cells = lines[: lines.index(first)], [split(x.text, separator) for x in rows if x.number >= first.number]
     header = None
-    if above and above[-1].text.lstrip()[0] in "#%" and expected.header is not False:
-        header = _comment_header(above[-1].text, separator, cells, expected)
+    if above and above[-1].text.lstrip()[0] in "#%" and request.header is not False:
+        header = _comment_header(above[-1].text, separator, cells, request)
     return Layout(separator, first, above, header, max(map(len, cells)))
 
 
@@ -93,55 +106,59 @@ def _separator(line: Line) -> str:
     return max(",;\t|", key=re.sub(r'"[^"]*"', "", line.text).count)
 
 
-def _delimited(rows: list[Line], expected: Expected) -> tuple[str, Line] | None:
+def _delimited(rows: list[Line], request: Request) -> tuple[str, Line] | None:
     """The first line that a comma, semicolon, tab or bar divides as it does most lines below, and is no title."""
 
     def names_columns(line: Line) -> bool:
-        return expected.is_header(split(line.text, _separator(line)))
+        return request.is_header(split(line.text, _separator(line)))
 
-    for index, line in enumerate(rows[:_TITLES]):
+    for index, line in enumerate(rows[:TITLES]):
         separator = _separator(line)
         cells, *below = (split(row.text, separator) for row in rows[index:])
         if names_columns(line) and len(cells) > 1:
             return separator, line
         if names_columns(line) or (len(cells) == 1 and is_id(cells[0])):
             return None
-        if not any(cells[1:]) or (below and 2 * sum(len(row) > 1 for row in below) < len(below)):
-            continue
-        is_plain_header = bool(below) and len(cells) == len(below[0]) and all(map(_WORD.fullmatch, cells))
-        may_be_title = expected.header is not False and (not is_plain_header or _heads_numbers(below))
-        if may_be_title and any(map(names_columns, rows[index + 1 : _TITLES])):
-            continue
-        if below and len(cells) < len(below[0]) and _heads_numbers(below):
+        if is_title(cells, below, map(names_columns, rows[index + 1 : TITLES]), request):
             continue
         numbers_alone = all(NUMBER.fullmatch(word) for row in rows[index:] for word in row.text.split())
-        if expected.role == "edges" and numbers_alone and " " in cells[0] + cells[1]:
+        if request.role == "edges" and numbers_alone and " " in cells[0] + cells[1]:
             return " ", line  # tabs and spaces in turn
         return separator, line
     return None
 
 
-def _spaced(rows: list[Line], expected: Expected) -> tuple[str, Line] | None:
+def is_title(cells: list[str], below: list[list[str]], are_headers: Iterable[bool], request: Request) -> bool:
+    """Whether a row stands above the table. `are_headers` says which of the next rows name the expected columns."""
+    if not any(cells[1:]) or (below and 2 * sum(len(row) > 1 for row in below) < len(below)):
+        return True
+    is_plain_header = bool(below) and len(cells) == len(below[0]) and all(map(_WORD.fullmatch, cells))
+    if request.header is not False and (not is_plain_header or _heads_numbers(below)) and any(are_headers):
+        return True
+    return bool(below) and len(cells) < len(below[0]) and _heads_numbers(below)
+
+
+def _spaced(rows: list[Line], request: Request) -> tuple[str, Line] | None:
     """A table of nodes may have one column, of names with spaces. So its header has to show the spaces to separate."""
     rows = [line for line in rows if line.text.lstrip()[0] not in "#%"] or rows
     cells = [split(line.text, " ") for line in rows]
-    for line, words in islice(zip(rows, cells, strict=True), _TITLES):
-        if expected.is_header([line.text]) or is_id(line.text):
+    for line, words in islice(zip(rows, cells, strict=True), TITLES):
+        if request.is_header([line.text]) or is_id(line.text):
             return None
-        if len(words) > 1 and expected.is_header(words) and len(words) <= median_low(map(len, cells)):
-            return (" ", line) if expected.names or expected.role == "edges" or key(words[0]) == "id" else None
-    if expected.role in ("nodes", "graphs"):
+        if len(words) > 1 and request.is_header(words) and len(words) <= median_low(map(len, cells)):
+            return (" ", line) if request.names or request.role == "edges" or key(words[0]) == "id" else None
+    if request.role in ("nodes", "graphs"):
         return None
     width = multimode(map(len, reversed(cells)))[0]
-    for line, words in islice(zip(rows, cells, strict=True), _TITLES):
+    for line, words in islice(zip(rows, cells, strict=True), TITLES):
         is_data = all(map(NUMBER.fullmatch, words))
         if len(words) > 1 and (len(words) == width or is_data or line.text.startswith('"')):
             return " ", line
     return None
 
 
-def _one_column(rows: list[Line], expected: Expected) -> tuple[str, Line]:
-    named = (line for line in rows[:_TITLES] if expected.is_header([line.text]))
+def _one_column(rows: list[Line], request: Request) -> tuple[str, Line]:
+    named = (line for line in rows[:TITLES] if request.is_header([line.text]))
     first = rows[0] if is_id(rows[0].text) else next(named, rows[0])
     return _separator(first), first
 
@@ -153,13 +170,13 @@ def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
     return not any(map(is_number, rows[0])) and any(all(map(is_number, column)) for column in columns)
 
 
-def _comment_header(comment: str, separator: str, rows: list[list[str]], expected: Expected) -> list[str] | None:
+def _comment_header(comment: str, separator: str, rows: list[list[str]], request: Request) -> list[str] | None:
     """SNAP and NumPy write the header as a comment."""
-    if expected.is_header(rows[0]) or _heads_numbers(rows):
+    if request.is_header(rows[0]) or _heads_numbers(rows):
         return None
     if separator != " " and len(split(comment, separator)) == len(rows[0]):
         words = split(comment, separator)
         is_remark = any(len(word.lstrip("#% ").split()) > 3 or NUMBER.fullmatch(word) for word in words)
-        return words if expected.is_header(words) or not is_remark else None
+        return words if request.is_header(words) or not is_remark else None
     words = split(comment.lstrip("#% "), " ")
-    return words if len(words) == len(rows[0]) and expected.is_header(words) else None
+    return words if len(words) == len(rows[0]) and request.is_header(words) else None

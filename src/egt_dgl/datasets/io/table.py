@@ -10,20 +10,16 @@ from typing import Literal, NoReturn
 import numpy as np
 import pandas as pd
 
+from egt_dgl.datasets.dataset import canonical_id
+from egt_dgl.datasets.schema import listed
 from egt_dgl.errors import InputError
 
-_POINT_ZERO = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 _INDEX_TITLE = re.compile(r"unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 
 
 def objects(values: Sequence[object]) -> np.ndarray:
     """A one-dimensional array, even of tuples or lists."""
     return np.fromiter(values, object, len(values))
-
-
-def without_point_zero(text: str) -> str:
-    """A whole number that went through a float column, such as 1.0, as it was before."""
-    return text[:-2] if text.endswith(".0") and _POINT_ZERO.fullmatch(text) else text
 
 
 class Column:
@@ -68,8 +64,8 @@ class Column:
         return Column(self.values[used], codes)
 
     def merged(self) -> "Column":
-        """With 1 and 1.0 as one value. A column that never spells a number both ways stays as typed."""
-        short = self.renamed([without_point_zero(value) for value in self.values])
+        """With one value for each id. A column that never spells an id in two ways stays as typed."""
+        short = self.renamed([canonical_id(value) for value in self.values])
         return short if len(short.values) < len(self.values) else self
 
 
@@ -96,7 +92,7 @@ class StoredColumn(Column):
 
 def _as_text(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return without_point_zero(str(value))
+        return canonical_id(str(value))
     if isinstance(value, np.ndarray):
         value = value.tolist()
     return unicodedata.normalize("NFC", str(value).strip())
@@ -112,7 +108,8 @@ class Table:
         lines: each row's number, as `unit` counts them.
         header: whether the titles are "certain" to be a header, or were merely the first row of a file in a format
             that "usually" or "rarely" has one.
-        as_typed: 1 and 1.0 differ, and a dot is always a decimal mark, as for the models that release 0.1.0 saved.
+        decimal, exact_ids, assume_decimal: as in `ReadOptions`.
+        id_column: the column of ids, if the format says which that is.
         notes: what was skipped or assumed in reading it.
     """
 
@@ -125,12 +122,15 @@ class Table:
     header: Literal["certain", "usually", "rarely"] = "certain"
     separator: str = ""
     decimal: str | None = None
-    as_typed: bool = False
+    exact_ids: bool = False
+    assume_decimal: bool = False
+    id_column: str | None = None
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.columns = [key(title) or f"column {i + 1}" for i, title in enumerate(self.titles)]
         self._position = {name: position for position, name in enumerate(self.columns)}
+        self.vectors: dict[str, np.ndarray] = {}  # the columns found to hold vectors, so that they are parsed once
         self.unnamed = [
             name
             for name, title in zip(self.columns, self.titles, strict=True)
@@ -149,13 +149,30 @@ class Table:
     def __setitem__(self, column: str, cells: Column) -> None:
         self.content[self._position[column]] = cells
 
+    def title(self, column: str) -> str:
+        return self.titles[self._position[column]]
+
+    def merge(self, cells: Column) -> Column:
+        return cells if self.exact_ids else cells.merged()
+
     def merged(self, column: str) -> Column:
         """The column as ids, classes or categories."""
-        return self[column] if self.as_typed else self[column].merged()
+        return self.merge(self[column])
 
     def keys(self, values: Iterable[str]) -> pd.Index:
         """What ids are compared by."""
-        return pd.Index(objects(list(values if self.as_typed else map(without_point_zero, values))), dtype=object)
+        return pd.Index(objects(list(values if self.exact_ids else map(canonical_id, values))), dtype=object)
+
+    def ids(self, column: str) -> pd.Index:
+        """The key of each of the column's distinct cells."""
+        return self.keys(self[column].values)
+
+    def row_ids(self, column: str) -> pd.Index:
+        return self.ids(column)[self[column].codes]
+
+    def positions(self, column: str, keys: pd.Index) -> np.ndarray:
+        """Where each row's id stands in `keys`; -1 if it does not."""
+        return keys.get_indexer(self.ids(column)).astype(np.int64)[self[column].codes]
 
     def as_given(self, column: str) -> np.ndarray:
         """The cells for writing back: as text, or in their own type if they came in one."""
@@ -171,25 +188,25 @@ class Table:
         lines = np.append(self.header_line, self.lines)
         return replace(self, titles=[""] * len(content), content=content, lines=lines, header="certain")
 
-    def _find(self, name: str) -> str | None:
+    def find(self, name: str | None) -> str | None:
         """A header may be a comment, whose mark then sticks to the first name."""
-        if key(name) in self._position:
-            return key(name)
+        if name is None or key(name) in self._position:
+            return name and key(name)
         return next((first for first in self.columns[:1] if first.lstrip("#% ") == key(name)), None)
 
     def has(self, name: str | None) -> bool:
-        return name is not None and self._find(name) is not None
+        return self.find(name) is not None
 
     def column(self, name: str, role: str) -> str:
-        found = self._find(name)
+        found = self.find(name)
         if found is None:
             raise InputError(f"{self.name}: has no column {name!r} for {role}; its columns are: {listed(self.columns)}")
         return found
 
-    def several(self, names: str | Sequence[str]) -> list[str]:
+    def several(self, names: str | Sequence[str] | None) -> list[str]:
         """The names in an option such as "a,b,c", unless one column has all of that as its name."""
         if not isinstance(names, str):
-            return list(names)
+            return list(names or ())
         return [names] if self.has(names) else [name.strip() for name in names.split(",") if name.strip()]
 
     def place(self, row: int) -> str:
@@ -201,6 +218,9 @@ class Table:
             others = f" ({wrong.sum():,} such rows)" if wrong.sum() > 1 else ""
             self.fail(int(wrong.argmax()), column, cause + others + (f"; {advice}" if advice else ""))
 
+    def refuse_blanks(self, column: str, need: str) -> None:
+        self.refuse((self[column].values == "")[self[column].codes], column, f"is blank, but {need}")
+
     def fail(self, row: int, column: str, cause: str) -> NoReturn:
         value = self[column].values[self[column].codes[row]]
         raise InputError(f"{self.place(row)}, column {column!r}: {value[:60]!r} {cause}")
@@ -208,8 +228,3 @@ class Table:
 
 def key(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
-
-
-def listed(names: Sequence[object], most: int = 20) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more

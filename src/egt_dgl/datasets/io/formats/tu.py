@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset, Features, class_labels
-from egt_dgl.datasets.formats.checks import check_ids, read_numbers
+from egt_dgl.datasets.io.files import check_ids, read_numbers
 from egt_dgl.errors import InputError, warn
 
 
@@ -32,7 +32,7 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
         if file(f"{kind}_attributes").exists():
             values = read_numbers(file(f"{kind}_attributes"), rows=rows)
             parts.append(Features.measured([f"attribute{i}" for i in range(values.shape[1])], values))
-        return Features.join(parts) if parts else None
+        return Features.join_any(parts)
 
     indicator = read_numbers(file("graph_indicator"), whole=True)[:, 0]
     graph_ids, sizes = np.unique(indicator, return_counts=True)
@@ -46,18 +46,10 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
     if len(crossing):
         raise InputError(f"{file('A')}, row {crossing[0] + 1}: the edge joins two different graphs")
     order = np.argsort(indicator, kind="stable")
-    data = Dataset(
-        name,
-        "graph",
-        np.argsort(order)[edges - 1],
-        (features("node", len(indicator)) or Features.constant(len(indicator))).rows(order),
-        np.full(len(sizes), -1),
-        [],
-        node_ptr=np.concatenate([[0], sizes.cumsum()]),
-        edge_features=features("edge", edges.shape[1]),
-        node_ids=order + 1,
-        graph_ids=graph_ids,
-    )
+    nodes = (features("node", len(indicator)) or Features.constant(len(indicator))).rows(order)
+    node_ptr, edge_features = np.concatenate([[0], sizes.cumsum()]), features("edge", edges.shape[1])
+    data = Dataset.unlabelled(name, np.argsort(order)[edges - 1], nodes, node_ptr, edge_features)
+    data = replace(data, node_ids=order + 1, graph_ids=graph_ids)
     path = next((file(part) for part in ("graph_labels", "graph_attributes") if file(part).exists()), None)
     if path is None:
         return data
@@ -71,8 +63,7 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
         columns = range(int(str(label)) - 1, int(str(label)))
     values = values[:, columns]
     if path == file("graph_attributes"):
-        data = replace(data, labels=values.astype(np.float32), label_names=[f"attribute{i}" for i in columns])
-        return replace(data, objective="regression", metric="rmse")
+        return data.with_targets(values, [f"attribute{i}" for i in columns], "regression")
     if len(columns) == 1:
         labels, names = class_labels(values[:, 0])
         return replace(data, labels=labels, label_names=names)
@@ -81,8 +72,7 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
             f"{path}: has {len(columns)} columns of labels, and not all are yes or no; "
             f"choose one with --label, from 1 to {len(columns)}"
         )
-    data = replace(data, labels=(values == 1).astype(np.float32), label_names=[f"label{i + 1}" for i in columns])
-    return replace(data, objective="binary", metric="rocauc")
+    return data.with_targets(values == 1, [f"label{i + 1}" for i in columns], "binary")
 
 
 def _without_empty(data: Dataset, path: Path, count: int) -> Dataset:

@@ -1,5 +1,6 @@
-"""Arrays and tensors as a data set. DGL's and PyG's graphs go this way too."""
+"""Data in memory as a data set: arrays, tensors, and the graphs of DGL and PyG."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,22 +9,28 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import SIDES, Dataset, Features, as_task, by_density, class_labels
-from egt_dgl.datasets.diagnostics import warn_of_odd_shape, warn_of_two_sides
+from egt_dgl.datasets.dataset import SIDES, Dataset, Features, as_task, by_density, canonical_id, class_labels
+from egt_dgl.datasets.diagnostics import warn_if_bipartite, warn_of_odd_shape
 from egt_dgl.datasets.edges import coalesce
-from egt_dgl.datasets.formats.checks import check_finite, check_ids
-from egt_dgl.datasets.masks import splits_of
-from egt_dgl.errors import InputError, warn
+from egt_dgl.datasets.io.files import check_finite, check_ids
+from egt_dgl.datasets.masks import find_parts, splits_of
+from egt_dgl.errors import InputError, import_dgl, import_extra, warn
+
+Values = Any
+"""A NumPy array, tensor, SciPy matrix, pandas object or list."""
+
+ForeignGraph = Any
+"""One graph of DGL or PyG, or several. Neither library need be installed."""
 
 
 def from_arrays(
-    edges: Any,
-    features: Any = None,
-    labels: Any = None,
+    edges: Values,
+    features: Values = None,
+    labels: Values = None,
     *,
-    sizes: Any = None,
-    edge_features: Any = None,
-    split: Any = None,
+    sizes: Values = None,
+    edge_features: Values = None,
+    split: Values = None,
     task: str | None = None,
     regression: bool | None = None,
     directed: bool = False,
@@ -50,16 +57,16 @@ def from_arrays(
     if bipartite:
         if task not in (None, "link") or any(x is not None for x in (labels, sizes, split)):
             raise InputError("bipartite is for link prediction, which takes no labels, sizes or split")
-        data = coalesce(_two_sided(edges, features, edge_features), keep_repeats=keep_repeats)
+        data = coalesce(_bipartite(edges, features, edge_features), keep_repeats=keep_repeats)
         return replace(data, reading={"directed": False, "keep_repeats": keep_repeats, "bipartite": True})
-    nodes = as_features(features, "features")
-    sizes = None if sizes is None else as_numpy(sizes)
+    nodes = _as_features(features, "features")
+    sizes = None if sizes is None else _as_numpy(sizes)
     count = None
     if sparse.issparse(edges):
         if edges.shape[0] != edges.shape[1]:
             raise InputError(f"edges: the matrix has shape {edges.shape}, but is square unless bipartite=True")
         edges, count = np.array(edges.nonzero()), edges.shape[0]
-    edges = _ends(as_numpy(edges))
+    edges = _ends(_as_numpy(edges))
     if sizes is not None:
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not len(sizes) or sizes.min() < 1:
             raise InputError("sizes must list each graph's node count, and every graph needs at least one node")
@@ -67,27 +74,133 @@ def from_arrays(
     elif count is None:
         known = features if features is not None else labels
         count = int(edges.max(initial=-1)) + 1 if known is None else np.shape(known)[0]
-    data = assemble(edges, count, nodes, as_features(edge_features, "edge_features"), sizes, labels, regression)
+    data = _assemble(edges, count, nodes, _as_features(edge_features, "edge_features"), sizes, labels, regression)
     data = as_task(data, task)
     if task == "link":
-        warn_of_two_sides("edges", edges)
+        warn_if_bipartite("edges", edges)
     if split is not None:
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
             raise InputError("split must be three masks or lists of indices, (train, validation, test), of the labels")
-        data = with_masks(data, split, "split")
+        data = _with_masks(data, split, "split")
     data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
     warn_of_odd_shape(data)
     return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
 
 
-def _two_sided(edges: Any, features: Any, edge_features: Any) -> Dataset:
+def from_dgl(
+    graph: ForeignGraph,
+    labels: Values = None,
+    *,
+    feat: str | None = "feat",
+    edge_feat: str | None = None,
+    task: str | None = None,
+    regression: bool | None = None,
+) -> Dataset:
+    """One DGL graph for a node or link task, or a list or batch of them for a graph task. Edges stay as they are.
+
+    Args:
+        labels: one for each node or graph; by default `ndata["label"]`.
+        feat, edge_feat: the keys in `ndata` and `edata`; `feat=None` for nodes without features.
+        task, regression: see `from_arrays`, which also says how labels are read.
+
+    `ndata`'s `train_mask`, `val_mask` and `test_mask` become the split, or with several columns the splits.
+    """
+    many = isinstance(graph, Sequence) or graph.batch_size > 1
+    graph = import_dgl().batch(list(graph)) if isinstance(graph, Sequence) else graph
+    if not graph.is_homogeneous:
+        raise InputError("graph must have one node type and one edge type; see dgl.to_homogeneous")
+    data = _assemble(
+        _as_numpy(torch.stack(graph.edges())),
+        graph.num_nodes(),
+        _dgl_features(graph.ndata, feat, "ndata"),
+        _dgl_features(graph.edata, edge_feat, "edata"),
+        _as_numpy(graph.batch_num_nodes().long()) if many else None,
+        graph.ndata.get("label") if labels is None and not many else labels,
+        regression,
+    )
+    data = as_task(data, task)
+    if not many:
+        data = _with_masks(data, find_parts(graph.ndata.get), "graph.ndata")
+    return coalesce(data, directed=True, keep_repeats=True)
+
+
+def _dgl_features(frame: Mapping[str, torch.Tensor], key: str | None, where: str) -> Features | None:
+    if key is not None and key not in frame:
+        raise InputError(f"graph.{where} has no {key!r}; it has: {', '.join(frame) or 'nothing'}")
+    return None if key is None else _as_features(frame[key], f"graph.{where}[{key!r}]")
+
+
+def from_pyg(
+    graph: ForeignGraph,
+    labels: Values = None,
+    *,
+    label: str | None = "y",
+    feat: str | None = "x",
+    edge_feat: str | None = "edge_attr",
+    task: str | None = None,
+    regression: bool | None = None,
+    directed: bool = True,
+    keep_repeats: bool = True,
+) -> Dataset:
+    """One `Data` for a node or link task; for a graph task a list, `Batch` or data set of them.
+
+    Args:
+        labels: one for each node or graph, in place of the attribute `label`.
+        label, feat, edge_feat: the attributes to read, or None. Under their default names they may be absent.
+        task, regression: see `from_arrays`, which also says how labels are read.
+        directed, keep_repeats: by default the edges stay as they are; see `read_dataset`.
+
+    `train_mask`, `val_mask` and `test_mask` become the split, or with several columns the splits.
+    """
+    graph, sizes = _pyg_joined(graph, task)
+
+    def attribute(key: str | None, usual: str) -> Values:
+        if key not in (None, usual) and key not in graph:
+            raise InputError(f"graph has no attribute {key!r}; it has: {', '.join(sorted(graph.keys()))}")
+        return graph[key] if key is not None and key in graph else None
+
+    if "edge_index" not in graph:
+        raise InputError("graph has no edge_index; if it has adj_t, load it without the transform ToSparseTensor")
+    data = _assemble(
+        _as_numpy(graph.edge_index),
+        graph.num_nodes,
+        _as_features(attribute(feat, "x"), f"graph.{feat}"),
+        _as_features(attribute(edge_feat, "edge_attr"), f"graph.{edge_feat}"),
+        sizes,
+        attribute(label, "y") if labels is None and task != "link" else labels,
+        regression,
+    )
+    data = as_task(data, task)
+    if sizes is None:
+        data = _with_masks(data, find_parts(lambda key: getattr(graph, key, None)), "graph")
+    data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
+    return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
+
+
+def _pyg_joined(graph: ForeignGraph, task: str | None) -> tuple[ForeignGraph, np.ndarray | None]:
+    """One `Data`, and if it stands for several graphs, their node counts."""
+    pyg = import_extra("torch_geometric.data", "pyg")
+    if isinstance(graph, pyg.Dataset) and len(graph) == 1 and task != "graph":
+        graph = graph[0]  # such as Planetoid
+    if isinstance(graph, list | tuple | pyg.Dataset) and len(graph):
+        graph = pyg.Batch.from_data_list(list(graph))
+    elif task == "graph" and isinstance(graph, pyg.Data) and not isinstance(graph, pyg.Batch):
+        graph = pyg.Batch.from_data_list([graph])
+    if isinstance(graph, pyg.HeteroData):
+        raise InputError("graph must have one node type and one edge type; see HeteroData.to_homogeneous")
+    if not isinstance(graph, pyg.Data):
+        raise InputError(f"graph must be PyG's Data, or a list, Batch or data set of them, not {graph!r:.60}")
+    return graph, np.diff(_as_numpy(graph.ptr)) if isinstance(graph, pyg.Batch) else None
+
+
+def _bipartite(edges: Values, features: Values, edge_features: Values) -> Dataset:
     if features is not None and not (isinstance(features, tuple | list) and len(features) == 2):
         raise InputError("with bipartite, features must be a pair: those of the sources, and those of the targets")
     shape = edges.shape if sparse.issparse(edges) else None
-    edges = _ends(np.array(edges.nonzero()) if shape else as_numpy(edges))
+    edges = _ends(np.array(edges.nonzero()) if shape else _as_numpy(edges))
     blocks, names = [], []
     for index, (side, values) in enumerate(zip(SIDES, features or (None, None), strict=True)):
-        own = as_features(values, f"the {side}s' features")
+        own = _as_features(values, f"the {side}s' features")
         count = shape[index] if shape else int(edges[index].max(initial=-1)) + 1
         if own is not None and shape and own.values.shape[0] != count:
             raise InputError(f"the {side}s' features have {own.values.shape[0]:,} rows, but there are {count:,}")
@@ -99,18 +212,18 @@ def _two_sided(edges: Any, features: Any, edge_features: Any) -> Dataset:
     if names:
         nodes = Features.join([Features(by_density(sparse.block_diag(blocks, "csr")), names), nodes])
     edges = edges + np.array([[0], [sources]])
-    data = assemble(edges, sources + targets, nodes, as_features(edge_features, "edge_features"), None, None, None)
+    data = _assemble(edges, sources + targets, nodes, _as_features(edge_features, "edge_features"), None, None, None)
     ids = np.concatenate([np.arange(sources), np.arange(targets)])
     return replace(as_task(data, "link"), node_ids=ids, num_sources=sources)
 
 
-def assemble(
+def _assemble(
     edges: np.ndarray,
     count: int,
     features: Features | None,
     edge_features: Features | None,
     sizes: np.ndarray | None,
-    labels: Any,
+    labels: Values,
     regression: bool | None,
 ) -> Dataset:
     """`count` nodes, which with `sizes` are those of several graphs. The edges stay as listed."""
@@ -120,43 +233,36 @@ def assemble(
         if given is not None and given.values.shape[0] != rows:
             raise InputError(f"the {kind} features have {given.values.shape[0]:,} rows, but there are {rows:,} {kind}s")
     check_ids("edges", edges, count)
-    data = Dataset(
-        "graph",
-        "node" if sizes is None else "graph",
-        edges.astype(np.int64),
-        features or Features.constant(count),
-        np.full(count if sizes is None else len(sizes), -1),
-        [],
-        node_ptr=None if sizes is None else np.concatenate([[0], sizes.cumsum()]),
-        edge_features=edge_features,
-    )
+    node_ptr = None if sizes is None else np.concatenate([[0], sizes.cumsum()])
+    features = features or Features.constant(count)
+    data = Dataset.unlabelled("graph", edges.astype(np.int64), features, node_ptr, edge_features)
     if sizes is not None and len(crossing := np.flatnonzero(np.not_equal(*data.graph_of_node[data.edges]))):
         raise InputError(f"edges: edge {crossing[0]} joins two different graphs")
     return data if labels is None else _with_labels(data, labels, regression)
 
 
-def with_masks(data: Dataset, masks: Any, where: str) -> Dataset:
+def _with_masks(data: Dataset, masks: Sequence[Values], where: str) -> Dataset:
     if data.task == "link" or not data.labelled.any():
         return data
-    return data.with_splits(splits_of([None if x is None else as_numpy(x) for x in masks], data.labelled, where))
+    return data.with_splits(splits_of([None if x is None else _as_numpy(x) for x in masks], data.labelled, where))
 
 
-def as_numpy(values: Any) -> np.ndarray:
+def _as_numpy(values: Values) -> np.ndarray:
     if isinstance(values, list | tuple) and len(values) and torch.is_tensor(values[0]):
-        return np.array([as_numpy(value) for value in values])
+        return np.array([_as_numpy(value) for value in values])
     if not torch.is_tensor(values):
         return np.asarray(values)
     return (values.float() if values.dtype == torch.bfloat16 else values).detach().cpu().numpy()
 
 
-def as_features(values: Any, where: str) -> Features | None:
+def _as_features(values: Values, where: str) -> Features | None:
     if values is None:
         return None
     if torch.is_tensor(values) and values.layout != torch.strided:
         entries = values.detach().cpu().float().to_sparse_coo().coalesce()
         values = sparse.csr_matrix((entries.values().numpy(), tuple(entries.indices().numpy())), entries.shape)
     if not sparse.issparse(values):
-        values = as_numpy(values)
+        values = _as_numpy(values)
         if values.dtype.kind not in "biuf" or not values.ndim:
             raise InputError(f"{where} must be an array of numbers; read_dataset takes tables with text")
         values = values.reshape(len(values), int(np.prod(values.shape[1:])))
@@ -179,39 +285,39 @@ def _ends(edges: np.ndarray) -> np.ndarray:
     return (edges if len(edges) == 2 else edges.T).astype(np.int64)
 
 
-def _with_labels(data: Dataset, given: Any, regression: bool | None) -> Dataset:
-    count, labels, titles = len(data.labels), as_numpy(given), None
-    is_amount = labels.dtype.kind == "f" if regression is None else regression
+def _with_labels(data: Dataset, given: Values, regression: bool | None) -> Dataset:
+    count, labels, titles = len(data.labels), _as_numpy(given), None
+    is_regression = labels.dtype.kind == "f" if regression is None else regression
     if labels.shape[:1] != (count,):
         raise InputError(f"labels have shape {list(labels.shape)}, but there are {count} {data.task}s")
     if isinstance(given, pd.DataFrame) and labels.size != count:
         titles = [str(column) for column in given.columns]
         if all(map(pd.api.types.is_numeric_dtype, given.dtypes)):  # pandas' integers with gaps come as objects
             labels = given.to_numpy(np.float32, na_value=np.nan)
-            is_amount = any(dtype.kind == "f" for dtype in given.dtypes) if regression is None else regression
-    if is_amount or labels.size != count:
+            is_regression = any(dtype.kind == "f" for dtype in given.dtypes) if regression is None else regression
+    if is_regression or labels.size != count:
         if labels.dtype.kind not in "biuf" or np.isinf(labels).any():
             raise InputError("labels hold an infinite value, or one that is no number")
         targets = labels.reshape(count, -1).astype(np.float32)
-        data = replace(data, label_names=titles or [f"target{i}" for i in range(targets.shape[1])])
+        titles = titles or [f"target{i}" for i in range(targets.shape[1])]
         values = set(np.unique(targets[~np.isnan(targets)]).tolist())
-        if not is_amount:
+        if not is_regression:
             if not values <= {0, 1} and values != {-1, 0, 1}:  # -1 and 1 alone would mean no and yes
                 raise InputError(
                     "labels in several columns must be 1, 0, or NaN or -1 if unknown; for amounts, pass regression=True"
                 )
-            return replace(data, labels=np.where(targets < 0, np.nan, targets), objective="binary", metric="rocauc")
+            return data.with_targets(np.where(targets < 0, np.nan, targets), titles, "binary")
         if regression is None and values == {0, 1}:
             warn(
                 "labels hold only 0 and 1, but as floating-point numbers, so they are read as amounts; "
                 "pass regression=False for yes-or-no targets, or regression=True to confirm"
             )
-        return replace(data, labels=targets, objective="regression", metric="rmse")
+        return data.with_targets(targets, titles, "regression")
     labels, codes = labels.ravel(), np.full(count, -1)
     known = ~pd.isna(labels)
     if labels.dtype.kind in "if" and data.task == "node":
         known &= labels >= 0
     codes[known], names = class_labels(labels[known])
     if labels.dtype.kind == "f":
-        names = [name.removesuffix(".0") for name in names]
+        names = [canonical_id(name) for name in names]
     return replace(data, labels=codes, label_names=names)

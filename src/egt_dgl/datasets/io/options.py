@@ -1,37 +1,39 @@
 """The options that describe a user's data, in `egt train`, `read_dataset` and study files alike."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import networkx as nx
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, ValidationInfo, field_validator
 
+from egt_dgl.datasets.io.table import Table
 from egt_dgl.errors import InputError
 from egt_dgl.settings import check_keys, explain
 
 OF_EDGES = "edges:"
 """Before a name in `numeric` or `categorical`, marks a column of the edges."""
 
-RULES = 2
-"""The version of the rules by which cells are read. A saved model keeps those that it was trained under."""
-
-NAMED_SPLITS = ("random", "public", "scaffold")
+TableInput = Any
+"""A `Path` or a DataFrame; for the edges, also a NetworkX graph, whose class is too slow to import for this."""
 
 
-class Options(BaseModel):
+def is_networkx(value: object) -> bool:
+    return "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph)
+
+
+class ReadOptions(BaseModel):
     """Either `path`, or tables, or a table of molecules. `docs/own-data.md` describes each option."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: Path | None = None
-    # Each table is a `Path` or a DataFrame; the edges may also be a NetworkX graph.
-    edges: Any = None
-    nodes: Any = None
-    features: Any = None
-    graphs: Any = None
+    edges: TableInput = None
+    nodes: TableInput = None
+    features: TableInput = None
+    graphs: TableInput = None
 
     task: Literal["node", "graph", "link"] | None = None
     directed: bool = False
@@ -58,34 +60,33 @@ class Options(BaseModel):
     edge_features: tuple[str, ...] = ()
     feature_columns: tuple[str, ...] = ()
 
-    exact_ids: bool = False
-    assume_decimal: bool = False
+    only_named_features: bool = False
+    exact_ids: bool = False  # 1 and 1.0 differ
+    assume_decimal: bool = False  # 1.050 is a fraction, and never questioned
 
-    _for_model: bool = PrivateAttr(False)
-    _rules: int = PrivateAttr(RULES)
-    _typed: frozenset[str] = PrivateAttr(frozenset())
+    _remembered: frozenset[str] = PrivateAttr(frozenset())  # the options that come from a model, not from the user
 
     @field_validator("edges", "nodes", "features", "graphs")
     @classmethod
-    def _table(cls, value: Any, about: ValidationInfo) -> Any:
+    def _table(cls, value: object, about: ValidationInfo) -> object:
         if isinstance(value, str | PathLike):
             return Path(value)
         if value is None or isinstance(value, pd.DataFrame):
             return value
-        if about.field_name == "edges" and isinstance(value, nx.Graph):
+        if about.field_name == "edges" and is_networkx(value):
             return value
         raise ValueError("must be a path or a pandas DataFrame; for arrays, see from_arrays")
 
     @field_validator("split", mode="before")
     @classmethod
-    def _split(cls, value: Any) -> Any:
+    def _split(cls, value: object) -> object:
         if isinstance(value, list | tuple):
             return ",".join(map(str, value))
         return fspath(value) if isinstance(value, PathLike) else value
 
     @field_validator("missing_labels", mode="before")
     @classmethod
-    def _words(cls, value: Any) -> Any:
+    def _words(cls, value: object) -> object:
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list | tuple | set):
             return words
@@ -94,7 +95,7 @@ class Options(BaseModel):
     @classmethod
     def of(cls, **options: Any) -> Self:
         check_keys(options, cls.model_fields, "data options")
-        if isinstance(options.get("path"), nx.Graph):
+        if is_networkx(options.get("path")):
             options = {**options, "path": None, "edges": options["path"]}
         if isinstance(options.get("path"), pd.DataFrame):
             raise InputError("a DataFrame goes to edges=, nodes=, features= or graphs=")
@@ -103,36 +104,32 @@ class Options(BaseModel):
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
-    @classmethod
-    def of_model(cls, reading: Mapping[str, Any], rules: int, options: Mapping[str, Any]) -> Self:
-        """The `options` given now, over the `reading` that a model remembers from its training."""
-        found = cls.of(**{**reading, **options})
-        found._rules, found._typed = rules, frozenset(options)
-        return found
-
-    def is_recalled(self, option: str) -> bool:
-        return option not in self._typed
+    @property
+    def edge_input(self) -> TableInput:
+        return self.path if self.edges is None else self.edges
 
     @property
-    def is_for_links(self) -> bool:
-        return self.task == "link" or (self.task is None and self.bipartite)
-
-    @property
-    def as_typed(self) -> bool:
-        return self._rules < 2 or self.exact_ids
+    def wanted_task(self) -> str | None:
+        return self.task or ("link" if self.bipartite else None)
 
     @property
     def given(self) -> list[str]:
-        """The options that differ from their defaults."""
+        """The options that the user set to something other than their defaults."""
         defaults = {key: field.default for key, field in type(self).model_fields.items()}
-        return [key for key, value in self if (value is not None if defaults[key] is None else value != defaults[key])]
+        found = [key for key, value in self if (value is not None if defaults[key] is None else value != defaults[key])]
+        return [key for key in found if key not in self._remembered]
 
-    @property
-    def split_file(self) -> Path | None:
-        suffixes = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".npz")
-        return Path(self.split) if self.split and self.split.lower().endswith(suffixes) else None
+    def column_name(self, option: str, table: Table) -> str | None:
+        """The column that an option names. What a model remembers holds only where the table has such a column."""
+        name = getattr(self, option)
+        return name if option in self.given or table.has(name) else None
 
-    @property
-    def names_a_split(self) -> bool:
-        """Whether `split` is a file or a kind of split. A column of the same name comes first."""
-        return self.split_file is not None or str(self.split).lower() in NAMED_SPLITS
+    def split_is(self, *kinds: str) -> bool:
+        return str(self.split).lower() in kinds
+
+    def allow(self, allowed: Collection[str], what: object) -> None:
+        if unused := [key for key in self.given if key not in allowed]:
+            raise InputError(f"--{unused[0].replace('_', '-')} is not for {what}")
+
+    def allow_for_whole_set(self, *further: str) -> None:
+        self.allow({"path", "task", "directed", "keep_repeats", "split", *further}, self.path)

@@ -1,29 +1,29 @@
 """DataFrames as tables, and the files that pandas or JSON give as such."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import read_text, reading
+from egt_dgl.datasets.io.formats.layout import LINES, TITLES, Request, is_title
+from egt_dgl.datasets.io.table import Column, StoredColumn, Table, key, objects
 from egt_dgl.datasets.memory import check_memory
-from egt_dgl.datasets.tables.layout import Expected
-from egt_dgl.datasets.tables.table import Column, StoredColumn, Table, key, objects
+from egt_dgl.datasets.schema import listed
 from egt_dgl.errors import InputError, warn
 
 _BYTES_PER_CELL, _BYTES_PER_BYTE_OF_XLSX = 40, 30
-_TOP_ROWS = 50
 
 
 def frame_table(
     name: str,
     frame: pd.DataFrame,
     *,
-    attributes: Sequence[Mapping[Any, Any]] | None = None,
+    attributes: Sequence[Mapping[object, object]] | None = None,
     lines: Sequence[int] | None = None,
     unit: str = "row",
 ) -> Table:
@@ -50,35 +50,59 @@ def indexed_table(name: str, frame: pd.DataFrame, role: str) -> Table:
     return Table(name, [titles[x] for x in levels] + table.titles, content + table.content, table.lines, "row", 0)
 
 
-def parquet_table(path: Path, role: str) -> Table:
+def read_parquet(path: Path, request: Request) -> Table:
     import pyarrow.parquet
 
     with reading(path):
         about = pyarrow.parquet.read_metadata(path)
         check_memory(path, _BYTES_PER_CELL * about.num_rows * about.num_columns)
-        return indexed_table(str(path), pd.read_parquet(path), role)
+        return indexed_table(str(path), pd.read_parquet(path), request.role)
 
 
-def sheet_as_csv(path: Path, expected: Expected) -> str:
-    """The sheet named for the table's role, else the first with its header. As text, it may have titles as CSV does."""
-    with reading(path), pd.ExcelFile(path, engine="openpyxl") as book:
+def read_sheet(path: Path, request: Request) -> Table:
+    """A workbook's sheet. It may have titles and empty rows, and its header is in doubt, as that of CSV is."""
+    cells = _chosen_sheet(path, request)
+    cells = cells.loc[(cells != "").any(axis=1), (cells != "").any()]
+    if cells.empty:
+        raise InputError(f"{path}: is empty")
+    rows, lines = cells[:LINES].to_numpy().tolist(), cells.index.to_numpy() + 1
+    named = [request.is_header(row) for row in rows[:TITLES]]
+    first = next(
+        (i for i, x in enumerate(named) if x or not is_title(rows[i], rows[i + 1 :], named[i + 1 :], request)), 0
+    )
+    start = first + (request.header is not False)
+    columns = zip(rows[first] if start > first else [""] * cells.shape[1], cells[start:].to_numpy().T, strict=True)
+    kept = [(title, Column.of(column)) for title, column in columns if title or column.any()]
+    table = Table(str(path), [x[0] for x in kept], [x[1] for x in kept], lines[start:], "row", lines[first])
+    table.header, table.separator = "usually" if request.header is None else "certain", ","  # text cells are as in CSV
+    if first:
+        table.notes.append(f"skipped above the table, as titles or comments: row {listed(lines[:first].tolist())}")
+    return table
+
+
+def _chosen_sheet(path: Path, request: Request) -> pd.DataFrame:
+    """The cells, as text, of the sheet named for the table's role, else of the first with its header."""
+    with reading(path, expansion=_BYTES_PER_BYTE_OF_XLSX), pd.ExcelFile(path, engine="openpyxl") as book:
 
         def cells(sheet: str | int, rows: int | None = None) -> pd.DataFrame:
-            return pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=rows)
+            found = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=rows).fillna("")
+            return found.map(lambda cell: unicodedata.normalize("NFC", str(cell).strip())).astype(object)
 
-        check_memory(path, _BYTES_PER_BYTE_OF_XLSX * path.stat().st_size)
-        sheets = [name for name in book.sheet_names if key(str(name)) == expected.role]
+        sheets = [name for name in book.sheet_names if key(str(name)) == request.role]
         if not sheets:
-            tops = {name: cells(name, _TOP_ROWS).astype(str).to_numpy().tolist() for name in book.sheet_names}
-            sheets = [x for x in tops if any(map(expected.is_header, tops[x]))] or [x for x in tops if tops[x]]
+            tops = {name: cells(name, LINES).to_numpy().tolist() for name in book.sheet_names}
+            sheets = [x for x in tops if any(map(request.is_header, tops[x]))] or [x for x in tops if tops[x]]
         if len(sheets) > 1:
-            warn(f"{path}: of several sheets, {sheets[0]!r} was read; to choose another, name it {expected.role!r}")
-        return cells(sheets[0]).to_csv(header=False, index=False, lineterminator="\n") if sheets else ""
+            warn(f"{path}: of several sheets, {sheets[0]!r} was read; to choose another, name it {request.role!r}")
+        return cells(sheets[0] if sheets else 0)
 
 
-def feature_lists(name: str, text: str) -> Table:
+def read_feature_lists(path: Path, request: Request) -> Table:
     """MUSAE's JSON, which lists each node's features, in long form. Lists that are plainly vectors are read as such."""
-    with reading(Path(name)):
+    name, (text, _) = str(path), read_text(path, request.options.encoding)
+    if request.role != "features":
+        raise InputError(f"{path}: JSON is read only for --features; save the {request.role} as a table")
+    with reading(path):
         lists = json.loads(text, object_pairs_hook=tuple)
     is_object = isinstance(lists, tuple) and all(isinstance(items, list) for _, items in lists)
     items = list(chain.from_iterable(items for _, items in lists)) if is_object else []

@@ -4,50 +4,51 @@ import ast
 import io
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.tables.frames import frame_table
-from egt_dgl.datasets.tables.layout import (
-    COMMENT,
-    NUMBER,
-    Expected,
-    Layout,
-    find_layout,
-    first_lines,
-    is_comment,
-    split,
-)
-from egt_dgl.datasets.tables.table import Column, Table, listed, objects
+from egt_dgl.datasets.io.files import read_text
+from egt_dgl.datasets.io.formats.frames import frame_table
+from egt_dgl.datasets.io.formats.layout import COMMENT, Layout, Request, find_layout, first_lines, is_comment, split
+from egt_dgl.datasets.io.names import NUMBER
+from egt_dgl.datasets.io.table import Column, Table, objects
+from egt_dgl.datasets.schema import listed
 from egt_dgl.errors import InputError, warn
 
 _WITH_ATTRIBUTES = re.compile(r"\s*([^{}]+?)([ ,;\t|])\s*([^{}]+?)\2\s*(\{(?:'.*)?\})\s*")
 
 
-def text_table(name: str, text: str, expected: Expected) -> Table:
+def read_table(path: Path, request: Request) -> Table:
+    text, notes = read_text(path, request.options.encoding)
+    if text.startswith(("%%MatrixMarket", "%MatrixMarket")):
+        raise InputError(f"{path}: is a Matrix Market file, which is read as the edges if its name ends in .mtx")
+    table = _text_table(str(path), text, request)
+    table.notes += notes
+    return table
+
+
+def _text_table(name: str, text: str, request: Request) -> Table:
     lines = first_lines(text)
     if not lines:
         raise InputError(f"{name}: is empty")
     rows = [line.text for line in lines if not is_comment(line)]
-    if expected.role == "edges" and rows and all(map(_WITH_ATTRIBUTES.fullmatch, rows)):
+    if request.role == "edges" and rows and all(map(_WITH_ATTRIBUTES.fullmatch, rows)):
         return _networkx_table(name, text)
-    layout = find_layout(lines, expected)
+    layout = find_layout(lines, request)
     first, separator = layout.first, layout.separator
-    has_header = layout.comment_header is None and expected.header is not False
+    has_header = layout.comment_header is None and request.header is not False
     titles = split(first.text, separator) if has_header else layout.comment_header or []
-    start, line = first.start, first.number
-    if has_header:
-        start, line = start + len(first.text) + 1, line + first.text.count("\n") + 1
-    body, comments = _without_comments(name, text[start:], layout)
-    content, numbers = _parse(name, body, line, layout)
+    body, comments = _without_comments(name, text[first.start :], layout)
+    content, numbers = _parse(name, body, layout, has_header)
     table = _titled(name, titles, content, numbers, layout)
     table.header_line, table.separator = first.number, separator
-    if has_header and expected.header is None:
+    if has_header and request.header is None:
         bare = separator == " " or any(map(is_comment, layout.above))
         table.header = "rarely" if bare and separator in " \t" else "usually"
     if separator == " ":
-        _check_even(table, layout, expected)
+        _check_even(table, layout, request)
     skipped = [x for x in layout.above if layout.comment_header is None or x is not layout.above[-1]]
     if skipped:
         table.notes.append(
@@ -87,31 +88,29 @@ def _without_comments(name: str, body: str, layout: Layout) -> tuple[str, int]:
     return cleaned, len(found)
 
 
-def _parse(name: str, body: str, line: int, layout: Layout) -> tuple[list[Column], np.ndarray]:
-    """The columns without the empty rows, and each row's line. `body` begins at `line`."""
-    # The first row tells pandas the width, and the empty lines above make its messages name the right line.
-    ruler = "\n" * max(line - 2, 0) + layout.separator.join("x" * layout.width) + "\n"
+def _parse(name: str, body: str, layout: Layout, has_header: bool) -> tuple[list[Column], np.ndarray]:
+    """The columns without the header and the empty rows, and each row's line. `body` begins at `layout.first`."""
+    above, advice = layout.first.number - 1, "Is a quote missing, or does a cell hold the separator?"
     try:
         cells = pd.read_csv(
-            io.BytesIO((ruler + body).encode()),
+            io.BytesIO(("\n" * above + body).encode()),  # so that pandas' messages name the right line
             sep=r"\s+" if layout.separator == " " else layout.separator,
-            skiprows=max(line - 2, 0),
+            skiprows=above,
             skipinitialspace=True,
-            header=None,
+            names=range(layout.width),
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
         )
     except pd.errors.ParserError as error:
-        cause = str(error).rpartition("error: ")[2].strip()
-        if line == 1:
-            cause = re.sub(r"(?<=line )\d+", lambda number: str(int(number.group()) - 1), cause)
-        raise InputError(f"{name}: {cause}. Is a quote missing, or does a cell hold the separator?") from None
-    count, quoted = len(cells) - 1, '"' in body
+        raise InputError(f"{name}: {str(error).rpartition('error: ')[2].strip()}. {advice}") from None
+    if not isinstance(cells.index, pd.RangeIndex):  # which is what pandas makes of a first row's surplus
+        raise InputError(f"{name}, line {layout.first.number}: has more than {layout.width} cells. {advice}")
+    cells, line = cells[int(has_header) :], layout.first.number + has_header * (1 + layout.first.text.count("\n"))
+    count, quoted = len(cells), '"' in body
     content, filled, breaks = [], np.zeros(count, bool), np.zeros(count, np.int64)
     for _, series in cells.items():
-        typed = series.to_numpy()[1:]
-        content.append(column := Column.of(typed))
+        content.append(column := Column.of(series.to_numpy()))
         filled |= (column.values != "")[column.codes]
         if quoted and "\n" in "".join(column.values):
             breaks += np.array([value.count("\n") for value in column.values])[column.codes]
@@ -147,7 +146,7 @@ def _has_row_names(titles: list[str], content: list[Column], layout: Layout) -> 
     return (is_quoted or counts_rows) if layout.separator in " \t" else (is_quoted and counts_rows)
 
 
-def _check_even(table: Table, layout: Layout, expected: Expected) -> None:
+def _check_even(table: Table, layout: Layout, request: Request) -> None:
     """Spaces cannot mark an empty cell, so rows of different lengths are not a table."""
     last = table.content[-1]
     short = (last.values == "")[last.codes]
@@ -157,7 +156,7 @@ def _check_even(table: Table, layout: Layout, expected: Expected) -> None:
             "List one edge on each line, and separate the columns by commas or tabs if a name holds a space"
         )
     titles, words = [x for x in layout.above if x.text.lstrip()[0] not in "#%"], split(layout.first.text, " ")
-    if titles and not expected.is_header(words) and not NUMBER.fullmatch(words[0]):
+    if titles and not request.is_header(words) and not NUMBER.fullmatch(words[0]):
         warn(f"{table.name}, line {titles[-1].number}: {titles[-1].text[:60]!r} was skipped as a title")
 
 
@@ -188,8 +187,9 @@ def _networkx_table(name: str, text: str) -> Table:
     return frame_table(name, frame, attributes=attributes, lines=numbers, unit="line")
 
 
-def sif_tables(name: str, text: str) -> tuple[Table, Table]:
+def read_sif(path: Path, request: Request) -> tuple[Table, Table]:
     """Cytoscape's format: a node, an interaction and its targets; or a lone node. Returns the edges and the nodes."""
+    name, (text, _) = str(path), read_text(path, request.options.encoding)
     separator = "\t" if "\t" in text else None
     numbers, edges, first_line = [], [], dict[str, int]()
     for number, line in _numbered(text):

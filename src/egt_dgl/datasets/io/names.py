@@ -29,6 +29,7 @@ _END_WORDS = [
     ("1", "2", Evidence.ALIKE, False),
     ("a", "b", Evidence.ALIKE, False),
 ]
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NODE = re.compile(r"(node|vertex)?(id|name|index|idx)?")
 _ID = re.compile(r"(node|vertex)(id|name|index|idx)?|id|nid")
 _GRAPH_ID = re.compile(r"graph(id)?|id")

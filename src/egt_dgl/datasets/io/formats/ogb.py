@@ -1,24 +1,21 @@
-"""OGB's node and graph sets, read from their raw files and scored by OGB's own `Evaluator`."""
+"""OGB's node and graph sets, read from their raw files."""
 
 import sys
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.catalogue import Entry
-from egt_dgl.datasets.dataset import Dataset, Features, Split
-from egt_dgl.datasets.edges import TIDY_BYTES, coalesce
-from egt_dgl.datasets.formats.checks import check_ids, read_numbers
+from egt_dgl.datasets.dataset import Dataset, Features, Objective, Split
+from egt_dgl.datasets.edges import COALESCE_BYTES
+from egt_dgl.datasets.io.files import check_ids, read_numbers
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError, import_extra, match_name
 
 _METRICS = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
-_OBJECTIVES = {
+_OBJECTIVES: dict[str, Objective] = {
     "binary classification": "binary",
     "multiclass classification": "classes",
     "regression": "regression",
@@ -45,7 +42,7 @@ def import_ogb(module: str, extra: str = "ogb") -> ModuleType:
 
 
 def needed_memory(nodes: float, per_node: int, edges: float, per_edge: int) -> float:
-    return _BYTES_PER_NUMBER * (nodes * per_node + edges * per_edge) + TIDY_BYTES * edges
+    return _BYTES_PER_NUMBER * (nodes * per_node + edges * per_edge) + COALESCE_BYTES * edges
 
 
 def coded_features(kind: str, codes: np.ndarray) -> Features:
@@ -53,8 +50,8 @@ def coded_features(kind: str, codes: np.ndarray) -> Features:
     return Features.join([Features.one_hot(f"{kind}{i}", column) for i, column in enumerate(codes.T)])
 
 
-def ogb_entry(name: str) -> Entry:
-    """A set that is too large for this machine is refused here, before it is downloaded."""
+def describe(name: str) -> pd.Series:
+    """OGB's own facts on the set. One that is too large for this machine is refused here, before it is downloaded."""
     if name.strip().lower() in _LARGE:
         check_memory(name, needed_memory(*_LARGE[name.strip().lower()]))
     root = Path(import_ogb("ogb").__path__[0])
@@ -65,16 +62,14 @@ def ogb_entry(name: str) -> Entry:
         for key, about in table.items()
         if about["eval metric"] in _METRICS and "True" not in (about["binary"], about.get("is hetero"))
     }
-    name = match_name("OGB node or graph set", name, map(str, known))
-    about = known[name]
-    urls, member = {"download.zip": about["url"]}, f"{about['download_name']}/"
-    task, folder = "graph" if name.startswith("ogbg") else "node", f"ogb/{name.replace('-', '_')}"
-    return Entry(name, task, folder, "raw/edge.csv.gz", lambda path: _read(path, name, task, about), None, urls, member)
+    return known[match_name("OGB node or graph set", name, map(str, known))]
 
 
-def _read(folder: Path, name: str, task: Any, about: pd.Series) -> Dataset:
-    def raw(part: str, **options: Any) -> np.ndarray:
-        return read_numbers(folder / f"raw/{part}.csv.gz", **options)
+def read_ogb(folder: Path, task: str, about: pd.Series) -> Dataset:
+    name = str(about.name)
+
+    def raw(part: str, rows: int | None = None, whole: bool = False, gaps: bool = False) -> np.ndarray:
+        return read_numbers(folder / f"raw/{part}.csv.gz", rows=rows, whole=whole, gaps=gaps)
 
     def features(kind: str, rows: int) -> Features | None:
         if about[f"has_{kind}_attr"] != "True":
@@ -89,7 +84,7 @@ def _read(folder: Path, name: str, task: Any, about: pd.Series) -> Dataset:
     edges, node_ptr = raw("edge", rows=counts.sum(), whole=True).T, np.concatenate([[0], sizes.cumsum()])
     if ((edges < 0) | (edges >= sizes.repeat(counts))).any():
         raise InputError(f"{folder / 'raw/edge.csv.gz'}: an edge leads outside its graph")
-    objective: Any = _OBJECTIVES[about["task type"]]
+    objective = _OBJECTIVES[about["task type"]]
     labels = raw(f"{task}-label", rows=len(sizes) if task == "graph" else node_ptr[-1], gaps=objective != "classes")
     parts = []
     for part in ("train", "valid", "test"):
@@ -113,14 +108,4 @@ def _read(folder: Path, name: str, task: Any, about: pd.Series) -> Dataset:
     if objective == "classes":
         names = [str(i) for i in range(int(about["num classes"]))]
         data = replace(data, labels=labels[:, 0].astype(np.int64), label_names=names)
-    return coalesce(data)
-
-
-@cache
-def _evaluator(name: str) -> Any:
-    return import_ogb("ogb.graphproppred" if name.startswith("ogbg") else "ogb.nodeproppred").Evaluator(name)
-
-
-def evaluate(name: str, labels: np.ndarray, outputs: np.ndarray) -> float:
-    evaluator = _evaluator(name)
-    return evaluator.eval({"y_true": labels, "y_pred": outputs})[evaluator.eval_metric]
+    return data

@@ -2,64 +2,77 @@
 
 import gzip
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import io, sparse
+from scipy import sparse
 
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import BYTES_PER_BYTE, read_text, reading
+from egt_dgl.datasets.io.formats.frames import frame_table
+from egt_dgl.datasets.io.formats.layout import Request
+from egt_dgl.datasets.io.formats.npz import read_matrix
+from egt_dgl.datasets.io.names import is_id, is_like_an_id
+from egt_dgl.datasets.io.table import Table, objects
 from egt_dgl.datasets.memory import check_memory
-from egt_dgl.datasets.tables.frames import frame_table
-from egt_dgl.datasets.tables.names import is_id, is_like_an_id
-from egt_dgl.datasets.tables.table import Table, objects
 from egt_dgl.errors import InputError
+
+if TYPE_CHECKING:  # NetworkX is slow to import, so only the readers that need it do
+    import networkx as nx
 
 _BYTES_PER_NODE, _BYTES_PER_ENTRY = 400, 200
 
 
-def read_xml(path: Path, suffix: str) -> nx.Graph:
-    """A GraphML or GEXF file. Both say themselves how they are encoded."""
-    with reading(path):
-        if suffix == ".gexf":
-            graph = nx.read_gexf(path)
-            if all(about.get("label") == node for node, about in graph.nodes(data=True)):
-                _drop_labels(graph)
-            return graph
-        # `read_graphml` would give the first of several graphs without a word.
-        with path.open("rb") if path.suffix.lower() != ".gz" else gzip.open(path) as file:
-            graphs = list(nx.readwrite.graphml.GraphMLReader()(path=file))
-        if len(graphs) > 1:
-            raise InputError(f"{path}: holds {len(graphs):,} graphs; save the one to read in a file of its own")
-        return graphs[0] if graphs else nx.read_graphml(path)
+def read_graphml(path: Path, request: Request) -> tuple[Table, Table]:
+    import networkx as nx
+
+    with (
+        reading(path, expansion=BYTES_PER_BYTE),
+        (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file,
+    ):
+        graphs = list(nx.readwrite.graphml.GraphMLReader()(path=file)) or [nx.read_graphml(path)]
+    if len(graphs) > 1:  # `nx.read_graphml` would give the first without a word
+        raise InputError(f"{path}: holds {len(graphs):,} graphs; save the one to read in a file of its own")
+    return graph_tables(str(path), graphs[0], request)
 
 
-def parse_gml(path: Path, text: str) -> nx.Graph:
+def read_gexf(path: Path, request: Request) -> tuple[Table, Table]:
+    import networkx as nx
+
+    with reading(path, expansion=BYTES_PER_BYTE):
+        graph = nx.read_gexf(path)
+    if all(about.get("label") == node for node, about in graph.nodes(data=True)):
+        _drop_labels(graph)
+    return graph_tables(str(path), graph, request)
+
+
+def read_gml(path: Path, request: Request) -> tuple[Table, Table]:
     """Labels are the nodes' names, and so their ids, if each node has its own."""
+    import networkx as nx
+
     with reading(path):
-        graph = nx.parse_gml(text, label=None)
+        graph = nx.parse_gml(read_text(path, request.options.encoding)[0], label=None)
         labels = nx.get_node_attributes(graph, "label")
-        if len(set(labels.values())) < len(graph):
-            return graph
-    _drop_labels(graph)
-    return nx.relabel_nodes(graph, labels)
+        if len(set(labels.values())) == len(graph):
+            _drop_labels(graph)
+            graph = nx.relabel_nodes(graph, labels)
+    return graph_tables(str(path), graph, request)
 
 
-def _drop_labels(graph: nx.Graph) -> None:
+def _drop_labels(graph: "nx.Graph") -> None:
     for _, about in graph.nodes(data=True):
         about.pop("label", None)
 
 
-def graph_tables(name: str, graph: nx.Graph, directed: bool) -> tuple[Table, Table]:
+def graph_tables(name: str, graph: "nx.Graph", request: Request) -> tuple[Table, Table]:
     """Attributes become columns. An undirected graph's edges run both ways even when direction is to be kept."""
     edges = list(graph.edges(data=True))
-    if directed and not graph.is_directed():
+    if request.options.directed and not graph.is_directed():
         edges += [(target, source, about) for source, target, about in edges if source != target]
     ends = pd.DataFrame({"source": objects([x[0] for x in edges]), "target": objects([x[1] for x in edges])})
     ids = pd.DataFrame({"id": objects(list(graph))})
 
-    def table(frame: pd.DataFrame, kind: str, attributes: list[dict[str, Any]]) -> Table:
+    def table(frame: pd.DataFrame, kind: str, attributes: list[dict[object, object]]) -> Table:
         defaults = graph.graph.get(f"{kind}_default") or {}
         rows = [defaults | about for about in attributes] if defaults else attributes
         return frame_table(name, frame.infer_objects(), attributes=rows, lines=range(1, len(rows) + 1), unit=kind)
@@ -67,14 +80,20 @@ def graph_tables(name: str, graph: nx.Graph, directed: bool) -> tuple[Table, Tab
     return table(ends, "edge", [x[2] for x in edges]), table(ids, "node", [x for _, x in graph.nodes(data=True)])
 
 
-def read_matrix_market(path: Path) -> sparse.coo_matrix:
+def read_matrix_market(path: Path, request: Request) -> tuple[Table, Table]:
+    from scipy import io
+
     with reading(path):
         rows, _, entries, *_ = io.mminfo(path)
         check_memory(path, _BYTES_PER_NODE * rows + _BYTES_PER_ENTRY * entries)
-        return sparse.coo_matrix(io.mmread(path))
+        return _matrix_tables(str(path), io.mmread(path), request.nodes)
 
 
-def matrix_tables(name: str, matrix: Any, nodes: Table | None) -> tuple[Table, Table]:
+def read_sparse_matrix(path: Path, request: Request) -> tuple[Table, Table]:
+    return _matrix_tables(str(path), read_matrix(path), request.nodes)
+
+
+def _matrix_tables(name: str, matrix: sparse.spmatrix, nodes: Table | None) -> tuple[Table, Table]:
     """Entry (i, j) is an edge i → j, and its value the column `weight`.
 
     Nodes count from 0, as in SciPy, unless the ids in the user's table of `nodes` count from 1.
@@ -94,7 +113,7 @@ def matrix_tables(name: str, matrix: Any, nodes: Table | None) -> tuple[Table, T
 def _counts_from_one(nodes: Table, count: int) -> bool:
     """By the likeliest id column that numbers the nodes at all."""
     for column in sorted(nodes.columns, key=lambda x: (not is_id(x), not is_like_an_id(x), x in nodes.unnamed)):
-        ids = nodes.keys(nodes[column].values)
+        ids = nodes.ids(column)
         for first in (0, 1):
             if len(ids) >= count and ids.isin([str(node + first) for node in range(count)]).sum() == count:
                 return bool(first)

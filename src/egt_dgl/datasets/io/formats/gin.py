@@ -5,16 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset, Features, class_labels
-from egt_dgl.datasets.formats.checks import check_finite, reading, refuse_impostor
-from egt_dgl.datasets.memory import check_memory
+from egt_dgl.datasets.io.files import check_finite, reading, refuse_impostor
 from egt_dgl.errors import InputError
 
 _BYTES_PER_BYTE = 20  # of text, while it is being read
 
 
 def read_gin(path: Path) -> Dataset:
-    with reading(path):
-        check_memory(path, _BYTES_PER_BYTE * path.stat().st_size)
+    with reading(path, expansion=_BYTES_PER_BYTE):
         text = path.read_text(encoding="utf-8-sig")
     lines = ((number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
     labels, node_ptr, tags, src, dst = [], [0], [], [], []

@@ -1,17 +1,19 @@
 """graph6 files: an unlabelled graph on each line, for counting the pairs that a model cannot tell apart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset, Features
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 
 
 def read_graph6(path: Path) -> Dataset:
+    import networkx as nx
+
     with reading(path):
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     matrices = []
@@ -34,5 +36,4 @@ def read_graph6(path: Path) -> Dataset:
 def unlabelled_graphs(name: str, matrices: Sequence[np.ndarray] | np.ndarray) -> Dataset:
     node_ptr = np.cumsum([0, *map(len, matrices)])
     edges = np.hstack([np.argwhere(matrix).T + start for matrix, start in zip(matrices, node_ptr, strict=False)])
-    features, labels = Features.constant(node_ptr[-1]), np.full(len(matrices), -1)
-    return Dataset(name, "graph", edges, features, labels, [], metric="pairs", node_ptr=node_ptr)
+    return replace(Dataset.unlabelled(name, edges, Features.constant(node_ptr[-1]), node_ptr), metric="pairs")

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Split
-from egt_dgl.datasets.formats.checks import check_ids, read_numbers, reading
-from egt_dgl.datasets.formats.npz import node_dataset
+from egt_dgl.datasets.io.files import check_ids, read_numbers, reading
+from egt_dgl.datasets.io.formats.npz import node_dataset
 from egt_dgl.errors import InputError
 
 PARTS = ("allx", "ally", "tx", "ty", "graph", "test.index")
@@ -41,7 +41,7 @@ _ALLOWED = {
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if (module.partition(".")[0], name) not in _ALLOWED:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which no Planetoid file needs")
         return _ALLOWED[module.partition(".")[0], name]

@@ -1,0 +1,121 @@
+"""The one list of file formats. A new format is a reader in `formats/`, and a line in `FORMATS`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.io.files import reading, refuse_impostor
+from egt_dgl.datasets.io.formats import frames, gin, graph6, networks, npz, planetoid, text, tu
+from egt_dgl.datasets.io.formats.layout import Request
+from egt_dgl.datasets.io.options import ReadOptions, TableInput, is_networkx
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.errors import InputError, warn
+
+
+class Format(NamedTuple):
+    """The readers of one kind of file, by what it may hold."""
+
+    table: Callable[[Path, Request], Table] | None = None
+    graph: Callable[[Path, Request], tuple[Table, Table]] | None = None  # the edges and the nodes
+    dataset: Callable[[Path], Dataset] | None = None
+    always_a_graph: bool = False  # so `--data` takes it as well as `--edges`
+    has_node_columns: bool = False
+    has_own_decimal_mark: bool = False
+
+
+TEXT = Format(text.read_table)
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv"), TEXT),
+    **dict.fromkeys((".parquet", ".pq"), Format(frames.read_parquet)),
+    **dict.fromkeys((".xlsx", ".xlsm"), Format(frames.read_sheet, has_own_decimal_mark=True)),
+    ".txt": Format(text.read_table, dataset=gin.read_gin),
+    ".json": Format(frames.read_feature_lists),
+    ".edgelist": Format(text.read_table, always_a_graph=True),
+    ".sif": Format(graph=text.read_sif, always_a_graph=True),
+    ".mtx": Format(graph=networks.read_matrix_market, always_a_graph=True),
+    ".graphml": Format(graph=networks.read_graphml, always_a_graph=True, has_node_columns=True),
+    ".gexf": Format(graph=networks.read_gexf, always_a_graph=True, has_node_columns=True),
+    ".gml": Format(graph=networks.read_gml, always_a_graph=True, has_node_columns=True),
+    ".npz": Format(graph=networks.read_sparse_matrix, dataset=npz.read_npz),
+    ".g6": Format(dataset=graph6.read_graph6),
+    **dict.fromkeys((".xls", ".ods", ".npy", ".zip"), Format()),  # known not to be text, but not read
+}
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def format_of(path: Path) -> Format:
+    return FORMATS.get(suffix_of(path), TEXT)
+
+
+def split_file(options: ReadOptions) -> Path | None:
+    """`options.split`, if it is named like a file."""
+    path = Path(options.split or "")
+    return path if suffix_of(path) in FORMATS or path.suffix.lower() == ".gz" else None
+
+
+def open_table(given: TableInput, request: Request, folder: Path) -> Table:
+    """Relative paths start at `folder`."""
+    if isinstance(given, pd.DataFrame):
+        return _prepared(frames.indexed_table(request.role, given, request.role), request.options)
+    found, path = format_of(given), folder / given
+    if found.table is None:
+        raise InputError(
+            f"{path}: {request.role} are not read from {suffix_of(path)}; save them as CSV, xlsx or Parquet"
+        )
+    return _prepared(found.table(path, request), request.options, found)
+
+
+def open_graph(given: TableInput, request: Request, folder: Path) -> tuple[Table, Table | None]:
+    """The edges, and the nodes if the same input lists them."""
+    if is_networkx(given):
+        edges, nodes = networks.graph_tables("graph", given, request)
+    elif isinstance(given, Path) and (read := format_of(given).graph):
+        edges, nodes = read(folder / given, request)
+    else:
+        return open_table(given, request, folder), None
+    nodes.id_column = "id"
+    return _prepared(edges, request.options), _prepared(nodes, request.options)
+
+
+def _prepared(table: Table, options: ReadOptions, found: Format = TEXT) -> Table:
+    table.decimal = None if found.has_own_decimal_mark else options.decimal
+    table.exact_ids, table.assume_decimal = options.exact_ids, options.assume_decimal
+    if len(table) > 1 and table.content and table.content[0].stored is None:
+        first = table.content[0].values[table.content[0].codes[-1]]
+        if first.lower().rstrip(":") in ("total", "grand total"):
+            warn(f"{table.place(len(table) - 1)}: begins with {first!r}, but was read as a row like the others")
+    return table
+
+
+def open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    """A file or folder that holds a whole data set. The layouts of several files are known by those files' names."""
+    if path.is_dir() and not (path / "adj_full.npz").exists() and not any(path.glob("*_A.txt")):
+        inside = [x for pattern in ("ind.*.graph", "*.txt", "*.npz") for x in path.glob(pattern)]
+        if len(inside) != 1:
+            names = ", ".join(sorted(x.name for x in inside)[:8]) or "none"
+            raise InputError(f"{path}: not a TU folder (no NAME_A.txt); name one data file in it (found: {names})")
+        path = inside[0]
+    is_tu = any(path.glob("*_A.txt")) or (path.name.endswith("_A.txt") and path.exists())
+    options.allow_for_whole_set(*["label"] * is_tu)
+    if (path / "adj_full.npz").exists():
+        return npz.read_graphsaint(path)
+    if is_tu:
+        return tu.read_tu(path if path.is_dir() else path.parent, options.label)
+    if stem := re.match(r"ind\.[^.]+", path.name):
+        return planetoid.read_planetoid(path.with_name(stem.group()), public_split=options.split_is("public"))
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.suffix.lower() != ".gz" and (read := format_of(path).dataset):
+        return read(path)
+    with reading(path):
+        refuse_impostor(path)
+    raise InputError(
+        f"{path}: not a TU folder, nor a .txt (GIN), .npz, .g6, ind.* or graph file; a table goes to --edges"
+    )
