@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -267,6 +268,10 @@ class Dataset:
         for features in filter(None, (self.features, self.edge_features)):
             digest.add_matrix(features.values, features.numeric, features.categorical)
         return str(digest)
+
+    @cached_property
+    def former_fingerprints(self) -> tuple[str, ...]:
+        return import_module("egt_dgl.migrations").former_fingerprints(self)
 
 
 def as_task(data: Dataset, task: str | None) -> Dataset:

@@ -1,0 +1,1 @@
+"""Moved to `datasets.io`."""

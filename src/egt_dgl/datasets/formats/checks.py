@@ -1,0 +1,5 @@
+"""Moved to `datasets.io.files`."""
+
+from egt_dgl.datasets.io.files import reading
+
+__all__ = ["reading"]
