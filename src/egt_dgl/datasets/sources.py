@@ -82,10 +82,10 @@ class Source(ReadOptions):
             raise InputError(
                 "give either a data set's name or path, or --edges with the other tables, or --graphs with --smiles"
             )
-        if self.wanted_task == "link" and self.label:
+        if self.is_for_links and self.label:
             raise InputError("link prediction takes no --label: it holds out edges itself")
         for key in ("bipartite", "time"):
-            if getattr(self, key) and self.wanted_task != "link":
+            if getattr(self, key) and not self.is_for_links:
                 raise InputError(f"--{key} is for link prediction; pass --task link")
         if self.time and self.split:
             raise InputError("--time and --split are two ways to split the links; give one")

@@ -113,6 +113,10 @@ class ReadOptions(BaseModel):
         return self.task or ("link" if self.bipartite else None)
 
     @property
+    def is_for_links(self) -> bool:
+        return self.wanted_task == "link"
+
+    @property
     def given(self) -> list[str]:
         """The options that the user set to something other than their defaults."""
         defaults = {key: field.default for key, field in type(self).model_fields.items()}
