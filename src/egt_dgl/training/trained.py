@@ -83,12 +83,7 @@ class TrainedModel:
         return checkpoint.save(Path(folder), self.metadata, self.network.state_dict(), overwrite, split)
 
     def source(self, **options: Any) -> Source:
-        reading = dict(self.metadata.reading)
-        if "exact_ids" in Source.model_fields or not (reading.pop("exact_ids", 0) and reading.pop("assume_decimal")):
-            return Source.for_model(reading, options)
-        source = Source.for_model(reading, options)
-        source._rules = 1
-        return source
+        return Source.for_model(self.metadata.reading, options)
 
     def read(self, path: "str | PathLike[str] | nx.Graph | None" = None, **options: Any) -> Dataset:
         """As `read_dataset` or `from_networkx`, but with each column in the role that it had in training."""
