@@ -5,22 +5,21 @@ version, but only in the runs that it touches: all others stay done. Other round
 draws from the same distribution are no change of meaning. `tests/model_versions` holds each version to stored numbers.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from egt_dgl.settings import DEFAULTS
+from egt_dgl.settings import DEFAULTS, Values
 
 
 @dataclass(frozen=True)
 class Change:
     what: str
     models: tuple[str, ...]
-    touches: Callable[[Mapping[str, Any], bool], bool]
+    touches: Callable[[Values, bool], bool]
     """Takes a run's settings, and whether its data has edge features."""
 
 
-def _rescaled(settings: Mapping[str, Any]) -> bool:
+def _rescaled(settings: Values) -> bool:
     return bool(settings["fanouts"]) and settings["rescale"]
 
 
@@ -39,7 +38,7 @@ CHANGES = (
 """Oldest first. Only ever append: a model's versions are counted along this list."""
 
 
-def model_version(model: str, settings: Mapping[str, Any], edge_features: bool) -> int:
+def model_version(model: str, settings: Values, edge_features: bool) -> int:
     """The version that the last change to touch such a run gave the built-in `model`. Defaults may be left out."""
     version, settings = 1, {**DEFAULTS, **settings}
     changes = [change for change in CHANGES if model in change.models]

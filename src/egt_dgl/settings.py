@@ -11,34 +11,50 @@ from egt_dgl.metrics import metric_name
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Values = Mapping[str, Any]  # by name, as a user or a file gives them
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-class Settings(BaseModel):
-    """The defaults are those of the paper's node experiments; `docs/studies.md` explains each.
-
-    Run records name only the settings that differ from these defaults, so a default never changes.
-    """
+class Group(BaseModel):
+    """Settings that configure one thing. A model declares the groups that it takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    # The model
+
+class ModelSettings(Group):
     width: Count = 64
-    heads: Count = 4
     layers: Count = 2
     dropout: Rate = 0.1
-    feature_dropout: Rate = 0.0
-    attention_dropout: Rate = 0.0
-    batch_norm: bool = False
-    linear_skip: bool = False
-    ffn_ratio: Count = 2
     table_embedding: bool = True
-    eigenvectors: int = Field(default=8, ge=0)
     random_walks: int = Field(default=0, ge=0)
+
+
+class StackSettings(Group):
+    feature_dropout: Rate = 0.0
     virtual_node: bool = False
     readout: Literal["mean", "sum"] = "mean"
 
-    # EGT's layer
+
+class BlockSettings(Group):
+    batch_norm: bool = False
+    linear_skip: bool = False
+
+
+class AttentionSettings(Group):
+    heads: Count = 4
+    attention_dropout: Rate = 0.0
+
+
+class TransformerSettings(Group):
+    heads: Count = 4
+    ffn_ratio: Count = 2
+
+
+class PositionSettings(Group):
+    eigenvectors: int = Field(default=8, ge=0)
+
+
+class EGTSettings(Group):
     activation: Literal["sigmoid", "tanh", "softmax"] = "sigmoid"
     scale: Literal["width", "heads"] = "width"
     eps: float = 0.0
@@ -48,11 +64,13 @@ class Settings(BaseModel):
     pre_norm: bool = False
     degree_power: float = Field(default=0.0, ge=0, le=1)
 
-    # Links
+
+class LinkSettings(Group):
     directed_scores: bool = False
     id_embedding: bool = False
 
-    # The graph that the model sees
+
+class GraphSettings(Group):
     self_loops: bool = True
     normalise_features: bool = False
     keep_zeros: bool = False
@@ -62,7 +80,8 @@ class Settings(BaseModel):
     rescale: bool = True
     sampled_evaluation: bool = False
 
-    # The split
+
+class SplitSettings(Group):
     folds: int | None = Field(default=None, ge=2)
     validation: Fraction = 0.2
     test: Fraction = 0.2
@@ -70,7 +89,8 @@ class Settings(BaseModel):
     split_seed: int | None = Field(default=None, ge=0)
     leak_weights: bool = False
 
-    # Training
+
+class TrainingSettings(Group):
     metric: str | None = None
     class_weights: bool = False
     optimiser: Literal["adam", "adamw"] = "adam"
@@ -90,6 +110,25 @@ class Settings(BaseModel):
     def _metric(cls, name: str | None) -> str | None:
         return None if name is None else metric_name(name)
 
+
+class _ListedFirst:
+    """Records and tables list these settings first, in an order that cuts across their groups."""
+
+    __annotations__ = dict.fromkeys((
+        "width", "heads", "layers", "dropout", "feature_dropout", "attention_dropout", "batch_norm", "linear_skip",
+        "ffn_ratio", "table_embedding", "eigenvectors", "random_walks", "virtual_node", "readout",
+    ), object)  # fmt: skip
+
+
+class Settings(
+    TrainingSettings, SplitSettings, GraphSettings, LinkSettings, EGTSettings, PositionSettings,
+    TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings, _ListedFirst,
+):  # fmt: skip
+    """All groups, as one flat table. The defaults are the paper's on nodes; `docs/settings.md` explains each.
+
+    Run records name only the settings that differ from these defaults, so a default never changes.
+    """
+
     @model_validator(mode="after")
     def _consistent(self) -> "Settings":
         if self.width % self.heads:
@@ -104,7 +143,7 @@ class Settings(BaseModel):
             raise ValueError("pre_norm and linear_skip are two kinds of block; choose one")
         return self
 
-    def updated(self, changes: Mapping[str, Any], where: str = "settings") -> "Settings":
+    def updated(self, changes: Values, where: str = "settings") -> "Settings":
         """A checked copy; `where` names the source of the changes in errors."""
         return validated(Settings, {**self.model_dump(), **changes}, where)
 
@@ -116,7 +155,7 @@ class Settings(BaseModel):
 DEFAULTS = Settings().model_dump(mode="json")
 
 
-def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> Schema:
+def validated(schema: type[Schema], content: Values, where: str) -> Schema:
     check_keys(content, schema.model_fields, where)
     try:
         return schema(**content)
@@ -124,7 +163,7 @@ def validated(schema: type[Schema], content: Mapping[str, Any], where: str) -> S
         raise InputError(f"{where}: {explain(error)}") from None
 
 
-def check_keys(given: Mapping[str, Any], valid: Mapping[str, Any], where: str) -> None:
+def check_keys(given: Values, valid: Values, where: str) -> None:
     for key in given:
         if key not in valid:
             raise InputError(f"{where}: unknown key {key!r}; choose from: {', '.join(valid)}")

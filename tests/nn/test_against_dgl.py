@@ -5,8 +5,8 @@ import torch
 from support import random_edges
 
 from egt_dgl.nn import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphSAGELayer
+from egt_dgl.nn.blocks import feed_forward
 from egt_dgl.nn.models.graphormer import GraphormerLayer
-from egt_dgl.nn.parts import feed_forward
 
 dgl = pytest.importorskip("dgl")
 

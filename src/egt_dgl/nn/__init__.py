@@ -1,15 +1,10 @@
 """Layers, called as `layer(graph, feat)`, and the models that stack them."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from egt_dgl.nn.block import ConvBlock
+from egt_dgl.nn.baselines import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphSAGELayer, GTLayer
 from egt_dgl.nn.egt import EGTLayer
-from egt_dgl.nn.gat import GATLayer
-from egt_dgl.nn.gcn import GCNLayer
-from egt_dgl.nn.gin import GINLayer
-from egt_dgl.nn.gt import GTLayer
-from egt_dgl.nn.sage import GraphSAGELayer
 
 if TYPE_CHECKING:
     from egt_dgl.nn.models.model import GraphModel, LinkModel, NodeModel
@@ -28,7 +23,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     # The layers need torch alone; whole models bring in SciPy and pydantic.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

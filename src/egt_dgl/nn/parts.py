@@ -1,4 +1,4 @@
-"""What the layers have in common: reading their arguments, and the feed-forward network."""
+"""What the layers have in common: checking and projecting their inputs, and scaling by degree."""
 
 import torch
 from torch import Tensor, nn
@@ -7,16 +7,11 @@ from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
 from egt_dgl.native.dispatch import autocast_enabled
-from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
 from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
 
 Features = Tensor | tuple[Tensor, Tensor]
 EdgeFeatures = Tensor | SparseRows
-
-
-def check_heads(width: int, num_heads: int) -> None:
-    if num_heads < 1 or width < 1 or width % num_heads:
-        raise ValueError(f"out_feats ({width}) must be a positive multiple of num_heads ({num_heads})")
+Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, the weights come second
 
 
 def degree_scales(graph: Adjacency, dtype: torch.dtype) -> list[Tensor]:
@@ -30,9 +25,14 @@ def degree_scale(degrees: Tensor, power: float, dtype: torch.dtype) -> Tensor:
     return degrees.clamp(min=1).to(exact).pow(-power).to(dtype)
 
 
-def feed_forward(width: int, hidden: int, dropout: float, batch_norm: bool = False) -> nn.Sequential:
-    activate = NormActDropout(norm_width=hidden if batch_norm else None, dropout=dropout)
-    return nn.Sequential(nn.Linear(width, hidden), activate, nn.Linear(hidden, width))
+def projection(in_feats: int, out_feats: int, linear: type[nn.Module] = nn.Linear) -> nn.Module:
+    return nn.Identity() if in_feats == out_feats else linear(in_feats, out_feats)
+
+
+def project_sides(of_src: nn.Module, of_dst: nn.Module | None, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+    """Without `of_dst` the sides share a projection, and one tensor that stands for both is projected once."""
+    projected = of_src(src)
+    return projected, projected if dst is src and of_dst is None else (of_dst or of_src)(dst)
 
 
 def reset_children(module: nn.Module) -> None:

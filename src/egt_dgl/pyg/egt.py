@@ -3,15 +3,15 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.typing import OptTensor
 
 from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.nn.egt import EGTLayer
-from egt_dgl.nn.parts import check_edge_feat, reset_children
-from egt_dgl.pyg.parts import PairOrTensor, can_fuse, sides, weight_by_head
+from egt_dgl.nn.parts import check_edge_feat, project_sides, projection, reset_children
+from egt_dgl.pyg.parts import Output, PairOrTensor, as_matrix, can_fuse, sides, weight_by_head
 
 
 class EGTConv(MessagePassing):
@@ -43,9 +43,9 @@ class EGTConv(MessagePassing):
         self.in_channels, self.out_channels, self.heads, self.edge_dim = in_channels, out_channels, heads, edge_dim
         is_pair = isinstance(in_channels, tuple | list)
         src_channels, dst_channels = in_channels if isinstance(in_channels, tuple | list) else [in_channels] * 2
-        self.project = _projection(src_channels, out_channels)
+        self.project = projection(src_channels, out_channels, Linear)
         shared = not is_pair or src_channels == dst_channels != -1
-        self.project_dst = None if shared else _projection(dst_channels, out_channels)
+        self.project_dst = None if shared else projection(dst_channels, out_channels, Linear)
         self.layer = EGTLayer(out_channels, out_channels, heads, **options)
         if edge_dim:
             self.layer.edge_key, self.layer.edge_value = (Linear(edge_dim, out_channels, bias=False) for _ in range(2))
@@ -64,14 +64,14 @@ class EGTConv(MessagePassing):
         return_attention_weights: bool | None = None,
         *,
         edge_weight: Tensor | None = None,
-    ) -> Any:
+    ) -> Output:
         if is_graph(x):
             raise TypeError("the features come first: call conv(x, edge_index)")
         src, dst = sides(x)
         if not all(isinstance(side, Tensor) and side.dim() == 2 for side in (src, dst)):
             raise TypeError("x must be a [nodes, in_channels] tensor, or a (source, destination) pair of them")
         graph, layer = as_adjacency(edge_index, src.shape[0], dst.shape[0], src.device), self.layer
-        edge_attr = edge_attr[:, None] if edge_attr is not None and edge_attr.dim() == 1 else edge_attr
+        edge_attr = None if edge_attr is None else as_matrix(edge_attr)
         if (edge_attr is None) != (not self.edge_dim):
             raise ValueError("edge_attr must be given if, and only if, the layer was built with edge_dim")
         if edge_attr is not None:
@@ -79,12 +79,10 @@ class EGTConv(MessagePassing):
             weight_by_head(layer.edge_value, edge_attr, self.heads)
             check_edge_feat(edge_attr, edge_attr.shape[1], graph, layer.query.weight)
 
-        same = dst is src and self.project_dst is None
-        src = self.project(src)
-        dst = src if same else (self.project_dst or self.project)(dst)
-        operands = layer.operands(src, dst)._replace(edge_weight=edge_weight)
+        src, dst = project_sides(self.project, self.project_dst, src, dst)
+        operands = layer.operands(*layer.block.before(layer, src, dst), edge_weight)
         fuses = can_fuse(self, EGTConv, x, edge_index)
-        sums, mass, weights = layer.sums(graph, operands, edge_attr, bool(return_attention_weights) or not fuses)
+        sums, row_sum, weights = layer.sums(graph, operands, edge_attr, bool(return_attention_weights) or not fuses)
         if not fuses:  # the same sums again, as messages that an explainer can mask and a hook can see
             assert weights is not None
             edge_value = None if edge_attr is None else layer.edge_value(edge_attr).unflatten(1, (self.heads, -1))
@@ -96,12 +94,8 @@ class EGTConv(MessagePassing):
                 edge_value=edge_value,
                 size=(graph.num_src, graph.num_dst),
             )
-        out = layer.combine(graph, dst, sums, mass)
+        out = layer.block.after(layer, dst, layer.message(graph, sums, row_sum))
         return (out, (edge_index, weights[..., 0])) if return_attention_weights and weights is not None else out
 
     def message(self, value_j: Tensor, alpha: Tensor, edge_value: OptTensor) -> Tensor:
         return alpha[..., None] * (value_j if edge_value is None else value_j + edge_value)
-
-
-def _projection(in_channels: int, out_channels: int) -> nn.Module:
-    return nn.Identity() if in_channels == out_channels else Linear(in_channels, out_channels)

@@ -1,33 +1,30 @@
 """PyG's `GATConv` and `GATv2Conv` on the fused kernels."""
 
-from typing import Any
-
 import torch_geometric.nn
 from torch import Tensor
 from torch.nn import functional as F
 from torch_geometric.nn import MessagePassing
-from torch_geometric.typing import OptTensor
+from torch_geometric.typing import Adj, OptTensor
 
-from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import as_adjacency
-from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.attention.spec import Operands
 from egt_dgl.nn.parts import project_edges
 from egt_dgl.pyg.parts import (
+    DropIn,
     OptInt,
+    Output,
     PairOrTensor,
+    as_matrix,
     can_fuse,
-    dropout_rate,
     graph_with_loops,
-    join_heads,
     sides,
-    unnormalised_weights,
     weight_by_head,
-)
+)  # fmt: skip
 
 
-class GATConv(torch_geometric.nn.GATConv):
+class GATConv(DropIn, torch_geometric.nn.GATConv):
     """Takes the arguments and state dicts of PyG's layer. `activation` may also be "sigmoid" or "tanh"."""
 
     # See `parts.py` for these three lines.
@@ -35,27 +32,22 @@ class GATConv(torch_geometric.nn.GATConv):
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     propagate, edge_updater = MessagePassing.propagate, MessagePassing.edge_updater
 
-    def __init__(self, *arguments: Any, activation: str = "softmax", **options: Any) -> None:
-        check_options(activation, "auto", None)
-        super().__init__(*arguments, **options)
-        self.activation = activation
-
     def forward(
         self,
         x: PairOrTensor,
-        edge_index: Any,
-        edge_attr: Tensor | None = None,
+        edge_index: Adj,
+        edge_attr: OptTensor = None,
         size: tuple[int, int] | None = None,
         return_attention_weights: bool | None = None,
-    ) -> Any:
+    ) -> Output:
         src, dst = sides(x)
         fuses = return_attention_weights is None and can_fuse(self, GATConv, x, edge_index)
         if not fuses or (size is not None and tuple(size) != (src.shape[0], dst.shape[0])):
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         graph, edge_attr = _graph(self, src, dst, edge_index, None if self.lin_edge is None else edge_attr)
         of_src, of_dst = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
-        v = _by_head(self, of_src(src))
-        own = v if dst is src and of_dst is of_src else _by_head(self, of_dst(dst))
+        v = self._split_heads(of_src(src))
+        own = v if dst is src and of_dst is of_src else self._split_heads(of_dst(dst))
         bias = None if edge_attr is None else self._edge_scores(edge_attr)
         operands = Operands(q=(own * self.att_dst).sum(2), k=(v * self.att_src).sum(2), v=v, bias=bias)
         return _attend(self, graph, operands, "gat", dst)
@@ -66,23 +58,17 @@ class GATConv(torch_geometric.nn.GATConv):
         return F.linear(edge_attr, (self.att_edge[0, :, :, None] * weight).sum(1))
 
     def edge_update(
-        self,
-        alpha_j: Tensor,
-        alpha_i: OptTensor,
-        edge_attr: OptTensor,
-        index: Tensor,
-        ptr: OptTensor,
-        dim_size: OptInt,
+        self, alpha_j: Tensor, alpha_i: OptTensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
     ) -> Tensor:
         if self.activation == "softmax":
             return super().edge_update(alpha_j, alpha_i, edge_attr, index, ptr, dim_size)
         score = alpha_j if alpha_i is None else alpha_j + alpha_i
         if edge_attr is not None and self.lin_edge is not None:
-            score = score + self._edge_scores(_as_matrix(edge_attr))
-        return unnormalised_weights(self, F.leaky_relu(score, self.negative_slope))
+            score = score + self._edge_scores(as_matrix(edge_attr))
+        return self._drop(self._weights(F.leaky_relu(score, self.negative_slope)))
 
 
-class GATv2Conv(torch_geometric.nn.GATv2Conv):
+class GATv2Conv(DropIn, torch_geometric.nn.GATv2Conv):
     """Takes the arguments and state dicts of PyG's layer. `activation` may also be "sigmoid" or "tanh"."""
 
     # See `parts.py` for these three lines.
@@ -90,69 +76,50 @@ class GATv2Conv(torch_geometric.nn.GATv2Conv):
     # propagate_type: (x: PairTensor, alpha: Tensor)
     propagate, edge_updater = MessagePassing.propagate, MessagePassing.edge_updater
 
-    def __init__(self, *arguments: Any, activation: str = "softmax", **options: Any) -> None:
-        check_options(activation, "auto", None)
-        super().__init__(*arguments, **options)
-        self.activation = activation
-
     def forward(
         self,
         x: PairOrTensor,
-        edge_index: Any,
-        edge_attr: Tensor | None = None,
+        edge_index: Adj,
+        edge_attr: OptTensor = None,
         return_attention_weights: bool | None = None,
-    ) -> Any:
+    ) -> Output:
         usual = return_attention_weights is None and (edge_attr is None or self.lin_edge is not None)
         if not (usual and can_fuse(self, GATv2Conv, x, edge_index)):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         src, dst = sides(x)
         graph, edge_attr = _graph(self, src, dst, edge_index, edge_attr)
-        k = _by_head(self, self.lin_l(src))
-        q = k if dst is src and self.share_weights else _by_head(self, self.lin_r(dst))
+        k = self._split_heads(self.lin_l(src))
+        q = k if dst is src and self.share_weights else self._split_heads(self.lin_r(dst))
         edge_feat = None
         if edge_attr is not None:
             weight = weight_by_head(self.lin_edge, edge_attr, self.heads).flatten(0, 1)
-            edge_feat = _by_head(self, project_edges(edge_attr, weight))
+            edge_feat = self._split_heads(project_edges(edge_attr, weight))
         return _attend(self, graph, Operands(q=q, k=k, v=k, att=self.att[0], edge_feat=edge_feat), "gatv2", dst)
 
     def edge_update(
-        self,
-        x_j: Tensor,
-        x_i: Tensor,
-        edge_attr: OptTensor,
-        index: Tensor,
-        ptr: OptTensor,
-        dim_size: OptInt,
+        self, x_j: Tensor, x_i: Tensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
     ) -> Tensor:
         if self.activation == "softmax":
             return super().edge_update(x_j, x_i, edge_attr, index, ptr, dim_size)
         hidden = x_i + x_j
         if edge_attr is not None:
-            hidden = hidden + _by_head(self, self.lin_edge(_as_matrix(edge_attr)))
-        return unnormalised_weights(self, (F.leaky_relu(hidden, self.negative_slope) * self.att).sum(2))
-
-
-def _as_matrix(edge_attr: Tensor) -> Tensor:
-    return edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
-
-
-def _by_head(conv: Any, x: Tensor) -> Tensor:
-    return x.unflatten(1, (conv.heads, conv.out_channels))
+            hidden = hidden + self._split_heads(self.lin_edge(as_matrix(edge_attr)))
+        return self._drop(self._weights((F.leaky_relu(hidden, self.negative_slope) * self.att).sum(2)))
 
 
 def _graph(
-    conv: Any, src: Tensor, dst: Tensor, edge_index: Tensor, edge_attr: Tensor | None
+    conv: DropIn, src: Tensor, dst: Tensor, edge_index: Tensor, edge_attr: OptTensor
 ) -> tuple[Adjacency, Tensor | None]:
     if conv.add_self_loops:
         graph, edge_attr = graph_with_loops(edge_index, edge_attr, conv.fill_value, src, dst)
     else:
         graph = as_adjacency(edge_index, src.shape[0], dst.shape[0], src.device)
-    return graph, None if edge_attr is None else _as_matrix(edge_attr)
+    return graph, None if edge_attr is None else as_matrix(edge_attr)
 
 
-def _attend(conv: Any, graph: Adjacency, operands: Operands, score: str, dst: Tensor) -> Tensor:
-    variant = Variant(score, conv.activation, negative_slope=float(conv.negative_slope), dropout=dropout_rate(conv))
-    out = join_heads(conv, attend(graph, operands, variant).out)
+def _attend(conv: DropIn, graph: Adjacency, operands: Operands, score: str, dst: Tensor) -> Tensor:
+    variant = conv._variant(score, negative_slope=float(conv.negative_slope))
+    out = conv._join_heads(attend(graph, operands, variant).out)
     if conv.res is not None:
         out = out + conv.res(dst)
     return out if conv.bias is None else out + conv.bias

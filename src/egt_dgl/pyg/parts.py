@@ -16,11 +16,14 @@ from torch.nn import functional as F
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
+from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.attention.spec import Variant
 from egt_dgl.native import dispatch
 
 PairOrTensor = Tensor | tuple[Tensor, Tensor]
+Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with `return_attention_weights`, the edges and their weights
 OptInt = Optional[int]  # noqa: UP045  (PyG reads the signatures of a layer's steps, and fails on `int | None`)
 
 _STEPS = ("message", "aggregate", "update", "edge_update")
@@ -32,12 +35,41 @@ _HOOKS = tuple(
 _with_loops: "weakref.WeakKeyDictionary[Adjacency, Adjacency]" = weakref.WeakKeyDictionary()
 
 
-def sides(x: Any) -> tuple[Any, Any]:
+class DropIn(MessagePassing):
+    """The base of a replacement for one of PyG's attention layers, which follows it among the parents."""
+
+    def __init__(self, *arguments: Any, activation: str = "softmax", **options: Any) -> None:
+        check_options(activation, "auto", None)
+        super().__init__(*arguments, **options)
+        self.activation = activation
+
+    def _variant(self, score: str, **constants: float) -> Variant:
+        return Variant(score, self.activation, dropout=float(self.dropout) if self.training else 0.0, **constants)
+
+    def _weights(self, score: Tensor) -> Tensor:
+        """Sigmoid or tanh where PyG has softmax."""
+        return getattr(torch, self.activation)(score)
+
+    def _drop(self, weights: Tensor) -> Tensor:
+        return F.dropout(weights, self.dropout, self.training)
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (self.heads, self.out_channels))
+
+    def _join_heads(self, out: Tensor) -> Tensor:
+        return out.flatten(1) if self.concat else out.mean(1)
+
+
+def as_matrix(edge_attr: Tensor) -> Tensor:
+    return edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
+
+
+def sides(x: PairOrTensor) -> tuple[Tensor, Tensor]:
     """The sources' and the destinations' features."""
     return (x, x) if isinstance(x, Tensor) else (x[0], x[1])
 
 
-def can_fuse(conv: MessagePassing, ours: type, x: Any, edge_index: Any) -> bool:
+def can_fuse(conv: MessagePassing, ours: type, x: PairOrTensor, edge_index: object) -> bool:
     """Whether the kernel computes what message passing would, and nobody is watching the messages.
 
     Explainers, hooks, subclasses with steps of their own, other aggregations and sparse matrices all need PyG's path.
@@ -56,7 +88,7 @@ def can_fuse(conv: MessagePassing, ours: type, x: Any, edge_index: Any) -> bool:
 
 
 def graph_with_loops(
-    edge_index: Tensor, edge_attr: Tensor | None, fill_value: Any, src: Tensor, dst: Tensor
+    edge_index: Tensor, edge_attr: Tensor | None, fill_value: float | Tensor | str, src: Tensor, dst: Tensor
 ) -> tuple[Adjacency, Tensor | None]:
     """The graph with exactly one self-loop at each node, as PyG's GAT layers make it. It is kept for the next call."""
     sizes, loops = (src.shape[0], dst.shape[0]), min(src.shape[0], dst.shape[0])
@@ -81,16 +113,3 @@ def weight_by_head(linear: Linear, edge_attr: Tensor, heads: int) -> Tensor:
     if edge_attr.dim() != 2 or edge_attr.shape[1] != linear.weight.shape[1]:
         raise ValueError(f"edge_attr must have shape [edges, {linear.weight.shape[1]}], not {list(edge_attr.shape)}")
     return linear.weight.unflatten(0, (heads, -1))
-
-
-def dropout_rate(conv: Any) -> float:
-    return float(conv.dropout) if conv.training else 0.0
-
-
-def unnormalised_weights(conv: Any, score: Tensor) -> Tensor:
-    """Sigmoid or tanh where PyG has softmax, then dropout."""
-    return F.dropout(getattr(torch, conv.activation)(score), conv.dropout, conv.training)
-
-
-def join_heads(conv: Any, out: Tensor) -> Tensor:
-    return out.flatten(1) if conv.concat else out.mean(1)

@@ -1,8 +1,7 @@
 """BatchNorm, ReLU and dropout as one step. The kernels are in `csrc/activate.h`."""
 
-import ctypes
-from ctypes import c_double, c_int64, c_void_p
-from typing import Any
+from ctypes import Structure, c_double, c_int64, c_void_p
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +9,7 @@ from torch.nn import functional as F
 
 from egt_dgl import native
 from egt_dgl.native import address, dispatch
-
-_NORM_KEYS = ("weight", "bias", "running_mean", "running_var")
+from egt_dgl.nn.fused import Context, OptTensor, structure
 
 
 class NormActDropout(nn.Module):
@@ -42,26 +40,17 @@ class NormActDropout(nn.Module):
                 return _fused_with_norm(x.contiguous(), self.norm, self.relu, rate)
             x = _normalise(x, self.norm)
         if 0 < rate < 1 and dispatch.fits_dense_kernels(x):
-            return _Activate.apply(x.contiguous(), None, None, None, False, self.relu, rate, _seed(rate))
+            return _Activate.apply(x.contiguous(), None, None, None, _Steps(False, self.relu, rate))
         if self.relu:
             x = x.relu()
         return F.dropout(x, rate) if rate else x
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         # Checkpoints of release 0.1.0 hold the BatchNorm's tensors on this module itself.
-        for key in _NORM_KEYS:
+        for key in ("weight", "bias", "running_mean", "running_var"):
             if self.norm is not None and prefix + key in state_dict:
                 state_dict[f"{prefix}norm.{key}"] = state_dict.pop(prefix + key)
         super()._load_from_state_dict(state_dict, prefix, *arguments)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # So do its pickled modules.
-        super().__setstate__(state)
-        if not hasattr(self, "norm"):
-            self.norm = nn.BatchNorm1d(self.norm_width).train(self.training) if self.norm_width else None
-            for key in _NORM_KEYS if self.norm is not None else ():
-                setattr(self.norm, key, getattr(self, key))
-                delattr(self, key)
 
 
 def _is_usual(norm: nn.Module) -> bool:
@@ -76,10 +65,6 @@ def _normalise(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     return norm(x)
 
 
-def _seed(rate: float) -> Tensor | None:
-    return torch.randint(2**62, (), device="cpu") if rate else None
-
-
 def _fused_with_norm(x: Tensor, norm: Any, relu: bool, rate: float) -> Tensor:
     rows = x.shape[0]
     from_batch = norm.training and rows > 1
@@ -91,44 +76,40 @@ def _fused_with_norm(x: Tensor, norm: Any, relu: bool, rate: float) -> Tensor:
     else:
         mean, variance = norm.running_mean, norm.running_var
     moments = torch.stack([mean, (variance + norm.eps).rsqrt()])
-    return _Activate.apply(x, norm.weight, norm.bias, moments, from_batch, relu, rate, _seed(rate))
+    return _Activate.apply(x, norm.weight, norm.bias, moments, _Steps(from_batch, relu, rate))
+
+
+class _Steps(NamedTuple):
+    from_batch: bool  # the moments are this batch's own, so they have gradients
+    relu: bool
+    rate: float
 
 
 class _Activate(torch.autograd.Function):
     """`moments` is `[2, width]`: each column's mean, and 1 / its deviation. Without it there is no norm."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        gain: Tensor | None,
-        bias: Tensor | None,
-        moments: Tensor | None,
-        from_batch: bool,
-        relu: bool,
-        rate: float,
-        seed: Tensor | None,
-    ) -> Tensor:
-        out = activate(x, gain, bias, moments, relu, rate, seed)
+    def forward(ctx: Context, x: Tensor, gain: OptTensor, bias: OptTensor, moments: OptTensor, steps: _Steps) -> Tensor:
+        ctx.from_batch, relu, ctx.rate = steps
+        seed = torch.randint(2**62, (), device="cpu") if steps.rate else None
+        out = activate(x, gain, bias, moments, relu, steps.rate, seed)
         ctx.save_for_backward(None if moments is None else x, gain, bias, moments, out if relu else None, seed)
-        ctx.from_batch, ctx.rate = from_batch, rate
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[OptTensor, ...]:
         x, gain, bias, moments, out, seed = ctx.saved_tensors
-        no_gradient = [None] * (len(ctx.needs_input_grad) - 3)
         if not dispatch.backward_needs_formula(grad):
             dx, sums = activate_backward(grad, x, gain, moments, ctx.from_batch, out, ctx.rate, seed)
             d_bias, d_gain = (None, None) if moments is None else sums
-            return dx, d_gain, d_bias, *no_gradient
+            return dx, d_gain, d_bias, None, None
 
         # ReLU and dropout multiply by a constant mask, which the kernel gives as the gradient of ones.
         with torch.no_grad():
             ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
             mask, _ = activate_backward(ones, None, None, None, False, out, ctx.rate, seed)
         if moments is None:
-            return grad * mask, None, None, *no_gradient
+            return grad * mask, None, None, None, None
 
         def norm(x: Tensor, gain: Tensor, bias: Tensor) -> list[Tensor]:
             mean, inverse = moments
@@ -137,90 +118,64 @@ class _Activate(torch.autograd.Function):
                 inverse = (inverse**-2 + (variance - variance.detach())).rsqrt()
             return [(x - mean) * inverse * gain + bias]
 
-        return *dispatch.formula_grads(norm, (x, gain, bias), [grad * mask]), *no_gradient
+        return *dispatch.formula_grads(norm, (x, gain, bias), [grad * mask]), None, None
 
 
-class _Arguments(ctypes.Structure):
-    _fields_ = (
-        ("rows", c_int64),
-        ("width", c_int64),
-        ("x", c_void_p),
-        ("gain", c_void_p),
-        ("bias", c_void_p),
-        ("moments", c_void_p),
-        ("from_batch", c_int64),
-        ("relu", c_int64),
-        ("rate", c_double),
-        ("seed", c_int64),
-        ("out", c_void_p),
-        ("grad", c_void_p),
-        ("dx", c_void_p),
-        ("sums", c_void_p),
-    )
+_Arguments = structure(
+    (c_int64, "rows width"),
+    (c_void_p, "x gain bias moments"),
+    (c_int64, "from_batch relu"),
+    (c_double, "rate"),
+    (c_int64, "seed"),
+    (c_void_p, "out grad dx sums"),
+)
+
+
+def _arguments(
+    shape: torch.Size, x: OptTensor, gain: OptTensor, moments: OptTensor, rate: float = 0.0, seed: OptTensor = None
+) -> Structure:
+    """What all three kernels read."""
+    rows, width = shape
+    arguments = _Arguments(rows=rows, width=width, rate=rate, seed=0 if seed is None else int(seed))
+    arguments.x, arguments.gain = address(x, rows, width), address(gain, width)
+    arguments.moments = address(moments, 2, width)
+    return arguments
 
 
 def _column_moments(x: Tensor) -> Tensor:
-    rows, width = x.shape
-    moments = x.new_empty(2, width)
-    arguments = _Arguments(rows=rows, width=width, x=address(x, rows, width), moments=address(moments, 2, width))
-    native.call("column_moments", arguments)
+    moments = x.new_empty(2, x.shape[1])
+    native.call("column_moments", _arguments(x.shape, x, None, moments))
     return moments
 
 
 def _activate(
-    x: Tensor,
-    gain: Tensor | None,
-    bias: Tensor | None,
-    moments: Tensor | None,
-    relu: bool,
-    rate: float,
-    seed: Tensor | None,
+    x: Tensor, gain: OptTensor, bias: OptTensor, moments: OptTensor, relu: bool, rate: float, seed: OptTensor
 ) -> Tensor:
-    rows, width = x.shape
-    out = x.new_empty(rows, width)
-    arguments = _Arguments(
-        rows=rows,
-        width=width,
-        x=address(x, rows, width),
-        gain=address(gain, width),
-        bias=address(bias, width),
-        moments=address(moments, 2, width),
-        relu=relu,
-        rate=rate,
-        seed=0 if seed is None else int(seed),
-        out=out.data_ptr(),
-    )
+    out, arguments = x.new_empty(x.shape), _arguments(x.shape, x, gain, moments, rate, seed)
+    arguments.bias, arguments.relu, arguments.out = address(bias, x.shape[1]), relu, out.data_ptr()
     native.call("activate", arguments)
     return out
 
 
+def _empty_grads(grad: Tensor, x: OptTensor, gain: OptTensor, moments: OptTensor, *_: object) -> tuple[Tensor, Tensor]:
+    """That of x, and with a norm those of bias and gain."""
+    return grad.new_empty(grad.shape), grad.new_empty(0 if moments is None else 2, grad.shape[1])
+
+
 def _activate_backward(
     grad: Tensor,
-    x: Tensor | None,
-    gain: Tensor | None,
-    moments: Tensor | None,
+    x: OptTensor,
+    gain: OptTensor,
+    moments: OptTensor,
     from_batch: bool,
-    out: Tensor | None,
+    out: OptTensor,
     rate: float,
-    seed: Tensor | None,
+    seed: OptTensor,
 ) -> tuple[Tensor, Tensor]:
-    rows, width = grad.shape
-    grad = grad.contiguous()
-    dx, sums = grad.new_empty(rows, width), grad.new_empty(0 if moments is None else 2, width)
-    arguments = _Arguments(
-        rows=rows,
-        width=width,
-        x=address(x, rows, width),
-        gain=address(gain, width),
-        moments=address(moments, 2, width),
-        from_batch=from_batch,
-        rate=rate,
-        seed=0 if seed is None else int(seed),
-        out=address(out, rows, width),
-        grad=address(grad, rows, width),
-        dx=dx.data_ptr(),
-        sums=sums.data_ptr(),
-    )
+    grad, arguments = grad.contiguous(), _arguments(grad.shape, x, gain, moments, rate, seed)
+    dx, sums = _empty_grads(grad, x, gain, moments)
+    arguments.out, arguments.grad = address(out, *grad.shape), address(grad, *grad.shape)
+    arguments.from_batch, arguments.dx, arguments.sums = from_batch, dx.data_ptr(), sums.data_ptr()
     native.call("activate_backward", arguments)
     return dx, sums
 
@@ -237,8 +192,5 @@ activate_backward = dispatch.register(
     "activate_backward(Tensor grad, Tensor? x, Tensor? gain, Tensor? moments, bool from_batch, Tensor? out, "
     "float rate, Tensor? seed) -> (Tensor, Tensor)",
     _activate_backward,
-    fake=lambda grad, x, gain, moments, *_: (
-        grad.new_empty(grad.shape),
-        grad.new_empty(0 if moments is None else 2, grad.shape[1]),
-    ),
+    fake=_empty_grads,
 )

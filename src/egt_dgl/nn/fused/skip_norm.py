@@ -1,8 +1,6 @@
 """A weighted skip connection and the LayerNorm after it, as one step. The kernels are in `csrc/skip_norm.h`."""
 
-import ctypes
-from ctypes import c_double, c_int64, c_void_p
-from typing import Any
+from ctypes import Structure, c_double, c_int64, c_void_p
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +8,7 @@ from torch.nn import functional as F
 
 from egt_dgl import native
 from egt_dgl.native import address, dispatch
+from egt_dgl.nn.fused import Context, structure
 
 _EPSILON = 1e-5
 
@@ -17,12 +16,9 @@ _EPSILON = 1e-5
 class SkipNorm(nn.Module):
     """`LayerNorm((1 + eps) * x + y)`. With `eps=None` the skip is plain; else eps is learned from that start."""
 
-    initial_eps = 0.0
-
     def __init__(self, width: int, eps: float | None = None) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(width))
-        self.bias = nn.Parameter(torch.empty(width))
+        self.weight, self.bias = nn.Parameter(torch.empty(width)), nn.Parameter(torch.empty(width))
         self.eps = None if eps is None else nn.Parameter(torch.empty(()))
         self.initial_eps = float(eps or 0)
         self.reset_parameters()
@@ -47,13 +43,13 @@ def _formula(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, bias: Tenso
 
 class _SkipNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Context, x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, bias: Tensor) -> Tensor:
         out, moments = skip_norm(x, y, eps, gain, bias)
         ctx.save_for_backward(x, y, eps, gain, bias, moments)
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, y, eps, gain, bias, moments = ctx.saved_tensors
         if dispatch.backward_needs_formula(grad):
             return tuple(dispatch.formula_grads(lambda *inputs: [_formula(*inputs)], (x, y, eps, gain, bias), [grad]))
@@ -63,41 +59,24 @@ class _SkipNorm(torch.autograd.Function):
         return dx, dy, d_eps_by_column.sum(), d_gain, d_bias
 
 
-class _Arguments(ctypes.Structure):
-    _fields_ = (
-        ("rows", c_int64),
-        ("width", c_int64),
-        ("x", c_void_p),
-        ("y", c_void_p),
-        ("eps", c_void_p),
-        ("gain", c_void_p),
-        ("bias", c_void_p),
-        ("epsilon", c_double),
-        ("moments", c_void_p),
-        ("out", c_void_p),
-        ("grad", c_void_p),
-        ("dx", c_void_p),
-        ("dy", c_void_p),
-        ("sums", c_void_p),
-    )
+_Arguments = structure(
+    (c_int64, "rows width"),
+    (c_void_p, "x y eps gain bias"),
+    (c_double, "epsilon"),
+    (c_void_p, "moments out grad dx dy sums"),
+)
 
 
-def _arguments(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, moments: Tensor) -> _Arguments:
+def _arguments(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, moments: Tensor) -> Structure:
     """What both directions read."""
     rows, width = x.shape
-    return _Arguments(
-        rows=rows,
-        width=width,
-        x=address(x, rows, width),
-        y=address(y, rows, width),
-        eps=address(eps),
-        gain=address(gain, width),
-        epsilon=_EPSILON,
-        moments=address(moments, rows, 2),
-    )
+    arguments = _Arguments(rows=rows, width=width, epsilon=_EPSILON, moments=address(moments, rows, 2))
+    arguments.x, arguments.y = address(x, rows, width), address(y, rows, width)
+    arguments.eps, arguments.gain = address(eps), address(gain, width)
+    return arguments
 
 
-def _empty_results(x: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+def _empty_results(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     """The result, and each row's mean and 1 / deviation."""
     return x.new_empty(x.shape), x.new_empty(x.shape[0], 2)
 
@@ -110,7 +89,7 @@ def _skip_norm(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, bias: Ten
     return out, moments
 
 
-def _empty_grads(grad: Tensor, x: Tensor, y: Tensor, eps: Tensor | None, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _empty_grads(grad: Tensor, x: Tensor, y: Tensor, eps: Tensor | None, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     """Those of x (none without eps, where it equals y's), of y, and of gain, bias and eps by column."""
     return x.new_empty(0 if eps is None else x.shape), x.new_empty(x.shape), x.new_empty(3, x.shape[1])
 

@@ -1,16 +1,20 @@
 """A linear map of sparse input features, which are never made dense. The kernels are in `csrc/sparse_linear.h`."""
 
-import ctypes
-from ctypes import c_int64, c_void_p
+from ctypes import Structure, c_int64, c_void_p
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl import native
+from egt_dgl.indexing import join_ranges
 from egt_dgl.native import address, dispatch
+from egt_dgl.nn.fused import Context, structure
+
+if TYPE_CHECKING:
+    from scipy.sparse import spmatrix
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class SparseRows:
     offset: Tensor | None = None
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> "SparseRows":
+    def from_scipy(cls, matrix: "spmatrix") -> "SparseRows":
         matrix = matrix.tocsr()
         matrix.check_format(full_check=True)
         return cls(
@@ -67,59 +71,52 @@ def sparse_linear(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
         rows = replace(rows, columns=len(table), offset=None)
     if dispatch.fits_dense_kernels(table, bias, rows.value):
         return _SparseLinear.apply(rows, table.contiguous(), bias.contiguous())
-    return _formula(rows, table, bias)
+    columns, values, sizes = _entries(rows)
+    return bag_sums(table, columns, sizes, values.to(table.dtype)) + bias
 
 
-def _entries(rows: SparseRows) -> tuple[Tensor, Tensor]:
-    """The positions of the picked rows' entries, and how many each row has."""
+def bag_sums(table: Tensor, index: Tensor, sizes: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Row i is the sum of `weights * table[index]` over the next `sizes[i]` entries."""
+    if table.is_cpu or table.is_cuda:
+        return F.embedding_bag(index, table, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=weights)
+    terms = table.index_select(0, index)  # mps lacks `embedding_bag` in most versions of torch
+    bag = torch.repeat_interleave(sizes, output_size=len(index))
+    terms = terms if weights is None else terms * weights[:, None]
+    return table.new_zeros(len(sizes), table.shape[1]).index_add(0, bag, terms)
+
+
+def _entries(rows: SparseRows) -> tuple[Tensor, Tensor, Tensor]:
+    """The columns and values of the picked rows' entries, and how many each row has."""
     first = rows.start[rows.pick]
     sizes = rows.start[rows.pick + 1] - first
-    entries = (first - (sizes.cumsum(0) - sizes)).repeat_interleave(sizes)
-    return entries + torch.arange(len(entries), device=entries.device), sizes
-
-
-def _formula(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
-    entries, sizes = _entries(rows)
-    columns, values = rows.column[entries].long(), rows.value[entries].to(table.dtype)
-    return F.embedding_bag(columns, table, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=values) + bias
+    positions = join_ranges(first, sizes, int(sizes.sum())).position
+    return rows.column[positions].long(), rows.value[positions], sizes
 
 
 class _SparseLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Context, rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
         ctx.rows = rows
         return multiply(rows.start, rows.column, rows.value, rows.pick, table, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[None, Tensor, Tensor]:
         rows = ctx.rows
         if dispatch.backward_needs_formula(grad):
-            entries, sizes = _entries(rows)
-            terms = grad.repeat_interleave(sizes, 0) * rows.value[entries, None]
-            d_table = grad.new_zeros(rows.columns, grad.shape[1]).index_add(0, rows.column[entries].long(), terms)
+            columns, values, sizes = _entries(rows)
+            terms = grad.repeat_interleave(sizes, 0) * values[:, None]
+            d_table = grad.new_zeros(rows.columns, grad.shape[1]).index_add(0, columns, terms)
         else:
             d_table = multiply_backward(rows.start, rows.column, rows.value, rows.pick, grad, rows.columns)
         return None, d_table, grad.sum(0)
 
 
-class _Arguments(ctypes.Structure):
-    _fields_ = (
-        ("stored_rows", c_int64),
-        ("entries", c_int64),
-        ("rows", c_int64),
-        ("columns", c_int64),
-        ("width", c_int64),
-        ("start", c_void_p),
-        ("column", c_void_p),
-        ("value", c_void_p),
-        ("pick", c_void_p),
-        ("table", c_void_p),
-        ("bias", c_void_p),
-        ("out", c_void_p),
-    )
+_Arguments = structure(
+    (c_int64, "stored_rows entries rows columns width"), (c_void_p, "start column value pick table bias out")
+)
 
 
-def _arguments(start: Tensor, column: Tensor, value: Tensor, pick: Tensor, table: Tensor, out: Tensor) -> _Arguments:
+def _arguments(start: Tensor, column: Tensor, value: Tensor, pick: Tensor, table: Tensor, out: Tensor) -> Structure:
     """Going backward, `table` and `out` are the gradients of those two."""
     columns, width = table.shape
     return _Arguments(

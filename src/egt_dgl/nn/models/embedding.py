@@ -1,7 +1,6 @@
 """The nodes' features in their forms, and the linear embedding that every model starts with."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -45,16 +44,17 @@ class SparseEntries:
 
 
 NodeFeatures = Tensor | SparseRows | SparseEntries
+Matrix = np.ndarray | sparse.csr_matrix
 
 
-def for_cpu(values: Any) -> Tensor | SparseRows:
-    """A NumPy or SciPy matrix in the form that the CPU multiplies fastest."""
+def for_cpu(values: Matrix) -> Tensor | SparseRows:
+    """The matrix in the form that the CPU multiplies fastest."""
     return SparseRows.from_scipy(values) if sparse.issparse(values) else torch.from_numpy(values)
 
 
-def for_gpu(values: Any, device: torch.device) -> Tensor | SparseEntries:
-    """A NumPy or SciPy CSR matrix on `device`, in a form whose product needs no size from there."""
-    if not sparse.issparse(values):
+def for_gpu(values: Matrix, device: torch.device) -> Tensor | SparseEntries:
+    """The matrix on `device`, in a form whose product needs no size from there."""
+    if isinstance(values, np.ndarray):
         return torch.from_numpy(values).to(device)
     rows, columns = values.shape
     if columns <= NARROW or values.nnz >= _DENSE_ON_GPU * rows * columns:
@@ -93,8 +93,6 @@ class Embedding(nn.Module):
     With `table`, for one-hot inputs, the weight is drawn from N(0, 1) as an embedding table's is;
     under `nn.Linear`'s small weights the attention scores start near zero, and the model underfits.
     """
-
-    walks = 0  # for embeddings that were pickled before it existed
 
     def __init__(self, in_feats: int, width: int, *, table: bool = False, positions: int = 0, walks: int = 0) -> None:
         super().__init__()

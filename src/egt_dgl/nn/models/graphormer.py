@@ -38,7 +38,8 @@ class Graphormer(nn.Module):
     shortest-path distance to its scores, and a graph token joined to every node is the readout.
     """
 
-    def __init__(self, embedding: Embedding, settings: Settings) -> None:
+    def __init__(self, embedding: Embedding, settings: Settings, backend: str = "auto") -> None:
+        """Its attention is dense, so `backend` changes nothing."""
         super().__init__()
         width = settings.width
         self.embedding = embedding

@@ -10,12 +10,10 @@ from torch import Tensor
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.graph.subgraph import Subgraph
 from egt_dgl.indexing import join_ranges
-from egt_dgl.nn.fused.sparse_linear import SparseRows
 from egt_dgl.nn.models.distances import Padded
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.pooling import BatchIndex
-
-EdgeFeatures = Tensor | SparseRows
+from egt_dgl.nn.parts import EdgeFeatures
 
 
 class Narrowed(NamedTuple):
@@ -31,7 +29,7 @@ def narrow(graph: Adjacency, rows: Tensor, num_edges: int) -> Narrowed:
     edges = join_ranges(by_dst.indptr.index_select(0, rows), graph.in_degrees.index_select(0, rows), num_edges)
     src, edge_ids = by_dst.indices.index_select(0, edges.position), by_dst.edge.index_select(0, edges.position)
     out_degrees, in_degrees = graph.whole_degrees()
-    cutout = Subgraph(
+    subgraph = Subgraph(
         src.long(),
         edges.owner,
         graph.num_src,
@@ -41,7 +39,7 @@ def narrow(graph: Adjacency, rows: Tensor, num_edges: int) -> Narrowed:
         weight=None if graph.weight is None else graph.weight.index_select(0, edge_ids),
         by_dst=CSR(edges.start, src, torch.arange(num_edges, dtype=torch.int32, device=rows.device)),
     )
-    return Narrowed(cutout, edge_ids)
+    return Narrowed(subgraph, edge_ids)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,9 @@ class Model(nn.Module):
     what the classifier reads. Both append each layer's weights to a list `attention=`.
     """
 
-    task: str
+    task: str  # its name, for messages
+    pools = False  # its classifier reads a vector for each graph, not for each node
+    own_settings: tuple[str, ...] = ()  # those that no other kind of model can be built with
 
     def __init__(
         self,
@@ -56,12 +58,13 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         architecture = find_architecture(model)
-        if self.task not in architecture.tasks:
-            raise InputError(f"{model} is for {' and '.join(architecture.tasks)} tasks, not for {self.task} tasks")
+        if not self.takes(architecture):
+            raise InputError(f"{model} is for {architecture.purpose} tasks, not for {self.task} tasks")
         self.settings = s = Settings().updated({**settings, **architecture.fixed})
-        for key, task in (("virtual_node", "graph"), ("random_walks", "graph"), ("directed_scores", "link")):
-            if getattr(s, key) and self.task != task:
-                raise InputError(f"{key} is for {task} tasks, not for {self.task} tasks")
+        for kind in Model.__subclasses__():
+            for key in kind.own_settings:
+                if getattr(s, key) and key not in self.own_settings:
+                    raise InputError(f"{key} is for {kind.task} tasks, not for {self.task} tasks")
         self.backend = backend
         positions = s.eigenvectors if architecture.positions else 0
         table = categorical and s.table_embedding
@@ -69,21 +72,35 @@ class Model(nn.Module):
         self.encoder = architecture.build(embedding, s, backend, edge_feats)
         self.classifier = self._classifier(s, out_feats)
 
+    @classmethod
+    def takes(cls, architecture: Architecture) -> bool:
+        return architecture.per_graph if cls.pools else architecture.per_node
+
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
         return nn.Linear(settings.width, out_feats)
+
+    def forward(self, graph: Graph, feat: NodeFeatures, *arguments: Any, **options: Any) -> Tensor:
+        return self.classifier(self.embed(graph, feat, *arguments, **options))
+
+    def embed(
+        self, graph: Graph, feat: NodeFeatures, *arguments: Any, attention: list[Tensor] | None = None, **options: Any
+    ) -> Tensor:
+        return self.encode(self.inputs(graph, feat, *arguments, **options), attention)
 
     def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
         """What the classifier reads, from inputs that are already checked and on the device."""
         return self.encoder(inputs) if attention is None else self.encoder(inputs, attention)
 
-    def _inputs(
+    def inputs(
         self,
         graph: Graph,
         feat: NodeFeatures,
-        positions: Tensor | None,
-        edge_feat: PerLayer | None,
+        *,
+        positions: Tensor | None = None,
+        edge_feat: PerLayer | None = None,
         rows: Tensor | None = None,
     ) -> Inputs:
+        """The arguments of a call, checked and on the device."""
         depth, device = self.settings.layers, next(self.parameters()).device
         given = list(graph) if isinstance(graph, list | tuple) else [graph] * depth
         if len(given) != depth:
@@ -111,31 +128,6 @@ class NodeModel(Model):
 
     task = "node"
 
-    def embed(
-        self,
-        graph: Graph,
-        feat: NodeFeatures,
-        *,
-        positions: Tensor | None = None,
-        edge_feat: PerLayer | None = None,
-        rows: Tensor | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
-        return self.encode(self._inputs(graph, feat, positions, edge_feat, rows), attention)
-
-    def forward(
-        self,
-        graph: Graph,
-        feat: NodeFeatures,
-        *,
-        positions: Tensor | None = None,
-        edge_feat: PerLayer | None = None,
-        rows: Tensor | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
-        vectors = self.embed(graph, feat, positions=positions, edge_feat=edge_feat, rows=rows, attention=attention)
-        return self.classifier(vectors)
-
 
 class GraphModel(Model):
     """`model(graph, feat)` gives `[graphs, out_feats]` for a `dgl.batch`.
@@ -144,9 +136,10 @@ class GraphModel(Model):
     each call, unless `distances=` holds a matrix of them for each graph. See `Model` for the arguments.
     """
 
-    task = "graph"
+    task, pools = "graph", True
+    own_settings = ("virtual_node", "random_walks")
 
-    def embed(
+    def inputs(  # type: ignore[override]
         self,
         graph: Graph,
         feat: NodeFeatures,
@@ -155,40 +148,20 @@ class GraphModel(Model):
         positions: Tensor | None = None,
         edge_feat: PerLayer | None = None,
         distances: Sequence[Tensor] | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
+    ) -> Inputs:
         if sizes is None:
             sizes = graph.batch_num_nodes() if is_dgl_graph(graph) else torch.tensor([len(feat)])
         if int(sizes.sum()) != len(feat):
             raise ValueError(f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows")
-        inputs = self._inputs(graph, feat, positions, edge_feat)
+        inputs = super().inputs(graph, feat, positions=positions, edge_feat=edge_feat)
         src, dst = inputs.graphs[0].src, inputs.graphs[0].dst
         sizes = sizes.to(src.device, torch.int64)
         if not isinstance(self.encoder, Graphormer):
-            return self.encode(
-                replace(inputs, batch_index=BatchIndex(sizes, torch.repeat_interleave(sizes))), attention
-            )
+            return replace(inputs, batch_index=BatchIndex(sizes, torch.repeat_interleave(sizes, output_size=len(feat))))
         check_sizes(sizes.tolist())
         if distances is None:
             distances = shortest_paths(torch.stack([src, dst]).cpu().numpy(), sizes.cpu().numpy())
-        padded = Distances(distances, src.device).padded(np.arange(len(sizes)))
-        return self.encode(replace(inputs, padded=padded), attention)
-
-    def forward(
-        self,
-        graph: Graph,
-        feat: NodeFeatures,
-        sizes: Tensor | None = None,
-        *,
-        positions: Tensor | None = None,
-        edge_feat: PerLayer | None = None,
-        distances: Sequence[Tensor] | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
-        vectors = self.embed(
-            graph, feat, sizes, positions=positions, edge_feat=edge_feat, distances=distances, attention=attention
-        )
-        return self.classifier(vectors)
+        return replace(inputs, padded=Distances(distances, src.device).padded(np.arange(len(sizes))))
 
 
 class LinkModel(Model):
@@ -199,6 +172,7 @@ class LinkModel(Model):
     """
 
     task = "link"
+    own_settings = ("directed_scores",)
 
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
         width = settings.width
@@ -217,35 +191,9 @@ class LinkModel(Model):
     def as_sources(self, nodes: Tensor) -> Tensor:
         return self.source_map(nodes) if hasattr(self, "source_map") else nodes
 
-    def embed(
-        self,
-        graph: Graph,
-        feat: NodeFeatures,
-        pairs: Tensor | None = None,
-        *,
-        positions: Tensor | None = None,
-        edge_feat: PerLayer | None = None,
-        rows: Tensor | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
-        """Without `pairs`, the nodes' own vectors: all, or those of `rows`."""
-        return self.encode(replace(self._inputs(graph, feat, positions, edge_feat, rows), pairs=pairs), attention)
-
-    def forward(
-        self,
-        graph: Graph,
-        feat: NodeFeatures,
-        pairs: Tensor | None = None,
-        *,
-        positions: Tensor | None = None,
-        edge_feat: PerLayer | None = None,
-        rows: Tensor | None = None,
-        attention: list[Tensor] | None = None,
-    ) -> Tensor:
-        vectors = self.embed(
-            graph, feat, pairs, positions=positions, edge_feat=edge_feat, rows=rows, attention=attention
-        )
-        return self.classifier(vectors)
+    def inputs(self, graph: Graph, feat: NodeFeatures, pairs: Tensor | None = None, **options: Any) -> Inputs:
+        """Without `pairs`, `embed` gives the nodes' own vectors: all, or those of `rows`."""
+        return replace(super().inputs(graph, feat, **options), pairs=pairs)
 
 
 MODEL_FOR_TASK = {kind.task: kind for kind in (NodeModel, GraphModel, LinkModel)}

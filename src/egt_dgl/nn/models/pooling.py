@@ -1,11 +1,11 @@
 """From nodes to graphs: the readout, and the virtual node."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
+from egt_dgl.nn.fused import Context
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.sparse_linear import bag_sums
 
 
 class BatchIndex:
@@ -13,41 +13,30 @@ class BatchIndex:
 
     def __init__(self, sizes: Tensor, graph: Tensor) -> None:
         """`sizes` counts each graph's nodes, and `graph` names each node's graph."""
-        self.sizes, self.graph = sizes, graph
-        self.first, self.nodes = sizes.cumsum(0) - sizes, torch.arange(len(graph), device=graph.device)
+        self.sizes, self.graph, self.nodes = sizes, graph, torch.arange(len(graph), device=graph.device)
 
     def sum(self, x: Tensor) -> Tensor:
-        return _Sum.apply(self, x)
+        return _SumOrSpread.apply(self, x, True)
 
     def mean(self, x: Tensor) -> Tensor:
         return self.sum(x) / self.sizes.clamp(min=1)[:, None]
 
     def spread(self, x: Tensor) -> Tensor:
         """Each graph's row, once for each of its nodes."""
-        return _Spread.apply(self, x)
+        return _SumOrSpread.apply(self, x, False)
 
 
-# Each is the other's gradient.
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, batch_index: BatchIndex, x: Tensor) -> Tensor:
-        ctx.batch_index = batch_index
-        return nn.functional.embedding_bag(batch_index.nodes, x.detach().contiguous(), batch_index.first, mode="sum")
+class _SumOrSpread(torch.autograd.Function):
+    """Each is the other's gradient."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return None, ctx.batch_index.spread(grad)
-
-
-class _Spread(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, batch_index: BatchIndex, x: Tensor) -> Tensor:
-        ctx.batch_index = batch_index
-        return x.index_select(0, batch_index.graph)
+    def forward(ctx: Context, index: BatchIndex, x: Tensor, sums: bool) -> Tensor:
+        ctx.index, ctx.sums = index, sums
+        return bag_sums(x.detach().contiguous(), index.nodes, index.sizes) if sums else x.index_select(0, index.graph)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return None, ctx.batch_index.sum(grad)
+    def backward(ctx: Context, grad: Tensor) -> tuple[None, Tensor, None]:
+        return None, _SumOrSpread.apply(ctx.index, grad, not ctx.sums), None
 
 
 class VirtualNode(nn.Module):

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
 from egt_dgl.nn.models.embedding import Embedding
-from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs
+from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.pooling import VirtualNode
+from egt_dgl.nn.parts import EdgeFeatures, Features
 from egt_dgl.settings import Settings
 
 
@@ -60,7 +61,7 @@ class Stack(nn.Module):
         self,
         index: int,
         graph: Adjacency,
-        feat: Tensor | tuple[Tensor, Tensor],
+        feat: Features,
         edge_feat: EdgeFeatures | None,
         attention: list[Tensor] | None = None,
     ) -> Tensor:

@@ -1,0 +1,134 @@
+"""The layers that EGT is compared with. Each convolution sits in a block, since EGT has skips and norms too."""
+
+from typing import Any, TypedDict, Unpack
+
+from torch import Tensor, nn
+
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import Graph, to_dgl
+from egt_dgl.nn.blocks import LinearSkip, Residual, Transformer, feed_forward
+from egt_dgl.nn.conv import Conv
+from egt_dgl.nn.conv.gat import GATConv, GATv2Conv
+from egt_dgl.nn.conv.sums import GINConv, GraphConv, SAGEConv
+from egt_dgl.nn.egt import EGTLayer
+from egt_dgl.nn.parts import Features, Output, check_edge_feat, project_edges, read_inputs, reset_children
+
+
+class BlockOptions(TypedDict, total=False):
+    dropout: float
+    batch_norm: bool
+    linear_skip: bool
+
+
+class ConvBlock(nn.Module):
+    """`Dropout(ReLU(Norm(feat + conv(graph, feat))))`, around any layer in DGL's style that keeps the width.
+
+    The norm is a LayerNorm, or with `batch_norm` a BatchNorm. With `linear_skip`, `feat` passes through a linear map
+    before it is added. `graph` is whatever `EGTLayer` takes. Further keyword arguments, such as `edge_weight` or
+    `get_attention`, go to `conv`.
+    """
+
+    norm: Any  # these two are the block's parts
+    activate: Any
+
+    def __init__(
+        self, conv: nn.Module, width: int, *, dropout: float = 0.0, batch_norm: bool = False, linear_skip: bool = False
+    ) -> None:
+        super().__init__()
+        self.conv, self.width = conv, width
+        self.block = (LinearSkip if linear_skip else Residual)(width, dropout, batch_norm)
+        self.block.add_parts(self)
+
+    def reset_parameters(self) -> None:
+        reset_children(self)
+
+    def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        if isinstance(self.conv, Conv):
+            return self.conv(graph, src, dst, **edge_data)
+        return self.conv(to_dgl(graph).local_var(), src if src is dst else (src, dst), **edge_data)
+
+    def forward(self, graph: Graph, feat: Features, **edge_data: Any) -> Output:
+        norm = self.activate.norm if self.norm is None else self.norm
+        adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), norm.weight)
+        result = self.convolve(adjacency, src, dst, **edge_data)
+        message, weights = (result, None) if isinstance(result, Tensor) else result
+        out = self.block.after(self, dst, message.flatten(1))  # with the attention heads joined
+        return out if weights is None else (out, weights)
+
+
+class GCNLayer(ConvBlock):
+    """`Σ_v W f(v) / sqrt(degree(u) degree(v)) + b` in a `ConvBlock`, as `dgl.nn.GraphConv` computes it."""
+
+    def __init__(self, width: int, *, backend: str = "auto", **block: Unpack[BlockOptions]) -> None:
+        super().__init__(GraphConv(width, backend), width, **block)
+
+
+class GraphSAGELayer(ConvBlock):
+    """`W1 f(u) + W2 mean_v f(v) + b` in a `ConvBlock`, as `dgl.nn.SAGEConv` computes it with the mean aggregator."""
+
+    def __init__(self, width: int, *, backend: str = "auto", **block: Unpack[BlockOptions]) -> None:
+        super().__init__(SAGEConv(width, backend), width, **block)
+
+
+class GATLayer(ConvBlock):
+    """What `dgl.nn.GATConv` computes, or with `v2` `GATv2Conv`, in a `ConvBlock`. The heads are concatenated."""
+
+    def __init__(
+        self,
+        width: int,
+        num_heads: int,
+        *,
+        v2: bool = False,
+        attention_dropout: float = 0.0,
+        backend: str = "auto",
+        **block: Unpack[BlockOptions],
+    ) -> None:
+        super().__init__((GATv2Conv if v2 else GATConv)(width, num_heads, attention_dropout, backend), width, **block)
+
+
+class GINLayer(ConvBlock):
+    """`MLP(f(u) + Σ_v f(v))` in a `ConvBlock`: the paper's GIN-0, as `dgl.nn.GINConv` computes it.
+
+    With `edge_feats` it is `GINEConv`, whose messages are `ReLU(f(v) + W edge_feat)`.
+    """
+
+    def __init__(
+        self, width: int, *, edge_feats: int | None = None, backend: str = "auto", **block: Unpack[BlockOptions]
+    ) -> None:
+        mlp = feed_forward(width, width, 0.0, block.get("batch_norm", False))
+        super().__init__(GINConv(mlp, backend), width, **block)
+        self.edge_map = nn.Linear(edge_feats, width) if edge_feats else None
+
+    def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        edge_feat, linear = edge_data.pop("edge_feat", None), self.edge_map
+        if linear is None:
+            check_edge_feat(edge_feat, None, graph, src)
+        else:
+            check_edge_feat(edge_feat, linear.in_features, graph, linear.weight)
+            edge_data["edge_feat"] = project_edges(edge_feat, linear.weight, linear.bias)
+        return self.conv(graph, src, dst, **edge_data)
+
+
+class MLPLayer(ConvBlock):
+    """The control that ignores edges: a `ConvBlock` around a linear map of the node's own features."""
+
+    def __init__(self, width: int, **block: Unpack[BlockOptions]) -> None:
+        super().__init__(nn.Linear(width, width), width, **block)
+
+    def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        return self.conv(dst)
+
+
+class GTLayer(EGTLayer):
+    """The Graph Transformer (Dwivedi & Bresson 2021): softmax attention over in-edges, in a `Transformer` block.
+
+    The options are `EGTLayer`'s `dropout`, `attention_dropout`, `ffn_ratio` and `backend`.
+    """
+
+    def __init__(self, width: int, num_heads: int, **options: Any) -> None:
+        if unknown := options.keys() - {"dropout", "attention_dropout", "ffn_ratio", "backend"}:
+            raise TypeError(f"GTLayer takes no {', '.join(sorted(unknown))}")
+        super().__init__(width, width, num_heads, activation="softmax", block=Transformer, **options)
+
+    def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Output:  # type: ignore[override]
+        return super().forward(graph, feat, get_attention=get_attention)

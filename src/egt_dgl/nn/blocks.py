@@ -1,0 +1,103 @@
+"""Blocks: the skips, norms and feed-forward networks that join a convolution's message a(u) to a node's own f(u)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.skip_norm import SkipNorm
+
+Layer = Any
+"""The module that holds a block's parts, under whatever names the block gives them."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block holds no tensors. Its modules are the layer's own children, which keeps the keys of checkpoints flat."""
+
+    width: int
+    dropout: float = 0.0
+    batch_norm: bool = False
+    ffn_ratio: int = 2
+    eps: float = 0.0
+
+    def add_parts(self, layer: Layer) -> None:
+        raise NotImplementedError
+
+    def before(self, layer: Layer, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+        """What the convolution reads."""
+        return src, dst
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        """The layer's output, from the destinations' features and the convolution's result."""
+        raise NotImplementedError
+
+
+class PostNorm(Block):
+    """The paper's: `LayerNorm((1 + ε2) f + FFN(LayerNorm((1 + ε1) f + a)))`."""
+
+    def add_parts(self, layer: Layer) -> None:
+        layer.norm1 = SkipNorm(self.width, self.eps)
+        layer.ffn = feed_forward(self.width, self.ffn_ratio * self.width, self.dropout, self.batch_norm)
+        layer.norm2 = SkipNorm(self.width, self.eps)
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        return layer.norm2(x, layer.ffn(layer.norm1(x, message)))
+
+
+class PreNorm(PostNorm):
+    """`f + a + FFN(LayerNorm((1 + ε) f + a))`, where the convolution reads `LayerNorm(f)`."""
+
+    def add_parts(self, layer: Layer) -> None:
+        super().add_parts(layer)
+        layer.norm2 = nn.LayerNorm(self.width)
+
+    def before(self, layer: Layer, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+        normed = layer.norm2(src)
+        return normed, normed if dst is src else layer.norm2(dst)
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        update = layer.ffn(layer.norm1(x, message))
+        return x + message + update
+
+
+class Residual(Block):
+    """The baselines': `Dropout(ReLU(Norm(f + a)))`, with a LayerNorm or a BatchNorm."""
+
+    def add_parts(self, layer: Layer) -> None:
+        layer.norm = None if self.batch_norm else SkipNorm(self.width)
+        layer.activate = NormActDropout(norm_width=self.width if self.batch_norm else None, dropout=self.dropout)
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        return layer.activate(x + message if layer.norm is None else layer.norm(x, message))
+
+
+class LinearSkip(Residual):
+    """`Dropout(ReLU(Norm(W f + a)))`."""
+
+    def add_parts(self, layer: Layer) -> None:
+        layer.skip = nn.Linear(self.width, self.width)
+        super().add_parts(layer)
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        return super().after(layer, layer.skip(x), message)
+
+
+class Transformer(Block):
+    """The Graph Transformer's: `BatchNorm(g + FFN(g))`, where `g = BatchNorm(f + W Dropout(a))`."""
+
+    def add_parts(self, layer: Layer) -> None:
+        layer.dropout = NormActDropout(relu=False, dropout=self.dropout)
+        layer.output = nn.Linear(self.width, self.width)
+        layer.ffn = feed_forward(self.width, self.ffn_ratio * self.width, self.dropout)
+        layer.norm1, layer.norm2 = (NormActDropout(norm_width=self.width, relu=False) for _ in range(2))
+
+    def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
+        hidden = layer.norm1(x + layer.output(layer.dropout(message)))
+        return layer.norm2(hidden + layer.ffn(hidden))
+
+
+def feed_forward(width: int, hidden: int, dropout: float, batch_norm: bool = False) -> nn.Sequential:
+    activate = NormActDropout(norm_width=hidden if batch_norm else None, dropout=dropout)
+    return nn.Sequential(nn.Linear(width, hidden), activate, nn.Linear(hidden, width))

@@ -1,0 +1,27 @@
+"""Convolutions: what a node gathers from its neighbours. `egt_dgl.nn.blocks` joins that to its own features."""
+
+from torch import nn
+
+from egt_dgl.attention.backends.choice import check_backend
+from egt_dgl.attention.functional import check_dropout
+
+
+class Conv(nn.Module):
+    """A convolution on our op. One with a namesake in `dgl.nn` has its parameter names and initial distributions."""
+
+    def __init__(self, backend: str) -> None:
+        super().__init__()
+        check_backend(backend)
+        self.backend = backend
+
+
+class AttentionConv(Conv):
+    def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
+        super().__init__(backend)
+        if num_heads < 1 or width < 1 or width % num_heads:
+            raise ValueError(f"out_feats ({width}) must be a positive multiple of num_heads ({num_heads})")
+        check_dropout("attention_dropout", attention_dropout)
+        self.num_heads, self.head_width, self.attention_dropout = num_heads, width // num_heads, attention_dropout
+
+    def _dropout_rate(self) -> float:
+        return float(self.attention_dropout) if self.training else 0.0

@@ -1,0 +1,120 @@
+"""Dot-product attention over edges: the convolution of EGT and of the Graph Transformer."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from egt_dgl.attention.backends.choice import check_options
+from egt_dgl.attention.family import attend
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
+from egt_dgl.nn.conv import AttentionConv
+from egt_dgl.nn.parts import EdgeFeatures, degree_scale, project_edges, projection, reset_children
+
+AGGREGATES = ("sum", "times-degree", "normalised")
+
+
+class DotConv(AttentionConv):
+    """a(u) of `EGTLayer`, which explains the arguments, and the projection of its input.
+
+    It takes three steps, `operands`, `sums` and `message`, so that PyG's message passing can stand in for the second.
+    """
+
+    def __init__(
+        self,
+        in_feats: int | tuple[int, int],
+        out_feats: int,
+        num_heads: int,
+        activation: str,
+        backend: str,
+        scale: float | None,
+        edge_feats: int | None,
+        aggregate: str,
+        score_bias: bool,
+        aggregate_scale: float | None,
+        attention_dropout: float,
+        degree_power: float,
+    ) -> None:
+        check_options(activation, backend, scale)
+        super().__init__(out_feats, num_heads, attention_dropout, backend)
+        src_feats, dst_feats = in_feats if isinstance(in_feats, tuple | list) else (in_feats, in_feats)
+        if min(src_feats, dst_feats) < 1:
+            raise ValueError(f"in_feats must be positive, not {min(src_feats, dst_feats)}")
+        if aggregate not in AGGREGATES:
+            raise ValueError(f"unknown aggregate {aggregate!r}; choose from: {', '.join(AGGREGATES)}")
+        if not 0 <= degree_power <= 1:
+            raise ValueError(f"degree_power must lie between 0 and 1, not {degree_power}")
+        self.in_feats, self.out_feats, self.edge_feats = (src_feats, dst_feats), out_feats, edge_feats
+        self.activation, self.scale, self.aggregate = activation, scale, aggregate
+        self.aggregate_scale, self.degree_power = aggregate_scale, degree_power
+
+        self.project = projection(src_feats, out_feats)
+        self.project_dst = projection(dst_feats, out_feats) if dst_feats != src_feats else None
+        self.query, self.key = (nn.Linear(out_feats, out_feats, bias=score_bias) for _ in range(2))
+        self.value = nn.Linear(out_feats, out_feats, bias=False)
+        if edge_feats:
+            self.edge_key, self.edge_value = (nn.Linear(edge_feats, out_feats, bias=False) for _ in range(2))
+        self.gain = None
+        if aggregate_scale is not None:
+            self.gain = nn.Parameter(torch.full((num_heads, 1), float(aggregate_scale)))
+
+    def reset_parameters(self) -> None:
+        reset_children(self)
+        if self.gain is not None and self.aggregate_scale is not None:
+            nn.init.constant_(self.gain, self.aggregate_scale)
+
+    def extra_repr(self) -> str:
+        return f"num_heads={self.num_heads}, activation={self.activation!r}, backend={self.backend!r}"
+
+    def operands(self, src: Tensor, dst: Tensor, edge_weight: Tensor | None) -> Operands:
+        heads = self.num_heads, self.head_width
+        q, k, v = (x.unflatten(1, heads) for x in (self.query(dst), self.key(src), self.value(src)))
+        return Operands(q=q, k=k, v=v, edge_weight=edge_weight)
+
+    def sums(
+        self, graph: Adjacency, operands: Operands, edge_feat: EdgeFeatures | None, get_attention: bool
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The weighted sums `[destinations, heads, head width]`; if needed, the sums of the weights; the weights."""
+        width, normalised = self.head_width, self.aggregate == "normalised"
+        if isinstance(edge_feat, Tensor) and self.edge_key.weight.shape[1] <= WIDEST_EDGE_ATTR:
+            q_edge = torch.einsum("nhd,hdf->nhf", operands.q, self._by_head(self.edge_key))
+            operands = operands._replace(edge_attr=edge_feat, q_edge=q_edge)
+        elif edge_feat is not None:
+            operands = self._with_projected_edges(operands, edge_feat)
+        if normalised:  # one more column in each head, of ones, whose weighted sum is the sum of the weights
+            q, k, e = (None if x is None else F.pad(x, (0, 1)) for x in (operands.q, operands.k, operands.edge_feat))
+            operands = operands._replace(q=q, k=k, v=F.pad(operands.v, (0, 1), value=1.0), edge_feat=e)
+
+        scale = width**-0.5 if self.scale is None else float(self.scale)
+        variant = Variant("dot", self.activation, scale=scale, dropout=self._dropout_rate())
+        sums, edge_sums, weights = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
+
+        out = sums[..., :width] if operands.edge_feat is not None or normalised else sums
+        if edge_sums is not None:
+            out = out + torch.einsum("nhf,hdf->nhd", edge_sums, self._by_head(self.edge_value))
+        return out, sums[..., -1:] if normalised else None, weights
+
+    def message(self, graph: Adjacency, sums: Tensor, row_sum: Tensor | None) -> Tensor:
+        """The sums under the controls of degree, with the heads joined."""
+        if self.aggregate == "times-degree":
+            sums = sums * graph.whole_degrees()[1][:, None, None]
+        if self.degree_power:
+            sums = sums * degree_scale(graph.whole_degrees()[1], self.degree_power, sums.dtype)[:, None, None]
+        if row_sum is not None:
+            # Below this the quotient's gradient overflows; it also covers nodes without in-edges.
+            sums = sums / row_sum.masked_fill(row_sum.abs() <= 1e-15, 1)
+        return (sums if self.gain is None else sums * self.gain).flatten(1)
+
+    def _by_head(self, linear: nn.Linear) -> Tensor:
+        """A projection's weight as `[heads, head width, input width]`."""
+        return linear.weight.unflatten(0, (self.num_heads, -1))
+
+    def _with_projected_edges(self, x: Operands, edge_feat: EdgeFeatures) -> Operands:
+        """Wide edge features are projected per edge. The op adds one tensor to both keys and values, so each head
+        is doubled: its first half carries the values, and its second half the queries and keys."""
+        assert x.q is not None and x.k is not None
+        width = self.head_width
+        weight = torch.cat([self._by_head(self.edge_value), self._by_head(self.edge_key)], 1)
+        projected = project_edges(edge_feat, weight.flatten(0, 1)).unflatten(1, (self.num_heads, 2 * width))
+        q, k, v = F.pad(x.q, (width, 0)), F.pad(x.k, (width, 0)), F.pad(x.v, (0, width))
+        return x._replace(q=q, k=k, v=v, edge_feat=projected)

@@ -1,0 +1,69 @@
+"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from egt_dgl.attention.family import attend
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.nn.conv import AttentionConv
+from egt_dgl.nn.parts import Output
+
+
+def _draw(*weights: Tensor) -> None:
+    for weight in weights:
+        nn.init.xavier_normal_(weight, gain=nn.init.calculate_gain("relu"))
+
+
+class GATConv(AttentionConv):
+    """Scores are `LeakyReLU(attn_l · W f(v) + attn_r · W f(u))`."""
+
+    def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
+        super().__init__(width, num_heads, attention_dropout, backend)
+        self.fc = nn.Linear(width, width, bias=False)
+        self.attn_l, self.attn_r = (nn.Parameter(torch.empty(1, num_heads, self.head_width)) for _ in range(2))
+        self.bias = nn.Parameter(torch.empty(width))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _draw(self.fc.weight, self.attn_l, self.attn_r)
+        nn.init.zeros_(self.bias)
+
+    def forward(
+        self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
+    ) -> Output:
+        # attn · (W f) = (Wᵀ attn) · f, which is one small product for each node.
+        heads = self.num_heads, self.head_width
+        by_head = self.fc.weight.unflatten(0, heads)
+        q = F.linear(dst, (self.attn_r[0, :, :, None] * by_head).sum(1))
+        k = F.linear(src, (self.attn_l[0, :, :, None] * by_head).sum(1))
+        operands = Operands(q=q, k=k, v=self.fc(src).unflatten(1, heads), edge_weight=edge_weight)
+        variant = Variant("gat", "softmax", dropout=self._dropout_rate())
+        result = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
+        out = result.out + self.bias.view(heads)
+        return out if result.weights is None else (out, result.weights)
+
+
+class GATv2Conv(AttentionConv):
+    """Scores are `attn · LeakyReLU(W1 f(v) + W2 f(u))`, and messages `W1 f(v)`."""
+
+    def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
+        super().__init__(width, num_heads, attention_dropout, backend)
+        self.fc_src, self.fc_dst = nn.Linear(width, width), nn.Linear(width, width)
+        self.attn = nn.Parameter(torch.empty(1, num_heads, self.head_width))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _draw(self.fc_src.weight, self.fc_dst.weight, self.attn)
+        nn.init.zeros_(self.fc_src.bias)
+        nn.init.zeros_(self.fc_dst.bias)
+
+    def forward(
+        self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
+    ) -> Output:
+        q, k = (x.unflatten(1, (self.num_heads, self.head_width)) for x in (self.fc_dst(dst), self.fc_src(src)))
+        operands = Operands(q=q, k=k, v=k, att=self.attn[0], edge_weight=edge_weight)
+        variant = Variant("gatv2", "softmax", dropout=self._dropout_rate())
+        result = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
+        return result.out if result.weights is None else (result.out, result.weights)
