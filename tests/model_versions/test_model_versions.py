@@ -41,8 +41,8 @@ def set_up(case):
     data = small_data(task, edge_features=MODELS[model].traits.edge_feat and task != "link")
     if settings.get("directed_scores"):
         data = replace(data, edges=data.edges[:, data.edges[0] < data.edges[1]])
-    problem = small_problem(model, data, **{"width": 8, "dropout": 0, "eigenvectors": 0, **settings})
-    return f"{case}, version {model_version(model, settings, data.edge_features is not None)}", problem
+    prepared = small_problem(model, data, **{"width": 8, "dropout": 0, "eigenvectors": 0, **settings})
+    return f"{case}, version {model_version(model, settings, data.edge_features is not None)}", prepared
 
 
 def as_sample(graph):
@@ -62,25 +62,25 @@ def with_fixed_pairs(batch):
     return batch._replace(inputs=inputs, labels=(node % 3 == 0).float()[:, None])
 
 
-def results(problem, model):
+def results(prepared, model):
     """The first step's outputs, and the losses of four steps."""
-    batch = next(problem.feed.training(problem.split.train))
-    if problem.feed.settings.fanouts:
+    batch = next(prepared.loader.training(prepared.split.train))
+    if prepared.loader.settings.fanouts:
         graphs = [as_sample(graph) for graph in batch.inputs.graphs]
         batch = batch._replace(inputs=replace(batch.inputs, graphs=graphs, narrowed=None))
     if batch.inputs.pairs is not None:
         batch = with_fixed_pairs(batch)
-    epoch = Epoch(model, problem, with_test=False)
+    epoch = Epoch(model, prepared, with_test=False)
     outputs, losses = zip(*(epoch.step(batch) for _ in range(4)), strict=True)
     return torch.cat([outputs[0].flatten(), torch.stack(losses)])
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_version_keeps_its_meaning(case):
-    (name, problem), stored = set_up(case), load_file(STORE)
-    model = problem.new_model()
+    (name, prepared), stored = set_up(case), load_file(STORE)
+    model = prepared.new_model()
     torch.nn.utils.vector_to_parameters(stored[f"{name}: weights"].float(), model.parameters())
-    torch.testing.assert_close(results(problem, model), stored[f"{name}: results"], atol=5e-4, rtol=5e-4)
+    torch.testing.assert_close(results(prepared, model), stored[f"{name}: results"], atol=5e-4, rtol=5e-4)
 
 
 def test_no_two_cases_store_the_same_numbers():
@@ -90,11 +90,11 @@ def test_no_two_cases_store_the_same_numbers():
 
 if __name__ == "__main__":
     stored = load_file(STORE) if STORE.exists() else {}
-    for name, problem in map(set_up, CASES):
+    for name, prepared in map(set_up, CASES):
         if f"{name}: weights" not in stored:
-            model = problem.new_model()
+            model = prepared.new_model()
             weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
             stored[f"{name}: weights"] = (weights + 0.1 * torch.randn_like(weights)).half()
             torch.nn.utils.vector_to_parameters(stored[f"{name}: weights"].float(), model.parameters())
-            stored[f"{name}: results"] = results(problem, model)
+            stored[f"{name}: results"] = results(prepared, model)
     save_file(stored, STORE)

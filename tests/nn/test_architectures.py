@@ -2,6 +2,7 @@ import pytest
 import torch
 from support import random_edges
 
+from egt_dgl.errors import SettingsWarning
 from egt_dgl.nn import GraphModel, NodeModel
 from egt_dgl.nn.models.architectures import MODELS, OPTIONAL_SETTINGS, warn_of_ignored
 
@@ -30,7 +31,7 @@ def output(name, **settings):
     torch.manual_seed(0)
     architecture, x, positions = MODELS[name], torch.randn(12, 5), torch.randn(12, 8)
     extra = {"positions": positions[:, : settings.get("eigenvectors", 8)]} if architecture.positions else {}
-    kind = GraphModel if "graph" in architecture.tasks else NodeModel
+    kind = GraphModel if architecture.per_graph else NodeModel
     return kind(architecture, 5, 3, width=8, **settings)(random_edges(12, 12, 40), x, **extra)
 
 
@@ -40,7 +41,7 @@ def test_the_settings_called_ignored_are_those_that_change_nothing(name):
     architecture, values = MODELS[name], dict(OTHER_VALUES)
     if name == "EGT-softmax":
         values["activation"] = "tanh"
-    if "graph" not in architecture.tasks:
+    if not architecture.per_graph:
         del values["virtual_node"]  # refused there
     usual = output(name)
     without_effect = [key for key, value in values.items() if torch.equal(output(name, **{key: value}), usual)]
@@ -48,5 +49,5 @@ def test_the_settings_called_ignored_are_those_that_change_nothing(name):
 
 
 def test_the_warning_names_the_model_and_the_settings():
-    with pytest.warns(UserWarning, match="^GCN ignores these settings: pre_norm, readout$"):
-        warn_of_ignored("gcn", {"pre_norm": True, "layers": 3, "readout": "sum"}, "node")
+    with pytest.warns(SettingsWarning, match="^GCN ignores these settings: pre_norm, readout$"):
+        warn_of_ignored("gcn", {"pre_norm": True, "layers": 3, "readout": "sum"}, pools=False)

@@ -6,7 +6,7 @@ from egt_dgl.errors import InputError
 from egt_dgl.nn import GraphModel, LinkModel, NodeModel
 from egt_dgl.nn.models.architectures import MODELS
 
-FOR_GRAPHS, FOR_NODES = ([name for name, kind in MODELS.items() if task in kind.tasks] for task in ("graph", "node"))
+FOR_GRAPHS, FOR_NODES = ([name for name in MODELS if kind.takes(MODELS[name])] for kind in (GraphModel, NodeModel))
 
 
 def call(model, name, graph, x, **extra):

@@ -194,6 +194,3 @@ class LinkModel(Model):
     def inputs(self, graph: Graph, feat: NodeFeatures, pairs: Tensor | None = None, **options: Any) -> Inputs:
         """Without `pairs`, `embed` gives the nodes' own vectors: all, or those of `rows`."""
         return replace(super().inputs(graph, feat, **options), pairs=pairs)
-
-
-MODEL_FOR_TASK = {kind.task: kind for kind in (NodeModel, GraphModel, LinkModel)}
