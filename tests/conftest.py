@@ -59,7 +59,7 @@ def egt(monkeypatch, tmp_path, capsys):
 
     def in_process(work, _):
         for run, data in work:
-            yield run, attempt(run, data, "cpu")
+            yield attempt(run, data, "cpu")
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("egt_dgl.cli.run.local_executor", lambda _: in_process)

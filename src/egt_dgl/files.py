@@ -7,10 +7,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
-import pandas as pd
 from filelock import BaseFileLock, FileLock
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Value = TypeVar("Value")
 
 
 @contextmanager
@@ -42,26 +46,26 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_csv(path: Path, table: pd.DataFrame, float_format: str | None = None) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+def write_csv(path: Path, table: "DataFrame", float_format: str | None = None) -> None:
     with replacing(path) as scratch:
         _guarded(table).to_csv(scratch, index=False, float_format=float_format, lineterminator="\n")
 
 
-def csv_text(table: pd.DataFrame) -> str:
+def csv_text(table: "DataFrame") -> str:
     """What `write_csv` writes."""
     return _guarded(table).to_csv(index=False, lineterminator="\n")
 
 
-def _guarded(table: pd.DataFrame) -> pd.DataFrame:
+def _guarded(table: "DataFrame") -> "DataFrame":
     table = table.rename(columns=as_text)
     for position, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
+        if dtype.kind not in "biufc":
             table.isetitem(position, table.iloc[:, position].map(as_text).array)
     return table
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: Value) -> Value | str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     if not (isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))):
         return value
     is_number = value[0] in "+-" and value[1:].replace(".", "", 1).isdecimal()

@@ -20,9 +20,9 @@ def plant(root, name, score, seeds=2, splits=None, **facts):
     for cell in study.cells():
         if (test := score(cell)) is not None:
             for seed in range(seeds):
-                for fold in range(cell.settings.folds or 1):
+                for fold in range(cell.settings.get("folds", 1)):
                     curves = {"validation": [1], "validation_loss": [1], "train": [95], "test": [test + seed]}
-                    run = record(cell.dataset, cell.model, seed, fold, cell.settings.changes(), curves)
+                    run = record(cell.dataset, cell.model, seed, fold, cell.settings, curves)
                     write_record(root / name, {**run, "splits": (splits or {}).get(cell.dataset, 0), **facts})
     return StudyResults(root / name)
 
@@ -43,8 +43,8 @@ def test_each_claim_subtracts_what_it_says(tmp_path, monkeypatch):
         "table4": lambda cell: on_nodes.get(cell.model, 88),
         "table5": lambda cell: 87 if cell.model == "EGT" else 86,
         "table4-converged": lambda cell: 90 if cell.model == "EGT" else 91,
-        "noise": lambda cell: 90 - cell.settings.noise * (5 if cell.model == "EGT" else 20),
-        "hyperparameters": lambda cell: 80 + cell.settings.width / 16 - cell.settings.layers,
+        "noise": lambda cell: 90 - cell.settings.get("noise", 0) * (5 if cell.model == "EGT" else 20),
+        "hyperparameters": lambda cell: 80 + cell.settings.get("width", 64) / 16 - cell.settings.get("layers", 2),
     }
     runs = Reproduction({name: plant(tmp_path, name, score) for name, score in scores.items()})
     claims = {claim.label: claim for claim in (*papers_claims(runs), *own_questions(runs))}
@@ -128,7 +128,7 @@ def test_runs_on_a_published_split_and_on_random_ones_do_not_outdate_each_other(
         name: plant(tmp_path, name, score, data=name, own_split=name == "leaderboard", finished=str(name == later))
         for name in ("table4", "leaderboard")
     }
-    assert [len(Reproduction(studies).sample(name, "Photo", "EGT")) for name in studies] == [2, 2]
+    assert [len(Reproduction(studies).samples(name, ["Photo"], "EGT")["Photo"]) for name in studies] == [2, 2]
 
 
 def test_the_share_of_runs_that_were_still_improving(egt):

@@ -9,14 +9,13 @@ import pandas as pd
 import pytest
 from support import ROOT, record
 
-from egt_dgl.records import write_layout, write_record
+from egt_dgl.records import Cell, Layout, write_layout, write_record
 
 
 def study(model, *runs, folder=Path("results/s"), settings=None, facts=None, **layout):
     settings = settings or {}
-    cells = [{"dataset": name, "model": model, "point": None, "settings": settings} for name in ("Cora", "Flickr")]
-    about = {"title": "", "paper_table": 4, "built_in": False, "seeds": 3, "sweep": [], "cells": cells}
-    write_layout(folder, {**about, **layout})
+    cells = [Cell(name, model, None, settings) for name in ("Cora", "Flickr")]
+    write_layout(folder, Layout("", 4, False, "validation", 3, {}, [], cells)._replace(**layout))
     for index, curves in enumerate(runs):
         seed, fold = divmod(index, settings.get("folds", 1))
         write_record(folder, record("Cora", model, seed, fold, settings, curves, **facts or {}))
@@ -41,7 +40,7 @@ def test_scoring_rules_and_marks(egt):
     egt("report")
     row = pd.read_csv("results/s/summary.csv").iloc[0]
     assert row[["accuracy", "std", "gin", "fold_best", "train", "epoch"]].tolist() == [60, 14.14, 80, 95, 97, 2]
-    assert "60.00 ± 14.14† (84.93) | not run (52.40)" in Path("results/s/table.md").read_text()
+    assert "60.00 ± 14.14† (84.93) |\n" in Path("results/s/table.md").read_text()
     assert r"60.00 $\pm$ 14.14$^\dagger$ (84.93)" in Path("results/s/table.tex").read_text()
 
 

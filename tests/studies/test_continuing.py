@@ -33,7 +33,7 @@ def as_built_in(*names):
     """What the verdicts would see of these studies."""
     studies = {name: StudyResults(Path("results", name)) for name in names}
     for results in studies.values():
-        results.layout["built_in"] = True
+        results.layout = results.layout._replace(built_in=True)
     return Reproduction(studies)
 
 
@@ -42,7 +42,7 @@ def rows(study="s"):
     return list(zip(table["model"], table["runs"], table["settings"], strict=True))
 
 
-def test_a_change_of_meaning_voids_and_marks_only_the_runs_that_it_touches(egt, monkeypatch):
+def test_a_new_model_version_voids_and_marks_only_the_runs_that_it_touches(egt, monkeypatch):
     egt("run s.toml")
     changes = [
         model_versions.Change("touches it", ("GIN",), lambda settings, _: settings["width"] == 4),
@@ -50,9 +50,9 @@ def test_a_change_of_meaning_voids_and_marks_only_the_runs_that_it_touches(egt, 
     ]
     monkeypatch.setattr(model_versions, "CHANGES", changes)
     egt("report")
-    outdated = ("GIN", 2, "meaning 1 of the model, not 2")
+    outdated = ("GIN", 2, "model version 1, not 2")
     assert rows() == [("EGT", 2, ""), outdated]
-    assert [len(as_built_in("s").sample("s", "Ours", model)) for model in ("EGT", "GIN")] == [2, 0]
+    assert [len(as_built_in("s").samples("s", ["Ours"], model)["Ours"]) for model in ("EGT", "GIN")] == [2, 0]
     assert "2 of 4 runs to do" in egt("run s.toml")
     assert rows() == [("GIN", 2, ""), ("EGT", 2, ""), outdated]
 
@@ -63,7 +63,7 @@ def test_a_model_on_earlier_data_is_not_set_beside_one_on_the_latest(egt):
     write_communities(".", nodes=40, seed=1)
     egt("run s.toml --models EGT")
     assert [row for row in rows() if not row[2].startswith("earlier data")] == [("EGT", 2, "")]
-    assert [len(as_built_in("s", "t").sample(study, "Ours", "EGT")) for study in "st"] == [2, 0]
+    assert [len(as_built_in("s", "t").samples(study, ["Ours"], "EGT")["Ours"]) for study in "st"] == [2, 0]
 
 
 def test_auto_accepts_any_backend_and_a_named_backend_only_itself(egt):

@@ -18,7 +18,7 @@ from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.run import execute
 from egt_dgl.studies.spec import find_study, parse_study, read_toml
 from egt_dgl.training.loop import Fitting
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 
 
 def plan(name, model):
@@ -31,17 +31,17 @@ def test_the_leak_is_one_model_trained_through_the_folds(threads):
     leaky = plan("table2-leak", "GIN-leak")
     data, model, expected = leaky.data["MUTAG"], None, []
     for run in leaky.runs[:3]:
-        problem = Problem.prepare(data, MODELS["GIN"], run.settings, 0, run.fold, torch.device("cpu"))
-        fresh = problem.new_model()  # which also seeds the fold's dropout
+        prepared = prepare(data, MODELS["GIN"], run.settings, 0, run.fold, torch.device("cpu"))
+        fresh = prepared.new_model()  # which also seeds the fold's dropout
         model = model or fresh
-        fitting = Fitting(model, problem)
+        fitting = Fitting(model, prepared)
         for _ in range(4):
             fitting.step()
         expected.append(fitting.standing.curves)
     leak._reached.clear()
     for fold in (2, 0, 1, 1, 2):  # in any order
-        assert execute(leaky.runs[fold], data, "cpu")["curves"] == expected[fold]
-    honest = [execute(run, data, "cpu")["curves"] for run in plan("table2", "GIN").runs[:2]]
+        assert execute(leaky.runs[fold], data, torch.device("cpu"))["curves"] == expected[fold]
+    honest = [execute(run, data, torch.device("cpu"))["curves"] for run in plan("table2", "GIN").runs[:2]]
     assert honest[0] == expected[0] and honest[1] != expected[1]
 
 

@@ -60,6 +60,7 @@ def test_ctrl_c_then_a_kill_then_two_commands_at_once(expected):
         stop(command.pid)
         printed = command.communicate(timeout=60)[0]  # ends only once the workers have gone too
         assert children and command.returncode == status and "Traceback" not in printed
+        assert printed.count("Device: ") == 1
     finished = {path: path.stat().st_mtime_ns for path in Path("results/s/records").glob("[!.]*")}
     assert 2 <= len(finished) < 6
     commands = [start("--jobs", "2"), start("--jobs", "1")]

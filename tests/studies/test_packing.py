@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from egt_dgl.records import Stored, pack_records, read_records
+from egt_dgl.records import RecordStore, pack_records, read_records
 
 RUN = "run table4 --datasets Cora --models GCN --epochs 1"
 FOLDER = Path("results/table4")
@@ -56,7 +56,7 @@ def test_a_damaged_loose_record_does_not_replace_a_packed_one(egt, packed):
 
 def test_a_reader_finds_what_is_packed_meanwhile(egt):
     egt(f"{RUN} --seeds 1")
-    path, stored = next(FOLDER.glob("records/*")), Stored(FOLDER)
+    path, stored = next(FOLDER.glob("records/*")), RecordStore(FOLDER)
     expected = json.loads(path.read_bytes())
     pack_records(FOLDER)
     assert stored.read(path.stem) == expected

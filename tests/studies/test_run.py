@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -10,10 +9,9 @@ import pytest
 from matplotlib.image import imread
 from support import needs_dgl, needs_real_data, write_communities
 
-from egt_dgl.cli.run import _devices
+from egt_dgl.errors import StorageWarning
 from egt_dgl.studies import workers
-from egt_dgl.studies.plan import RunOptions, make_plan
-from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml, warn_of_ignored_settings
+from egt_dgl.studies.spec import built_in_studies, find_study, read_study
 
 STUDY = 'datasets = ["Cora"]\nmodels = ["EGT"]\nseeds = 2\n[settings]\nepochs = 2\nwidth = 16\n'
 LAYER = """
@@ -37,7 +35,7 @@ def records(study="s"):
 
 @pytest.mark.parametrize("name", built_in_studies())
 def test_built_in_studies_are_valid(name):
-    study = parse_study(read_toml(find_study(name)), find_study(name))
+    study = read_study(find_study(name))
     assert {cell.model for cell in study.cells()} == set(study.models)
 
 
@@ -66,6 +64,18 @@ def test_table2_beside_the_paper(egt):
     assert (
         set(runs["backend"]) == {"cpu"} and f"{runs['accuracy'].mean():.2f} ± {runs['accuracy'].std():.2f}" in printed
     )
+
+
+@pytest.mark.parametrize(("options", "left"), [("--epochs 1 --seeds 1", 40), ("", 39)])
+def test_a_short_trial_shows_what_was_run_and_how_to_go_on(egt, monkeypatch, options, left):
+    monkeypatch.setattr("egt_dgl.training.loop.is_over", lambda curves, *_: bool(curves))
+    printed, page = egt(f"run table2 --datasets MUTAG --models EGT {options}"), Path("results/table2/table.md")
+    head, _, row = [line for line in page.read_text().splitlines() if line.startswith("|")]
+    assert head.split() == ["|", "model", "|", "MUTAG", "|"] and "(98.38) [85.09]" in row
+    assert re.search(r"MUTAG +EGT +[\d.]+ ± [\d.]+ +98.38 +85.09 +5\n", printed)
+    for text in (printed, page.read_text()):
+        assert "not run" not in text and "our own figure from the whole study" in text
+        assert re.search(f"{left} of the study's 40 cells.*`egt run table2`", text)
 
 
 @needs_dgl
@@ -140,7 +150,10 @@ def test_missing_data_is_named_after_the_rest_has_run(egt, monkeypatch):
     Path("s.toml").write_text(STUDY.replace('["Cora"]', '["Flickr", "Cora"]'))
     last = egt("run s.toml", 1).splitlines()[-1]
     assert "Flickr" in last and "https://data.dgl.ai/dataset/flickr.zip" in last and "empty/flickr" in last
-    assert summary()["dataset"].tolist() == ["Cora"] and "not run" in Path("results/s/table.md").read_text()
+    assert (
+        summary()["dataset"].tolist() == ["Cora"]
+        and "1 of the study's 2 cells, on Flickr" in Path("results/s/table.md").read_text()
+    )
 
 
 @needs_real_data
@@ -176,7 +189,7 @@ def test_a_damaged_record_is_run_again(egt):
     Path("s.toml").write_text(STUDY)
     egt("run s.toml")
     next(Path("results/s/records").iterdir()).write_text('{"format":1,"cur')
-    with pytest.warns(UserWarning, match="not a whole run record"):
+    with pytest.warns(StorageWarning, match="not a whole run record"):
         assert "1 of 2 runs to do" in egt("run s.toml")
     assert summary()["runs"].tolist() == [2]
 
@@ -208,34 +221,13 @@ def test_mistakes_are_refused_before_any_training(egt, monkeypatch, text, option
     assert not Path("results").exists()
 
 
-def test_only_the_dgl_backend_needs_cuda_dgl(egt, monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("egt_dgl.attention.backends.choice.dgl_runs_on", lambda _: False)
-    assert "DGL" in egt("run table2 --datasets MUTAG --estimate --device cuda --backend dgl", 1)
-    assert "50 of 50 runs to do" in egt("run table2 --datasets MUTAG --estimate --device cuda")
-
-
-def test_small_runs_share_a_gpu(monkeypatch):
-    def plan(text):
-        return make_plan(parse_study(tomllib.loads(text), Path("s.toml")), Path(), RunOptions())
-
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setattr("egt_dgl.machine.cores", lambda: 6)
-    small, large = plan(STUDY), plan(STUDY + "[sweep]\nwidth = [16, 4096]")
-    assert _devices("cuda", None, small) == ["cuda:0", "cuda:1"] * 3
-    assert _devices("cuda:1", None, small) == ["cuda:1"] * 4
-    assert _devices("cuda", None, large) == ["cuda:0", "cuda:1"]
-    assert _devices("cuda:1", 2, large) == ["cuda:1", "cuda:1"]
-
-
 def test_ignored_settings_are_named_unless_another_model_reads_them(egt, recwarn):
     text = STUDY.replace('["EGT"]', '["GCN", "GAT"]') + "heads = 2\npre_norm = true\n[model.GCN]\nffn_ratio = 3"
     Path("s.toml").write_text(text)
     Path("t.toml").write_text('extends = "table2"\ndatasets = ["MUTAG"]\nmodels = ["Graphormer"]')
     egt("run s.toml t.toml --estimate")
     for name in built_in_studies():
-        content = read_toml(find_study(name))
-        warn_of_ignored_settings(parse_study(content, Path(name)), content, Path(name))
+        read_study(find_study(name))
     assert [str(warning.message) for warning in recwarn if "ignore" in str(warning.message)] == [
         "s.toml: [settings]: all of the study's models ignore these settings: pre_norm",
         "s.toml: [model.GCN]: GCN ignores these settings: ffn_ratio",

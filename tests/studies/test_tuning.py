@@ -8,7 +8,7 @@ from support import write_communities
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.settings import Settings
-from egt_dgl.training.node_feed import NodeLoader
+from egt_dgl.tasks.node import NodeLoader
 
 TUNE = "tune --edges edges.csv --nodes nodes.csv --label group --max-epochs 20 --max-width 32 --max-layers 2"
 
@@ -16,7 +16,9 @@ TUNE = "tune --edges edges.csv --nodes nodes.csv --label group --max-epochs 20 -
 def test_a_search_resumes_sees_no_test_item_and_writes_a_study(egt, monkeypatch):
     test = set(split_items(read_dataset(**write_communities("."), label="group"), Settings(), 0).test)
     seen, embed = set(), NodeLoader.embed
-    monkeypatch.setattr(NodeLoader, "embed", lambda feed, model, items: seen.update(items) or embed(feed, model, items))
+    monkeypatch.setattr(
+        NodeLoader, "embed", lambda loader, model, items: seen.update(items) or embed(loader, model, items)
+    )
     egt(f"{TUNE} --trials 7 --out sub/whole.toml --journal whole")
     egt(f"{TUNE} --trials 3 --out sub/parts.toml")
     egt(f"{TUNE} --trials 7 --out sub/parts.toml")

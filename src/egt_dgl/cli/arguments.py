@@ -2,25 +2,16 @@
 
 import tomllib
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from egt_dgl import __version__
 
-_SETTING_FLAGS = (
-    "epochs",
-    "layers",
-    "width",
-    "heads",
-    "batch_size",
-    "patience",
-    "learning_rate",
-    "dropout",
-    "fanouts",
-    "precision",
-    "metric",
-    "class_weights",
-)
+Given = dict[str, Any]  # options by name, as far as the user gave them
+
+_COUNT_FLAGS = ("epochs", "layers", "width", "heads", "batch_size", "patience")
+_SETTING_FLAGS = (*_COUNT_FLAGS, "learning_rate", "dropout", "fanouts", "precision", "metric", "class_weights")
 _SOURCE_FLAGS = (
     "path edges nodes features graphs task directed keep_repeats label regression split id source target graph "
     "header numeric categorical ignore edge_features feature_columns smiles encoding decimal missing_labels "
@@ -42,7 +33,7 @@ def _counts(text: str) -> list[int]:
     return [_count(part) for part in text.split(",")]
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def _setting(text: str) -> tuple[str, object]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
@@ -52,11 +43,11 @@ def _setting(text: str) -> tuple[str, Any]:
         return key.replace("-", "_"), value
 
 
-def source_options(options: Namespace) -> dict[str, Any]:
+def source_options(options: Namespace) -> Given:
     return {key: value for key in _SOURCE_FLAGS.split() if (value := getattr(options, key, None)) is not None}
 
 
-def setting_options(options: Namespace) -> dict[str, Any]:
+def setting_options(options: Namespace) -> Given:
     flags = {key: value for key in _SETTING_FLAGS if (value := getattr(options, key, None)) is not None}
     return {**dict(options.set), **flags}
 
@@ -73,7 +64,7 @@ def build_parser() -> ArgumentParser:
         ("predict", "predict with a saved model", _predict),
         ("tune", "search for settings, by validation scores, and write a study file", _tune),
         ("info", "print versions, backends and the data folder", lambda _: None),
-        ("check", "prove this machine's kernels against plain PyTorch", lambda parser: _device(parser, backend=False)),
+        ("check", "prove this machine's kernels against plain PyTorch", partial(_device, backend=False)),
     ):
         add(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
@@ -82,24 +73,23 @@ def build_parser() -> ArgumentParser:
 def _device(parser: ArgumentParser, backend: bool = True) -> None:
     parser.add_argument("--device", default="auto", type=str.lower, help="auto (default), cpu, cuda, cuda:N or mps")
     if backend:
-        parser.add_argument(
-            "--backend", default="auto", type=str.lower, choices=["auto", "cpu", "triton", "dgl", "torch"]
-        )
+        backends = ["auto", "cpu", "triton", "dgl", "torch"]
+        parser.add_argument("--backend", default="auto", type=str.lower, choices=backends)
 
 
 def _precision(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--precision", type=str.lower, choices=["float32", "bf16"], help="of training; default: float32"
-    )
+    parser.add_argument("--precision", type=str.lower, choices=["float32", "bf16"], help="of training (float32)")
 
 
-def _metric(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--metric",
-        metavar="NAME",
-        help="what chooses the epoch: accuracy, balanced-accuracy, macro-f1, rocauc, ap, rmse, mae, mrr or hits@K",
-    )
-    parser.add_argument("--class-weights", action="store_true", default=None, help="let all classes count equally")
+def _training(parser: ArgumentParser, backend: bool) -> None:
+    """What `train` and `tune` share."""
+    add, metrics = parser.add_argument, "accuracy, balanced-accuracy, macro-f1, rocauc, ap, rmse, mae, mrr or hits@K"
+    add("--metric", metavar="NAME", help=f"what chooses the epoch: {metrics}")
+    add("--class-weights", action="store_true", default=None, help="let all classes count equally")
+    add("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any setting of a study")
+    _device(parser, backend)
+    _precision(parser)
+    _source(parser)
 
 
 def _run(parser: ArgumentParser) -> None:
@@ -114,11 +104,9 @@ def _run(parser: ArgumentParser) -> None:
     parser.add_argument("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
     parser.add_argument("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
     parser.add_argument(
-        "--graphs", type=Path, action="append", default=[], metavar="FILE", help="add a graph6 file to expressivity"
+        "--graphs", type=Path, action="append", default=[], metavar="FILE", help="graph6, for expressivity"
     )
-    parser.add_argument(
-        "--jobs", type=_count, metavar="N", help="worker processes (default: one for each core, or GPU)"
-    )
+    parser.add_argument("--jobs", type=_count, metavar="N", help="workers (default: one a core, or up to 4 a GPU)")
     parser.add_argument("--ray", metavar="ADDRESS", help="send the runs to a Ray cluster; 'local' starts one")
     _device(parser)
     _precision(parser)
@@ -140,12 +128,9 @@ def _data(parser: ArgumentParser) -> None:
 
 def _source(parser: ArgumentParser, labels: bool = True) -> None:
     add = parser.add_argument_group("data").add_argument
-    add(
-        "--data",
-        dest="path",
-        metavar="NAME_OR_PATH",
-        help="a named or OGB set, TU folder, or GIN, npz, Planetoid, GraphML, GEXF or GML file",
-    )
+    switch, names = partial(add, action="store_true", default=None), partial(add, type=_names, metavar="A,B")
+    kinds = "a named or OGB set, TU folder, or GIN, npz, Planetoid, GraphML, GEXF or GML file"
+    add("--data", dest="path", metavar="NAME_OR_PATH", help=kinds)
     add("--edges", metavar="FILE", help="a row for each edge: text, Parquet or xlsx; or a graph file")
     add("--nodes", metavar="FILE", help="a row for each node")
     add("--features", metavar="FILE", help="long form: node, feature and optionally value; or JSON lists")
@@ -160,40 +145,20 @@ def _source(parser: ArgumentParser, labels: bool = True) -> None:
     add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
     if labels:
-        add("--task", choices=["node", "graph", "link"], help="default: graph with --graphs, else node")
+        add("--task", help="node, graph or link (default: graph with --graphs, else node)")
         add("--label", metavar="COLUMN", help="what to predict, or several columns as A,B; a blank is unknown")
-        add("--missing-labels", type=_names, metavar="A,B", help="other labels that mean unknown, such as NA,-1")
-        add("--multi-label", action="store_true", default=None, help="each label is a list, such as a;b")
+        names("--missing-labels", help="other labels that mean unknown, such as NA,-1")
+        switch("--multi-label", help="each label is a list, such as a;b")
         add("--regression", action=BooleanOptionalAction, help="whether the label is an amount")
-        add(
-            "--split",
-            metavar="WHICH",
-            help="a column or file of train, validation and test; public, scaffold or random",
-        )
+        add("--split", metavar="WHICH", help="a column or file of train, validation, test; public, scaffold or random")
         add("--time", metavar="COLUMN", help="split the links by this column of the edges: the latest are tested")
-        add(
-            "--bipartite",
-            action="store_true",
-            default=None,
-            help="predict links between two sides, such as users and items, which each have their own ids",
-        )
-        add("--numeric", type=_names, metavar="A,B", help="columns to read as numbers")
-        add(
-            "--categorical",
-            type=_names,
-            metavar="A,B",
-            help="columns to read as categories; edges:NAME for one of the edges",
-        )
-        add("--ignore", type=_names, metavar="A,B", help="columns of the nodes to leave out")
-        add("--edge-features", type=_names, metavar="A,B", help="columns of the edges to use")
-        add("--directed", action="store_true", default=None, help="do not add each edge's reverse")
-        add("--keep-repeats", action="store_true", default=None, help="count an edge as often as it is listed")
-
-
-def _set(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any setting of a study"
-    )
+        switch("--bipartite", help="predict links between two sides with their own ids, such as users and items")
+        names("--numeric", help="columns to read as numbers")
+        names("--categorical", help="columns to read as categories; edges:NAME for one of the edges")
+        names("--ignore", help="columns of the nodes to leave out")
+        names("--edge-features", help="columns of the edges to use")
+        switch("--directed", help="do not add each edge's reverse")
+        switch("--keep-repeats", help="count an edge as often as it is listed")
 
 
 def _train(parser: ArgumentParser) -> None:
@@ -201,24 +166,15 @@ def _train(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace a model in that folder")
     parser.add_argument("--resume", action="store_true", help="go on from where the same command was stopped")
     parser.add_argument("--model", help="EGT (default), GCN, GraphSAGE, GIN, …")
-    parser.add_argument(
-        "--auto",
-        action="store_true",
-        help="try several recipes, and without --model several models; keep the best by validation",
-    )
+    parser.add_argument("--auto", action="store_true", help="keep the best by validation of several recipes and models")
     parser.add_argument("--minutes", type=float, metavar="X", help="the time for --auto (default: 10)")
-    _metric(parser)
     parser.add_argument("--seed", type=int, default=0)
-    for flag in _SETTING_FLAGS[:6]:
+    for flag in _COUNT_FLAGS:
         parser.add_argument(f"--{flag.replace('_', '-')}", type=_count, metavar="N")
     parser.add_argument("--learning-rate", type=float, metavar="X")
     parser.add_argument("--dropout", type=float, metavar="X")
     parser.add_argument("--fanouts", type=_counts, metavar="N,N", help="train on sampled neighbours, first hop first")
-    _set(parser)
-    _device(parser)
-    _precision(parser)
-    _source(parser)
-    parser.set_defaults(device="cpu")
+    _training(parser, backend=True)
 
 
 def _predict(parser: ArgumentParser) -> None:
@@ -230,24 +186,15 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--top", type=_count, default=10, metavar="N", help="else its suggestions for each node (10)")
     _device(parser, backend=False)
     _source(parser, labels=False)
-    parser.set_defaults(device="cpu")
 
 
 def _tune(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--datasets", type=_names, default=(), metavar="A,B", help="named sets, instead of your own data"
-    )
+    parser.add_argument("--datasets", type=_names, default=(), metavar="A,B", help="named sets, in place of your data")
     parser.add_argument("--models", "--model", type=_names, default=("EGT",), metavar="A,B", help="default: EGT")
     parser.add_argument("--out", type=Path, default=Path("tuned.toml"), metavar="TOML", help="default: tuned.toml")
     parser.add_argument("--force", action="store_true", help="replace a file that egt tune did not write")
     parser.add_argument("--append", action="store_true", help="add these data sets to the file, and keep those in it")
-    parser.add_argument(
-        "--journal", type=Path, default=Path("results/tuning"), metavar="DIR", help="default: results/tuning"
-    )
+    parser.add_argument("--journal", type=Path, default=Path("results/tuning"), metavar="DIR", help="(results/tuning)")
     for flag, default in (("trials", 40), ("max-epochs", 500), ("max-width", 256), ("max-layers", 6)):
         parser.add_argument(f"--{flag}", type=_count, default=default, metavar="N", help=f"default: {default}")
-    _metric(parser)
-    _set(parser)
-    _device(parser, backend=False)
-    _precision(parser)
-    _source(parser)
+    _training(parser, backend=False)

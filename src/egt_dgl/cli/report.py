@@ -5,9 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.records import pack_records
+from egt_dgl.records import pack_records, study_folders
 from egt_dgl.reports.page import write_page
-from egt_dgl.reports.report import study_folders, write_report
+from egt_dgl.reports.report import write_report
 from egt_dgl.reports.results import StudyResults
 from egt_dgl.reports.tables import terminal
 
@@ -25,13 +25,9 @@ def main(arguments: Namespace) -> None:
         read[folder.absolute()] = results = write_report(folder)
         print(f"{terminal(results)}\nWritten to {folder}\n")
     for root in dict.fromkeys(folder.absolute().parent for folder in folders):
-        page = write_page(
-            root, {folder.name: read.get(folder) or StudyResults(folder) for folder in study_folders(root)}
-        )
-        print(
-            f"Verdicts: {page}" if page else f"{root} has a README.md of its own, so no verdicts were written",
-            file=sys.stderr,
-        )
+        page = write_page(root, {x.name: read.get(x) or StudyResults(x) for x in study_folders(root)})
+        kept = f"{root} has a README.md of its own, so no verdicts were written"
+        print(f"Verdicts: {page}" if page else kept, file=sys.stderr)
 
 
 def _find(name: str, known: list[Path]) -> list[Path]:

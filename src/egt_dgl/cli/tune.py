@@ -3,10 +3,10 @@
 import os
 from argparse import Namespace
 from codecs import BOM_UTF8
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import product, takewhile
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 from tqdm import tqdm
@@ -17,15 +17,15 @@ from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits
-from egt_dgl.devices import choose_device
+from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.files import write_text
+from egt_dgl.metrics import METRICS
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
-from egt_dgl.reports.tables import number
-from egt_dgl.studies.spec import parse_study, read_toml
-from egt_dgl.studies.tuning import Budget, fixed_settings, tune
+from egt_dgl.studies.spec import Toml, parse_study, read_toml
+from egt_dgl.studies.tuning import Budget, fixed_settings, journal_path, tune
 from egt_dgl.training.metrics import metric_of, warn_of_skew
-from egt_dgl.training.problem import check_fit
+from egt_dgl.training.preparation import check_fit
 
 _MARK = "# Written by `egt tune`"
 
@@ -47,24 +47,18 @@ def main(arguments: Namespace) -> None:
         warn_of_skew(data, fixed[name])
     if arguments.append:
         _earlier(out, models, datasets)  # refused now, not after the search
-    budget = Budget(**{key: getattr(arguments, key) for key in Budget.__dataclass_fields__})
-    limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in vars(budget).items())
+    budget = Budget(*(getattr(arguments, key) for key in Budget._fields))
+    limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in budget._asdict().items())
     lines = [f"{_MARK} with {limits}."]
     lines.append("# The search saw validation scores alone, on the one split that this study uses. Its best:")
-    chosen: dict[str, dict[str, Any]] = {name: fixed[name].changes() for name in datasets}
-    for name, data in datasets.items():
-        metric = metric_of(data, fixed[name])
-        for model in models:
-            with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial") as bar:
-
-                def advance(done: int, best: float | None, bar: tqdm = bar, metric: str = metric) -> None:
-                    bar.set_postfix_str("" if best is None else f"best validation {number(best, metric)}")
-                    bar.update(min(done, budget.trials) - bar.n)
-
-                chosen[name][model], score = tune(
-                    data, model, fixed[name], pinned, budget, arguments.journal, device, advance
-                )
-            lines.append(f"#   {model} on {' '.join(name.split())}: {number(score, metric)}")
+    chosen: dict[str, Toml] = {name: fixed[name].changes() for name in datasets}
+    announce(device)
+    for (name, data), model in product(datasets.items(), models):
+        text = METRICS[metric_of(data, fixed[name])].text
+        with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial") as bar:
+            log = journal_path(data, model, pinned, budget, arguments.journal)
+            chosen[name][model], score = tune(data, model, pinned, budget, log, device, partial(_show, bar, text))
+        lines.append(f"#   {model} on {' '.join(name.split())}: {text(score)}")
     header, study = _earlier(out, models, datasets) if arguments.append else ([], {})
     study = {"title": "Tuned models", "datasets": [], "models": models, "seeds": 3, **study}
     study["datasets"] += datasets
@@ -73,7 +67,12 @@ def main(arguments: Namespace) -> None:
     print(*lines[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
 
 
-def _earlier(out: Path, models: list[str], datasets: Iterable[str]) -> tuple[list[str], dict[str, Any]]:
+def _show(bar: tqdm, text: Callable[[float], str], done: int, best: float | None) -> None:
+    bar.set_postfix_str("" if best is None else f"best validation {text(best)}")
+    bar.update(min(done, bar.total) - bar.n)
+
+
+def _earlier(out: Path, models: list[str], datasets: Iterable[str]) -> tuple[list[str], Toml]:
     """The opening comment and the contents of the study to add to; empty if there is none yet."""
     if not out.exists():
         return [], {}
@@ -87,7 +86,7 @@ def _earlier(out: Path, models: list[str], datasets: Iterable[str]) -> tuple[lis
     return list(header), content
 
 
-def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], dict[str, Any]]:
+def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], Toml]:
     if bool(arguments.datasets) == bool(source_options(arguments)):
         raise InputError("give either --datasets, or your own data as for egt train")
     if arguments.datasets:
@@ -96,7 +95,7 @@ def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], dict[str, Any]]
     return {data.name: data}, {data.name: _relative(source, arguments.out.parent)}
 
 
-def _relative(source: Source, folder: Path) -> dict[str, Any]:
+def _relative(source: Source, folder: Path) -> Toml:
     """A study's paths start at its file."""
     options = source.model_dump(mode="json", exclude_defaults=True)
     paths = {key: path for key, path in source if isinstance(path, Path) and (path.exists() or path.suffix)}

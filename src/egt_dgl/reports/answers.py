@@ -1,14 +1,13 @@
 """The sentences that open the results page. Each is left out until its runs are there."""
 
-from collections.abc import Sequence
 from statistics import fmean
 
 from egt_dgl.reports import leaderboard
 from egt_dgl.reports.effects import Claim, Comparison, Verdict
 from egt_dgl.reports.reproduction import NODE_SETS, Reproduction
 from egt_dgl.reports.resemblance import correlation, distance, paired_cells
-from egt_dgl.reports.tables import listed
-from egt_dgl.reports.theorems import NOT_RUN, Theorem
+from egt_dgl.reports.tables import NOT_RUN, listed
+from egt_dgl.reports.theorems import Theorem
 
 _LAST_EPOCHS = 10
 _RELATIONS = {
@@ -19,10 +18,8 @@ _RELATIONS = {
 }
 
 
-def answers(
-    runs: Reproduction, theorems: Sequence[Theorem], papers: Sequence[Claim], own: Sequence[Claim]
-) -> list[str]:
-    claims = {claim.label: claim for claim in (*papers, *own)}
+def answers(runs: Reproduction, theorems: list[Theorem], papers: list[Claim], own: list[Claim]) -> list[str]:
+    claims = {claim.label: claim for claim in papers + own}
     sentences = [
         _on_theorems(theorems),
         _on_node_figures(runs),
@@ -38,7 +35,7 @@ def answers(
     return [sentence for sentence in sentences if sentence]
 
 
-def _on_theorems(theorems: Sequence[Theorem]) -> str:
+def _on_theorems(theorems: list[Theorem]) -> str:
     run = [theorem for theorem in theorems if theorem.evidence != NOT_RUN]
     held = sum(theorem.verdict == Verdict.SUPPORTED for theorem in run)
     return f"**Do the theorems hold?** Of the {len(run)} that were measured, {held} do." if run else ""
@@ -48,7 +45,7 @@ def _on_node_figures(runs: Reproduction) -> str:
     groups = [group for name in NODE_SETS if (group := runs.complete("table4", name, "EGT"))]
     if not groups:
         return ""
-    gaps = [group.scores["score"].mean() - runs.studies["table4"].paper[group.dataset, "EGT"] for group in groups]
+    gaps = [group.mean - group.paper for group in groups if group.paper]
     return (
         f"**Do EGT's node accuracies reproduce?** On {listed([group.dataset for group in groups])}, ours differ from "
         f"the paper's Table 4 by {min(gaps):+.1f} to {max(gaps):+.1f} points."
@@ -75,8 +72,8 @@ def _on_leads(where: str, claim: Claim) -> str:
         f"**{where}, is EGT ahead?** Its average leads run from {min(leads):+.1f} to {max(leads):+.1f} points."
     ]
     for verdict, sentence in _RELATIONS.items():
-        if rivals := [comparison.name for comparison in claim.comparisons if comparison.verdict() == verdict]:
-            sentences.append(sentence.format(listed(rivals)))
+        if others := [comparison.name for comparison in claim.comparisons if comparison.verdict() == verdict]:
+            sentences.append(sentence.format(listed(others)))
     return " ".join(sentences)
 
 
@@ -106,7 +103,7 @@ def _on_softmax(claim: Claim) -> str:
     return " ".join(["**Is sigmoid better than softmax?**", *sentences]) if sentences else ""
 
 
-def _on_claims(claims: Sequence[Claim]) -> str:
+def _on_claims(claims: list[Claim]) -> str:
     if all(claim.missing for claim in claims):
         return ""
     sentences = [f"**And the paper's {len(claims)} empirical claims?**"]

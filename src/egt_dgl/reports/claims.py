@@ -1,199 +1,94 @@
 """The paper's empirical claims and our own questions, as comparisons. `docs/analysis.md` lists them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 
-from egt_dgl.reports.effects import Claim, Comparison, Sample
+from egt_dgl.reports.effects import Claim, Comparison, Samples
 from egt_dgl.reports.published import BEST_ON_NODES, GINS_OWN
 from egt_dgl.reports.reproduction import GRAPH_SETS, NODE_SETS, Reproduction
 
 NODE_MARGIN, GRAPH_MARGIN = 0.5, 1.0
-_SWEPT_SETS = ("Cora", "Computer")
 _SHARED = ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN", "GT")
 _ACTIVATIONS = ("EGT-softmax", "EGT-tanh")
-_TRAINED_TO_THE_END = ("GCN", "GATv2", "GraphSAGE", "NAGphormer", "EGT-softmax")
+
+Scores = Callable[[str], Samples]
+"""A model's, in one study and on some data sets."""
 
 
-def papers_claims(runs: Reproduction) -> list[Claim]:
-    return [*_on_graphs(runs), *_on_nodes(runs), *_under_sampling(runs), _under_noise(runs), *_under_sweeps(runs)]
+def _each(effects: Mapping[str, Samples], bound: float = 0) -> list[Comparison]:
+    margins = {name: GRAPH_MARGIN if tuple(sets) == GRAPH_SETS else NODE_MARGIN for name, sets in effects.items()}
+    return [Comparison(name, sets, margins[name], bound) for name, sets in effects.items()]
 
 
-def own_questions(runs: Reproduction) -> list[Claim]:
-    counting = [("EGT", "EGT-normalised"), ("EGT-softmax-degree", "EGT-softmax")]
-    return [
-        Claim(
-            "A",
-            "On graphs without a virtual node or self-loops, attention that can count is ahead on average",
-            "the form that counts − the form that cannot",
-            _pairs(runs, "ablation", counting),
-        ),
-        Claim(
-            "B",
-            "In that ablation, sigmoid is on average ahead of softmax times the degree, which counts too",
-            "EGT − rival",
-            _leads(runs, "ablation", GRAPH_SETS, ["EGT-softmax-degree"]),
-        ),
-        Claim(
-            "C",
-            "On nodes, with all trained to the end, EGT is on average ahead of each rival",
-            "EGT − rival",
-            _leads(runs, "table4-converged", NODE_SETS, _TRAINED_TO_THE_END),
-        ),
-    ]
+def _leads(scores: Scores, others: Iterable[str], bound: float = 0) -> list[Comparison]:
+    return _each({other: scores("EGT") - scores(other) for other in others}, bound)
 
 
-def _each(
-    names: Iterable[str], datasets: Sequence[str], effect: Callable[[str, str], Sample], bound: float = 0
-) -> list[Comparison]:
-    """A comparison for each name. `effect` takes the name and a data set."""
-    margin = GRAPH_MARGIN if datasets == GRAPH_SETS else NODE_MARGIN
-    return [Comparison(name, {data: effect(name, data) for data in datasets}, margin, bound) for name in names]
+def _pairs(scores: Scores, *pairs: tuple[str, str]) -> list[Comparison]:
+    return _each({f"{first} − {second}": scores(first) - scores(second) for first, second in pairs})
 
 
-def _leads(
-    runs: Reproduction, study: str, datasets: Sequence[str], rivals: Iterable[str], bound: float = 0
-) -> list[Comparison]:
-    def lead(rival: str, data: str) -> Sample:
-        return runs.sample(study, data, "EGT") - runs.sample(study, data, rival)
+def papers_claims(runs: Reproduction) -> Iterator[Claim]:
+    table2 = partial(runs.samples, "table2", GRAPH_SETS)
+    says = "On graphs, EGT is on average ahead of each baseline"
+    yield Claim("1a", says, "EGT − baseline", _leads(table2, [*_SHARED, "Graphormer"]))
+    says = "On graphs, sigmoid is on average ahead of tanh, and tanh of softmax"
+    yield Claim("1b", says, "first − second", _pairs(table2, ("EGT", "EGT-tanh"), ("EGT-tanh", "EGT-softmax")))
 
-    return _each(rivals, datasets, lead, bound)
+    says = "On GIN's ten folds and by its rule, EGT on average passes the figures of GIN's paper"
+    over = runs.samples("gin-protocol", GRAPH_SETS, "EGT") - GINS_OWN
+    yield Claim("2a", says, "ours − Xu et al. 2019", _each({"EGT": over}))
+    lifts = {x: table2(x) - runs.samples("table2-controls", GRAPH_SETS, f"{x}-no-virtual") for x in ("EGT", "GIN")}
+    yield Claim("2b", "The virtual node lifts EGT and GIN on average", "with − without", _each(lifts))
 
+    table4 = partial(runs.samples, "table4", NODE_SETS)
+    says = "On nodes, after the paper's 100 epochs, EGT is on average ahead of each baseline"
+    yield Claim("3a", says, "EGT − baseline", _leads(table4, [*_SHARED, "NAGphormer"]))
+    says = "Untuned, EGT on average passes the best published figures, which are from tuned models on other splits"
+    over = table4("EGT") - {name: figure for name, (figure, _) in BEST_ON_NODES.items()}
+    yield Claim("3b", says, "ours − the best published", _each({"EGT": over}))
 
-def _pairs(runs: Reproduction, study: str, pairs: Iterable[tuple[str, str]]) -> list[Comparison]:
-    named = {f"{first} − {second}": (first, second) for first, second in pairs}
+    on_nodes, on_graphs = _leads(table4, _ACTIVATIONS), _leads(table2, _ACTIVATIONS)
+    yield Claim("4a", "On nodes, sigmoid is on average ahead of softmax and of tanh", "EGT − baseline", on_nodes)
+    smaller = [replace(graphs, less=nodes.sets) for graphs, nodes in zip(on_graphs, on_nodes, strict=True)]
+    yield Claim("4b", "Sigmoid's average lead is smaller on nodes than on graphs", "EGT − baseline", smaller)
+    on_cora = _leads(partial(runs.samples, "table4", ["Cora"]), ["EGT-tanh"], bound=2)
+    yield Claim("4c", "On Cora, tanh is over 2 points behind sigmoid", "EGT − baseline", on_cora)
 
-    def lead(name: str, data: str) -> Sample:
-        first, second = named[name]
-        return runs.sample(study, data, first) - runs.sample(study, data, second)
+    others = (*_SHARED, "NAGphormer", *_ACTIVATIONS)
+    losses = {model: table4(model) - runs.samples("table5", NODE_SETS, model) for model in (*others, "EGT")}
+    yield Claim("5a", "Sampling costs each model accuracy on average", "Table 4 − Table 5", _each(losses))
+    says = "On average, sampling costs EGT under half a point more than it costs any baseline"
+    more = {model: losses[model] - losses["EGT"] for model in others}
+    yield Claim("5b", says, "the baseline's loss − EGT's", _each(more, bound=-NODE_MARGIN))
 
-    return _each(named, GRAPH_SETS, lead)
+    def change(study: str, model: str, key: str, before: float, after: float) -> Samples:
+        first, second = (runs.samples(study, ("Cora", "Computer"), model, (key, x)) for x in (before, after))
+        return second - first
 
+    says = "On Cora and Computer, EGT on average loses less to 40% noise than GATv2, GraphSAGE, GT and NAGphormer"
+    gains = {x: change("noise", x, "noise", 0, 0.4) for x in ("EGT", "GATv2", "GraphSAGE", "GT", "NAGphormer")}
+    yield Claim("6", says, "the baseline's loss − EGT's", _leads(gains.__getitem__, list(gains)[1:]))
 
-def _on_graphs(runs: Reproduction) -> list[Claim]:
-    def over_gins_own(model: str, data: str) -> Sample:
-        return runs.sample("gin-protocol", data, model) - GINS_OWN[data]
+    def steps(key: str, *steps: tuple[int, int]) -> dict[str, Samples]:
+        return {f"{key} {a} → {b}": change("hyperparameters", "EGT", key, a, b) for a, b in steps}
 
-    def lift(model: str, data: str) -> Sample:
-        return runs.sample("table2", data, model) - runs.sample("table2-controls", data, f"{model}-no-virtual")
-
-    return [
-        Claim(
-            "1a",
-            "On graphs, EGT is on average ahead of each baseline",
-            "EGT − baseline",
-            _leads(runs, "table2", GRAPH_SETS, [*_SHARED, "Graphormer"]),
-        ),
-        Claim(
-            "1b",
-            "On graphs, sigmoid is on average ahead of tanh, and tanh of softmax",
-            "first − second",
-            _pairs(runs, "table2", [("EGT", "EGT-tanh"), ("EGT-tanh", "EGT-softmax")]),
-        ),
-        Claim(
-            "2a",
-            "On GIN's ten folds and by its rule, EGT on average passes the figures of GIN's paper",
-            "ours − Xu et al. 2019",
-            _each(["EGT"], GRAPH_SETS, over_gins_own),
-        ),
-        Claim(
-            "2b",
-            "The virtual node lifts EGT and GIN on average",
-            "with − without",
-            _each(["EGT", "GIN"], GRAPH_SETS, lift),
-        ),
-    ]
-
-
-def _on_nodes(runs: Reproduction) -> list[Claim]:
-    def over_best(model: str, data: str) -> Sample:
-        return runs.sample("table4", data, model) - BEST_ON_NODES[data][0]
-
-    on_nodes = _leads(runs, "table4", NODE_SETS, _ACTIVATIONS)
-    on_graphs = _leads(runs, "table2", GRAPH_SETS, _ACTIVATIONS)
-    smaller = [
-        Comparison(graphs.name, graphs.sets, GRAPH_MARGIN, less=nodes.sets)
-        for graphs, nodes in zip(on_graphs, on_nodes, strict=True)
-    ]
-    return [
-        Claim(
-            "3a",
-            "On nodes, after the paper's 100 epochs, EGT is on average ahead of each baseline",
-            "EGT − baseline",
-            _leads(runs, "table4", NODE_SETS, [*_SHARED, "NAGphormer"]),
-        ),
-        Claim(
-            "3b",
-            "Untuned, EGT on average passes the best published figures, which are from tuned models on other splits",
-            "ours − the best published",
-            _each(["EGT"], NODE_SETS, over_best),
-        ),
-        Claim("4a", "On nodes, sigmoid is on average ahead of softmax and of tanh", "EGT − rival", on_nodes),
-        Claim("4b", "Sigmoid's average lead is smaller on nodes than on graphs", "EGT − rival", smaller),
-        Claim(
-            "4c",
-            "On Cora, tanh is over 2 points behind sigmoid",
-            "EGT − rival",
-            _leads(runs, "table4", ["Cora"], ["EGT-tanh"], bound=2),
-        ),
-    ]
+    says = "On Cora and Computer, no depth or head count costs EGT 2 points on average"
+    depths = steps("layers", *((2, layers) for layers in range(1, 11) if layers != 2))
+    heads = steps("heads", *((4, count) for count in (1, 2, 8, 16, 32, 64)))
+    yield Claim("7a", says, "after − before", _each(depths | heads, bound=-2))
+    says = "On Cora and Computer, each doubling of the width up to 64 helps on average"
+    yield Claim("7b", says, "after − before", _each(steps("width", (16, 32), (32, 64))))
 
 
-def _under_sampling(runs: Reproduction) -> list[Claim]:
-    def loss(model: str, data: str) -> Sample:
-        return runs.sample("table4", data, model) - runs.sample("table5", data, model)
-
-    rivals = (*_SHARED, "NAGphormer", *_ACTIVATIONS)
-    return [
-        Claim(
-            "5a",
-            "Sampling costs each model accuracy on average",
-            "Table 4 − Table 5",
-            _each([*rivals, "EGT"], NODE_SETS, loss),
-        ),
-        Claim(
-            "5b",
-            "On average, sampling costs EGT under half a point more than it costs any rival",
-            "the rival's loss − EGT's",
-            _each(rivals, NODE_SETS, lambda rival, data: loss(rival, data) - loss("EGT", data), bound=-NODE_MARGIN),
-        ),
-    ]
-
-
-def _under_noise(runs: Reproduction) -> Claim:
-    def loss(model: str, data: str) -> Sample:
-        return runs.sample("noise", data, model, ("noise", 0.0)) - runs.sample("noise", data, model, ("noise", 0.4))
-
-    rivals = ("GATv2", "GraphSAGE", "GT", "NAGphormer")
-    return Claim(
-        "6",
-        "On Cora and Computer, EGT on average loses less to 40% noise than GATv2, GraphSAGE, GT and NAGphormer",
-        "the rival's loss − EGT's",
-        _each(rivals, _SWEPT_SETS, lambda rival, data: loss(rival, data) - loss("EGT", data)),
-    )
-
-
-def _under_sweeps(runs: Reproduction) -> list[Claim]:
-    def changes(key: str, steps: Iterable[tuple[int, int]], bound: float = 0) -> list[Comparison]:
-        named = {f"{key} {before} → {after}": (before, after) for before, after in steps}
-
-        def change(name: str, data: str) -> Sample:
-            before, after = (runs.sample("hyperparameters", data, "EGT", (key, value)) for value in named[name])
-            return after - before
-
-        return _each(named, _SWEPT_SETS, change, bound)
-
-    depths = changes("layers", [(2, layers) for layers in range(1, 11) if layers != 2], bound=-2)
-    heads = changes("heads", [(4, count) for count in (1, 2, 8, 16, 32, 64)], bound=-2)
-    return [
-        Claim(
-            "7a",
-            "On Cora and Computer, no depth or head count costs EGT 2 points on average",
-            "after − before",
-            [*depths, *heads],
-        ),
-        Claim(
-            "7b",
-            "On Cora and Computer, each doubling of the width up to 64 helps on average",
-            "after − before",
-            changes("width", [(16, 32), (32, 64)]),
-        ),
-    ]
+def own_questions(runs: Reproduction) -> Iterator[Claim]:
+    ablation = partial(runs.samples, "ablation", GRAPH_SETS)
+    says = "On graphs without a virtual node or self-loops, attention that can count is ahead on average"
+    counting = _pairs(ablation, ("EGT", "EGT-normalised"), ("EGT-softmax-degree", "EGT-softmax"))
+    yield Claim("A", says, "the form that counts − the form that cannot", counting)
+    says = "In that ablation, sigmoid is on average ahead of softmax times the degree, which counts too"
+    yield Claim("B", says, "EGT − baseline", _leads(ablation, ["EGT-softmax-degree"]))
+    says = "On nodes, with all trained to the end, EGT is on average ahead of each baseline"
+    others = ("GCN", "GATv2", "GraphSAGE", "NAGphormer", "EGT-softmax")
+    yield Claim("C", says, "EGT − baseline", _leads(partial(runs.samples, "table4-converged", NODE_SETS), others))

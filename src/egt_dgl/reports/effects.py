@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -30,6 +31,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def estimate(self) -> "Estimate | None":
+        return estimate([self]) if len(self) > 1 else None
+
     def __sub__(self, other: "Sample | float") -> "Sample":
         if not isinstance(other, Sample):
             return replace(self, values={run: value - other for run, value in self.values.items()})
@@ -37,8 +42,14 @@ class Sample:
         return replace(self, values={run: self.values[run] - other.values[run] for run in shared})
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Samples(dict[str, Sample]):
+    """By data set. They subtract set by set."""
+
+    def __sub__(self, other: Mapping[str, Sample | float]) -> "Samples":
+        return Samples({name: sample - other[name] for name, sample in self.items()})
+
+
+class Estimate(NamedTuple):
     mean: float
     error: float
     freedom: float
@@ -59,14 +70,11 @@ def estimate(samples: Sequence[Sample], weights: Sequence[float] = (1,)) -> Esti
     A mean's variance allows for overlapping splits (Nadeau & Bengio 2003), and the degrees of freedom are Welch and
     Satterthwaite's.
     """
-    mean, variance, spread_of_variance = 0.0, 0.0, 0.0
-    for sample, weight in zip(samples, weights, strict=True):
-        values = np.array(list(sample.values.values()))
-        share = weight**2 * values.var(ddof=1) * (1 / len(values) + sample.test_per_train)
-        mean += weight * values.mean()
-        variance += share
-        spread_of_variance += share**2 / (len(values) - 1)
-    return Estimate(mean, math.sqrt(variance), variance**2 / spread_of_variance if variance else math.inf)
+    values = [np.array(list(sample.values.values())) for sample in samples]
+    counts, overlaps = np.array([(len(sample), sample.test_per_train) for sample in samples]).T
+    shares = np.square(weights) * [x.var(ddof=1) for x in values] * (1 / counts + overlaps)
+    freedom = shares.sum() ** 2 / (shares**2 / (counts - 1)).sum() if shares.any() else math.inf
+    return Estimate(sum(w * x.mean() for w, x in zip(weights, values, strict=True)), math.sqrt(shares.sum()), freedom)
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,3 @@ class Claim:
     @property
     def has_runs(self) -> bool:
         return any(len(sample) > 1 for sample in self.samples)
-
-    @property
-    def is_as_planned(self) -> bool:
-        return all(len(sample) >= sample.planned for sample in self.samples)

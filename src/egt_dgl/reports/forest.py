@@ -3,12 +3,10 @@
 import math
 from pathlib import Path
 
-import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from egt_dgl.reports.effects import Claim, Comparison, Estimate, estimate
-from egt_dgl.reports.figures import COLOURS, STYLE, save
+from egt_dgl.reports.effects import Claim, Comparison, Estimate
+from egt_dgl.reports.figures import COLOURS, drawing
 
 _MOST_COLUMNS = 5
 
@@ -18,23 +16,20 @@ def plot_forest(claim: Claim, path: Path) -> None:
     rows = math.ceil(count / _MOST_COLUMNS)
     columns = math.ceil(count / rows)
     lines = len(claim.comparisons[0].samples) + 1
-    with mpl.rc_context(STYLE):
-        size = max(4.2, 0.9 + (1.8 if columns > 2 else 2.6) * columns), 0.3 + rows * (0.75 + 0.17 * lines)
-        figure = Figure(size, layout="constrained")
+    size = max(4.2, 0.9 + (1.8 if columns > 2 else 2.6) * columns), 0.3 + rows * (0.75 + 0.17 * lines)
+    with drawing(size, path, dpi=110) as figure:
         grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True)
         for axes, comparison in zip(grid.flat, claim.comparisons, strict=False):
             _panel(axes, comparison)
         for axes in grid.flat[count:]:
             axes.set_visible(False)
         figure.supxlabel(f"{claim.effect}, in points", fontsize=9)
-        save(figure, path, dpi=110)
 
 
 def _panel(axes: Axes, comparison: Comparison) -> None:
-    names = []
-    for place, (name, sample) in enumerate(comparison.samples.items()):
-        names.append(name)
-        _line(axes, place, estimate([sample]) if len(sample) > 1 else None, COLOURS[1], "o")
+    names = list(comparison.samples)
+    for place, sample in enumerate(comparison.samples.values()):
+        _line(axes, place, sample.estimate, COLOURS[1], "o")
     if len(names) > 1:
         _line(axes, len(names), comparison.pooled, COLOURS[0], "D")
         names.append("graphs − nodes" if comparison.less else "average")

@@ -10,13 +10,10 @@ _WRITTEN_AS = {
     **{char: "\\" + char for char in "&%$#_{}"},
     **{char: f"$\\{unicodedata.name(char).split()[-1].lower()}$" for char in _GREEK},
     "λ": r"$\lambda$",  # which Unicode spells without the b
+    **{char: f"${char}$" for char in "<>|"},
+    **{char: f"\\{char}{{}}" for char in "^~`"},
     "\\": r"\textbackslash{}",
-    "^": r"\^{}",
-    "~": r"\~{}",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-    "`": r"\`{}",
+    "–": "--",
     "±": r"$\pm$",
     "×": r"$\times$",
     "†": r"$^\dagger$",
@@ -40,11 +37,9 @@ def _character(char: str) -> str:
         return _WRITTEN_AS[char]
     if char.isascii() and char.isprintable():
         return char
-    parts = unicodedata.normalize("NFD", char)
-    letter, accent = parts[0], parts[1:]
-    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
-        return f"\\{_ACCENTS[accent]}{{{letter}}}"
-    return f"U+{ord(char):04X}"
+    letter, *marks = unicodedata.normalize("NFD", char)
+    accent = letter.isascii() and letter.isalpha() and _ACCENTS.get("".join(marks))
+    return f"\\{accent}{{{letter}}}" if accent else f"U+{ord(char):04X}"
 
 
 def latex(results: StudyResults) -> str:

@@ -13,9 +13,9 @@ from egt_dgl.reports.published import BEST_ON_NODES, SOURCES
 from egt_dgl.reports.reproduction import Reproduction
 from egt_dgl.reports.resemblance import resemblance_section
 from egt_dgl.reports.results import StudyResults
-from egt_dgl.reports.tables import MARK, escape, pipe_table, span
-from egt_dgl.reports.theorems import NOT_RUN, theorems
-from egt_dgl.reports.verdicts import claims_table, write_comparisons
+from egt_dgl.reports.tables import MARK, escape, pipe_table
+from egt_dgl.reports.theorems import theorems
+from egt_dgl.reports.verdicts import claims_table, runs_of_planned, write_comparisons
 
 _ORDER = [
     *("leaderboard", "published-recipes"),
@@ -56,7 +56,7 @@ def write_page(folder: Path, studies: Mapping[str, StudyResults]) -> Path | None
 
 def _verdicts(folder: Path, runs: Reproduction) -> list[str]:
     proved = theorems(runs, folder / "benchmarks" / "growth.csv")
-    papers, own = papers_claims(runs), own_questions(runs)
+    papers, own = list(papers_claims(runs)), list(own_questions(runs))
     write_comparisons(folder, [*papers, *own])
     parts = ["\n".join(f"- {sentence}" for sentence in answers(runs, proved, papers, own))]
     if (folder / "findings.md").exists():
@@ -70,51 +70,34 @@ def _verdicts(folder: Path, runs: Reproduction) -> list[str]:
 def _progress(studies: Mapping[str, StudyResults], runs: Reproduction) -> str:
     rows = []
     for name, results in studies.items():
-        cells = [
-            (cell["dataset"], results.find(cell["dataset"], cell["model"], cell["point"])) for cell in results.cells
-        ]
-        complete = [group for _, group in cells if group and group.complete]
-        left = dict.fromkeys(dataset for dataset, group in cells if not (group and group.complete))
-        counts = span([len(group.records) for group in complete]) if complete else ""
-        planned = [runs.planned(name, group) if name in runs.studies else group.expected for group in complete]
-        if any(len(group.records) < wanted for group, wanted in zip(complete, planned, strict=True)):
-            counts += f", of {span(planned)} planned"
+        done, left = results.complete, ", ".join(dict.fromkeys(cell.dataset for cell in results.unfinished))
+        planned = [runs.planned(name, group) if name in runs.studies else group.expected for group in done]
+        counts = runs_of_planned([len(group.records) for group in done], planned) if done else ""
         minutes = sum(record["cpu_seconds"] for record in results.records) / 60
         rows.append(
-            [escape(name), f"{len(complete)} of {len(cells)}", counts, escape(", ".join(left)), f"{minutes:.0f}"]
+            [escape(name), f"{len(done)} of {len(results.layout.cells)}", counts, escape(left), f"{minutes:.0f}"]
         )
     return pipe_table(rows, ["study", "complete cells", "runs in each", "cells missing on", "core-minutes"])
 
 
 def _against_paper(folder: Path, studies: Iterable[StudyResults]) -> list[str]:
-    compared = [r for r in studies if r.paper and any(g.complete and not g.variant for g in r.groups)]
+    compared = sorted((x for x in studies if x.paper and x.complete), key=lambda x: x.layout.paper_table or 0)
     if not compared:
         return []
-    compared.sort(key=lambda results: results.layout["paper_table"])
     plot_against_paper(compared, folder / "against-paper.png")
-    parts = [
-        "## Our accuracies against the paper's",
-        "![Our accuracy less the paper's, for each complete cell](against-paper.png)",
-    ]
-    on_nodes = [results for results in compared if results.layout["paper_table"] in (4, 5)]
-    return parts + _shortfalls(on_nodes) if on_nodes else parts
+    image = "![Our accuracy less the paper's, for each complete cell](against-paper.png)"
+    on_nodes = [results for results in compared if results.layout.paper_table in (4, 5)]
+    return ["## Our accuracies against the paper's", image, *(_shortfalls(on_nodes) if on_nodes else [])]
 
 
 def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
     """How the complete cells compare with the paper's, and each that lies over two points below."""
     gaps, rows = [], []
-    for results in studies:
-        for group in results.groups:
-            paper = results.paper.get((group.dataset, group.model))
-            if paper is None or group.variant or not group.complete:
-                continue
-            mean = group.scores.mean()
-            gaps.append(mean["score"] - paper)
-            if gaps[-1] < -2:
-                cell = f"{group.model} on {group.dataset}, Table {results.layout['paper_table']}"
-                rows.append(
-                    [cell, tables.figure(group), f"{paper:.2f}", f"{mean['train']:.1f}", f"{mean['epoch']:.0f}"]
-                )
+    for table, group, paper in ((x.layout.paper_table, g, g.paper) for x in studies for g in x.complete if g.paper):
+        gaps.append(group.mean - paper)
+        if gaps[-1] < -2:
+            cell, mean = f"{group.model} on {group.dataset}, Table {table}", group.scores.mean()
+            rows.append([cell, tables.figure(group), f"{paper:.2f}", f"{mean['train']:.1f}", f"{mean['epoch']:.0f}"])
     above = sum(gap > 2 for gap in gaps)
     counts = (
         f"Of {len(gaps)} complete cells on nodes, {len(gaps) - above - len(rows)} lie within 2 points of the paper's, "
@@ -126,9 +109,7 @@ def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
 
 def _study(name: str, results: StudyResults) -> list[str]:
     title = escape(results.title)
-    if not results.records:
-        return [f"## {title}", f"{NOT_RUN.capitalize()}."]
-    if (results.folder / "figure.png").exists():
+    if results.records and (results.folder / "figure.png").exists():
         return [
             f"## {title}",
             f"![{title}](<{name}/figure.png>)",

@@ -2,26 +2,63 @@
 
 from pathlib import Path
 
+import pandas as pd
 from filelock import FileLock
 
 from egt_dgl.files import write_csv, write_text
-from egt_dgl.reports import sheets, tables
-from egt_dgl.reports.figures import plot_sweep
+from egt_dgl.metrics import METRICS
 from egt_dgl.reports.latex import latex
-from egt_dgl.reports.results import StudyResults
+from egt_dgl.reports.results import Group, StudyResults, point_text
+from egt_dgl.reports.tables import escape, markdown, what_is_left
 
-
-def study_folders(folder: Path) -> list[Path]:
-    return sorted(path.parent for path in folder.glob("*/study.json"))
+_SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
+_RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"
+_FACTS = ("seconds", "cpu_seconds", "backend", "device", "commit", "id")
 
 
 def write_report(folder: Path) -> StudyResults:
     # Records are read under the lock, so that the last writer has seen them all.
     with FileLock(folder / ".report.lock"):
         results = StudyResults(folder)
-        write_csv(folder / "runs.csv", sheets.runs(results))
-        write_csv(folder / "summary.csv", sheets.summary(results))
-        write_text(folder / "table.md", f"# {tables.escape(results.title)}\n\n{tables.markdown(results)}\n")
+        sweep = results.layout.sweep and [*results.layout.sweep, "point"]
+        runs = [
+            row for group in results.groups for row in _runs(group, sweep)
+        ]  # one that points share has a row for each
+        table = pd.DataFrame(runs, columns=[*_RUNS.split(), *sweep, *_FACTS])
+        write_csv(folder / "runs.csv", table.astype({"epoch": "Int64"}))
+        cells = [_summary(group, sweep) for group in results.groups]
+        write_csv(folder / "summary.csv", pd.DataFrame(cells, columns=_SUMMARY.split() + sweep))
+        parts = [f"# {escape(results.title)}", markdown(results), *what_is_left(results, escape)]
+        write_text(folder / "table.md", "\n\n".join(parts) + "\n")
         write_text(folder / "table.tex", latex(results))
-        plot_sweep(results)
+        if any(group.point for group in results.groups):
+            from egt_dgl.reports.figures import plot_sweep  # only now, as Matplotlib is slow to import
+
+            plot_sweep(results)
     return results
+
+
+def _row(group: Group, sweep: list[str], scores: dict) -> dict[str, object]:
+    names = {"dataset": group.dataset, "model": group.model, "metric": group.metric, "point": point_text(group.point)}
+    accuracy = scores["score"] if group.metric == "accuracy" else None
+    return {
+        **scores,
+        **{key: group.settings.get(key) for key in sweep},
+        **names,
+        "settings": group.variant,
+        "accuracy": accuracy,
+    }
+
+
+def _runs(group: Group, sweep: list[str]) -> list[dict[str, object]]:
+    rows = zip(group.records, group.scores.reset_index().to_dict("records"), strict=True)
+    return [{**record, **_row(group, sweep, scores)} for record, scores in rows]
+
+
+def _summary(group: Group, sweep: list[str]) -> dict[str, object]:
+    """Percentages and counts are given to two decimals; amounts of any size to four digits."""
+    is_amount = group.metric == "change" or (group.metric in METRICS and not METRICS[group.metric].unit.endswith("%"))
+    means = {**group.scores.mean(), "std": group.scores["score"].std()}
+    row = _row(group, sweep, {key: float(f"{x:.4g}") if is_amount else round(x, 2) for key, x in means.items()})
+    counts = {"runs": len(group.records), "expected": group.expected}
+    return {**row, **counts, "paper": group.paper, "reference": group.reference}

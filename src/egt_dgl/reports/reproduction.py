@@ -1,12 +1,10 @@
 """The built-in studies of one folder, taken together."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from egt_dgl.records import fingerprints
-from egt_dgl.reports.effects import Sample
+from egt_dgl.records import Point, fingerprints
+from egt_dgl.reports.effects import Sample, Samples
 from egt_dgl.reports.results import Group, StudyResults
-from egt_dgl.reports.splits import shares
 
 GRAPH_SETS = ("MUTAG", "PTC", "PROTEINS", "NCI1")
 NODE_SETS = ("Pubmed", "Cora", "CS", "Physics", "Computer", "Photo")
@@ -17,35 +15,38 @@ PLANNED_SEEDS = {"table4": 10, "table5": 10, "noise": 10, "table2": 3, "table2-c
 
 class Reproduction:
     def __init__(self, studies: Mapping[str, StudyResults]) -> None:
-        self.studies = {name: results for name, results in studies.items() if results.layout["built_in"]}
+        self.studies = {name: results for name, results in studies.items() if results.layout.built_in}
 
-    def group(self, study: str, dataset: str, model: str, point: tuple[str, Any] | None = None) -> Group | None:
+    def group(self, study: str, dataset: str, model: str, point: Point | None = None) -> Group | None:
         """A cell's runs at the study's own settings."""
         group = self.studies[study].find(dataset, model, point) if study in self.studies else None
         if group is None:
             return None
         # Some claims pair one study with another, so all must be on the data that the latest of them saw.
         # A set with its published split is other data of the same name, and outdates nothing on random splits.
-        own_split = self.studies[study].latest_on[dataset].get("own_split", False)
+        own_split = bool(self.studies[study].latest_on[dataset]["own_split"])
         seen = (results.latest_on[dataset] for results in self.studies.values() if dataset in results.latest_on)
-        alike = (record for record in seen if record.get("own_split", False) == own_split)
-        latest = max(alike, key=lambda record: record["finished"])
+        latest = max((x for x in seen if bool(x["own_split"]) == own_split), key=lambda record: record["finished"])
         return group if fingerprints(latest) & fingerprints(group.records[0]) else None
 
     def complete(self, study: str, dataset: str, model: str) -> Group | None:
         group = self.group(study, dataset, model)
         return group if group and group.complete else None
 
-    def sample(self, study: str, dataset: str, model: str, point: tuple[str, Any] | None = None) -> Sample:
-        """A cell's scores; empty if it has not been run."""
-        group = self.group(study, dataset, model, point)
-        if group is None:
-            return Sample({}, 0, 1)
-        train, _, test = shares(group.settings)
-        values = {(run["seed"], run["fold"]): x for run, x in zip(group.records, group.scores["score"], strict=True)}
-        return Sample(values, test / train, self.planned(study, group))
+    def all_complete(self, study: str) -> list[Group]:
+        groups = self.studies[study].complete if study in self.studies else []
+        return [group for group in groups if self.group(study, group.dataset, group.model, group.point)]
+
+    def samples(self, study: str, datasets: Iterable[str], model: str, point: Point | None = None) -> Samples:
+        """A model's scores on each data set; empty where it has not been run."""
+        samples = Samples(dict.fromkeys(datasets, Sample({}, 0, 1)))
+        for name in samples:
+            if group := self.group(study, name, model, point):
+                train, _, test = group.shares
+                samples[name] = Sample(group.scores["score"].to_dict(), test / train, self.planned(study, group))
+        return samples
 
     def planned(self, study: str, group: Group) -> int:
         """The runs that the analysis asks for in this cell."""
-        seeds = self.studies[study].layout["seeds"]
+        seeds = self.studies[study].layout.seeds
         return group.expected * PLANNED_SEEDS.get(study, seeds) // seeds

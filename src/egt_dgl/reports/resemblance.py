@@ -2,16 +2,13 @@
 
 from pathlib import Path
 
-import matplotlib as mpl
 import pandas as pd
-from matplotlib.figure import Figure
 
-from egt_dgl.reports.figures import COLOURS, STYLE, save
+from egt_dgl.reports.figures import COLOURS, drawing
 from egt_dgl.reports.published import ON_GRAPHS
 from egt_dgl.reports.reproduction import GRAPH_SETS, Reproduction
 from egt_dgl.reports.results import Group
-from egt_dgl.reports.tables import escape, pipe_table
-from egt_dgl.reports.theorems import NOT_RUN
+from egt_dgl.reports.tables import NOT_RUN, escape, pipe_table
 
 _RULES = {
     "score": "test accuracy, by the `validation` rule",
@@ -30,10 +27,8 @@ near each of our measurements comes to its table."""
 
 def paired_cells(runs: Reproduction) -> pd.DataFrame:
     """A row for each complete cell of Table 2: its data set, the paper's figure, and our mean under each rule."""
-    table, rows = runs.studies.get("table2"), []
-    for (dataset, model), paper in table.paper.items() if table else ():
-        if group := runs.complete("table2", dataset, model):
-            rows.append({"dataset": dataset, "paper": paper, **group.scores[list(_RULES)].mean()})
+    groups = runs.all_complete("table2")
+    rows = [{"dataset": x.dataset, "paper": x.paper, **x.scores[list(_RULES)].mean()} for x in groups if x.paper]
     return pd.DataFrame(rows, columns=["dataset", "paper", *_RULES])
 
 
@@ -68,7 +63,7 @@ def _by_rule(runs: Reproduction) -> str:
         return " / ".join(f"{x:.1f}" for x in group.scores[list(_RULES)].mean()) if group else NOT_RUN
 
     table = runs.studies["table2"]
-    models = dict.fromkeys(cell["model"] for cell in table.cells)
+    models = dict.fromkeys(cell.model for cell in table.layout.cells)
     lines = [(model, "table2", model) for model in models]
     lines += [(f"{model} with a leak", "table2-leak", f"{model}-leak") for model in ("GIN", "EGT")]
     rows = [
@@ -82,8 +77,7 @@ def _by_rule(runs: Reproduction) -> str:
 
 
 def _plot(cells: pd.DataFrame, path: Path) -> None:
-    with mpl.rc_context(STYLE):
-        figure = Figure((7, 3.9), layout="constrained")
+    with drawing((7, 3.9), path) as figure:
         grid = figure.subplots(1, 2, sharex=True, sharey=True)
         for axes, rule, name in zip(grid, ("score", "train"), ("test", "training"), strict=True):
             for dataset, colour, marker in zip(GRAPH_SETS, COLOURS, "osD^", strict=False):
@@ -95,4 +89,3 @@ def _plot(cells: pd.DataFrame, path: Path) -> None:
         limits = cells[["paper", "score", "train"]].min().min() - 2, 100
         grid[0].set(ylabel="the paper's accuracy, %", xlim=limits, ylim=limits)
         figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-        save(figure, path)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 from tabulate import tabulate
 
 from egt_dgl.metrics import METRICS
 from egt_dgl.reports.results import Group, StudyResults, point_text
-from egt_dgl.reports.splits import describe_split
 
 MARK = "<!-- Written by `egt report` from the run records. -->"
+NOT_RUN = "not run"
+_REFERENCE = "our own figure from the whole study, as published in results/reference"
 _RULES = {
     "gin": "Optimistic, and no result: the epoch is that of the best mean test score, as in GIN's paper.",
     "train": "These are scores on the training part, in the last epoch.",
@@ -53,94 +55,107 @@ def pipe_table(rows: Sequence[Sequence[object]], headers: Sequence[str]) -> str:
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
 
 
+def _variants(results: StudyResults) -> list[tuple[str, list[Group]]]:
+    return [(variant, list(groups)) for variant, groups in groupby(results.groups, lambda group: group.variant)]
+
+
+def what_is_left(results: StudyResults, quote: Callable[[str], str] = str) -> list[str]:
+    """One line on how to run the rest of the study, if any is left."""
+    left, name = results.unfinished, results.folder.name.replace("`", "") + ".toml" * (not results.layout.built_in)
+    if not left:
+        return []
+    where = quote(listed(list(dict.fromkeys(cell.dataset for cell in left))))
+    count = f"{len(left)} of the study's {len(results.layout.cells)} cells, on {where}"
+    return [f"Still to run in full: {count}. Repeat the command with no data sets, models or epochs: `egt run {name}`"]
+
+
 def terminal(results: StudyResults) -> str:
-    rows = [
-        {
-            "data set": group.dataset,
-            "model": group.model,
-            "point": point_text(group.point),
-            "ours": figure(group),
-            "metric": "" if all(other.metric == "accuracy" for other in results.groups) else unit(group.metric),
-            "paper": results.paper.get((group.dataset, group.model), ""),
-            "reference": results.reference.get((group.dataset, group.model, point_text(group.point)), ""),
-            "runs": len(group.records) if group.complete else f"{len(group.records)} of {group.expected}, incomplete",
-            "other settings": group.variant,
+    lines, only_accuracy = [results.title], all(group.metric == "accuracy" for group in results.groups)
+    for variant, groups in _variants(results):
+        columns: dict[str, list] = {
+            "data set": [g.dataset for g in groups],
+            "model": [g.model for g in groups],
+            "point": [point_text(g.point) or None for g in groups],
+            "ours": [figure(g) for g in groups],
+            "metric": [None if only_accuracy else unit(g.metric) for g in groups],
+            "paper": [g.paper and f"{g.paper:.2f}" for g in groups],
+            "reference": [None if g.reference is None else number(g.reference, g.metric) for g in groups],
+            "runs": [f"{len(g.records)}" + f" of {g.expected}, incomplete" * (not g.complete) for g in groups],
         }
-        for group in sorted(results.groups, key=lambda group: group.variant)
-    ]
-    used = [key for key in rows[0] if any(row[key] != "" for row in rows)] if rows else []
-    body = tabulate([[row[key] for key in used] for row in rows], used, disable_numparse=True) or "No runs yet."
-    return "\n".join([results.title, body, *_cautions(results, results.groups)])
+        table = tabulate({k: x for k, x in columns.items() if any(x)}, "keys", missingval="–", disable_numparse=True)
+        lines += ["", *[f"Not at the study's settings: {variant}"] * bool(variant), table, *_cautions(groups)]
+    if any(group.reference is not None for group in results.groups):
+        lines.append(f"\n`reference` is {_REFERENCE}.")
+    return "\n".join([*lines, *what_is_left(results)])
 
 
-def _cautions(results: StudyResults, groups: list[Group]) -> list[str]:
+def markdown(results: StudyResults) -> str:
+    parts = [f"{pipe_table(rows, headers)}\n\n{caption}" for caption, headers, rows in grids(results, escape)]
+    return "\n\n".join(parts) or f"{NOT_RUN.capitalize()}."
+
+
+def grids(results: StudyResults, quote: Callable[[str], str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    """For each set of settings that has runs, a caption, the headers and the rows. They hold only what was run."""
+    planned = {(cell.dataset, cell.model) for cell in results.layout.cells}
+    models = list(dict.fromkeys(cell.model for cell in results.layout.cells))
+    for variant, groups in _variants(results):
+        texts = {(group.model, point_text(group.point), group.dataset): _cell(group) for group in groups}
+        datasets = list(dict.fromkeys(group.dataset for group in groups))
+        rows = []
+        for model, point in sorted(dict.fromkeys(key[:2] for key in texts), key=lambda x: [*models, x[0]].index(x[0])):
+            cells = [texts.get((model, point, x), NOT_RUN if (x, model) in planned else "–") for x in datasets]
+            rows.append([quote(f"{model}, {point}" if point else model), *cells])
+        yield quote(_caption(variant, groups, results.layout.built_in)), ["model", *map(quote, datasets)], rows
+
+
+def _cell(group: Group) -> str:
+    text = figure(group) + "‡" * bool(group.variant) + "†" * (not group.complete)
+    text += "" if group.paper is None else f" ({group.paper:.2f})"
+    return text if group.reference is None else f"{text} [{number(group.reference, group.metric)}]"
+
+
+def _cautions(groups: list[Group]) -> list[str]:
     """Why these figures must not be taken for results."""
-    cautions = [] if results.rule == "validation" else [_RULES[results.rule]]
+    cautions = [_RULES[groups[0].rule]] if groups[0].rule in _RULES else []
     if leaking := list(dict.fromkeys(group.model for group in groups if group.settings["leak_weights"])):
         cautions.append(f"A leak, and no result: the weights of {listed(leaking)} are carried from fold to fold.")
     return cautions
 
 
-def grids(results: StudyResults, quote: Callable[[str], str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """The study's own grid, and one for each set of other settings: a caption, the headers and the rows."""
-    for variant in sorted({"", *(group.variant for group in results.groups)}):
-        groups = {(g.dataset, g.model, point_text(g.point)): g for g in results.groups if g.variant == variant}
-        cells = list(groups) if variant else [(c["dataset"], c["model"], point_text(c["point"])) for c in results.cells]
-        datasets = list(dict.fromkeys(cell[0] for cell in cells))
-        models = list(dict.fromkeys(cell["model"] for cell in results.cells))
-        lines = sorted(dict.fromkeys(cell[1:] for cell in cells), key=lambda x: [*models, x[0]].index(x[0]))
-        rows = []
-        for model, point in lines:
-            texts = [_cell(results, groups, (dataset, model, point), cells) for dataset in datasets]
-            rows.append([quote(f"{model}, {point}" if point else model), *texts])
-        yield quote(_caption(results, variant, list(groups.values()))), ["model", *map(quote, datasets)], rows
-
-
-def _cell(results: StudyResults, groups: dict, key: tuple[str, str, str], cells: list[tuple[str, str, str]]) -> str:
-    if key not in cells:
-        return ""
-    text, group = "not run", groups.get(key)
-    if group:
-        text = figure(group) + "‡" * bool(group.variant) + "†" * (not group.complete)
-        if key in results.reference:
-            text += f" [{number(results.reference[key], group.metric)}]"
-    return text + (f" ({results.paper[key[:2]]:.2f})" if key[:2] in results.paper else "")
-
-
-def _caption(results: StudyResults, variant: str, groups: list[Group]) -> str:
-    parts = [f"‡ Not at the study's settings: {variant}."] if variant else []
-    parts += _cautions(results, groups)
-    if groups:
-        units = _by_dataset((group.dataset, unit(group.metric)) for group in groups)
-        counts = _by_dataset((group.dataset, _runs(groups, group.dataset)) for group in groups)
-        parts.append(f"Mean ± standard deviation: {units}. Runs in a cell: {counts}.")
+def _caption(variant: str, groups: list[Group], built_in: bool) -> str:
+    parts = [f"‡ Not at the study's settings: {variant}."] * bool(variant) + _cautions(groups)
+    units = _by_dataset(groups, lambda group: unit(group.metric))
+    counts = _by_dataset(groups, lambda group: span([len(x.records) for x in groups if x.dataset == group.dataset]))
+    parts.append(f"Mean ± standard deviation: {units}. Runs in a cell: {counts}.")
     if trained := [group for group in groups if group.metric not in _PROBES]:
-        splits = ((group.dataset, describe_split(group, results.layout["built_in"])) for group in trained)
-        parts.append(f"Trained on {_by_dataset(splits)}.")
-    if results.paper:
+        parts.append(f"Trained on {_by_dataset(trained, lambda group: _split(group, built_in))}.")
+    if any(group.paper for group in groups):
         parts.append("The paper's figure is in parentheses.")
-    if results.reference:
-        parts.append("Our reference figure is in square brackets.")
+    if any(group.reference is not None for group in groups):
+        parts.append(f"In square brackets is the reference: {_REFERENCE}.")
     if not all(group.complete for group in groups):
         parts.append("† Incomplete: some of its runs are missing.")
     return " ".join(parts)
 
 
-def _runs(groups: list[Group], dataset: str) -> str:
-    return span([len(group.records) for group in groups if group.dataset == dataset])
-
-
-def _by_dataset(texts: Iterable[tuple[str, str]]) -> str:
+def _by_dataset(groups: Iterable[Group], describe: Callable[[Group], str]) -> str:
     """The one text that all data sets share, or else each text with its data sets."""
     datasets: dict[str, dict[str, None]] = {}
-    for dataset, text in texts:
-        datasets.setdefault(text, {})[dataset] = None
-    if len(datasets) == 1:
-        return next(iter(datasets))
-    return "; ".join(f"{text} ({', '.join(names)})" for text, names in datasets.items())
+    for group in groups:
+        datasets.setdefault(describe(group), {})[group.dataset] = None
+    return "; ".join(f"{text} ({', '.join(names)})" if len(datasets) > 1 else text for text, names in datasets.items())
 
 
-def markdown(results: StudyResults) -> str:
-    return "\n\n".join(
-        f"{pipe_table(rows, headers)}\n\n{caption}".strip() for caption, headers, rows in grids(results, escape)
-    )
+def _split(group: Group, built_in: bool) -> str:
+    """How the data was split, in words to follow "on"."""
+    latest, settings = max(group.records, key=lambda record: record["finished"]), group.settings
+    if latest["own_split"]:
+        count, used = latest["splits"], len({record["fold"] for record in group.records})
+        whole = f"the data's {count} own splits" if count > 1 else "the data's own split"
+        return f"{used} of {whole}" if used < count else whole
+    parts = "/".join(f"{100 * share:.0f}" for share in group.shares)
+    kind = "stratified" if settings["stratified"] else "random"
+    text = f"a {kind} {parts} split for each seed" if settings["split_seed"] is None else f"one {kind} {parts} split"
+    if settings["folds"]:
+        text = f"{settings['folds']} {kind} folds, each split {parts}"
+    return f"the data's own split, or else {text}" if latest["own_split"] is None and not built_in else text

@@ -8,19 +8,18 @@ import pandas as pd
 
 from egt_dgl.reports.effects import Verdict
 from egt_dgl.reports.reproduction import Reproduction
+from egt_dgl.reports.tables import NOT_RUN
 
-NOT_RUN = "not run"
 _STEEPEST = 1.25
 _FEWEST_SIZES, _LEAST_SPAN = 5, 16
 
-Probe = tuple[str, str]
-"""A data set of the expressivity study, and a model."""
+Probe = tuple[str, str]  # a data set of the expressivity study, and a model
 
 
 class Theorem(NamedTuple):
     statement: str
-    verdict: Verdict
-    evidence: str
+    verdict: Verdict = Verdict.UNDECIDED
+    evidence: str = NOT_RUN
 
 
 def theorems(runs: Reproduction, growth: Path) -> list[Theorem]:
@@ -48,7 +47,7 @@ def _scores(runs: Reproduction, probes: list[Probe]) -> dict[Probe, pd.Series]:
 def _exact(runs: Reproduction, statement: str, blind: list[Probe], seeing: list[Probe]) -> Theorem:
     found = _scores(runs, [*blind, *seeing])
     if not found:
-        return Theorem(statement, Verdict.UNDECIDED, NOT_RUN)
+        return Theorem(statement)
     holds = all(found[probe].max() < 1e-12 for probe in blind) and all(found[probe].min() > 1e-6 for probe in seeing)
     changes = [f"{model} by {x.max():.0e} under {name}" for (name, model), x in found.items()]
     return _judged(statement, holds, "The output moves: " + ", ".join(changes))
@@ -58,7 +57,7 @@ def _like_wl(runs: Reproduction) -> Theorem:
     statement, sets = "3b. EGT separates exactly the graphs that 1-WL does", ("connected8", "regular")
     found = _scores(runs, [(name, model) for name in sets for model in ("EGT", "1-WL")])
     if not found:
-        return Theorem(statement, Verdict.UNDECIDED, NOT_RUN)
+        return Theorem(statement)
     same = all(set(found[name, "EGT"]) == set(found[name, "1-WL"]) for name in sets)
     pairs = [f"{name}: EGT {found[name, 'EGT'].max():.0f}, 1-WL {found[name, '1-WL'].max():.0f}" for name in sets]
     return _judged(statement, same, "Unseparated pairs on " + "; ".join(pairs))
@@ -68,7 +67,7 @@ def linear_growth(benchmark: pd.DataFrame | None) -> Theorem:
     """From rows that hold the layer's `edges`, `ms` and `extra_mb`."""
     statement = "4. Time and memory are linear in the edges"
     if benchmark is None:
-        return Theorem(statement, Verdict.UNDECIDED, NOT_RUN)
+        return Theorem(statement)
     edges = benchmark["edges"]
     sizes = f"{edges.nunique()} sizes, from {edges.min():,} to {edges.max():,} edges"
     if edges.nunique() < _FEWEST_SIZES or edges.max() < _LEAST_SPAN * edges.min():

@@ -6,10 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from egt_dgl.files import write_csv, write_text
-from egt_dgl.reports.effects import Claim, Comparison, estimate
+from egt_dgl.reports.effects import Claim, Comparison
 from egt_dgl.reports.forest import plot_forest
-from egt_dgl.reports.tables import MARK, listed, pipe_table, span
-from egt_dgl.reports.theorems import NOT_RUN
+from egt_dgl.reports.tables import MARK, NOT_RUN, listed, pipe_table, span
 
 FOLDER = "comparisons"
 _KEY = """\
@@ -27,11 +26,8 @@ def claims_table(claims: Sequence[Claim]) -> str:
 
 
 def _least_favourable(claim: Claim) -> str:
-    known = [(comparison.pooled, comparison.name) for comparison in claim.comparisons if comparison.pooled]
-    if not known:
-        return ""
-    pooled, name = min(known, key=lambda entry: entry[0].mean)
-    return f"{name}: {pooled}"
+    known = [(x.pooled.mean, f"{x.name}: {x.pooled}") for x in claim.comparisons if x.pooled]
+    return min(known, key=lambda entry: entry[0])[1] if known else ""
 
 
 def _runs(claim: Claim) -> str:
@@ -39,8 +35,12 @@ def _runs(claim: Claim) -> str:
         return NOT_RUN
     if claim.missing:
         return f"too few on {listed(claim.missing)}"
-    runs = span([len(sample) for sample in claim.samples])
-    return runs if claim.is_as_planned else f"{runs}, of {span([x.planned for x in claim.samples])} planned"
+    return runs_of_planned([len(sample) for sample in claim.samples], [sample.planned for sample in claim.samples])
+
+
+def runs_of_planned(runs: Sequence[int], planned: Sequence[int]) -> str:
+    short = any(count < wanted for count, wanted in zip(runs, planned, strict=True))
+    return f"{span(runs)}, of {span(planned)} planned" if short else span(runs)
 
 
 def write_comparisons(folder: Path, claims: Sequence[Claim]) -> None:
@@ -63,7 +63,7 @@ def write_comparisons(folder: Path, claims: Sequence[Claim]) -> None:
 
 
 def _row(comparison: Comparison) -> list[str]:
-    means = [estimate([sample]).mean for sample in comparison.sets.values() if len(sample) > 1]
+    means = [sample.estimate.mean for sample in comparison.sets.values() if sample.estimate]
     favourable = f"{sum(mean > comparison.bound for mean in means)} of {len(means)}"
     pooled = str(comparison.pooled or f"too few runs on {listed(comparison.missing)}")
     return [comparison.name, pooled, comparison.verdict(), "" if comparison.less else favourable]
@@ -74,8 +74,7 @@ def _effects(claims: Sequence[Claim]) -> pd.DataFrame:
     for claim in claims:
         for comparison in claim.comparisons:
             for name, sample in comparison.samples.items():
-                if len(sample) > 1:
-                    one = estimate([sample])
+                if one := sample.estimate:
                     rows.append([claim.label, comparison.name, name, len(sample), one.mean, *one.interval(), ""])
             if pooled := comparison.pooled:
                 runs = sum(map(len, comparison.samples.values()))

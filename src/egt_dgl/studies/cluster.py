@@ -2,9 +2,10 @@
 
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import ModuleType
 
 from packaging.specifiers import SpecifierSet
 
@@ -12,10 +13,9 @@ from egt_dgl import __version__
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError, MissingPackage, import_extra
 from egt_dgl.machine import cores, keep_freed_memory
-from egt_dgl.records import Record
-from egt_dgl.studies.costs import runs_per_gpu
+from egt_dgl.studies.resources import runs_per_gpu
 from egt_dgl.studies.run import Run
-from egt_dgl.studies.workers import Executor, Outcome, attempt
+from egt_dgl.studies.workers import Executor, Outcome, Outcomes, attempt
 
 _RETRIES = 3
 CHECKED_RAY = SpecifierSet(">=2.30,<2.62")
@@ -23,7 +23,7 @@ CHECKED_RAY = SpecifierSet(">=2.30,<2.62")
 
 
 @contextmanager
-def on_loopback() -> Iterator[Any]:
+def on_loopback() -> Iterator[ModuleType]:
     """Yields `ray`, set up so that nodes started in the block talk to this machine alone.
 
     Even with usage reporting off, Ray's API server asks cloud metadata addresses where it runs, and no public option
@@ -46,7 +46,7 @@ def on_loopback() -> Iterator[Any]:
         constants.ENABLE_RAY_CLUSTER, services.start_api_server = before
 
 
-def _connect(address: str, jobs: int | None) -> Any:
+def _connect(address: str, jobs: int | None) -> ModuleType:
     options = {"logging_level": "ERROR", "log_to_driver": False}
     if address == "local":
         with on_loopback() as ray:
@@ -61,40 +61,47 @@ def _connect(address: str, jobs: int | None) -> Any:
 
 
 def ray_executor(address: str, device: str, jobs: int | None = None) -> Executor:
-    """Each run asks for one CPU, and on "cuda" a share of a GPU. A run whose worker or node dies is tried again."""
-    kind = device.lower().partition(":")[0]
+    """Each run asks for one CPU, and for a share of a GPU if `device` is "cuda", or "auto" on a cluster with GPUs.
 
-    def run_all(work: Iterable[tuple[Run, Dataset]], _: Callable[[Run], object]) -> Iterator[Outcome]:
-        tasks = list(work)
-        if not tasks:
+    A run whose worker or node dies is tried again.
+    """
+
+    def run_all(work: Iterable[tuple[Run, Dataset]], _: Callable[[Run], object]) -> Outcomes:
+        if not (tasks := list(work)):
             return
-        ray = _connect(address, jobs)
+        ray, stored, running = _connect(address, jobs), {}, {}
         try:
-            if kind == "cuda" and not ray.cluster_resources().get("GPU"):
-                raise InputError(f"--device {device} was asked for, but the Ray cluster has no GPU")
-            remote, stored, running = ray.remote(num_cpus=1, max_retries=_RETRIES)(_work), {}, {}
+            gpus = ray.cluster_resources().get("GPU", 0) if device in ("auto", "cuda") else 0
+            if device == "cuda" and not gpus:
+                raise InputError("--device cuda was asked for, but the Ray cluster has no GPU")
+            if device == "auto":
+                print("Device: the cluster's " + ("GPUs" if gpus else "CPUs, as it has no GPU"), file=sys.stderr)
+            # A GPU worker ends with its run, or Ray would hand on a share of the GPU that it still fills.
+            remote = ray.remote(num_cpus=1, max_retries=_RETRIES, max_calls=1 if gpus else 0)(_work)
             for run, data in tasks:
-                if data.fingerprint not in stored:
-                    # As bytes: Ray would otherwise hand the arrays over read-only.
+                if data.fingerprint not in stored:  # as bytes: Ray would otherwise hand the arrays over read-only
                     stored[data.fingerprint] = ray.put(pickle.dumps(data))
-                task = remote.options(num_gpus=1 / runs_per_gpu(run, data) if kind == "cuda" else 0)
-                running[task.remote(run, stored[data.fingerprint], kind, (__version__, run.model_version()))] = run
+                share = 1 / runs_per_gpu(run, data) if gpus and run.backend != "cpu" else 0
+                place, versions = (
+                    "cpu" if device == "auto" and not share else device,
+                    (__version__, run.model_version()),
+                )
+                running[remote.options(num_gpus=share).remote(run, stored[data.fingerprint], place, versions)] = run
             while running:
                 for done in ray.wait(list(running), timeout=1)[0]:
+                    run = running.pop(done)
                     try:
-                        outcome = ray.get(done)
+                        yield ray.get(done)
                     except ray.exceptions.RayError as error:
-                        outcome = str(error)
-                    yield running.pop(done), outcome
+                        yield Outcome(run, str(error))
         finally:
             ray.shutdown()
 
     return run_all
 
 
-def _work(run: Run, data: bytes, device: str, version: tuple[str, int]) -> Record | str:
-    own = __version__, run.model_version()
-    if own != version:
-        return f"its worker has the versions {own} of egt_dgl and of this model, but the driver has {version}"
+def _work(run: Run, data: bytes, device: str, versions: tuple[str, int]) -> Outcome:
+    if (own := (__version__, run.model_version())) != versions:
+        return Outcome(run, f"its worker has the versions {own} of egt_dgl and of this model, not {versions}")
     keep_freed_memory()
     return attempt(run, pickle.loads(data), device)

@@ -4,19 +4,18 @@ from collections.abc import Callable
 from copy import deepcopy
 
 from torch import Tensor
+from torch.nn import Module
 
 from egt_dgl.records import Curves
 from egt_dgl.training.loop import fit
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import PreparedData
 
-Weights = dict[str, Tensor]
-
-_reached: dict[str, tuple[int, Weights]] = {}
+_reached: dict[str, tuple[int, dict[str, Tensor]]] = {}
 """For the last chain of folds that this process worked on: the folds done, and the weights after them."""
 
 
 def fit_with_leak(
-    chain: str, prepare: Callable[[int], Problem], fold: int, backend: str, on_epoch: Callable[[], object]
+    chain: str, prepare: Callable[[int], PreparedData], fold: int, backend: str, on_epoch: Callable
 ) -> Curves:
     """The curves of `fold`, which starts from the last epoch's weights of the fold before it, with a new optimiser.
 
@@ -26,21 +25,18 @@ def fit_with_leak(
     done, weights = _reached.get(chain, (0, {}))
     if done > fold:
         done, weights = 0, {}
-    for earlier in range(done, fold):
-        _, weights = _one_fold(prepare(earlier), weights, backend, lambda: None)
-    curves, weights = _one_fold(prepare(fold), weights, backend, on_epoch)
+    for current in range(done, fold + 1):
+        prepared = prepare(current)
+        model = prepared.new_model(backend)
+        model.load_state_dict(weights or model.state_dict())
+
+        def keep_weights(_: Curves, model: Module = model, counts: bool = current == fold) -> None:
+            nonlocal weights
+            weights = deepcopy(model.state_dict())  # `fit` ends on the best epoch's
+            if counts:
+                on_epoch()
+
+        curves = fit(model, prepared, keep_weights)
     _reached.clear()
     _reached[chain] = fold + 1, weights
     return curves
-
-
-def _one_fold(problem: Problem, start: Weights, backend: str, on_epoch: Callable[[], object]) -> tuple[Curves, Weights]:
-    model, last = problem.new_model(backend), {}
-    if start:
-        model.load_state_dict(start)
-
-    def keep_weights(_: Curves) -> None:  # `fit` ends on the best epoch's
-        last.update(deepcopy(model.state_dict()))
-        on_epoch()
-
-    return fit(model, problem, keep_weights), last

@@ -6,11 +6,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-from egt_dgl.datasets.formats.checks import reading
+from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import Architecture, own_architecture
+from egt_dgl.studies.spec import Toml
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class OwnLayer:
     path: str
     source: str
     name: str
-    options: dict[str, Any]
+    options: Toml
     block: bool
 
     @classmethod
-    def read(cls, table: dict[str, Any], folder: Path) -> "OwnLayer":
+    def read(cls, table: Toml, folder: Path) -> "OwnLayer":
         file, _, name = str(table["layer"]).rpartition(":")
         if not file.endswith(".py"):
             raise InputError(f'layer = {table["layer"]!r} must have the form "file.py:Class"')

@@ -4,22 +4,18 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from pathlib import Path
 
-import torch
-
-from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
-from egt_dgl.errors import InputError, MissingData, TooLarge, match_name
+from egt_dgl.errors import InputError, MissingData, TooLarge
+from egt_dgl.migrations import former_fingerprints
 from egt_dgl.nn.models.architectures import MODELS, Architecture
 from egt_dgl.settings import Settings
-from egt_dgl.studies import costs
 from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.studies.probes import PROBES
 from egt_dgl.studies.run import DataFacts, Run
-from egt_dgl.studies.spec import KERNEL, REFINEMENT, Study
-from egt_dgl.training.devices import check_dgl, parse_device
-from egt_dgl.training.problem import check_fit
+from egt_dgl.studies.spec import KERNEL, Study
+from egt_dgl.training.preparation import check_fit
 from egt_dgl.training.wl_kernel import check_kernel
 
 
@@ -31,7 +27,6 @@ class RunOptions:
     models: tuple[str, ...] = ()
     epochs: int | None = None
     seeds: int | None = None
-    device: str = "cpu"
     backend: str = "auto"
     precision: str | None = None
 
@@ -42,40 +37,14 @@ class Plan:
     data: dict[str, Dataset] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # a message for each data set that could not be had
 
-    def seconds(self, run: Run) -> float:
-        return costs.seconds(run, self.data[run.dataset])
 
-
-def chosen(kind: str, names: tuple[str, ...], valid: list[str]) -> list[str]:
-    return list(dict.fromkeys(match_name(kind, name, valid) for name in names)) or valid
-
-
-def make_plan(
-    study: Study, folder: Path, options: RunOptions, *, remote: bool = False, loaded: dict[str, Dataset] | None = None
-) -> Plan:
-    """`folder` holds the study file. With `remote`, the runs go to machines whose GPUs cannot be checked here.
-
-    Plans that are given the same `loaded` share the named data sets through it.
-    """
-    datasets, models = (
-        chosen("data set", options.datasets, study.datasets),
-        chosen("model", options.models, study.models),
-    )
+def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str, Dataset] | None = None) -> Plan:
+    """`folder` holds the study file. Plans that are given the same `loaded` share the named data sets through it."""
+    models = [name for name in study.models if name in (options.models or study.models)]
     own = {name: OwnLayer.read(study.model[name], folder) for name in models if not study.base(name)}
-    architectures = {
-        name: own[name].architecture() if name in own else MODELS[study.base(name)]
-        for name in models
-        if study.base(name) not in (KERNEL, REFINEMENT)
-    }
-    if remote and options.device == "cuda":
-        device, backend = torch.device("cuda"), "triton" if options.backend == "auto" else options.backend
-    else:
-        device = parse_device(options.device)
-        check_dgl(architectures, device)
-        backend = choose_backend(options.backend, device)
-
-    plan, loaded = Plan(), {} if loaded is None else loaded
-    for name in datasets:
+    architectures = {name: own[name].architecture() if name in own else MODELS.get(study.base(name)) for name in models}
+    plan, loaded, runs = Plan(), {} if loaded is None else loaded, {}
+    for name in (name for name in study.datasets if name in (options.datasets or study.datasets)):
         try:
             if name in study.data:
                 plan.data[name] = replace(study.data[name].load(folder), name=name)
@@ -83,64 +52,33 @@ def make_plan(
                 plan.data[name] = loaded[name] = loaded.get(name) or replace(load_dataset(name), name=name)
         except (MissingData, TooLarge) as error:
             plan.missing.append(str(error))
-    runs = {}
-    for cell in study.cells():
-        if cell.dataset not in plan.data or cell.model not in models:
+    former = {name: former_fingerprints(data) for name, data in plan.data.items()}
+    for name, model, _, changes in study.cells():
+        if name not in plan.data or model not in models:
             continue
-        data, architecture = plan.data[cell.dataset], architectures.get(cell.model)
-        trained = architecture and data.metric not in PROBES
-        overrides = {"epochs": options.epochs, "precision": options.precision} if trained else {}
-        settings = cell.settings.updated({key: value for key, value in overrides.items() if value})
-        base = study.base(cell.model)
-        runs_on, kind = _where(cell.model, base, architecture, data, settings, backend, device)
-        asked_for = options.backend != "auto" and architecture and architecture.has_backend and trained
+        data, base, architecture, backend = plan.data[name], study.base(model), architectures[model], "auto"
+        if architecture and data.metric not in PROBES:
+            changes |= {key: value for key in ("epochs", "precision") if (value := getattr(options, key))}
+            backend = options.backend if architecture.has_backend else "dgl" if architecture.needs_dgl else "auto"
+        settings = Settings().updated(changes)
+        _check(model, base, architecture, data, settings)
         official = official_splits(data, settings)
+        facts = DataFacts(data.fingerprint, former[name], data.edge_features is not None, len(official))
         repeats = product(range(options.seeds or study.seeds), official or range(settings.folds or 1))
-        for seed, fold in islice(repeats, None if options.seeds else study.max_runs.get(cell.dataset)):
-            run = Run(
-                cell.dataset,
-                cell.model,
-                base,
-                settings,
-                seed,
-                fold,
-                backend=runs_on,
-                any_backend=not asked_for,
-                device=kind,
-                data=DataFacts.of(data, len(official)),
-                own=own.get(cell.model),
-            )
-            runs[run.id] = run
+        for seed, fold in islice(repeats, None if options.seeds else study.max_runs.get(name)):
+            run = Run(name, model, base, settings, seed, fold, backend, facts, own.get(model))
+            runs[run.id()] = run  # the points of a sweep may share one
     size = {name: data.num_nodes + data.edges.shape[1] / 10 for name, data in plan.data.items()}
     plan.runs = sorted(runs.values(), key=lambda run: (size[run.dataset], models.index(run.model)))
     return plan
 
 
-def _where(
-    model: str,
-    base: str,
-    architecture: Architecture | None,
-    data: Dataset,
-    settings: Settings,
-    backend: str,
-    device: torch.device,
-) -> tuple[str, str]:
-    """The backend and the kind of device that such a run really uses, if it can run at all."""
-    if settings.leak_weights and architecture is None:
+def _check(model: str, base: str, architecture: Architecture | None, data: Dataset, settings: Settings) -> None:
+    if architecture:
+        check_fit(data, architecture, settings, model, labels=data.metric not in PROBES)
+    elif settings.leak_weights:
         raise InputError(f"{model} has no weights for leak_weights to carry")
-    if base == KERNEL:
+    elif base == KERNEL:
         check_kernel(data, settings)
-        return "numpy", "cpu"
-    if architecture is None:
-        if data.metric != "pairs":
-            raise InputError(f"{model} compares unlabelled graphs, such as a graph6 file's; {data.name} holds none")
-        return "numpy", "cpu"
-    check_fit(data, architecture, settings, model, labels=data.metric not in PROBES)
-    if data.metric in PROBES:  # in float64, which only the CPU backends take
-        backend, device = choose_backend("auto", torch.device("cpu")), torch.device("cpu")
-    if not architecture.has_backend:
-        backend = "dgl" if architecture.needs_dgl else "torch"
-    return backend, device.type
-
-
-Options = RunOptions
+    elif data.metric != "pairs":
+        raise InputError(f"{model} compares unlabelled graphs, such as a graph6 file's; {data.name} holds none")

@@ -8,20 +8,22 @@ import torch
 from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.settings import Settings
-from egt_dgl.training.problem import Problem, Scalings, make_feed
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.training.preparation import PreparedData
 from egt_dgl.training.wl_kernel import numbered, refinements
 
 
 @torch.no_grad()
 def _embeddings(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> np.ndarray:
     data, items = replace(data, label_names=["unused"]), np.arange(len(data.labels))
-    feed = make_feed(data, None, architecture, settings, (seed, 0), torch.device("cpu"))
-    if isinstance(feed.features, torch.Tensor):
-        feed.features = feed.features.double()
-    model = Problem(feed, Split(items, items, items), Scalings()).new_model().double().eval()
+    loader = find_task(data.task).loader(data, architecture, settings, (seed, 0), torch.device("cpu"))
+    if isinstance(loader.features, torch.Tensor):
+        loader.features = loader.features.double()
+    model = PreparedData(loader, Split(items, items, items), Scalings()).new_model().double().eval()
     # Without this bias, negated features reach the first layer negated.
     model.get_parameter("encoder.embedding.bias").zero_()
-    return feed.embed(model, items).numpy()
+    return loader.embed(model, items).numpy()
 
 
 def output_change(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> float:

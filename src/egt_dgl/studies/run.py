@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from itertools import product
+from typing import NamedTuple, cast
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from egt_dgl import machine, native
+from egt_dgl.attention.backends.choice import BACKENDS, choose_backend
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.migrations import FORMER_BACKENDS
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import FORMAT, Curves, Record
@@ -22,30 +25,21 @@ from egt_dgl.settings import Settings
 from egt_dgl.studies.leak import fit_with_leak
 from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.studies.probes import PROBES, unseparated_by_wl
-from egt_dgl.studies.spec import KERNEL, REFINEMENT
+from egt_dgl.studies.spec import KERNEL
 from egt_dgl.training.loop import fit
+from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
-from egt_dgl.training.problem import Problem
+from egt_dgl.training.preparation import prepare
 from egt_dgl.training.wl_kernel import fit_kernel
 
-_BACKENDS = ("cpu", "triton", "dgl", "torch")
-_ONCE_ON_DGL_ALONE = ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN")
 
-
-@dataclass(frozen=True)
-class DataFacts:
-    """What a run and its record say of their data set."""
+class DataFacts(NamedTuple):
+    """What a run knows of its data set."""
 
     fingerprint: str
     former_fingerprints: tuple[str, ...]
     edge_features: bool
     splits: int  # the official splits that each seed runs on
-    own_split: bool  # the split comes with the data, and is not drawn
-
-    @classmethod
-    def of(cls, data: Dataset, splits: int) -> "DataFacts":
-        own_split = bool(data.split or data.given_links)
-        return cls(data.fingerprint, data.former_fingerprints, data.edge_features is not None, splits, own_split)
 
 
 @dataclass(frozen=True)
@@ -56,59 +50,40 @@ class Run:
     settings: Settings
     seed: int
     fold: int  # of a cross-validation, or which of the official splits
-    backend: str
-    any_backend: bool  # nobody asked for this backend, so another's record will do
-    device: str  # the kind: "cpu" or "cuda"
+    backend: str  # "auto" is left to the worker, which alone can try the kernels
     data: DataFacts
     own: OwnLayer | None = None
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """Everything that can change the result."""
-        return {
-            "dataset": self.dataset,
-            "model": self.model,
-            "seed": self.seed,
-            "fold": self.fold,
-            "backend": self.backend,
-            "device": self.device,
-            "data": self.data.fingerprint,
-            "settings": self.settings.changes(),
-            "code": self.own.digest if self.own else self.base,
-            "maths": self.model_version(),
-        }
+    def identity(self) -> dict[str, object]:
+        """Everything that can change the result, but for the backend and the device."""
+        changes, code = self.settings.changes(), self.own.digest if self.own else self.base
+        what = {"dataset": self.dataset, "data": self.data.fingerprint, "model": self.model, "code": code}
+        return {**what, "maths": self.model_version(), "settings": changes, "seed": self.seed, "fold": self.fold}
 
     def model_version(self) -> int:
         return model_version(self.base, self.settings.changes(), self.data.edge_features)
 
-    @cached_property
-    def id(self) -> str:
-        return _hashed(self.identity)
+    def id(self, **more: object) -> str:
+        """With a `backend` and a `device`, that of its record."""
+        return hashlib.sha256(json.dumps({**self.identity, **more}, sort_keys=True).encode()).hexdigest()[:16]
 
     @cached_property
     def related_ids(self) -> list[str]:
-        """This run's id, then those that it has on other backends and under its data's former fingerprints."""
-        fingerprints = (self.data.fingerprint, *self.data.former_fingerprints)
-        # Release 0.1.0 had GraKeL compute the WL kernel, to the same numbers.
-        backends = dict.fromkeys((self.backend, *(["grakel"] if self.base == KERNEL else _BACKENDS)))
-        return [_hashed({**self.identity, "backend": x, "data": data}) for x in backends for data in fingerprints]
+        """Those that its record has on each backend and device, and under each fingerprint of its data."""
+        backends = BACKENDS if self.base in MODELS or self.own else ("numpy", *FORMER_BACKENDS)
+        places = product(backends, ("cpu", "cuda", "mps"), (self.data.fingerprint, *self.data.former_fingerprints))
+        return [self.id(backend=backend, device=device, data=data) for backend, device, data in places]
 
     def is_done_by(self, record: Record) -> bool:
-        """Whether a record with one of the `related_ids` makes this run needless."""
-        if self.any_backend or record["backend"] == self.backend:
-            return True
-        # Release 0.1.0, whose records have no `former_data`, ran these on DGL whichever backend was asked for.
-        return self.base in _ONCE_ON_DGL_ALONE and "former_data" not in record
+        """Whether a record with one of the `related_ids` makes this run needless. Any device will do."""
+        return self.backend in ("auto", record["backend"]) or record.get("any_backend", False)
 
     def __str__(self) -> str:
         name = f"{self.model} on {self.dataset}, seed {self.seed}"
         if self.settings.folds:
             return f"{name}, fold {self.fold}"
         return f"{name}, split {self.fold}" if self.data.splits > 1 else name
-
-
-def _hashed(identity: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -125,47 +100,48 @@ def one_thread() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def execute(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Record:
+def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[], object] = lambda: None) -> Record:
     started, cpu_started = time.perf_counter(), time.process_time()
-    with one_thread():
-        curves = _curves(run, data, torch.device(device), on_epoch)
-    if run.device == "cuda":
-        hardware = torch.cuda.get_device_name(device)
-        torch.cuda.empty_cache()  # other workers may share this GPU
-    else:
-        hardware = f"{machine.processor()}, {native.instruction_set() or 'no compiled kernel'}"
-    return {
+    with one_thread(), memory_advice(data, run.settings):
+        curves, backend, device = _measure(run, data, device, on_epoch)
+    kernel = (native.instruction_set() or "no compiled kernel") if device.type == "cpu" else device.type
+    record = {
         "format": FORMAT,
-        "id": run.id,
+        "id": run.id(backend=backend, device=device.type),
         **run.identity,
+        "backend": backend,
+        "device": device.type,
         "former_data": list(run.data.former_fingerprints),
         "edge_features": run.data.edge_features,
         "splits": run.data.splits,
-        "own_split": run.data.own_split,
+        "own_split": bool(data.split or data.given_links),
         "metric": metric_of(data, run.settings),
         "seconds": round(time.perf_counter() - started, 2),
         "cpu_seconds": round(time.process_time() - cpu_started, 2),
         "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "hardware": hardware,
+        "hardware": torch.cuda.get_device_name(device) if kernel == "cuda" else f"{machine.processor()}, {kernel}",
         "versions": machine.versions(),
         "commit": machine.commit(),
         "curves": curves,
     }
+    return cast(Record, record)
 
 
-def _curves(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[], object]) -> Curves:
+def _measure(run: Run, data: Dataset, device: torch.device, on_epoch: Callable) -> tuple[Curves, str, torch.device]:
+    """The curves, and the backend and device that really computed them."""
+    architecture, cpu = run.own.architecture() if run.own else MODELS.get(run.base), torch.device("cpu")
     if run.base == KERNEL:
-        return fit_kernel(data, run.settings, run.seed, run.fold)
-    if run.base == REFINEMENT:
-        return {"test": [unseparated_by_wl(data, run.settings.layers)]}
-    architecture = run.own.architecture() if run.own else MODELS[run.base]
-    if data.metric in PROBES:
-        return {"test": [PROBES[data.metric](data, architecture, run.settings, run.seed)]}
-
-    def prepare(fold: int) -> Problem:
-        return Problem.prepare(data, architecture, run.settings, run.seed, fold, device)
-
-    if run.settings.leak_weights:
-        return fit_with_leak(_hashed({**run.identity, "fold": None}), prepare, run.fold, run.backend, on_epoch)
-    problem = prepare(run.fold)
-    return fit(problem.new_model(run.backend), problem, lambda _: on_epoch())
+        return fit_kernel(data, run.settings, run.seed, run.fold), "numpy", cpu
+    if architecture is None:
+        return {"test": [unseparated_by_wl(data, run.settings.layers)]}, "numpy", cpu
+    fold = partial(prepare, data, architecture, run.settings, run.seed, device=device)
+    if data.metric in PROBES:  # in float64, which only the CPU's kernels take
+        curves, device = {"test": [PROBES[data.metric](data, architecture, run.settings, run.seed)]}, cpu
+    elif run.settings.leak_weights:
+        curves = fit_with_leak(run.id(fold=None, backend=run.backend), fold, run.fold, run.backend, on_epoch)
+    else:
+        prepared = fold(run.fold)
+        curves = fit(prepared.new_model(run.backend), prepared, lambda _: on_epoch())
+    without_op = "dgl" if architecture.needs_dgl else "torch"
+    # Asked only now, as "auto" falls back when a kernel fails the check on its first use.
+    return curves, choose_backend(run.backend, device) if architecture.has_backend else without_op, device

@@ -8,51 +8,52 @@ from pathlib import Path
 from tqdm import tqdm
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.errors import warn
 from egt_dgl.records import Shelf, write_record
 from egt_dgl.studies.plan import Plan
+from egt_dgl.studies.resources import seconds
 from egt_dgl.studies.run import Run
 from egt_dgl.studies.workers import Executor
 
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 
-def still_to_do(plan: Plan, folder: Path, force: bool) -> list[Run]:
+
+def still_to_do(plan: Plan, folder: Path, force: bool) -> list[tuple[Run, Dataset]]:
     shelf = Shelf(folder)
-    return [run for run in plan.runs if force or not shelf.adopt(run.related_ids, run.is_done_by)]
+    return [(x, plan.data[x.dataset]) for x in plan.runs if force or not shelf.adopt(x.related_ids, x.is_done_by)]
 
 
 def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False) -> list[str]:
-    """Returns a message for each run that failed."""
-    runs, failures = still_to_do(plan, folder, force), []
-    epochs: Counter[str] = Counter()
-    form = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-    total = sum(map(plan.seconds, runs))
-    bar = tqdm(
-        desc=folder.name, total=total * (1 + 1e-9), bar_format=form, disable=not runs, mininterval=1, smoothing=0
-    )
-    finished = 0
+    """Returns a message for each run that failed. What the workers warn of is said once."""
+    work, failures, said = still_to_do(plan, folder, force), [], set()
+    epochs, finished = Counter[str](), set[str]()
+    total = sum(seconds(run, data) for run, data in work) * (1 + 1e-9)
+    bar = tqdm(desc=folder.name, total=total, bar_format=_BAR, disable=not work, mininterval=1, smoothing=0)
 
     def advance(run: Run, count: int = 1) -> None:
-        epochs[run.id] += count
-        bar.set_postfix_str(f"{finished}/{len(runs)} runs, {run.model} on {run.dataset}", refresh=False)
-        bar.update(plan.seconds(run) * count / run.settings.epochs)
+        epochs[run.id()] += count
+        bar.set_postfix_str(f"{len(finished)}/{len(work)} runs, {run.model} on {run.dataset}", refresh=False)
+        bar.update(seconds(run, plan.data[run.dataset]) * count / run.settings.epochs)
 
     def finish(run: Run) -> None:
-        nonlocal finished
-        finished += 1
-        advance(run, max(0, run.settings.epochs - epochs[run.id]))
+        finished.add(run.id())
+        advance(run, max(0, run.settings.epochs - epochs[run.id()]))
 
-    def work() -> Iterator[tuple[Run, Dataset]]:
-        for run in runs:
-            # Another command may have done it meanwhile.
-            if not force and Shelf(folder).adopt(run.related_ids, run.is_done_by):
+    def pending() -> Iterator[tuple[Run, Dataset]]:
+        for run, data in work:
+            if not force and Shelf(folder).adopt(run.related_ids, run.is_done_by):  # another command has done it
                 finish(run)
             else:
-                yield run, plan.data[run.dataset]
+                yield run, data
 
-    with bar, closing(executor(work(), advance)) as outcomes:  # type: ignore[type-var]
-        for run, outcome in outcomes:
-            if isinstance(outcome, str):
-                failures.append(f"{run} failed: {outcome}")
+    with bar, closing(executor(pending(), advance)) as outcomes:
+        for run, result, warnings in outcomes:
+            if isinstance(result, str):
+                failures.append(f"{run} failed: {result}")
             else:
-                write_record(folder, outcome)
+                write_record(folder, result)
+            for message, category in set(warnings) - said:
+                warn(message, category)
+            said.update(warnings)
             finish(run)
     return failures

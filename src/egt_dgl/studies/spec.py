@@ -1,21 +1,21 @@
 """Study files: which models run on which data, and at which settings."""
 
 import tomllib
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from egt_dgl.datasets.catalogue import NAMED
-from egt_dgl.datasets.formats.checks import reading
 from egt_dgl.datasets.generated import GENERATED
+from egt_dgl.datasets.io.files import reading
 from egt_dgl.datasets.sources import Source
-from egt_dgl.errors import InputError, match_name
+from egt_dgl.errors import InputError, SettingsWarning, match_name, warn
 from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.records import Cell, Layout, Point, SettingValues
 from egt_dgl.settings import Count, Settings, check_keys, validated
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
@@ -23,14 +23,7 @@ KERNEL, REFINEMENT = "WL-SVM", "1-WL"
 _NAMES = [*MODELS, KERNEL, REFINEMENT]
 _MODEL_KEYS = ("base", "layer", "options", "block", "except_on")
 
-
-class Cell(NamedTuple):
-    """One figure of a study's table. `point` is a swept setting and its value."""
-
-    dataset: str
-    model: str
-    point: tuple[str, Any] | None
-    settings: Settings
+Toml = dict[str, Any]
 
 
 class Study(BaseModel):
@@ -45,11 +38,11 @@ class Study(BaseModel):
     seeds: Count = 3
     max_runs: dict[str, Count] = {}
     rule: Literal["validation", "gin", "train"] = "validation"
-    settings: dict[str, Any] = {}
-    sweep: dict[str, list[Any]] = {}
-    model: dict[str, dict[str, Any]] = {}
+    settings: SettingValues = {}
+    sweep: dict[str, list] = {}
+    model: dict[str, Toml] = {}
     data: dict[str, Source] = {}
-    settings_for: dict[str, dict[str, Any]] = {}
+    settings_for: dict[str, Toml] = {}
 
     def base(self, model: str) -> str:
         """The built-in model that `model` is, or is a variant of; empty for a user's own layer."""
@@ -57,7 +50,7 @@ class Study(BaseModel):
         return "" if "layer" in options else match_name("model", str(options.get("base", model)), _NAMES)
 
     def cells(self) -> Iterator[Cell]:
-        points: list[Any] = [(key, value) for key, values in self.sweep.items() for value in values]
+        points: list[Point | None] = [(key, value) for key, values in self.sweep.items() for value in values]
         for dataset, model in product(self.datasets, self.models):
             options, here = self.model.get(model, {}), self.settings_for.get(dataset, {})
             if dataset.casefold() in map(str.casefold, options.get("except_on", [])):
@@ -70,14 +63,11 @@ class Study(BaseModel):
             }
             for point in points or [None]:
                 changes = {**settings, **dict([point] if point else [])}
-                yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}"))
+                yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}").changes())
 
-    def layout(self, built_in: bool) -> dict[str, Any]:
-        """All that a report needs to know of the study."""
-        cells = [{**cell._asdict(), "settings": cell.settings.changes()} for cell in self.cells()]
-        about = {"title": self.title, "paper_table": self.paper_table, "built_in": built_in, "rule": self.rule}
-        counts = {"seeds": self.seeds, **({"max_runs": self.max_runs} if self.max_runs else {})}
-        return {**about, **counts, "sweep": list(self.sweep), "cells": cells}
+    def layout(self, built_in: bool) -> Layout:
+        about = self.title, self.paper_table, built_in, self.rule
+        return Layout(*about, self.seeds, self.max_runs, list(self.sweep), list(self.cells()))
 
 
 def built_in_studies() -> list[str]:
@@ -90,12 +80,18 @@ def find_study(name: str) -> Path:
     return EXPERIMENTS / f"{match_name('study', name, built_in_studies())}.toml"
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> Toml:
     with reading(path):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
-def parse_study(content: Mapping[str, Any], path: Path) -> Study:
+def read_study(path: Path) -> Study:
+    study = parse_study(content := read_toml(path), path)
+    _warn_of_ignored_settings(study, content, path)
+    return study
+
+
+def parse_study(content: Toml, path: Path) -> Study:
     """Check every key and name, and give the names their proper letter case."""
     check_keys(content, {"extends": None, **Study.model_fields}, str(path))
     content = _extended(content)
@@ -119,7 +115,7 @@ def parse_study(content: Mapping[str, Any], path: Path) -> Study:
     return study
 
 
-def _extended(content: Mapping[str, Any]) -> Mapping[str, Any]:
+def _extended(content: Toml) -> Toml:
     """With all that it takes over from the built-in study that it `extends`."""
     if "extends" not in content:
         return content
@@ -131,30 +127,21 @@ def _extended(content: Mapping[str, Any]) -> Mapping[str, Any]:
     return {key: value for key, value in merged.items() if key != "extends"}
 
 
-def warn_of_ignored_settings(study: Study, content: Mapping[str, Any], path: Path) -> None:
+def _warn_of_ignored_settings(study: Study, content: Toml, path: Path) -> None:
     """A setting for one model should change that model, and a shared one at least one of the study's.
 
     `content` is the study's own file: what it takes over through `extends` is not the user's doing.
     """
-
-    def warn(where: str, models: list[str], given: Mapping[str, Any]) -> None:
-        bases = [study.base(model) for model in models]
-        if not all(base in MODELS for base in bases):
-            return
-        ignored = [key for key in given if all(key in MODELS[base].ignored_settings(given) for base in bases)]
-        if ignored:
+    own = [name.casefold() for name in content.get("model", {})]
+    tables = [(name, study.models, content.get(name, {})) for name in ("settings", "sweep")]
+    tables += [(f"model.{name}", [name], given) for name, given in study.model.items() if name.casefold() in own]
+    for dataset, table in study.settings_for.items():
+        tables += [(f"settings_for.{dataset}.{name}", [name], x) for name, x in table.items() if isinstance(x, dict)]
+    for where, models, given in tables:
+        unread = [MODELS[base].ignored_settings(given) if base in MODELS else [] for base in map(study.base, models)]
+        if ignored := [key for key in given if all(key in keys for keys in unread)]:
             who = f"{models[0]} ignores" if len(models) == 1 else "all of the study's models ignore"
-            warnings.warn(f"{path}: {where}: {who} these settings: {', '.join(ignored)}", stacklevel=1)
-
-    for table in ("settings", "sweep"):
-        warn(f"[{table}]", study.models, content.get(table, {}))
-    for model, given in study.model.items():
-        if model.casefold() in map(str.casefold, content.get("model", {})):
-            warn(f"[model.{model}]", [model], given)
-    for dataset, by_model in study.settings_for.items():
-        for model, given in by_model.items():
-            if isinstance(given, dict):
-                warn(f"[settings_for.{dataset}.{model}]", [model], given)
+            warn(f"{path}: [{where}]: {who} these settings: {', '.join(ignored)}", SettingsWarning)
 
 
 def _with_proper_names(study: Study) -> Study:

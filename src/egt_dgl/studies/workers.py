@@ -1,38 +1,51 @@
 """The local executor: worker processes that turn runs into records."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import NamedTuple
 
 import torch
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.errors import InputError, MissingPackage
+from egt_dgl.errors import EGTWarning, InputError, MissingPackage
 from egt_dgl.machine import keep_freed_memory
 from egt_dgl.records import Record
+from egt_dgl.studies.resources import device_for
 from egt_dgl.studies.run import Run, execute
 
-Outcome = tuple[Run, Record | str]
-"""A run with its record, or with the reason why it failed."""
 
-Executor = Callable[[Iterable[tuple[Run, Dataset]], Callable[[Run], object]], Iterator[Outcome]]
+class Outcome(NamedTuple):
+    run: Run
+    result: Record | str  # or why it failed
+    warnings: Sequence[tuple[str, type[EGTWarning]]] = ()
+
+
+Outcomes = Generator[Outcome, None, None]
+Executor = Callable[[Iterable[tuple[Run, Dataset]], Callable[[Run], object]], Outcomes]
 """Takes the work, lazily, and a function to call after each epoch; yields outcomes as they come."""
 
 
-def attempt(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Record | str:
-    try:
-        return execute(run, data, device, on_epoch)
-    except (InputError, MissingPackage, FloatingPointError) as error:
-        return str(error)
-    except torch.cuda.OutOfMemoryError:
-        return "the GPU ran out of memory; if runs share it, lower --jobs"
-    except Exception:
-        return traceback.format_exc(limit=-3).strip()
+def attempt(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Outcome:
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            result: Record | str = execute(run, data, device_for(device, [run.backend]), on_epoch)
+        except (InputError, MissingPackage, FloatingPointError) as error:
+            result = str(error) + ". If runs share the GPU, lower --jobs first" * ("out of memory" in str(error))
+        except Exception:
+            result = traceback.format_exc(limit=-3).strip()
+    if torch.cuda.is_initialized():  # other workers may share this GPU
+        gc.collect()
+        torch.cuda.empty_cache()
+    heard = [(str(x.message), x.category if issubclass(x.category, EGTWarning) else EGTWarning) for x in caught]
+    return Outcome(run, result, heard)
 
 
 class _Worker:
@@ -53,11 +66,17 @@ class _Worker:
 
     def start(self, run: Run, data: Dataset) -> None:
         self.run = run
-        try:
+        with suppress(OSError):  # it has died, which the next read reports
             self.pipe.send((run, None if self.data == run.data.fingerprint else data))
-        except OSError:
-            return  # it has died, which the next read reports
         self.data = run.data.fingerprint
+
+    def receive(self) -> Outcome | None:
+        """None marks the end of an epoch."""
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            self.stop()
+            return Outcome(self.run, f"its worker died (exit code {self.process.exitcode}); out of memory?")
 
     def stop(self) -> None:
         self.process.terminate()
@@ -68,10 +87,8 @@ class _Worker:
 def local_executor(devices: Sequence[str]) -> Executor:
     """A worker for each entry of `devices`. One that dies fails its own run only, and is replaced."""
 
-    def run_all(work: Iterable[tuple[Run, Dataset]], on_epoch: Callable[[Run], object]) -> Iterator[Outcome]:
-        pending, unused = iter(work), list(devices)
-        idle: list[_Worker] = []
-        busy: dict[Any, _Worker] = {}
+    def run_all(work: Iterable[tuple[Run, Dataset]], on_epoch: Callable[[Run], object]) -> Outcomes:
+        pending, unused, idle, busy = iter(work), list(devices), list[_Worker](), dict[object, _Worker]()
         try:
             while True:
                 starting = []
@@ -83,20 +100,16 @@ def local_executor(devices: Sequence[str]) -> Executor:
                     worker.start(*task)
                 if not busy:
                     return
-                for pipe in wait(list(busy)):
-                    worker = busy[pipe]
-                    try:
-                        message = worker.pipe.recv()
-                    except (EOFError, OSError):
-                        busy.pop(pipe).stop()
-                        unused.append(worker.device)
-                        yield (worker.run, f"its worker died (exit code {worker.process.exitcode}); out of memory?")
-                        continue
-                    if message is None:
+                for worker in [busy[pipe] for pipe in wait([worker.pipe for worker in busy.values()])]:
+                    if (outcome := worker.receive()) is None:
                         on_epoch(worker.run)
-                    else:
-                        idle.append(busy.pop(pipe))
-                        yield worker.run, message
+                        continue
+                    idle.append(busy.pop(worker.pipe))
+                    # Some of CUDA's errors spoil all that a process does after them.
+                    if worker.pipe.closed or (isinstance(outcome.result, str) and worker.device != "cpu"):
+                        idle.pop().stop()
+                        unused.append(worker.device)
+                    yield outcome
         finally:
             for worker in (*idle, *busy.values()):
                 worker.stop()
@@ -111,11 +124,11 @@ def _serve(pipe: Connection, device: str) -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     keep_freed_memory()
-    data: Any = None
-    try:
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):  # the command has said all that
+        device_for(device, ["auto"])
+    with suppress(EOFError, ConnectionError):
+        run, data = pipe.recv()
         while True:
+            pipe.send(attempt(run, data, device, lambda: pipe.send(None)))
             run, new = pipe.recv()
             data = new or data
-            pipe.send(attempt(run, data, device, lambda: pipe.send(None)))
-    except (EOFError, ConnectionError):
-        return
