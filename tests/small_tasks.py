@@ -6,10 +6,11 @@ import torch
 from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
+from egt_dgl.tasks import TASKS
 from egt_dgl.training.preparation import prepare
 
 NODES = 120
-MODELS_AND_TASKS = [(model, task) for model, architecture in MODELS.items() for task in architecture.tasks]
+MODELS_AND_TASKS = [(model, task) for model in MODELS for task in TASKS if TASKS[task].head.takes(MODELS[model])]
 
 
 def wave(*shape):

@@ -26,9 +26,9 @@ def prepare(data, model="EGT", **settings):
     ("name", "model"),
     [
         (name, model)
-        for model, kind in MODELS.items()
+        for model in MODELS
         for name, task in (("MUTAG", "graph"), ("Cora", "node"))
-        if task in kind.tasks
+        if (model, task) in MODELS_AND_TASKS
     ],
 )
 def test_every_model_learns(name, model):

@@ -22,9 +22,10 @@ from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
 from egt_dgl.nn.fused.sparse_linear import SparseRows
 from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.nn.models.embedding import NARROW, NodeFeatures, Nodes, for_cpu, for_gpu
-from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs
+from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.model import Model
 from egt_dgl.nn.models.pooling import BatchIndex
+from egt_dgl.nn.parts import EdgeFeatures
 from egt_dgl.settings import Settings
 
 # Separate random streams, so that every model meets the same noise, samples and order.

@@ -14,9 +14,10 @@ from egt_dgl.datasets.draws import Draws
 from egt_dgl.datasets.sampling import Block, Neighbourhoods
 from egt_dgl.indexing import upload
 from egt_dgl.nn.models.embedding import Nodes
-from egt_dgl.nn.models.inputs import EdgeFeatures, Inputs, narrow
+from egt_dgl.nn.models.inputs import Inputs, narrow
 from egt_dgl.nn.models.model import Model, NodeModel
 from egt_dgl.nn.models.stack import Stack
+from egt_dgl.nn.parts import EdgeFeatures
 from egt_dgl.tasks.loader import EVALUATION, Batch, Kept, Loader
 from egt_dgl.tasks.task import Changes, Task
 

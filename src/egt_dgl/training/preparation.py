@@ -61,10 +61,8 @@ def prepare(
 def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:
     """Refuse what cannot train, before any training."""
     task = find_task(data.task)
-    if task.head.task not in architecture.tasks:
-        raise InputError(
-            f"{model} is for {' and '.join(architecture.tasks)} tasks, but {data.name} is a {task.name} task"
-        )
+    if not task.head.takes(architecture):
+        raise InputError(f"{model} is for {architecture.purpose} tasks, but {data.name} is a {task.name} task")
     for other in TASKS.values():
         for key in other.own_settings:
             if getattr(settings, key) and key not in task.own_settings:

@@ -46,7 +46,7 @@ def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: st
     chosen = {"keep_zeros": True, **_recipes(data, asked.metric)[recipe]}
     if MODELS[model].fixed.get("activation", asked.activation) == "softmax" or asked.aggregate == "normalised":
         chosen.pop("degree_power", None)  # those are means already
-    ignored = MODELS[model].ignored_settings(chosen, find_task(data.task).head.task)
+    ignored = MODELS[model].ignored_settings(chosen, pools=find_task(data.task).head.pools)
     return base_settings(data, changes, {key: value for key, value in chosen.items() if key not in ignored})
 
 

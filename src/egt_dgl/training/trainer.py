@@ -101,7 +101,7 @@ def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes) -> lis
         changes = {**changes, "metric": better}
     settings = settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
-    warn_of_ignored(name, changes, find_task(data.task).head.task)
+    warn_of_ignored(name, changes, pools=find_task(data.task).head.pools)
     warn_of_skew(data, settings)
     first = next(iter(official_splits(data, settings)), 0)
     if not auto:
