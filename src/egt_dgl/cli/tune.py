@@ -24,6 +24,7 @@ from egt_dgl.metrics import METRICS
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.studies.spec import Toml, parse_study, read_toml
 from egt_dgl.studies.tuning import Budget, fixed_settings, journal_path, tune
+from egt_dgl.tasks import find_task
 from egt_dgl.training.metrics import metric_of, warn_of_skew
 from egt_dgl.training.preparation import check_fit
 
@@ -42,7 +43,7 @@ def main(arguments: Namespace) -> None:
     for name, data in datasets.items():
         for model in models:
             check_fit(data, MODELS[model], fixed[name], model)
-            warn_of_ignored(model, pinned, data.task)
+            warn_of_ignored(model, pinned, pools=find_task(data.task).head.pools)
         official_splits(data, fixed[name])
         warn_of_skew(data, fixed[name])
     if arguments.append:
