@@ -26,8 +26,6 @@ class PreparedData:
     scalings: Scalings
     ranked: Split | None = None  # for links, the parts as a ranking metric takes them
 
-    feed = property(lambda self: self.loader)  # until its callers have moved
-
     def split_for(self, metric: str) -> Split:
         return self.ranked if self.ranked and METRICS[metric].is_ranking else self.split
 

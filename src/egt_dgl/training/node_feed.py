@@ -1,1 +1,0 @@
-from egt_dgl.tasks.node import NodeLoader  # noqa: F401
