@@ -1,4 +1,4 @@
-"""The family of `attention/operands.py`, written node by node."""
+"""The family of `attention/spec.py`, written node by node."""
 
 import torch
 from torch.nn.functional import leaky_relu

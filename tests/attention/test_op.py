@@ -9,6 +9,7 @@ from support import ACTIVATIONS, dense_attention, random_edges, values_and_grads
 
 from egt_dgl import edge_attention, native
 from egt_dgl.attention.backends import choice as backends
+from egt_dgl.errors import PerformanceWarning
 
 needs_kernel = pytest.mark.skipif(not native.instruction_set(), reason="the CPU kernel was not compiled")
 
@@ -129,9 +130,9 @@ def test_features_must_match_a_dgl_graph(dgl):
 
 def test_without_the_kernel_it_warns_once(monkeypatch):
     monkeypatch.setattr(native, "instruction_set", lambda: None)
-    backends._without_kernel.cache_clear()
+    backends._fall_back.cache_clear()
     q = torch.randn(3, 2, 4)
-    with pytest.warns(UserWarning, match="slower backend 'torch'") as caught:
+    with pytest.warns(PerformanceWarning, match="slower backend 'torch'") as caught:
         found = [edge_attention(EDGES, q, q, q) for _ in range(2)]
     assert len(caught) == 1
     torch.testing.assert_close(found[1], dense_attention(EDGES, q, q, q, "sigmoid"))

@@ -14,9 +14,10 @@ from torch.func import functional_call, grad, hessian, jacrev, jvp, vmap
 
 from egt_dgl import edge_attention
 from egt_dgl.attention.backends import fused
+from egt_dgl.attention.backends.call import Call
 from egt_dgl.attention.graph import indexing
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import Operands, Problem, Variant
+from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn import EGTLayer, GATLayer, GCNLayer, GINLayer, GraphSAGELayer, GTLayer
 from egt_dgl.nn.fused import norm_act_dropout as activate
 from egt_dgl.nn.fused import skip_norm, sparse_linear
@@ -264,8 +265,8 @@ def arguments_of(case, activation="softmax", requires_grad=True):
     operands = {k: x.requires_grad_(requires_grad) for k, x in make_operands(score, names, 7, 5, 20, 2, 4).items()}
     graph = Adjacency(*random_edges(7, 5, 20), 7, 5)
     variant = Variant(score, activation, dropout=0.2)
-    problem = Problem(Operands(**operands), variant, torch.tensor(5), graph.rows("dst"), graph.rows("src"), 20)
-    return [*fused._flatten(problem), "cpu"]
+    call = Call(Operands(**operands), torch.tensor(5), graph.rows("dst"), graph.rows("src"), variant, 20, "cpu")
+    return [*fused._tensors(call), *fused._constants(call)]
 
 
 @recent

@@ -18,15 +18,29 @@ and they differ in the score and the message. Absent operands count as zero, or 
 passes `q_edge` = Wᵀ q, gets a second result `edge_out[u] = Σ weight[e] · edge_attr[e]`, and projects nothing per edge.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from egt_dgl.attention.graph.adjacency import CSR
 
-# The kernels number both in this order.
-SCORES = ("dot", "gat", "gatv2", "none")
-ACTIVATIONS = ("sigmoid", "tanh", "softmax")
+class Score(NamedTuple):
+    """The operands that go with a score, beside `v` and `edge_weight`."""
+
+    needs: tuple[str, ...]
+    takes: tuple[str, ...]
+    is_scalar: bool = False  # whether q and k have one number for each head, and not its whole width
+
+
+SCORES = {
+    "dot": Score(needs=("q", "k"), takes=("bias", "edge_feat", "edge_attr", "q_edge")),
+    "gat": Score(needs=("q", "k"), takes=("bias",), is_scalar=True),
+    "gatv2": Score(needs=("q", "k", "att"), takes=("bias", "edge_feat")),
+    "none": Score(needs=(), takes=("edge_feat",)),
+}
+ELEMENTWISE = {"sigmoid": torch.sigmoid, "tanh": torch.tanh}
+ACTIVATIONS = (*ELEMENTWISE, "softmax")
 
 WIDEST_EDGE_ATTR = 64
 """Layers project edge features per edge, into `edge_feat`, only when they have more columns than this."""
@@ -60,58 +74,66 @@ class Variant(NamedTuple):
         return self.activation == "softmax" and self.score != "none"
 
 
-class Problem(NamedTuple):
-    """All that a fused kernel reads."""
-
-    operands: Operands
-    variant: Variant
-    seed: Tensor | None  # an int64 scalar on the operands' device, if there is dropout
-    by_dst: CSR
-    by_src: CSR | None  # going backward only
-    longest_row: int  # no row of either kind has more edges than this
+def check_known(variant: Variant, who: str, scores: Collection[str], activations: Collection[str]) -> None:
+    """Each backend lists what it computes, and refuses the rest."""
+    for kind, name, known in (("score", variant.score, scores), ("activation", variant.activation, activations)):
+        if name not in known:
+            raise ValueError(f"{who} has no {kind} {name!r}; choose from: {', '.join(known)}")
 
 
-class Results(NamedTuple):
-    """What a fused kernel writes going forward. A part that the variant lacks has no elements."""
-
-    out: Tensor  # [destinations, heads, width]
-    edge_out: Tensor  # [destinations, heads, features]
-    softmax_stats: Tensor  # [destinations, heads, 2]: the peak score, and Σ exp(score - peak)
-
-
-def expected_shapes(operands: Operands, score: str, num_dst: int, num_edges: int) -> dict[str, tuple[int, ...]]:
-    """The shape of each operand that goes with this score, as `v` and `edge_attr` imply it."""
-    num_src, heads, width = operands.v.shape
-    shared_weight = operands.edge_weight is not None and operands.edge_weight.shape[-1] == 1
-    shapes: dict[str, tuple[int, ...]] = {
+def operand_shapes(
+    score: str, *, num_src: int, num_dst: int, edges: int, heads: int, width: int, features: int
+) -> dict[str, tuple[int, ...]]:
+    """`features` is the width of `edge_attr`."""
+    scored = (heads,) if SCORES[score].is_scalar else (heads, width)
+    return {
         "v": (num_src, heads, width),
-        "edge_weight": (num_edges, 1 if shared_weight else heads),
+        "q": (num_dst, *scored),
+        "k": (num_src, *scored),
+        "att": (heads, width),
+        "edge_feat": (edges, heads, width),
+        "edge_attr": (edges, features),
+        "q_edge": (num_dst, heads, features),
+        "bias": (edges, heads),
+        "edge_weight": (edges, heads),
     }
-    if score != "none":
-        per_node = (heads,) if score == "gat" else (heads, width)
-        shapes.update(q=(num_dst, *per_node), k=(num_src, *per_node), bias=(num_edges, heads))
-    if score != "gat":
-        shapes["edge_feat"] = (num_edges, heads, width)
-    if score == "gatv2":
-        shapes["att"] = (heads, width)
-    if score == "dot" and operands.edge_attr is not None:
-        features = operands.edge_attr.shape[-1]
-        shapes.update(edge_attr=(num_edges, features), q_edge=(num_dst, heads, features))
-    return shapes
 
 
-def check_operands(operands: Operands, score: str, num_dst: int, num_edges: int) -> None:
-    """Raise unless the operands fit the score, the graph and each other."""
-    if operands.v.dim() != 3 or 0 in operands.v.shape[1:]:
-        raise ValueError(f"v must have shape [nodes, heads, head width], not {list(operands.v.shape)}")
-    shapes, device = expected_shapes(operands, score, num_dst, num_edges), operands.v.device
+def check_operands(operands: Operands, variant: Variant, num_dst: int, num_edges: int) -> None:
+    """Raise unless the operands fit the variant, the graph and each other."""
+    check_known(variant, "attention", SCORES, ACTIVATIONS)
+    v, score, device = operands.v, SCORES[variant.score], operands.v.device
+    if v.dim() != 3 or 0 in v.shape[1:]:
+        raise ValueError(f"v must have shape [nodes, heads, head width], not {list(v.shape)}")
+    if (operands.edge_attr is None) != (operands.q_edge is None):
+        raise ValueError("edge_attr and q_edge go together")
+    (num_src, heads, width), features = v.shape, 0 if operands.edge_attr is None else operands.edge_attr.shape[-1]
+    shapes = operand_shapes(
+        variant.score, num_src=num_src, num_dst=num_dst, edges=num_edges, heads=heads, width=width, features=features
+    )
     for name, x in zip(Operands._fields, operands, strict=True):
         if x is None:
-            if name in shapes and name in ("q", "k", "att", "q_edge"):
-                raise ValueError(f"score {score!r} needs {name}")
-        elif name not in shapes:
-            raise ValueError(f"score {score!r} does not take {name} here")
-        elif x.shape != shapes[name]:
+            if name in score.needs:
+                raise ValueError(f"score {variant.score!r} needs {name}")
+        elif name not in ("v", "edge_weight", *score.needs, *score.takes):
+            raise ValueError(f"score {variant.score!r} does not take {name}")
+        elif x.shape != shapes[name] and not (name == "edge_weight" and x.shape == (num_edges, 1)):
             raise ValueError(f"{name} must have shape {list(shapes[name])}, not {list(x.shape)}")
         elif x.device != device:
             raise ValueError(f"{name} is on {x.device}, but the node features are on {device}")
+
+
+def cast(operands: Operands, score: str, large: torch.dtype, small: torch.dtype) -> Operands:
+    """The operands that have a head's whole width for each node or edge as `large`, and the others as `small`."""
+    wide = ("v", "edge_feat") if SCORES[score].is_scalar else ("v", "q", "k", "edge_feat")
+    named = zip(Operands._fields, operands, strict=True)
+    return Operands(**{name: as_type(x, large if name in wide else small) for name, x in named if x is not None})
+
+
+def as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x if x.dtype == dtype else x.to(dtype)  # quicker than letting `to` find that out
+
+
+def sum_type(dtype: torch.dtype) -> torch.dtype:
+    """Half precision is summed in float32."""
+    return torch.float64 if dtype == torch.float64 else torch.float32

@@ -25,6 +25,7 @@ _FAILURES: dict[int, tuple[type[Exception], str]] = {
     2: (MemoryError, "out of memory"),
     3: (RuntimeError, "the kernel was compiled from other sources; reinstall egt_dgl"),
     4: (ValueError, "the kernel does not take these sizes or this mix of arguments"),
+    5: (ValueError, "the kernel has no such score or activation"),
 }
 
 
@@ -76,6 +77,11 @@ def _entry_point(build: str | None, kernel: str, structure: type[ctypes.Structur
     function.argtypes = [ctypes.POINTER(structure), ctypes.c_int64, ctypes.c_int64]
     function.restype = ctypes.c_int
     return function
+
+
+def fields(kind: type, *names: str) -> tuple[tuple[str, type], ...]:
+    """A structure's fields of one type."""
+    return tuple((name, kind) for name in names)
 
 
 def call(kernel: str, arguments: ctypes.Structure) -> None:

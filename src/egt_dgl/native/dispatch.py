@@ -1,6 +1,6 @@
 """How the kernels meet PyTorch: as registered operators, and by standing aside for transforms.
 
-PyTorch has no public way to ask most of the questions here, so every private name that we use is in this file.
+PyTorch has no public way to ask most of the questions here, so look here first when a new release breaks something.
 """
 
 import sys
@@ -13,7 +13,8 @@ from torch.autograd import forward_ad
 
 from egt_dgl import native
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Kernel = Callable[..., object]
+_Function = TypeVar("_Function", bound=_Kernel)
 
 _LIBRARY = torch.library.Library("egt_dgl", "DEF")
 _IS_TORCH_2_3 = torch.__version__ < "2.4"
@@ -23,7 +24,7 @@ below_autograd = torch._C._AutoDispatchBelowAutograd
 """Inside this context an operator runs its kernel, and not the autograd rule that it was given."""
 
 
-def register(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], *, reads_back: bool = False) -> Any:
+def register(schema: str, kernel: _Kernel, fake: _Kernel, *, reads_back: bool = False) -> Any:
     """Define the operator `torch.ops.egt_dgl.<name>`.
 
     `kernel` gets plain tensors on any device. `fake` gives empty results of the right shapes, for tracers.
@@ -36,7 +37,7 @@ def register(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], 
     operator = getattr(torch.ops.egt_dgl, name).default
     required = {index: x.name for index, x in enumerate(operator._schema.arguments) if str(x.type) == "Tensor"}
 
-    def checked(*arguments: Any) -> Any:
+    def checked(*arguments: object) -> object:
         for index, argument in required.items():  # the dispatcher lets None pass for any tensor
             if arguments[index] is None:
                 raise TypeError(f"egt_dgl::{name}: {argument} must be a tensor, not None")
@@ -57,6 +58,11 @@ def constant_when_compiled(function: _Function) -> _Function:
     if torch.__version__ >= "2.6":  # torch 2.3 would replace the function, in its module, by its result
         function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def uncompiled(function: _Function) -> _Function:
+    """`torch.compiler.disable`, likewise."""
+    return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
 
 
 def is_traced() -> bool:
@@ -84,20 +90,26 @@ def is_watched() -> bool:
     return torch._C._len_torch_dispatch_stack() > 0
 
 
+def is_capturing(x: Tensor) -> bool:
+    """Whether work on `x` is being recorded into a CUDA graph."""
+    return x.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 def may_keep(*tensors: Tensor | None) -> bool:
     """Whether these fresh results are ordinary data that a cache may hand to later calls."""
-    if not is_eager():
-        return False
-    return all(
-        x is None or (type(x) is Tensor and not (x.is_cuda and torch.cuda.is_current_stream_capturing()))
-        for x in tensors
-    )
+    return is_eager() and all(x is None or (type(x) is Tensor and not is_capturing(x)) for x in tensors)
 
 
 def autocast_enabled(x: Tensor) -> bool:
-    if not x.is_cpu:
-        return torch.is_autocast_enabled()
-    return torch.is_autocast_cpu_enabled() if _IS_TORCH_2_3 else torch.is_autocast_enabled("cpu")
+    """Each type of device has a switch of its own, or none."""
+    if _IS_TORCH_2_3:
+        return torch.is_autocast_cpu_enabled() if x.is_cpu else x.is_cuda and torch.is_autocast_enabled()
+    return _has_autocast(x.device.type) and torch.is_autocast_enabled(x.device.type)
+
+
+@constant_when_compiled
+def _has_autocast(device_type: str) -> bool:
+    return torch.amp.is_autocast_available(device_type)
 
 
 def fits_dense_kernels(first: Tensor, *others: Tensor | None) -> bool:

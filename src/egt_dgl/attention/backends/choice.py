@@ -1,19 +1,18 @@
 """Which backends can run here, and what "auto" means."""
 
-import warnings
+import os
 from functools import cache
 from importlib.util import find_spec
-from types import ModuleType
 
 import torch
 
 from egt_dgl import native
+from egt_dgl.attention.backends import MODULES, checked, load
 from egt_dgl.attention.spec import ACTIVATIONS
-from egt_dgl.errors import InputError, MissingPackage, import_dgl
+from egt_dgl.errors import InputError, MissingPackage, PerformanceWarning, import_dgl, warn
 from egt_dgl.native.dispatch import constant_when_compiled
 
-BACKENDS = ("auto", "cpu", "triton", "dgl", "torch")
-FUSED_BACKENDS = ("cpu", "triton")
+BACKENDS = ("auto", *MODULES)
 
 
 def check_options(activation: str, backend: str, scale: float | None) -> None:
@@ -30,15 +29,18 @@ def check_backend(backend: str) -> None:
 
 
 @constant_when_compiled
-def choose_backend(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> str:
-    """What "auto" means for such tensors; any other name is returned if it can take them."""
+def choose_backend(
+    backend: str,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+    score: str = "dot",
+    activation: str = "sigmoid",
+) -> str:
+    """What "auto" means now for such tensors and this variant; any other name is returned if it can take them."""
     check_backend(backend)
     if backend == "auto":
-        if device.type == "cpu":
-            return "cpu" if native.instruction_set() else _without_kernel()
-        if device.type == "cuda" and dtype != torch.float64 and _has_triton():
-            return "triton"
-        return "torch"
+        best = _fastest(device, dtype)
+        return best if score in load(best).SCORES and activation in load(best).ACTIVATIONS else "torch"
     if backend == "cpu" and device.type != "cpu":
         raise InputError(f"backend 'cpu' cannot take tensors on {device}; use backend 'auto'")
     if backend == "cpu" and not native.instruction_set():
@@ -46,17 +48,36 @@ def choose_backend(backend: str, device: torch.device, dtype: torch.dtype = torc
     if backend == "triton":
         if not _has_triton():
             raise MissingPackage("backend 'triton' needs Triton: pip install triton")
-        triton_backend().check_fits(device, dtype)
+        if device.type != "cuda" and not is_interpreted():
+            raise InputError(f"backend 'triton' takes CUDA tensors, not tensors on {device}; use backend 'auto'")
+        if dtype == torch.float64:
+            raise InputError("backend 'triton' takes float32, bfloat16 and float16, not float64; use backend 'auto'")
+        if device.type == "cuda" and why_no_triton():
+            raise InputError(f"backend 'triton' cannot run, as {why_no_triton()}")
     if backend == "dgl" and import_dgl() and not dgl_runs_on(device):
         raise InputError(f"this build of DGL cannot run on {device}; see environment-cuda.yml")
     return backend
+
+
+def _fastest(device: torch.device, dtype: torch.dtype) -> str:
+    if device.type == "cpu":
+        return "cpu" if native.instruction_set() else _fall_back(f"its fused CPU kernel {native.why_absent()}")
+    if device.type != "cuda" or dtype == torch.float64 or not _has_triton() or checked.failures:
+        return "torch"
+    return _fall_back(why_no_triton()) if why_no_triton() else "triton"
+
+
+@cache
+def _fall_back(cause: str) -> str:
+    warn(f"egt_dgl uses the slower backend 'torch', as {cause}.", PerformanceWarning)
+    return "torch"
 
 
 def available_backends() -> list[str]:
     """The backends that can run on this machine."""
     usable = {
         "cpu": native.instruction_set(),
-        "triton": torch.cuda.is_available() and _has_triton(),
+        "triton": torch.cuda.is_available() and not why_no_triton(),
         "dgl": dgl_runs_on(torch.device("cpu")),
         "torch": True,
     }
@@ -76,21 +97,25 @@ def dgl_runs_on(device: torch.device) -> bool:
 
 
 @cache
-def _without_kernel() -> str:
-    warnings.warn(
-        f"egt_dgl uses the slower backend 'torch', as its fused CPU kernel {native.why_absent()}.",
-        stacklevel=2,
-    )
-    return "torch"
-
-
-@cache
 def _has_triton() -> bool:
     return find_spec("triton") is not None
 
 
-def triton_backend() -> ModuleType:
-    """Imported on first use, as Triton is optional and slow to import."""
-    from egt_dgl.attention.backends import triton
+@cache
+def why_no_triton() -> str | None:
+    """Given a working GPU, why Triton cannot use it, if so. Its driver is C that it compiles when first asked."""
+    if not _has_triton():
+        return "Triton is not installed"
+    try:
+        load("triton").triton.runtime.driver.active.get_current_target()
+    except Exception as error:  # of many kinds, from the import, the compiler or the GPU's driver
+        return (
+            f"Triton cannot start ({error}). It needs a C compiler and Python.h: "
+            "on Debian or Ubuntu, `apt install gcc python3-dev`"
+        )
+    return None
 
-    return triton
+
+def is_interpreted() -> bool:
+    """Triton's interpreter runs the kernels on CPU tensors, slowly. The tests use it."""
+    return os.environ.get("TRITON_INTERPRET") == "1"

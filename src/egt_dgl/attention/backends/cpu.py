@@ -1,75 +1,63 @@
-"""The `cpu` backend: hands a `Problem` to the kernel in `native/csrc/attention/`, whose `call.h` declares these too."""
+"""The `cpu` backend: hands a `Call` to the kernel in `native/csrc/attention/`, whose `call.h` declares these too."""
 
-import ctypes
-from ctypes import c_double, c_int64, c_void_p
+from ctypes import Structure, c_double, c_int64, c_void_p
 
 import torch
 from torch import Tensor
 
 from egt_dgl import native
+from egt_dgl.attention.backends.call import Call, Outputs
 from egt_dgl.attention.graph.adjacency import CSR
-from egt_dgl.attention.spec import ACTIVATIONS, SCORES, Operands, Problem, Results
+from egt_dgl.attention.spec import Operands, check_known
+from egt_dgl.native import fields
 
+SCORES = ("dot", "gat", "gatv2", "none")  # both in the order of call.h
+ACTIVATIONS = ("sigmoid", "tanh", "softmax")
 MOST_THREADS_FOR_ONE_SWEEP = 4  # as in backward.h
 
 
-class _Array(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("row_stride", c_int64), ("head_stride", c_int64))
+class _Array(Structure):
+    _fields_ = (("data", c_void_p), *fields(c_int64, "row_stride", "head_stride"))
 
 
-class _Operands(ctypes.Structure):
-    _fields_ = tuple((name, _Array) for name in Operands._fields)
+class _Operands(Structure):
+    _fields_ = fields(_Array, *Operands._fields)
 
 
-class _Rows(ctypes.Structure):
-    _fields_ = tuple((name, c_void_p) for name in CSR._fields)
+class _CSR(Structure):
+    _fields_ = fields(c_void_p, *CSR._fields)
 
 
-class _Call(ctypes.Structure):
+class _Call(Structure):
     _fields_ = (
-        ("is_double", c_int64),
-        ("score", c_int64),
-        ("activation", c_int64),
-        ("sources", c_int64),
-        ("destinations", c_int64),
-        ("edges", c_int64),
-        ("heads", c_int64),
-        ("width", c_int64),
-        ("edge_features", c_int64),
-        ("scale", c_double),
-        ("negative_slope", c_double),
-        ("dropout", c_double),
+        *fields(c_int64, "is_double", "score", "activation"),
+        *fields(c_int64, "sources", "destinations", "edges", "heads", "width", "edge_features"),
+        *fields(c_double, "scale", "negative_slope", "dropout"),
         ("seed", c_int64),
-        ("by_dst", _Rows),
-        ("by_src", _Rows),
+        *fields(_CSR, "by_dst", "by_src"),
         ("operands", _Operands),
-        ("out", _Array),
-        ("edge_out", _Array),
-        ("softmax_stats", _Array),
-        ("d_out", _Array),
-        ("d_edge_out", _Array),
+        *fields(_Array, *Outputs._fields, "d_out", "d_edge_out"),
         ("grads", _Operands),
     )
 
 
-def forward(problem: Problem, results: Results) -> None:
-    native.call("attention", _describe(problem, results))
+def forward(call: Call, outputs: Outputs) -> None:
+    native.call("attention", _describe(call, outputs))
 
 
-def backward(problem: Problem, results: Results, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
-    call, dtype = _describe(problem, results), problem.operands.v.dtype
-    call.by_src = _rows(problem.by_src)
-    call.d_out, call.d_edge_out = _array(d_out, dtype), _array(d_edge_out, dtype)
-    # Heads add their shares to these two.
-    for shared in (grads.edge_attr, grads.edge_weight):
+def backward(call: Call, outputs: Outputs, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
+    described, dtype = _describe(call, outputs), call.operands.v.dtype
+    described.by_src, described.grads = _CSR(*map(native.data_pointer, call.by_src or ())), _operands(grads, dtype)
+    described.d_out, described.d_edge_out = _array(d_out, dtype), _array(d_edge_out, dtype)
+    for shared in (grads.edge_attr, grads.edge_weight):  # heads add their shares to these two
         if shared is not None:
             shared.zero_()
-    call.grads = _operands(grads, dtype)
-    native.call("attention_backward", call)
+    native.call("attention_backward", described)
 
 
-def _describe(problem: Problem, results: Results) -> _Call:
-    x, variant, dtype = problem.operands, problem.variant, problem.operands.v.dtype
+def _describe(call: Call, outputs: Outputs) -> _Call:
+    x, variant, dtype = call.operands, call.variant, call.operands.v.dtype
+    check_known(variant, "backend 'cpu'", SCORES, ACTIVATIONS)
     if dtype not in (torch.float32, torch.float64):
         raise TypeError(f"the CPU kernel takes float32 or float64, not {dtype}")
     sources, heads, width = x.v.shape
@@ -78,25 +66,19 @@ def _describe(problem: Problem, results: Results) -> _Call:
         score=SCORES.index(variant.score),
         activation=ACTIVATIONS.index(variant.activation),
         sources=sources,
-        destinations=problem.by_dst.indptr.shape[0] - 1,
-        edges=problem.by_dst.edge.shape[0],
+        destinations=call.by_dst.num_rows,
+        edges=call.by_dst.num_edges,
         heads=heads,
         width=width,
         edge_features=0 if x.edge_attr is None else x.edge_attr.shape[1],
         scale=variant.scale,
         negative_slope=variant.negative_slope,
-        dropout=0 if problem.seed is None else variant.dropout,
-        seed=0 if problem.seed is None else int(problem.seed),
-        by_dst=_rows(problem.by_dst),
+        dropout=0 if call.seed is None else variant.dropout,
+        seed=0 if call.seed is None else int(call.seed),
+        by_dst=_CSR(*map(native.data_pointer, call.by_dst)),
         operands=_operands(x, dtype),
-        out=_array(results.out, dtype),
-        edge_out=_array(results.edge_out, dtype),
-        softmax_stats=_array(results.softmax_stats, dtype),
+        **{name: _array(y, dtype) for name, y in zip(Outputs._fields, outputs, strict=True) if y is not None},
     )
-
-
-def _rows(rows: CSR | None) -> _Rows:
-    return _Rows(*(x if x is None else native.data_pointer(x) for x in rows or ()))
 
 
 def _operands(operands: Operands, dtype: torch.dtype) -> _Operands:
@@ -109,9 +91,7 @@ def _operands(operands: Operands, dtype: torch.dtype) -> _Operands:
     return arrays
 
 
-def _array(x: Tensor | None, dtype: torch.dtype) -> _Array:
-    if x is None:
-        return _Array()
+def _array(x: Tensor, dtype: torch.dtype) -> _Array:
     if x.dtype != dtype:
         raise TypeError(f"the CPU kernel takes operands of one type, not {dtype} and {x.dtype}")
     strides = x.stride()

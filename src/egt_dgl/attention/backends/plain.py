@@ -1,17 +1,21 @@
 """The `torch` backend: gather and scatter. It runs anywhere, and can be differentiated any number of times."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from egt_dgl.attention.backends.call import Call, Outputs
 from egt_dgl.attention.dropout import dropout_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.attention.spec import ACTIVATIONS, ELEMENTWISE, SCORES, Operands, Variant, check_known, sum_type
 from egt_dgl.native import dispatch
 
 
 def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """`out`, and `edge_out` if there is `edge_attr`; see `operands.py`."""
+    """`out`, and `edge_out` if there is `edge_attr`; see `spec.py`."""
+    check_known(variant, "backend 'torch'", SCORES, ACTIVATIONS)
     weight, message = weights(graph, x, variant, seed), x.v.index_select(0, graph.src)
     if x.edge_feat is not None and variant.score == "dot":
         message = message + x.edge_feat
@@ -29,10 +33,10 @@ def weights(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None
     """`[edges, heads]` or `[edges, 1]` in the order of the edge ids; None if all are one."""
     weight = None
     if variant.is_softmax:
-        weight = _softmax(graph, _scores(graph, x, variant))
+        terms, _, row_sum = _softmax_parts(graph, _scores(graph, x, variant))
+        weight = terms / row_sum.index_select(0, graph.dst)
     elif variant.score != "none":
-        score = _scores(graph, x, variant)
-        weight = score.sigmoid() if variant.activation == "sigmoid" else score.tanh()
+        weight = ELEMENTWISE[variant.activation](_scores(graph, x, variant))
     return times_edge_factors(weight, graph, x, variant, seed)
 
 
@@ -55,22 +59,25 @@ def _scores(graph: Adjacency, x: Operands, variant: Variant) -> Tensor:
         return F.leaky_relu(q + k if x.bias is None else q + k + x.bias, variant.negative_slope)
     if x.edge_feat is not None:
         k = k + x.edge_feat
-    if x.att is not None:
+    if variant.score == "gatv2":
         score = (F.leaky_relu(q + k, variant.negative_slope) * x.att).sum(-1)
-    else:
+    elif variant.score == "dot":
         score = (q * k).sum(-1)
         if x.q_edge is not None and x.edge_attr is not None:
             score = score + (x.q_edge.index_select(0, graph.dst) * x.edge_attr[:, None]).sum(-1)
         score = score * variant.scale
+    else:
+        raise ValueError(f"backend 'torch' has no score {variant.score!r}")
     return score if x.bias is None else score + x.bias
 
 
-def _softmax(graph: Adjacency, score: Tensor) -> Tensor:
+def _softmax_parts(graph: Adjacency, score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each edge's exp(score - row_max), and each destination's row_max and row_sum."""
     lowest = score.new_full((graph.num_dst, score.shape[1]), torch.finfo(score.dtype).min)
-    peak = lowest.scatter_reduce(0, graph.dst[:, None].expand_as(score), score.detach(), "amax")
-    weight = (score - peak.index_select(0, graph.dst)).exp()
-    # The peak's term is one, so the floor only matters where every score is -inf, and gives zeros there.
-    return weight / _sum_by_destination(graph, weight).clamp(min=0.5).index_select(0, graph.dst)
+    row_max = lowest.scatter_reduce(0, graph.dst[:, None].expand_as(score), score.detach(), "amax")
+    terms = (score - row_max.index_select(0, graph.dst)).exp()
+    # The largest term is one, so the floor only matters where every score is -inf, and gives zeros there.
+    return terms, row_max, _sum_by_destination(graph, terms).clamp(min=0.5)
 
 
 def _sum_by_destination(graph: Adjacency, per_edge: Tensor) -> Tensor:
@@ -79,3 +86,36 @@ def _sum_by_destination(graph: Adjacency, per_edge: Tensor) -> Tensor:
         index = graph.dst.view(-1, *[1] * (per_edge.dim() - 1))
         return zeros.scatter_add(0, index.expand_as(per_edge), per_edge)
     return zeros.index_add(0, graph.dst, per_edge)
+
+
+def formula(call: Call) -> Callable[..., tuple[Tensor, Tensor | None]]:
+    """What a fused backend computes for this call, as a function of the operands."""
+    graph = call.graph()
+    return lambda *operands: attend(graph, _widened(Operands._make(operands)), call.variant, call.seed)
+
+
+def _widened(operands: Operands) -> Operands:
+    return Operands._make(x if x is None else x.to(sum_type(x.dtype)) for x in operands)
+
+
+def forward(call: Call, outputs: Outputs) -> None:
+    """With `backward`, it stands in for a fused backend."""
+    out, edge_out = formula(call)(*call.operands)
+    outputs.out.copy_(out)
+    if edge_out is not None:
+        outputs.edge_out.copy_(edge_out)
+    if call.variant.is_softmax:  # the backward pass may yet be a fused one
+        graph = call.graph()
+        _, row_max, row_sum = _softmax_parts(graph, _scores(graph, _widened(call.operands), call.variant))
+        torch.stack([row_max, row_sum], 2, out=outputs.softmax_stats)
+
+
+def backward(call: Call, outputs: Outputs, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
+    def product(inputs: dict[str, Tensor]) -> Tensor:
+        out, edge_out = formula(call)(*call.operands._replace(**inputs))
+        return (out * d_out).sum() + (0 if edge_out is None else (edge_out * d_edge_out).sum())
+
+    # Inside an operator autograd is switched off, but `torch.func` is not.
+    inputs = {name: getattr(call.operands, name) for name, grad in grads._asdict().items() if grad is not None}
+    for name, grad in torch.func.grad(product)(inputs).items():
+        getattr(grads, name).copy_(grad)

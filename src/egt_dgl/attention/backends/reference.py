@@ -1,26 +1,27 @@
 """The `dgl` backend: DGL's built-in message functions, through `apply_edges` and `update_all`. The reference."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl.attention.backends.plain import times_edge_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.convert import to_dgl
-from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.attention.graph.convert import DGLGraph, to_dgl
+from egt_dgl.attention.spec import ACTIVATIONS, ELEMENTWISE, Operands, Variant, check_known
 from egt_dgl.errors import import_dgl
+
+SCORES = ("dot", "gat", "gatv2", "none")
 
 
 def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """`out`, and `edge_out` if there is `edge_attr`; see `operands.py`."""
+    """`out`, and `edge_out` if there is `edge_attr`; see `spec.py`."""
+    check_known(variant, "backend 'dgl'", SCORES, ACTIVATIONS)
     with torch.autocast(x.v.device.type, enabled=False):
         g, weight = to_dgl(graph), None
         if variant.is_softmax:
             weight = _softmax(g, graph.dst, _scores(g, x, variant))
         elif variant.score != "none":
-            weight = getattr(torch, variant.activation)(_scores(g, x, variant))
+            weight = ELEMENTWISE[variant.activation](_scores(g, x, variant))
         weight = times_edge_factors(weight, graph, x, variant, seed)
         weight = None if weight is None else weight[..., None]
 
@@ -35,33 +36,35 @@ def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None)
         return out, _reduce(g, "sum", e=weight * x.edge_attr[:, None])
 
 
-def _scores(g: Any, x: Operands, variant: Variant) -> Tensor:
+def _scores(g: DGLGraph, x: Operands, variant: Variant) -> Tensor:
     assert x.q is not None and x.k is not None
     if variant.score == "gat":
         score = _on_edges(g, "u_add_v", x.k, x.q)
         return F.leaky_relu(score if x.bias is None else score + x.bias, variant.negative_slope)
-    if x.att is not None:
+    if variant.score == "gatv2":
         hidden = _on_edges(g, "u_add_v", x.k, x.q)
         hidden = hidden if x.edge_feat is None else hidden + x.edge_feat
         score = (F.leaky_relu(hidden, variant.negative_slope) * x.att).sum(-1)
-    else:
+    elif variant.score == "dot":
         score = _on_edges(g, "u_dot_v", x.k, x.q)
         if x.edge_feat is not None:
             score = score + _on_edges(g, "e_dot_v", x.edge_feat, x.q)
         if x.edge_attr is not None and x.q_edge is not None:
             score = score + _on_edges(g, "e_mul_v", x.edge_attr[:, None], x.q_edge).sum(-1, keepdim=True)
         score = score[..., 0] * variant.scale
+    else:
+        raise ValueError(f"backend 'dgl' has no score {variant.score!r}")
     return score if x.bias is None else score + x.bias
 
 
-def _softmax(g: Any, dst: Tensor, score: Tensor) -> Tensor:
+def _softmax(g: DGLGraph, dst: Tensor, score: Tensor) -> Tensor:
     # dgl.ops.edge_softmax gives wrong second derivatives, so it is composed here.
-    peak = _reduce(g, "max", e=score.detach()).clamp(min=torch.finfo(score.dtype).min)
-    weight = (score - peak[dst]).exp()
+    row_max = _reduce(g, "max", e=score.detach()).clamp(min=torch.finfo(score.dtype).min)
+    weight = (score - row_max[dst]).exp()
     return weight / _reduce(g, "sum", e=weight).clamp(min=0.5).index_select(0, dst)
 
 
-def _on_edges(g: Any, function: str, left: Tensor, right: Tensor) -> Tensor:
+def _on_edges(g: DGLGraph, function: str, left: Tensor, right: Tensor) -> Tensor:
     """A built-in such as "u_dot_v", whose name says where its operands live: source (u), destination (v) or edge."""
     g = g.local_var()
     homes = {"u": g.srcdata, "v": g.dstdata, "e": g.edata}
@@ -70,7 +73,7 @@ def _on_edges(g: Any, function: str, left: Tensor, right: Tensor) -> Tensor:
     return g.edata["result"]
 
 
-def _reduce(g: Any, how: str, *, u: Tensor | None = None, e: Tensor | None = None) -> Tensor:
+def _reduce(g: DGLGraph, how: str, *, u: Tensor | None = None, e: Tensor | None = None) -> Tensor:
     """The "sum" or "max" over each node's in-edges of the source data `u`, the edge data `e`, or their product."""
     fn, g = import_dgl().function, g.local_var()
     if u is not None:

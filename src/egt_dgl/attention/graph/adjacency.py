@@ -1,7 +1,8 @@
 """A graph as index tensors, shared by every backend."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,6 +20,14 @@ class CSR(NamedTuple):
     indices: Tensor  # int32 [edges], the node at the edge's other end
     edge: Tensor  # int32 [edges], the edge's id
 
+    @property
+    def num_rows(self) -> int:
+        return self.indptr.shape[0] - 1
+
+    @property
+    def num_edges(self) -> int:
+        return self.edge.shape[0]
+
     def ends(self) -> tuple[Tensor, Tensor]:
         """Each edge's own end and its other end, in the order of the edge ids."""
         own = torch.repeat_interleave(self.indptr.diff(), output_size=self.edge.shape[0])
@@ -26,6 +35,7 @@ class CSR(NamedTuple):
         return blank.scatter(0, ids, own), blank.scatter(0, ids, self.indices.long())
 
 
+@dataclass(eq=False)
 class Adjacency:
     """Edges `src[i] -> dst[i]`, which must not change afterwards. Nothing here reads a tensor on the host.
 
@@ -34,23 +44,19 @@ class Adjacency:
     skip the work that long rows need.
     """
 
-    weight: Tensor | None = None
-    """If the edges are a sample, how many each stands for."""
+    src: Tensor
+    dst: Tensor
+    num_src: int
+    num_dst: int
+    _: KW_ONLY
+    by_dst: CSR | None = None
+    by_src: CSR | None = None
+    longest_row: int | None = None
+    weight: Tensor | None = None  # if the edges are a sample, how many each stands for
 
-    def __init__(
-        self,
-        src: Tensor,
-        dst: Tensor,
-        num_src: int,
-        num_dst: int,
-        *,
-        by_dst: CSR | None = None,
-        by_src: CSR | None = None,
-        longest_row: int | None = None,
-    ) -> None:
-        self.src, self.dst = src.long(), dst.long()
-        self.num_src, self.num_dst, self.longest_row = num_src, num_dst, longest_row
-        self._built: dict[str, Any] = {"rows by dst": by_dst, "rows by src": by_src}
+    def __post_init__(self) -> None:
+        self.src, self.dst = self.src.long(), self.dst.long()
+        self._built: dict[str, Any] = {"rows by dst": self.by_dst, "rows by src": self.by_src}
 
     @property
     def num_edges(self) -> int:
@@ -73,11 +79,12 @@ class Adjacency:
         """The sources' out-degrees and the destinations' in-degrees, before any cutting."""
         return self.out_degrees, self.in_degrees
 
-    def to(self, device: torch.device | str) -> "Adjacency":
-        src = self.src.to(device)
-        if src is self.src:
+    def to(self, device: torch.device | str) -> Self:
+        if self.src.new_empty(0, device=device).device == self.src.device:
             return self
-        return Adjacency(src, self.dst.to(device), self.num_src, self.num_dst, longest_row=self.longest_row)
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {name: x.to(device) for name, x in values.items() if isinstance(x, Tensor)}
+        return replace(self, by_dst=None, by_src=None, **moved)
 
     def _once(self, name: str, build: Callable[[], _Indices]) -> _Indices:
         """Keeps what `build` returns, unless a transform or a tracer made it."""

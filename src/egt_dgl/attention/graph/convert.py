@@ -12,20 +12,21 @@ from egt_dgl.attention.graph.indexing import check_edges
 from egt_dgl.errors import import_dgl
 from egt_dgl.native import dispatch
 
-Graph = Any
-"""A DGL graph with one edge type, a `[2, edges]` integer tensor, or an `Adjacency`."""
+DGLGraph = Any  # DGL is optional, and has no type hints
+Graph = Tensor | Adjacency | DGLGraph
+"""A `[2, edges]` integer tensor, an `Adjacency`, or a DGL graph with one edge type."""
 
 
 class _Known(NamedTuple):
-    version: int | None  # of the edge tensor, where that tells of every change
     adjacency: Adjacency
+    edges: Tensor | None = None  # if it was built from a tensor, a copy of that, whose rows it uses
 
 
 _known: dict[int, _Known] = {}  # by the id of an edge tensor, a DGL graph's index object, or a moved Adjacency
-_dgl_twins: "weakref.WeakKeyDictionary[Adjacency, Any]" = weakref.WeakKeyDictionary()
+_dgl_twins: "weakref.WeakKeyDictionary[Adjacency, DGLGraph]" = weakref.WeakKeyDictionary()
 
 
-def is_dgl_graph(graph: Graph) -> bool:
+def is_dgl_graph(graph: object) -> bool:
     if isinstance(graph, Tensor | Adjacency):
         return False
     dgl = sys.modules.get("dgl")
@@ -40,10 +41,9 @@ def as_adjacency(graph: Graph, num_src: int, num_dst: int, device: torch.device 
     if isinstance(graph, Tensor):
         return _from_tensor(graph, num_src, num_dst, _destination(graph.device, device))
     if isinstance(graph, Adjacency):
-        graph = graph if device is None or graph.src.device == device else _moved(graph, device)
+        graph = graph if device is None else _moved(graph, device)
     elif is_dgl_graph(graph):
-        read = torch.compiler.disable(_from_dgl) if torch.compiler.is_dynamo_compiling() else _from_dgl
-        graph = read(graph, device)
+        graph = dispatch.uncompiled(_from_dgl)(graph, device)
     else:
         raise TypeError(f"graph must be a DGL graph or a [2, edges] tensor, not {type(graph).__name__}")
     if not torch.jit.is_tracing() and (graph.num_src != num_src or graph.num_dst != num_dst):
@@ -54,7 +54,7 @@ def as_adjacency(graph: Graph, num_src: int, num_dst: int, device: torch.device 
     return graph
 
 
-def to_dgl(graph: Adjacency) -> Any:
+def to_dgl(graph: Adjacency) -> DGLGraph:
     """A DGL graph of our own, so that the caller's is never written to; a block if the two sides differ."""
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(to_dgl)(graph)
@@ -80,14 +80,15 @@ def _checked(edges: Tensor, num_src: int, num_dst: int, device: torch.device) ->
     return Adjacency(src.to(device), dst.to(device), num_src, num_dst)
 
 
-def _remember(owner: object, version: int | None, adjacency: Adjacency) -> None:
-    if dispatch.may_keep(adjacency.src):
+def _remember(owner: object, known: _Known) -> Adjacency:
+    if dispatch.may_keep(known.adjacency.src):
         if id(owner) not in _known:
             weakref.finalize(owner, _known.pop, id(owner), None)
-        _known[id(owner)] = _Known(version, adjacency)
+        _known[id(owner)] = known
+    return known.adjacency
 
 
-def _from_dgl(graph: Any, device: torch.device | None) -> Adjacency:
+def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
     if len(graph.canonical_etypes) != 1:
         raise ValueError(
             f"graph has {len(graph.canonical_etypes)} edge types; pass one relation, "
@@ -101,16 +102,11 @@ def _from_dgl(graph: Any, device: torch.device | None) -> Adjacency:
         return known.adjacency
     src_type, _, dst_type = graph.canonical_etypes[0]
     with torch.inference_mode(False):
-        adjacency = _checked(_dgl_edges(graph), graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type), device)
-    _remember(index, None, adjacency)
-    return adjacency
-
-
-def _dgl_edges(graph: Any) -> Tensor:
-    # A graph restricted to CSC or CSR cannot list its edges by id, but every format can list them with their ids.
-    src, dst, ids = graph.edges(form="all", order=None)
-    ends = torch.stack([src, dst])
-    return torch.empty_like(ends).index_copy(1, ids.long(), ends)
+        # A graph restricted to CSC or CSR cannot list its edges by id, but every format can list them with their ids.
+        *ends, ids = graph.edges(form="all", order=None)
+        edges = ids.new_empty(2, len(ids)).index_copy_(1, ids.long(), torch.stack(ends))
+        adjacency = _checked(edges, graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type), device)
+    return _remember(index, _Known(adjacency))
 
 
 def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
@@ -120,33 +116,34 @@ def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device
         raise ValueError(f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}")
     if dispatch.is_exporting_to_onnx():  # which has no way to raise an error of ours
         return Adjacency(edges[0].to(device), edges[1].to(device), num_src, num_dst)
-    if not dispatch.is_eager() or dispatch.is_watched() or edges.is_meta:
+    # A trace or a CUDA graph must record the indexing itself, as it may be replayed on other edges.
+    if not dispatch.is_eager() or dispatch.is_watched() or edges.is_meta or dispatch.is_capturing(edges):
         return _checked(edges, num_src, num_dst, device)
 
-    # NumPy can edit a CPU tensor without raising its version, so there the contents are compared.
-    version = None if edges.is_cpu or edges.is_inference() else edges._version
     known = _known.get(id(edges))
-    if known is None or not _still_holds(known, edges, version, num_src, num_dst):
+    if known is None or not _still_holds(known, edges, num_src, num_dst):
         with torch.inference_mode(False):  # so that a later backward pass may save the indices
-            known = _Known(version, _checked(edges, num_src, num_dst, edges.device))
-        _remember(edges, *known)
-    return known.adjacency if edges.device == device else _moved(known.adjacency, device)
+            copy = torch.stack(check_edges(edges, num_src, num_dst))
+            known = _Known(Adjacency(copy[0], copy[1], num_src, num_dst), copy)
+        _remember(edges, known)
+    return _moved(known.adjacency, device)
 
 
-def _still_holds(known: _Known, edges: Tensor, version: int | None, num_src: int, num_dst: int) -> bool:
+def _still_holds(known: _Known, edges: Tensor, num_src: int, num_dst: int) -> bool:
+    """By the contents: a tensor's version shows no write through `.data`, NumPy, or the replay of a CUDA graph."""
     seen = known.adjacency
-    if (known.version, seen.num_src, seen.num_dst, seen.src.device) != (version, num_src, num_dst, edges.device):
-        return False
-    return version is not None or (torch.equal(edges[0], seen.src) and torch.equal(edges[1], seen.dst))
+    same_kind = (seen.num_src, seen.num_dst, seen.src.device) == (num_src, num_dst, edges.device)
+    return same_kind and known.edges is not None and torch.equal(edges, known.edges)
 
 
 def _moved(adjacency: Adjacency, device: torch.device) -> Adjacency:
-    """A CPU graph's copy on the features' device, kept while the original lives."""
+    """The graph on the features' device. A copy is kept while the original lives."""
+    if adjacency.src.device == device:
+        return adjacency
     if not dispatch.is_eager():
         return adjacency.to(device)
     known = _known.get(id(adjacency))
-    if known is None or known.adjacency.src.device != device:
-        with torch.inference_mode(False):
-            known = _Known(None, adjacency.to(device))
-        _remember(adjacency, *known)
-    return known.adjacency
+    if known is not None and known.adjacency.src.device == device:
+        return known.adjacency
+    with torch.inference_mode(False):
+        return _remember(adjacency, _Known(adjacency.to(device)))

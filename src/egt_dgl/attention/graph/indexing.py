@@ -1,13 +1,12 @@
 """The operators that turn edges into indices. Tracers record them, so a compiled model takes any graph."""
 
-import ctypes
-from ctypes import c_int64, c_void_p
+from ctypes import Structure, c_int64, c_void_p
 
 import torch
 from torch import Tensor
 
 from egt_dgl import native
-from egt_dgl.native import address, dispatch
+from egt_dgl.native import address, dispatch, fields
 
 _MOST_IDS = 2**31 - 1  # ids are stored as int32
 
@@ -30,7 +29,9 @@ def _of_length(count: int, like: Tensor) -> Tensor:
 def _check_edges(edges: Tensor, sources: Tensor, destinations: Tensor) -> tuple[Tensor, Tensor]:
     if edges.dim() != 2 or len(edges) != 2 or edges.dtype not in (torch.int32, torch.int64):
         raise ValueError(f"graph must be integers of shape [2, edges], not {edges.dtype} of {list(edges.shape)}")
-    if edges.shape[1]:
+    if dispatch.is_capturing(edges):  # a CUDA graph cannot read back, so it fails as PyTorch's own indexing would
+        torch._assert_async(((edges >= 0).all(0) & (edges[0] < len(sources)) & (edges[1] < len(destinations))).all())
+    elif edges.shape[1]:
         extremes = torch.stack([edges.amin(1), edges.amax(1)], 1).tolist()  # the one read from the device
         for end, ids, nodes in zip(("source", "destination"), extremes, (sources, destinations), strict=True):
             for node in ids:
@@ -44,16 +45,8 @@ def _empty_ends(edges: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
     return edges.new_empty(edges.shape[1], dtype=torch.int64), edges.new_empty(edges.shape[1], dtype=torch.int64)
 
 
-class _Grouping(ctypes.Structure):
-    _fields_ = (
-        ("rows", c_int64),
-        ("edges", c_int64),
-        ("own", c_void_p),
-        ("other", c_void_p),
-        ("start", c_void_p),
-        ("sorted_other", c_void_p),
-        ("edge", c_void_p),
-    )
+class _Grouping(Structure):
+    _fields_ = (*fields(c_int64, "rows", "edges"), *fields(c_void_p, "own", "other", "indptr", "indices", "edge"))
 
 
 def _group_edges(own: Tensor, other: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,26 +54,18 @@ def _group_edges(own: Tensor, other: Tensor, nodes: Tensor) -> tuple[Tensor, Ten
         raise ValueError(f"graph has {len(nodes):,} nodes and {len(own):,} edges; the limit of each is 2**31 - 1")
     if not (own.is_cpu and native.instruction_set()):
         ordered, edge = own.int().sort(stable=True)
-        start = torch.searchsorted(ordered, torch.arange(len(nodes) + 1, dtype=torch.int32, device=own.device))
-        return start, other.index_select(0, edge).int(), edge.int()
+        indptr = torch.searchsorted(ordered, torch.arange(len(nodes) + 1, dtype=torch.int32, device=own.device))
+        return indptr, other.index_select(0, edge).int(), edge.int()
     own, other = own.long().contiguous(), other.long().contiguous()
-    start, sorted_other, edge = _empty_rows(own, other, nodes)
-    arguments = _Grouping(
-        rows=len(nodes),
-        edges=len(own),
-        own=address(own, len(own), dtype=torch.int64),
-        other=address(other, len(own), dtype=torch.int64),
-        start=start.data_ptr(),
-        sorted_other=sorted_other.data_ptr(),
-        edge=edge.data_ptr(),
-    )
-    native.call("group_edges", arguments)
-    return start, sorted_other, edge
+    rows = _empty_rows(own, other, nodes)
+    ends = (address(x, len(own), dtype=torch.int64) for x in (own, other))
+    native.call("group_edges", _Grouping(len(nodes), len(own), *ends, *(x.data_ptr() for x in rows)))
+    return rows
 
 
 def _empty_rows(own: Tensor, other: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    start = own.new_empty(nodes.shape[0] + 1, dtype=torch.int64)
-    return start, own.new_empty(own.shape, dtype=torch.int32), own.new_empty(own.shape, dtype=torch.int32)
+    indptr = own.new_empty(nodes.shape[0] + 1, dtype=torch.int64)
+    return indptr, own.new_empty(own.shape, dtype=torch.int32), own.new_empty(own.shape, dtype=torch.int32)
 
 
 _check_edges_op = dispatch.register(

@@ -6,7 +6,7 @@
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 // native/__init__.py turns these into exceptions.
-enum Status : int { DONE, BAD_INDEX, OUT_OF_MEMORY, OTHER_SOURCES, BAD_ARGUMENTS };
+enum Status : int { DONE, BAD_INDEX, OUT_OF_MEMORY, OTHER_SOURCES, BAD_ARGUMENTS, UNKNOWN_VARIANT };
 
 // Exports `Status name(const Arguments&, int64_t threads)` as egt_name. Only allocations throw.
 #define ENTRY_POINT(name, Arguments)                                                 \

@@ -7,18 +7,18 @@
 struct Grouping {
   int64_t rows, edges;
   const int64_t *own, *other;  // each edge's two ends
-  int64_t* start;              // rows + 1 offsets
-  int32_t *sorted_other, *edge;
+  int64_t* indptr;             // rows + 1 offsets
+  int32_t *indices, *edge;
 };
 
 inline Status group_edges(const Grouping& g, int64_t /*threads*/) {
   if (!all_below(g.own, g.edges, g.rows)) return BAD_INDEX;
-  std::fill_n(g.start, g.rows + 1, 0);
-  for (int64_t e = 0; e < g.edges; e++) g.start[g.own[e]]++;
-  for (int64_t r = 0; r < g.rows; r++) g.start[r + 1] += g.start[r];
+  std::fill_n(g.indptr, g.rows + 1, 0);
+  for (int64_t e = 0; e < g.edges; e++) g.indptr[g.own[e]]++;
+  for (int64_t r = 0; r < g.rows; r++) g.indptr[r + 1] += g.indptr[r];
   for (int64_t e = g.edges; e--;) {
-    const int64_t at = --g.start[g.own[e]];
-    g.sorted_other[at] = int32_t(g.other[e]);
+    const int64_t at = --g.indptr[g.own[e]];
+    g.indices[at] = int32_t(g.other[e]);
     g.edge[at] = int32_t(e);
   }
   return DONE;

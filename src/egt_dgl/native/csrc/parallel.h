@@ -7,6 +7,16 @@
 #include <thread>
 #include <vector>
 
+// Memory that starts at a cache line, and is not cleared.
+template <class T> class Buffer {
+ public:
+  explicit Buffer(int64_t size = 0) : owner(size ? new char[size * sizeof(T) + 64] : nullptr) {}
+  T* data() const { return (T*)((uintptr_t(owner.get()) + 63) / 64 * 64); }
+
+ private:
+  std::unique_ptr<char[]> owner;
+};
+
 template <class F> void parallel_tasks(int64_t tasks, int64_t threads, F run) {
   std::atomic<int64_t> next{0};
   auto work = [&] {
@@ -38,8 +48,8 @@ void parallel_sum(int64_t rows, int64_t threads, T* out, int64_t size, F run, in
   const int64_t parts = std::max<int64_t>(1, std::min(threads, rows / fewest_rows));
   constexpr int64_t line = 64 / sizeof(T), block = 16384;
   const int64_t stride = (size / line + 2) * line;
-  const std::unique_ptr<T[]> owner(new T[(parts - 1) * stride + line]);
-  T* others = (T*)((uintptr_t(owner.get()) + 63) / 64 * 64);
+  const Buffer<T> buffer((parts - 1) * stride);
+  T* others = buffer.data();
   parallel_tasks(parts, threads, [&](int64_t i) {
     T* own = i ? others + (i - 1) * stride : out;
     std::fill_n(own, size, 0);

@@ -8,7 +8,7 @@
 struct SparseProduct {
   int64_t stored_rows, entries;  // of the CSR matrix
   int64_t rows, columns, width;  // out is [rows, width], and table [columns, width]
-  const int64_t* start;
+  const int64_t* indptr;
   const int32_t* column;
   const float* value;
   const int64_t* pick;  // the stored row that each row of `out` takes
@@ -20,12 +20,12 @@ struct SparseProduct {
     if (width % 16) return BAD_ARGUMENTS;
     if (!all_below(pick, rows, stored_rows)) return BAD_INDEX;
     for (int64_t i = 0; i < rows; i++) {
-      const int64_t first = start[pick[i]], last = start[pick[i] + 1];
+      const int64_t first = indptr[pick[i]], last = indptr[pick[i] + 1];
       if (first < 0 || first > last || last > entries) return BAD_INDEX;
     }
     if (rows >= stored_rows / 4) return all_below(column, entries, columns) ? DONE : BAD_INDEX;
     for (int64_t i = 0; i < rows; i++)
-      if (!all_below(column + start[pick[i]], start[pick[i] + 1] - start[pick[i]], columns)) return BAD_INDEX;
+      if (!all_below(column + indptr[pick[i]], indptr[pick[i] + 1] - indptr[pick[i]], columns)) return BAD_INDEX;
     return DONE;
   }
 };
@@ -41,7 +41,7 @@ template <class F> INLINE void for_columns(int64_t width, F f) {
 inline Status sparse_linear(const SparseProduct& a, int64_t threads) {
   if (Status status = a.check()) return status;
   constexpr int W = LANES<float>;
-  const int64_t width = a.width, *start = a.start, *pick = a.pick;
+  const int64_t width = a.width, *indptr = a.indptr, *pick = a.pick;
   const int32_t* column = a.column;
   const float *value = a.value, *table = a.table, *bias = a.bias;
   float* out = a.out;
@@ -50,7 +50,7 @@ inline Status sparse_linear(const SparseProduct& a, int64_t threads) {
       for_columns(width, [&](int64_t j, auto n) INLINED {
         Vec<float> acc[n];
         unroll<n>([&](int c) INLINED { acc[c] = load(bias + j + c * W); });
-        for (int64_t e = start[pick[i]], stop = start[pick[i] + 1]; e < stop; e++)
+        for (int64_t e = indptr[pick[i]], stop = indptr[pick[i] + 1]; e < stop; e++)
           unroll<n>([&](int c) INLINED { acc[c] += value[e] * load(table + column[e] * width + j + c * W); });
         unroll<n>([&](int c) INLINED { store(out + i * width + j + c * W, acc[c]); });
       });
@@ -62,7 +62,7 @@ ENTRY_POINT(sparse_linear, SparseProduct)
 inline Status sparse_linear_backward(const SparseProduct& a, int64_t threads) {
   if (Status status = a.check()) return status;
   constexpr int W = LANES<float>;
-  const int64_t width = a.width, *start = a.start, *pick = a.pick;
+  const int64_t width = a.width, *indptr = a.indptr, *pick = a.pick;
   const int32_t* column = a.column;
   const float *value = a.value, *grad = a.out;
   parallel_sum(a.rows, threads, a.table, a.columns * width, [=](int64_t begin, int64_t end, float* own) {
@@ -70,7 +70,7 @@ inline Status sparse_linear_backward(const SparseProduct& a, int64_t threads) {
       for_columns(width, [&](int64_t j, auto n) INLINED {
         Vec<float> g[n];
         unroll<n>([&](int c) INLINED { g[c] = load(grad + i * width + j + c * W); });
-        for (int64_t e = start[pick[i]], stop = start[pick[i] + 1]; e < stop; e++) {
+        for (int64_t e = indptr[pick[i]], stop = indptr[pick[i] + 1]; e < stop; e++) {
           float* to = own + column[e] * width + j;
           const float x = value[e];
           unroll<n>([&](int c) INLINED { store(to + c * W, load(to + c * W) + x * g[c]); });

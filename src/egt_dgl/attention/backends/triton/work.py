@@ -9,29 +9,31 @@ results, which `merge` adds in a fixed order. So there are no atomics, and the h
 import triton
 import triton.language as tl
 
-from egt_dgl.attention.backends.triton.edges import LOWEST, gather, head_range
+from egt_dgl.attention.backends.triton.tiles import LOWEST, gather, head_range
+
+OF_THE_GRAPH = ["indptr", "rows", "edges", "window"]  # arguments that must not make Triton compile another binary
 
 
 @triton.jit
-def _row_at(start: tl.tensor, rows: tl.tensor, position: tl.tensor) -> tl.tensor:
+def _row_at(indptr: tl.tensor, rows: tl.tensor, position: tl.tensor) -> tl.tensor:
     """The row that holds this position, by bisection."""
     low = position * 0
     high = low + rows
     while high - low > 1:
         middle = (low + high) // 2
-        is_before = tl.load(start + middle) <= position
+        is_before = tl.load(indptr + middle) <= position
         low = tl.where(is_before, middle, low)
         high = tl.where(is_before, high, middle)
     return low
 
 
 @triton.jit
-def _extent(start: tl.tensor, row: tl.tensor, edges: tl.tensor) -> tl.tensor:
-    return tl.maximum(tl.load(start + row), 0), tl.minimum(tl.load(start + row + 1), edges)
+def _extent(indptr: tl.tensor, row: tl.tensor, edges: tl.tensor) -> tl.tensor:
+    return tl.maximum(tl.load(indptr + row), 0), tl.minimum(tl.load(indptr + row + 1), edges)
 
 
 @triton.jit
-def find_work(start: tl.tensor, rows: tl.tensor, edges: tl.tensor, window: tl.tensor, windows: tl.tensor) -> tl.tensor:
+def find_work(indptr: tl.tensor, rows: tl.tensor, edges: tl.tensor, window: tl.tensor, windows: tl.tensor) -> tl.tensor:
     """This program's row, the first and the end position of its edges, and whether they are the whole row.
 
     The windows' programs come first. A program with nothing to do gets no edges.
@@ -40,8 +42,8 @@ def find_work(start: tl.tensor, rows: tl.tensor, edges: tl.tensor, window: tl.te
     is_window = program < windows
     row = program - windows
     if is_window:
-        row = _row_at(start, rows, program * window)
-    first, end = _extent(start, row, edges)
+        row = _row_at(indptr, rows, program * window)
+    first, end = _extent(indptr, row, edges)
     is_long = end - first > window
     if is_window:
         # A row's first window also takes the row's edges before it.
@@ -72,9 +74,9 @@ def pair(first: tl.tensor, second: tl.tensor) -> tl.tensor:
     return tl.where(tl.arange(0, 2)[None, :] == 0, first[:, None], second[:, None])
 
 
-@triton.jit(do_not_specialize=["rows", "edges", "window"])
+@triton.jit(do_not_specialize=OF_THE_GRAPH)
 def merge(
-    start: tl.tensor, partial: tl.tensor, a: tl.tensor, b: tl.tensor, softmax_stats: tl.tensor,
+    indptr: tl.tensor, partial: tl.tensor, a: tl.tensor, b: tl.tensor, softmax_stats: tl.tensor,
     rows: tl.tensor, edges: tl.tensor, window: tl.tensor,
     H: tl.constexpr, A: tl.constexpr, B: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_A: tl.constexpr, BLOCK_B: tl.constexpr,
@@ -82,17 +84,17 @@ def merge(
     """The program of each long row's first window adds up its windows into `a` and `b`, of widths A and B.
 
     `partial` is `[windows, heads, A + B + 2]`. With `softmax_stats` each window is a softmax of its own, and its
-    last two columns are its peak and mass.
+    last two columns are its row_max and row_sum.
     """
     WIDTH: tl.constexpr = A + B + 2
     at = tl.program_id(0).to(tl.int64)
-    row = _row_at(start, rows, at * window)
-    first, end = _extent(start, row, edges)
+    row = _row_at(indptr, rows, at * window)
+    first, end = _extent(indptr, row, edges)
     leads = (end - first > window) & ((at - 1) * window < first)
     last = tl.where(leads, (end + window - 1) // window, at)
     head = head_range(BLOCK_H)
     sum_a, sum_b = tl.zeros([BLOCK_H, BLOCK_A], tl.float32), tl.zeros([BLOCK_H, BLOCK_B], tl.float32)
-    peak, mass = tl.full([BLOCK_H], LOWEST, tl.float32), tl.zeros([BLOCK_H], tl.float32)
+    row_max, row_sum = tl.full([BLOCK_H], LOWEST, tl.float32), tl.zeros([BLOCK_H], tl.float32)
     while at < last:
         place = at + tl.arange(0, BLOCK_E)
         live = place < last
@@ -100,21 +102,21 @@ def merge(
         if softmax_stats is not None:
             used = live[:, None] & (head[None, :] < H)
             stats = partial + (place[:, None] * H + head[None, :]) * WIDTH + A + B
-            peaks = tl.load(stats, used, LOWEST)
-            higher = tl.maximum(peak, tl.max(peaks, 0))
-            shrink = tl.exp(peak - higher)
-            share = tl.load(stats + 1, used, 0.0) * tl.exp(peaks - higher[None, :])
+            maxima = tl.load(stats, used, LOWEST)
+            higher = tl.maximum(row_max, tl.max(maxima, 0))
+            shrink = tl.exp(row_max - higher)
+            share = tl.load(stats + 1, used, 0.0) * tl.exp(maxima - higher[None, :])
             sum_a, sum_b = sum_a * shrink[:, None], sum_b * shrink[:, None]
-            peak, mass = higher, mass * shrink + tl.sum(share, 0)
+            row_max, row_sum = higher, row_sum * shrink + tl.sum(share, 0)
         sum_a += tl.sum(share[:, :, None] * gather(partial, place * (H * WIDTH), live, head, H, WIDTH, A, BLOCK_A), 0)
         if b is not None:
             parts = gather(partial + A, place * (H * WIDTH), live, head, H, WIDTH, B, BLOCK_B)
             sum_b += tl.sum(share[:, :, None] * parts, 0)
         at += BLOCK_E
     if softmax_stats is not None:
-        mass = tl.where(mass < 0.5, 0.5, mass)
-        sum_a, sum_b = sum_a / mass[:, None], sum_b / mass[:, None]
-        put(softmax_stats, None, pair(peak, mass), row, leads, 0, head, H, 2, 2, 0, 0)
+        row_sum = tl.where(row_sum < 0.5, 0.5, row_sum)
+        sum_a, sum_b = sum_a / row_sum[:, None], sum_b / row_sum[:, None]
+        put(softmax_stats, None, pair(row_max, row_sum), row, leads, 0, head, H, 2, 2, 0, 0)
     put(a, None, sum_a, row, leads, 0, head, H, A, BLOCK_A, 0, 0)
     if b is not None:
         put(b, None, sum_b, row, leads, 0, head, H, B, BLOCK_B, 0, 0)

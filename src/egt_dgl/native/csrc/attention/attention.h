@@ -1,4 +1,4 @@
-// The fused attention kernel: every member of the family in attention/operands.py, at any shape, in both directions.
+// The fused attention kernel: every member of the family in attention/spec.py, at any shape, in both directions.
 // It stores nothing for each edge and column. Read the files in this order:
 //
 //   call.h      the arguments
@@ -26,8 +26,9 @@ template <class T, class F> void for_panels(const Call& call, int64_t threads, F
 }
 
 template <class F> Status checked_run(const Call& call, int64_t threads, F f) {
+  if (call.score >= SCORE_COUNT || call.activation >= ACTIVATION_COUNT) return UNKNOWN_VARIANT;
   if (!call.by_dst.is_valid(call.destinations, call.sources, call.edges)) return BAD_INDEX;
-  if (call.by_src.start && !call.by_src.is_valid(call.sources, call.destinations, call.edges)) return BAD_INDEX;
+  if (call.by_src.indptr && !call.by_src.is_valid(call.sources, call.destinations, call.edges)) return BAD_INDEX;
   if (call.is_double) for_panels<double>(call, threads, f);
   else for_panels<float>(call, threads, f);
   return DONE;

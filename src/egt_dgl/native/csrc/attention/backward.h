@@ -5,12 +5,12 @@
 #pragma once
 #include "steps.h"
 
-constexpr int64_t MOST_THREADS_FOR_ONE_SWEEP = 4;  // as in attention/cpu.py
+constexpr int64_t MOST_THREADS_FOR_ONE_SWEEP = 4;  // as in attention/backends/cpu.py
 
 // What the backward pass reads for each destination.
 template <class T> struct Upstream {
   NodeRows<T> d_out, d_edge_out;
-  // [3][slots]: softmax's peak; 1 / its mass; and the mean of the weights' gradients, which is d_out · out.
+  // [3][slots]: softmax's row_max; 1 / row_sum; and the mean of the weights' gradients, which is d_out · out.
   NodeRows<T> softmax_terms;
 
   Upstream(const Inputs<T>& in, int64_t threads)
@@ -51,8 +51,7 @@ template <class T> struct Upstream {
 
 // Where one thread adds its gradients. Those of a side that its sweep leaves to the other are null.
 template <class T> struct Sums {
-  const NodeRows<T>*q = nullptr, *q_edge = nullptr, *att = nullptr;  // and the per-edge ones, if q is not null
-  const NodeRows<T>*k = nullptr, *v = nullptr;
+  const NodeRows<T>*k, *v, *q, *q_edge, *att;  // and the per-edge ones, if q is not null
 };
 
 template <class T, int G> class Backward : Steps<T, G> {
@@ -129,17 +128,17 @@ template <class T, int G> class Backward : Steps<T, G> {
     if (call.activation == SIGMOID) return each_vector([&](int i) INLINED { keep(i, sigmoid_of<T>(score(i))); });
     if (call.activation == TANH) return each_vector([&](int i) INLINED { keep(i, tanh_of<T>(score(i))); });
 
-    T *peak = weight, *inverse_mass = slope;
+    T *row_max = weight, *inverse_sum = slope;
     const Picked<T> terms = upstream.softmax_terms.pick(tile.dst);
     for (int e = 0; e < TILE; e++) {
       const T* row = terms[e];
-      H::set(peak + e * G, H::get(row));
-      H::set(inverse_mass + e * G, H::get(row + G));
+      H::set(row_max + e * G, H::get(row));
+      H::set(inverse_sum + e * G, H::get(row + G));
       H::set(mean + e * G, H::get(row + 2 * G));
     }
     each_vector([&](int i) INLINED {
-      const Vec<T> below = score(i) - load(peak + i);
-      const Vec<T> share = Exp<T>(choose<T>(below > 0, Vec<T>{}, below)).value() * load(inverse_mass + i);
+      const Vec<T> below = score(i) - load(row_max + i);
+      const Vec<T> share = Exp<T>(choose<T>(below > 0, Vec<T>{}, below)).value() * load(inverse_sum + i);
       keep(i, {share, share});
     });
   }
@@ -242,7 +241,7 @@ template <class T> struct SharedRows {
 template <int G, class T> void backward(const Inputs<T>& in, int64_t threads) {
   const Call& call = in.call;
   const Upstream<T> upstream(in, threads);
-  const bool one_sweep = !call.by_src.start || threads <= MOST_THREADS_FOR_ONE_SWEEP;
+  const bool one_sweep = !call.by_src.indptr || threads <= MOST_THREADS_FOR_ONE_SWEEP;
   const Sweep by_dst(call.by_dst, call.destinations, one_sweep ? std::min(threads, MOST_THREADS_FOR_ONE_SWEEP) : threads);
 
   const int64_t sharing = one_sweep ? by_dst.workers : 1;
@@ -260,16 +259,13 @@ template <int G, class T> void backward(const Inputs<T>& in, int64_t threads) {
   };
   if (one_sweep || call.score != NO_SCORE || call.grads.edge_feat || call.grads.edge_weight)
     run(by_dst, true, [&](int64_t i) {
-      Sums<T> sums{&d_q, &d_q_edge, &d_att.of_worker[i]};
+      Sums<T> sums{nullptr, nullptr, &d_q, &d_q_edge, &d_att.of_worker[i]};
       if (one_sweep) sums.k = &d_k.of_worker[i], sums.v = &d_v.of_worker[i];
       return sums;
     });
   if (!one_sweep)
-    run(Sweep(call.by_src, call.sources, threads), false, [&](int64_t) {
-      Sums<T> sums;
-      sums.k = &d_k.of_worker[0], sums.v = &d_v.of_worker[0];
-      return sums;
-    });
+    run(Sweep(call.by_src, call.sources, threads), false,
+        [&](int64_t) { return Sums<T>{&d_k.of_worker[0], &d_v.of_worker[0], nullptr, nullptr, nullptr}; });
 
   d_q.write(threads);
   d_q_edge.write(threads);

@@ -1,11 +1,11 @@
-// What attention/cpu.py passes. attention/operands.py says what each operand means.
+// What attention/backends/cpu.py passes. attention/spec.py says what each operand means.
 #pragma once
 #include <algorithm>
 
 #include "../entry.h"
 
-enum Score : int64_t { DOT, GAT, GATV2, NO_SCORE };
-enum Squash : int64_t { SIGMOID, TANH, SOFTMAX };  // the activation
+enum Score : uint64_t { DOT, GAT, GATV2, NO_SCORE, SCORE_COUNT };
+enum ActivationKind : uint64_t { SIGMOID, TANH, SOFTMAX, ACTIVATION_COUNT };
 
 // [rows, heads, columns], or [rows, heads]; columns are contiguous. An absent array has no data.
 struct Array {
@@ -21,25 +21,25 @@ struct Operands {
 };
 
 // Edges grouped by one end, as in a CSR matrix.
-struct Rows {
-  const int64_t* start;  // node r's row holds positions start[r] to start[r + 1]
-  const int32_t* other;  // the node at each edge's other end
-  const int32_t* edge;   // each edge's id
+struct CSR {
+  const int64_t* indptr;   // node r's row holds positions indptr[r] to indptr[r + 1]
+  const int32_t* indices;  // the node at each edge's other end
+  const int32_t* edge;     // each edge's id
 
   bool is_valid(int64_t count, int64_t others, int64_t edges) const {
-    return start[0] == 0 && start[count] == edges && std::is_sorted(start, start + count + 1) &&
-           all_below(other, edges, others) && all_below(edge, edges, edges);
+    return indptr[0] == 0 && indptr[count] == edges && std::is_sorted(indptr, indptr + count + 1) &&
+           all_below(indices, edges, others) && all_below(edge, edges, edges);
   }
 };
 
 struct Call {
   int64_t is_double;
   Score score;
-  Squash activation;
+  ActivationKind activation;
   int64_t sources, destinations, edges, heads, width, edge_features;
   double scale, negative_slope, dropout;
   int64_t seed;
-  Rows by_dst, by_src;  // by_src is optional, and for the backward pass only
+  CSR by_dst, by_src;  // by_src is optional, and for the backward pass only
   Operands operands;
   Array out, edge_out, softmax_stats;
   Array d_out, d_edge_out;

@@ -1,5 +1,5 @@
 // The forward pass. For each chunk of destinations: score its edges, turn the scores into weights, and add up
-// the weighted messages. Nothing is kept for the backward pass but softmax's peak and mass for each node and head.
+// the weighted messages. Nothing is kept for the backward pass but softmax's row_max and row_sum for each node and head.
 #pragma once
 #include <limits>
 
@@ -49,30 +49,31 @@ template <class T, int G> class Forward : Steps<T, G> {
 
   void softmax() {
     const Picked<T> stats = results.softmax_stats.pick(chunk.own.data());
-    const int64_t* start = sweep.rows.start;
-    const int64_t first = start[chunk.begin_row], edges = chunk.edges;
+    const int64_t* indptr = sweep.rows.indptr;
+    const int64_t first = indptr[chunk.begin_row], edges = chunk.edges;
     T* x = weights.data();
     // Calls f(the row's stats, its first number, its last) for rows that have edges.
     auto each_row = [&](auto f) INLINED {
       for (int64_t r = chunk.begin_row; r < chunk.end_row; r++)
-        if (start[r] < start[r + 1]) f(stats[int(start[r] - first)], x + (start[r] - first) * G, x + (start[r + 1] - first) * G);
+        if (int64_t begin = indptr[r] - first, end = indptr[r + 1] - first; begin < end)
+          f(stats[int(begin)], x + begin * G, x + end * G);
     };
     each_row([](T* row_stats, T* begin, T* end) INLINED {
-      Heads peak = Heads{} + std::numeric_limits<T>::lowest();
-      for (T* at = begin; at < end; at += G) peak = H::get(at) > peak ? H::get(at) : peak;
-      H::set(row_stats, peak);
+      Heads row_max = Heads{} + std::numeric_limits<T>::lowest();
+      for (T* at = begin; at < end; at += G) row_max = H::get(at) > row_max ? H::get(at) : row_max;
+      H::set(row_stats, row_max);
     });
     for (int e = 0; e < edges; e++) H::add(x + int64_t(e) * G, -H::get(stats[e]));
     for (int64_t i = 0; i < edges * G; i += W) store(x + i, Exp<T>(load(x + i)).value());
     each_row([](T* row_stats, T* begin, T* end) INLINED {
-      Heads mass{};
+      Heads row_sum{};
       for (; begin < end; begin += TILE * G) {  // adding tile by tile keeps a long row's rounding small
         Heads part{};
         for (T *at = begin, *stop = std::min(end, begin + TILE * G); at < stop; at += G) part += H::get(at);
-        mass += part;
+        row_sum += part;
       }
-      // The peak's term is one, so the floor only matters where every score is -inf, and gives zeros there.
-      H::set(row_stats + G, mass < T(0.5) ? Heads{} + T(0.5) : mass);
+      // The largest term is one, so the floor only matters where every score is -inf, and gives zeros there.
+      H::set(row_stats + G, row_sum < T(0.5) ? Heads{} + T(0.5) : row_sum);
     });
     for (int e = 0; e < edges; e++) H::set(x + int64_t(e) * G, H::get(x + int64_t(e) * G) / H::get(stats[e] + G));
   }

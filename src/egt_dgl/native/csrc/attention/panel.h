@@ -1,8 +1,6 @@
 // Heads are worked on a panel at a time: up to G neighbouring heads, whose columns may be padded to suit products.h.
 // This file cuts the heads into panels, and gives each per-node array in a panel's layout.
 #pragma once
-#include <new>
-
 #include "../parallel.h"
 #include "call.h"
 #include "unpadded.h"
@@ -53,16 +51,6 @@ template <class T, int G> struct PerHead {
   }
   static INLINE void set(T* to, Heads x) { std::memcpy(to, &x, sizeof x); }
   static INLINE void add(T* to, Heads x) { set(to, get(to) + x); }
-};
-
-// Memory that starts at a cache line, and is not cleared.
-template <class T> class Buffer {
- public:
-  explicit Buffer(int64_t size = 0) : owner(size ? new char[size * sizeof(T) + 64] : nullptr) {}
-  T* data() const { return (T*)((uintptr_t(owner.get()) + 63) / 64 * 64); }
-
- private:
-  std::unique_ptr<char[]> owner;
 };
 
 // Where the `width` numbers of each of a panel's heads lie in a row of `columns` numbers.

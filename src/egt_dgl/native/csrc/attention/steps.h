@@ -144,7 +144,7 @@ template <class T, int G> class Steps {
     }
   }
 
-  // The scores of operands.py, but for GAT's LeakyReLU. It leaves a dot product's keys in key_rows if there is
+  // The scores of spec.py, but for GAT's LeakyReLU. It leaves a dot product's keys in key_rows if there is
   // edge_feat, and GATv2's sums there, with their LeakyReLU in hidden_rows.
   void raw_scores(const Tile& tile, T* score) {
     std::fill_n(score, SIZE, T(0));
@@ -160,7 +160,7 @@ template <class T, int G> class Steps {
         return sum;
       });
       dots(tile, in.att.pick(all_zero), hidden, score);
-    } else {
+    } else if (call.score == DOT) {
       const Picked<T> keys = call.operands.edge_feat ? plus_edge_feat(tile, in.k, key_rows) : in.k.pick(tile.src);
       dots(tile, in.q.pick(tile.dst), keys, score);
       if (in.q_edge) add_edge_attr_dots(tile, in.q_edge, score);

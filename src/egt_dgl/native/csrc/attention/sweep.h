@@ -11,13 +11,13 @@ constexpr int CHUNK_EDGES = 1024;  // exceeded only by a single longer row
 constexpr int CHUNK_ROWS = 256;
 
 struct Sweep {
-  Rows rows;
+  CSR rows;
   int64_t count;  // of rows
   int64_t workers, longest_chunk = CHUNK_EDGES;
 
-  Sweep(const Rows& rows, int64_t count, int64_t threads) : rows(rows), count(count) {
+  Sweep(const CSR& rows, int64_t count, int64_t threads) : rows(rows), count(count) {
     workers = std::max<int64_t>(1, std::min(threads, work_before(count) / 2048));
-    for (int64_t r = 0; r < count; r++) longest_chunk = std::max(longest_chunk, rows.start[r + 1] - rows.start[r]);
+    for (int64_t r = 0; r < count; r++) longest_chunk = std::max(longest_chunk, rows.indptr[r + 1] - rows.indptr[r]);
   }
 
   // Room for one entry for each edge of a chunk, with whole tiles and the look-ahead past its end.
@@ -36,7 +36,7 @@ struct Sweep {
   }
 
  private:
-  int64_t work_before(int64_t row) const { return rows.start[row] + 2 * row; }
+  int64_t work_before(int64_t row) const { return rows.indptr[row] + 2 * row; }
 };
 
 // Up to TILE edges. The lists go on with valid ids past `count`.
@@ -69,21 +69,21 @@ class Chunk {
   }
 
  private:
-  void load_next(const Rows& rows, int64_t last) {
+  void load_next(const CSR& rows, int64_t last) {
     begin_row = end_row;
     last = std::min(last, begin_row + CHUNK_ROWS);
-    const int64_t first = rows.start[begin_row];
+    const int64_t first = rows.indptr[begin_row];
     do {
-      int32_t* at = own.data() + (rows.start[end_row] - first);
-      const int32_t* stop = own.data() + (rows.start[end_row + 1] - first);
+      int32_t* at = own.data() + (rows.indptr[end_row] - first);
+      const int32_t* stop = own.data() + (rows.indptr[end_row + 1] - first);
       const int32_t node = int32_t(end_row);
       // Steps of a fixed length have no branch to mispredict in short rows. The next row overwrites the excess.
       do std::fill_n(at, 16, node);
       while ((at += 16) < stop);
       end_row++;
-    } while (end_row < last && rows.start[end_row + 1] - first <= CHUNK_EDGES);
-    edges = rows.start[end_row] - first;
-    std::copy_n(rows.other + first, edges, other.data());
+    } while (end_row < last && rows.indptr[end_row + 1] - first <= CHUNK_EDGES);
+    edges = rows.indptr[end_row] - first;
+    std::copy_n(rows.indices + first, edges, other.data());
     std::copy_n(rows.edge + first, edges, edge.data());
   }
 };

@@ -7,9 +7,6 @@ is a zero of that rank, so the same formulas serve a sweep by destination and on
 import triton
 import triton.language as tl
 
-# In the order of operands.SCORES and operands.ACTIVATIONS.
-DOT, GAT, GATV2, NO_SCORE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)
-SIGMOID, TANH, SOFTMAX = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 LOWEST = tl.constexpr(-3.0e38)
 
 
@@ -19,10 +16,16 @@ def head_range(BLOCK_H: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def load_ids(ids: tl.tensor, place: tl.tensor, live: tl.tensor, limit: tl.tensor) -> tl.tensor:
-    """The ids at these places, and which are live. One out of range is skipped, so that no memory is misread."""
-    found = tl.load(ids + place, live, 0).to(tl.int64)
-    return found, live & (found >= 0) & (found < limit)
+def load_edges(
+    indices: tl.tensor, edge: tl.tensor, place: tl.tensor, end: tl.tensor, others: tl.tensor, edges: tl.tensor
+) -> tl.tensor:
+    """The other ends and ids of the edges at these places, and which are live. An id out of range is never used."""
+    node = tl.load(indices + place, place < end, 0).to(tl.int64)
+    ids, live = place, (place < end) & (node >= 0) & (node < others)
+    if edge is not None:
+        ids = tl.load(edge + place, live, 0).to(tl.int64)
+        live = live & (ids >= 0) & (ids < edges)
+    return node, ids, live
 
 
 @triton.jit
@@ -63,12 +66,12 @@ def load_edge_attr(
 
 @triton.jit
 def with_edge_feat(key: tl.tensor, message: tl.tensor, feat: tl.tensor, SCORE: tl.constexpr) -> tl.tensor:
-    if SCORE == NO_SCORE:
+    if SCORE == "none":
         message += feat
         message = tl.where(message < 0, 0.0, message)
     else:
         key += feat
-        if SCORE == DOT:
+        if SCORE == "dot":
             message += feat
     return key, message
 
@@ -84,12 +87,13 @@ def raw_score(
     bias: tl.tensor, ids: tl.tensor, used: tl.tensor, head: tl.tensor, scale: tl.tensor, negative_slope: tl.tensor,
     SCORE: tl.constexpr, H: tl.constexpr, F: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """`[edges, heads]`: the scores of `operands.py`, but for GAT's LeakyReLU."""
-    if SCORE == GAT:
+    """`[edges, heads]`: the scores of `spec.py`, but for GAT's LeakyReLU."""
+    if SCORE == "gat":
         score = tl.sum(query + key, 2)
-    elif SCORE == GATV2:
+    elif SCORE == "gatv2":
         score = tl.sum(att * leaky_relu(query + key, negative_slope), 2)
     else:
+        tl.static_assert(SCORE == "dot", "no such score")
         score = tl.sum(query * key, 2)
         if F > 0:
             score += tl.sum(query_edge * attr, 2)
@@ -102,11 +106,12 @@ def raw_score(
 @triton.jit
 def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
     """Sigmoid or tanh, and its slope, from an exponential that cannot overflow."""
-    if ACTIVATION == SIGMOID:
+    if ACTIVATION == "sigmoid":
         e = tl.exp(-tl.abs(score))
         r = 1 / (1 + e)
         value, slope = tl.where(score > 0, r, e * r), e * r * r
     else:
+        tl.static_assert(ACTIVATION == "tanh", "no such activation")
         e = tl.exp(-2 * tl.abs(score))
         r = 1 / (1 + e)
         # Near zero 1 - e cancels, so the series takes over.
