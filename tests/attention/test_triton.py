@@ -13,8 +13,8 @@ from support import WITH_TESTS, random_edges, values_and_grads
 
 from egt_dgl import edge_attention
 from egt_dgl.attention import family
-from egt_dgl.attention.accuracy import Errors, _run
 from egt_dgl.attention.backends import checked, choice
+from egt_dgl.attention.backends.accuracy import Errors, _run
 from egt_dgl.attention.backends.call import Call
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.spec import Operands, Variant, cast

@@ -5,8 +5,8 @@ import torch
 from support import random_edges
 
 from egt_dgl.attention import family, spec
-from egt_dgl.attention.accuracy import CASES, measure
 from egt_dgl.attention.backends import choice, cpu, load, plain, reference
+from egt_dgl.attention.backends.accuracy import CASES, measure
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 

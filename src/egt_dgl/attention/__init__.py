@@ -1,7 +1,7 @@
 """Attention over the edges of a graph: one function, several backends.
 
 `functional` checks the caller's arguments, `graph/` indexes the graph, `spec` says what each variant computes, and
-`family` runs it on one of `backends/`. `accuracy` measures a backend against float64.
+`family` runs it on one of `backends/`.
 """
 
 from egt_dgl.attention.backends.choice import available_backends

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.accuracy import Case, measure
 from egt_dgl.attention.backends import load
+from egt_dgl.attention.backends.accuracy import Case, measure
 from egt_dgl.attention.backends.call import OPTIONAL_GRADS, Call, Outputs
 from egt_dgl.attention.spec import Operands
 from egt_dgl.errors import PerformanceWarning, warn

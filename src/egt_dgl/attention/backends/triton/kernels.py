@@ -125,7 +125,8 @@ def backward(
             mean = tl.sum(upstream * own_row(out, row * (H * D), head, H, D, BLOCK_D), 2)
             if F > 0:
                 mean += tl.sum(edge_upstream * own_row(edge_out, row * (H * F), head, H, F, BLOCK_F), 2)
-            tl.store(means + at_head, mean, inside & (tl.program_id(0) >= windows))
+            if tl.program_id(0) >= windows:
+                tl.store(means + at_head, mean, inside)
     own_total = tl.zeros([BLOCK_E, BLOCK_H, BLOCK_Q], tl.float32)
     att_total = tl.zeros([BLOCK_E, BLOCK_H, BLOCK_D], tl.float32)
     column, feature = tl.arange(0, BLOCK_D)[None, None, :], tl.arange(0, BLOCK_F)[None, :]

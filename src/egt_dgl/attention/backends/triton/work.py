@@ -61,11 +61,12 @@ def put(
     """Store a `[heads, BLOCK]` result: a row's in `whole`, a window's in some columns of `partial`."""
     column = tl.arange(0, BLOCK)[None, :]
     inside = (head[:, None] < H) & (column < WIDTH)
-    tl.store(whole + (row * H + head[:, None]) * WIDTH + column, value.to(whole.dtype.element_ty), inside & is_whole)
+    if is_whole:  # not part of the mask, which Triton's interpreter would then take for integers
+        tl.store(whole + (row * H + head[:, None]) * WIDTH + column, value.to(whole.dtype.element_ty), inside)
     if partial is not None:
         program = tl.program_id(0).to(tl.int64)
-        at = (program * H + head[:, None]) * PARTIAL_WIDTH + PARTIAL_COLUMN + column
-        tl.store(partial + at, value, inside & (program < windows))
+        if program < windows:
+            tl.store(partial + (program * H + head[:, None]) * PARTIAL_WIDTH + PARTIAL_COLUMN + column, value, inside)
 
 
 @triton.jit
