@@ -12,10 +12,11 @@ import torch
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import StorageWarning, TooLarge, warn
+from egt_dgl.metrics import METRICS
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
-from egt_dgl.records import Curves, best_epoch, direction
+from egt_dgl.records import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.evaluation import Evaluation, evaluate
 from egt_dgl.training.loop import Fitting, Snapshot, Standing, is_over, own_generators, take_best
@@ -68,7 +69,7 @@ class Runner:
 
     def best(self, trials: Sequence[Trial]) -> Trial:
         """By validation, of those that have begun. Of equals, the first."""
-        sign = direction(metric_of(self.data, trials[0].settings))
+        sign = METRICS[metric_of(self.data, trials[0].settings)].direction
         return max((trial for trial in trials if trial.epochs), key=lambda trial: sign * self.validation(trial))
 
     def recall(self, trial: Trial) -> None:
