@@ -7,20 +7,15 @@ PyG generates a `propagate` for each class, from a `propagate_type` comment in i
   generated for the parent would ignore their masks.
 """
 
-import weakref
 from typing import Any, Optional
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch_geometric.nn import Linear, MessagePassing
-from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from egt_dgl.attention.backends.choice import check_options
-from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.attention.spec import Variant
-from egt_dgl.native import dispatch
 
 PairOrTensor = Tensor | tuple[Tensor, Tensor]
 Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with `return_attention_weights`, the edges and their weights
@@ -32,7 +27,6 @@ _HOOKS = tuple(
     for step in ("propagate", "message", "aggregate", "edge_update")
     for kind in ("pre_hooks", "hooks")
 )
-_with_loops: "weakref.WeakKeyDictionary[Adjacency, Adjacency]" = weakref.WeakKeyDictionary()
 
 
 class DropIn(MessagePassing):
@@ -85,25 +79,6 @@ def can_fuse(conv: MessagePassing, ours: type, x: PairOrTensor, edge_index: obje
         and not any(getattr(conv, hooks) for hooks in _HOOKS)
         and all(getattr(type(conv), step) is getattr(ours, step) for step in _STEPS)
     )
-
-
-def graph_with_loops(
-    edge_index: Tensor, edge_attr: Tensor | None, fill_value: float | Tensor | str, src: Tensor, dst: Tensor
-) -> tuple[Adjacency, Tensor | None]:
-    """The graph with exactly one self-loop at each node, as PyG's GAT layers make it. It is kept for the next call."""
-    sizes, loops = (src.shape[0], dst.shape[0]), min(src.shape[0], dst.shape[0])
-    given = as_adjacency(edge_index, *sizes, src.device)
-    keeps = dispatch.is_eager() and dispatch.may_keep(given.src)
-    graph = _with_loops.get(given) if keeps else None
-    if graph is not None and edge_attr is None:
-        return graph, None
-    edges, edge_attr = remove_self_loops(torch.stack([given.src, given.dst]), edge_attr)
-    edges, edge_attr = add_self_loops(edges, edge_attr, fill_value=fill_value, num_nodes=loops)
-    if graph is None:
-        graph = Adjacency(edges[0], edges[1], *sizes)
-        if keeps and not edges.is_inference():
-            _with_loops[given] = graph
-    return graph, edge_attr
 
 
 def weight_by_head(linear: Linear, edge_attr: Tensor, heads: int) -> Tensor:

@@ -71,26 +71,24 @@ def sparse_linear(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
         rows = replace(rows, columns=len(table), offset=None)
     if dispatch.fits_dense_kernels(table, bias, rows.value):
         return _SparseLinear.apply(rows, table.contiguous(), bias.contiguous())
-    columns, values, sizes = _entries(rows)
-    return bag_sums(table, columns, sizes, values.to(table.dtype)) + bias
+    columns, values, first, owner = _entries(rows)
+    return bag_sums(table, columns, first, owner, values.to(table.dtype)) + bias
 
 
-def bag_sums(table: Tensor, index: Tensor, sizes: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Row i is the sum of `weights * table[index]` over the next `sizes[i]` entries."""
+def bag_sums(table: Tensor, index: Tensor, first: Tensor, bag: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The sum of `weights * table[index]` in each bag. The bags begin at `first`, and `bag` names each entry's."""
     if table.is_cpu or table.is_cuda:
-        return F.embedding_bag(index, table, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=weights)
-    terms = table.index_select(0, index)  # mps lacks `embedding_bag` in most versions of torch
-    bag = torch.repeat_interleave(sizes, output_size=len(index))
-    terms = terms if weights is None else terms * weights[:, None]
-    return table.new_zeros(len(sizes), table.shape[1]).index_add(0, bag, terms)
+        return F.embedding_bag(index, table, first, mode="sum", per_sample_weights=weights)
+    terms = table[index] if weights is None else table[index] * weights[:, None]  # mps may lack `embedding_bag`
+    return table.new_zeros(len(first), table.shape[1]).index_add(0, bag, terms)
 
 
-def _entries(rows: SparseRows) -> tuple[Tensor, Tensor, Tensor]:
-    """The columns and values of the picked rows' entries, and how many each row has."""
+def _entries(rows: SparseRows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The columns and values of the picked rows' entries, where each row begins among them, and each one's row."""
     first = rows.start[rows.pick]
     sizes = rows.start[rows.pick + 1] - first
-    positions = join_ranges(first, sizes, int(sizes.sum())).position
-    return rows.column[positions].long(), rows.value[positions], sizes
+    start, owner, position = join_ranges(first, sizes, int(sizes.sum()))
+    return rows.column[position].long(), rows.value[position], start[:-1], owner
 
 
 class _SparseLinear(torch.autograd.Function):
@@ -103,9 +101,8 @@ class _SparseLinear(torch.autograd.Function):
     def backward(ctx: Context, grad: Tensor) -> tuple[None, Tensor, Tensor]:
         rows = ctx.rows
         if dispatch.backward_needs_formula(grad):
-            columns, values, sizes = _entries(rows)
-            terms = grad.repeat_interleave(sizes, 0) * values[:, None]
-            d_table = grad.new_zeros(rows.columns, grad.shape[1]).index_add(0, columns, terms)
+            columns, values, _, owner = _entries(rows)
+            d_table = grad.new_zeros(rows.columns, grad.shape[1]).index_add(0, columns, grad[owner] * values[:, None])
         else:
             d_table = multiply_backward(rows.start, rows.column, rows.value, rows.pick, grad, rows.columns)
         return None, d_table, grad.sum(0)

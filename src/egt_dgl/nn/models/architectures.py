@@ -60,17 +60,13 @@ class Architecture:
         """For messages: the tasks of an architecture that cannot serve them all."""
         return "node and link" if self.per_node else "graph"
 
-    @property
-    def tasks(self) -> tuple[str, ...]:
-        return tuple(x for x in ("node", "graph", "link") if (self.per_graph if x == "graph" else self.per_node))
-
-    def ignored_settings(self, given: Values, task: str | None = None, *, pools: bool = True) -> list[str]:
+    def ignored_settings(self, given: Values, *, pools: bool = True) -> list[str]:
         """The names in `given` that change nothing in this model. It `pools` if its task wants vectors of graphs.
 
         One that is given its default asks for nothing, and is left out unless the model's name overrules it.
         """
         unread = OPTIONAL_SETTINGS - _names(self.takes)
-        if not pools or task not in (None, "graph"):
+        if not pools:
             unread |= {"readout"}
         if given.get("linear_skip") and BLOCK in self.takes:
             unread |= {"ffn_ratio", "eps"}

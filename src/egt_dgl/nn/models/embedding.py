@@ -1,6 +1,7 @@
 """The nodes' features in their forms, and the linear embedding that every model starts with."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -44,7 +45,7 @@ class SparseEntries:
 
 
 NodeFeatures = Tensor | SparseRows | SparseEntries
-Matrix = np.ndarray | sparse.csr_matrix
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
 
 def for_cpu(values: Matrix) -> Tensor | SparseRows:

@@ -155,12 +155,12 @@ class GraphModel(Model):
             raise ValueError(f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows")
         inputs = super().inputs(graph, feat, positions=positions, edge_feat=edge_feat)
         src, dst = inputs.graphs[0].src, inputs.graphs[0].dst
-        sizes = sizes.to(src.device, torch.int64)
         if not isinstance(self.encoder, Graphormer):
+            sizes = sizes.to(src.device, torch.int64)
             return replace(inputs, batch_index=BatchIndex(sizes, torch.repeat_interleave(sizes, output_size=len(feat))))
         check_sizes(sizes.tolist())
         if distances is None:
-            distances = shortest_paths(torch.stack([src, dst]).cpu().numpy(), sizes.cpu().numpy())
+            distances = shortest_paths(torch.stack([src, dst]).cpu().numpy(), sizes.long().cpu().numpy())
         return replace(inputs, padded=Distances(distances, src.device).padded(np.arange(len(sizes))))
 
 

@@ -42,9 +42,8 @@ class NAGphormer(nn.Module):
                 hops.append(self._propagate(graph, hops[-1]))
             else:
                 hops = [hops[0][: graph.num_dst], *(self._propagate(graph, hop) for hop in hops)]
-        return (
-            torch.stack([hop if rows is None else hop.index_select(0, rows) for hop in hops], 1) + self.embedding.bias
-        )
+        wanted = hops if rows is None else [hop.index_select(0, rows) for hop in hops]
+        return torch.stack(wanted, 1) + self.embedding.bias
 
     def _propagate(self, graph: Adjacency, x: Tensor) -> Tensor:
         out_scale, in_scale = degree_scales(graph, x.dtype)

@@ -13,7 +13,8 @@ class BatchIndex:
 
     def __init__(self, sizes: Tensor, graph: Tensor) -> None:
         """`sizes` counts each graph's nodes, and `graph` names each node's graph."""
-        self.sizes, self.graph, self.nodes = sizes, graph, torch.arange(len(graph), device=graph.device)
+        self.sizes, self.graph = sizes, graph
+        self.first, self.nodes = sizes.cumsum(0) - sizes, torch.arange(len(graph), device=graph.device)
 
     def sum(self, x: Tensor) -> Tensor:
         return _SumOrSpread.apply(self, x, True)
@@ -32,7 +33,9 @@ class _SumOrSpread(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Context, index: BatchIndex, x: Tensor, sums: bool) -> Tensor:
         ctx.index, ctx.sums = index, sums
-        return bag_sums(x.detach().contiguous(), index.nodes, index.sizes) if sums else x.index_select(0, index.graph)
+        if sums:
+            return bag_sums(x.detach().contiguous(), index.nodes, index.first, index.graph)
+        return x.index_select(0, index.graph)
 
     @staticmethod
     def backward(ctx: Context, grad: Tensor) -> tuple[None, Tensor, None]:
