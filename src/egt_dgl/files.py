@@ -43,25 +43,19 @@ def lock_on(path: Path) -> BaseFileLock:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def write_csv(path: Path, table: "DataFrame", float_format: str | None = None) -> None:
-    with replacing(path) as scratch:
-        _guarded(table).to_csv(scratch, index=False, float_format=float_format, lineterminator="\n")
+    write_text(path, csv_text(table, float_format))
 
 
-def csv_text(table: "DataFrame") -> str:
-    """What `write_csv` writes."""
-    return _guarded(table).to_csv(index=False, lineterminator="\n")
-
-
-def _guarded(table: "DataFrame") -> "DataFrame":
+def csv_text(table: "DataFrame", float_format: str | None = None) -> str:
     table = table.rename(columns=as_text)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufc":
             table.isetitem(position, table.iloc[:, position].map(as_text).array)
-    return table
+    return table.to_csv(index=False, float_format=float_format, lineterminator="\n")
 
 
 def as_text(value: Value) -> Value | str:

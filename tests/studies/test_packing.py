@@ -6,6 +6,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from egt_dgl.migrations import upgrade_record
 from egt_dgl.records import RecordStore, pack_records, read_records
 
 RUN = "run table4 --datasets Cora --models GCN --epochs 1"
@@ -59,7 +60,7 @@ def test_a_reader_finds_what_is_packed_meanwhile(egt):
     path, stored = next(FOLDER.glob("records/*")), RecordStore(FOLDER)
     expected = json.loads(path.read_bytes())
     pack_records(FOLDER)
-    assert stored.read(path.stem) == expected
+    assert stored.read(path.stem) == upgrade_record(expected)
 
 
 @pytest.mark.parametrize("damage", [lambda x: x[:200], lambda x: x[:100] + bytes(50) + x[150:]], ids=["cut", "holed"])

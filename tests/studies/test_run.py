@@ -68,7 +68,8 @@ def test_table2_beside_the_paper(egt):
 
 @pytest.mark.parametrize(("options", "left"), [("--epochs 1 --seeds 1", 40), ("", 39)])
 def test_a_short_trial_shows_what_was_run_and_how_to_go_on(egt, monkeypatch, options, left):
-    monkeypatch.setattr("egt_dgl.training.loop.is_over", lambda curves, *_: bool(curves))
+    curves = {key: [50.0] for key in ("train", "validation", "validation_loss", "test")}
+    monkeypatch.setattr("egt_dgl.studies.run.fit", lambda *_: curves)
     printed, page = egt(f"run table2 --datasets MUTAG --models EGT {options}"), Path("results/table2/table.md")
     head, _, row = [line for line in page.read_text().splitlines() if line.startswith("|")]
     assert head.split() == ["|", "model", "|", "MUTAG", "|"] and "(98.38) [85.09]" in row

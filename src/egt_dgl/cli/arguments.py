@@ -93,26 +93,25 @@ def _training(parser: ArgumentParser, backend: bool) -> None:
 
 
 def _run(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     about = (
         "table2, table4, table5, noise, hyperparameters, ablation, expressivity, or 'all' for those seven; "
         "table2-controls, table4-controls, table2-leak, gin-protocol, table4-converged, counting, underfitting, "
         "leaderboard, published-recipes, ogb, sampling, tuned; or a TOML file"
     )
-    parser.add_argument("studies", nargs="+", metavar="STUDY", help=about)
-    parser.add_argument("--datasets", type=_names, default=(), metavar="A,B", help="only these")
-    parser.add_argument("--models", type=_names, default=(), metavar="A,B", help="only these")
-    parser.add_argument("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
-    parser.add_argument("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
-    parser.add_argument(
-        "--graphs", type=Path, action="append", default=[], metavar="FILE", help="graph6, for expressivity"
-    )
-    parser.add_argument("--jobs", type=_count, metavar="N", help="workers (default: one a core, or up to 4 a GPU)")
-    parser.add_argument("--ray", metavar="ADDRESS", help="send the runs to a Ray cluster; 'local' starts one")
+    add("studies", nargs="+", metavar="STUDY", help=about)
+    add("--datasets", type=_names, default=(), metavar="A,B", help="only these")
+    add("--models", type=_names, default=(), metavar="A,B", help="only these")
+    add("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
+    add("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
+    add("--graphs", type=Path, action="append", default=[], metavar="FILE", help="add a graph6 file to expressivity")
+    add("--jobs", type=_count, metavar="N", help="workers (default: one a core, or up to 4 a GPU)")
+    add("--ray", metavar="ADDRESS", help="send the runs to a Ray cluster; 'local' starts one")
     _device(parser)
     _precision(parser)
-    parser.add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
-    parser.add_argument("--force", action="store_true", help="run again what is already done")
-    parser.add_argument("--estimate", action="store_true", help="print what is left to do, and stop")
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
+    add("--force", action="store_true", help="run again what is already done")
+    add("--estimate", action="store_true", help="print what is left to do, and stop")
 
 
 def _report(parser: ArgumentParser) -> None:

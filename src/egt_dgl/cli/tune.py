@@ -15,7 +15,6 @@ from egt_dgl.cli.arguments import setting_options, source_options
 from egt_dgl.cli.train import read_labelled
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, match_name
@@ -92,14 +91,10 @@ def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], Toml]:
         raise InputError("give either --datasets, or your own data as for egt train")
     if arguments.datasets:
         return {data.name: data for data in map(load_dataset, arguments.datasets)}, {}
-    source, data = read_labelled(arguments)
-    return {data.name: data}, {data.name: _relative(source, arguments.out.parent)}
-
-
-def _relative(source: Source, folder: Path) -> Toml:
-    """A study's paths start at its file."""
+    (source, data), folder = read_labelled(arguments), arguments.out.parent.resolve()  # where a study's paths start
     options = source.model_dump(mode="json", exclude_defaults=True)
     paths = {key: path for key, path in source if isinstance(path, Path) and (path.exists() or path.suffix)}
     if source.split_file and source.split_file.exists():
         paths["split"] = source.split_file
-    return {**options, **{key: os.path.relpath(path.resolve(), folder.resolve()) for key, path in paths.items()}}
+    options |= {key: os.path.relpath(path.resolve(), folder) for key, path in paths.items()}
+    return {data.name: data}, {data.name: options}

@@ -1,5 +1,6 @@
 """The sentences that open the results page. Each is left out until its runs are there."""
 
+from collections.abc import Iterator
 from statistics import fmean
 
 from egt_dgl.reports import leaderboard
@@ -18,59 +19,35 @@ _RELATIONS = {
 }
 
 
-def answers(runs: Reproduction, theorems: list[Theorem], papers: list[Claim], own: list[Claim]) -> list[str]:
+def answers(runs: Reproduction, theorems: list[Theorem], papers: list[Claim], own: list[Claim]) -> Iterator[str]:
+    if measured := [theorem.verdict == Verdict.SUPPORTED for theorem in theorems if theorem.evidence != NOT_RUN]:
+        yield f"**Do the theorems hold?** Of the {len(measured)} that were measured, {sum(measured)} do."
+    if gaps := {x: g.mean - g.paper for x in NODE_SETS if (g := runs.complete("table4", x, "EGT")) and g.paper}:
+        yield (
+            f"**Do EGT's node accuracies reproduce?** On {listed(list(gaps))}, ours differ from "
+            f"the paper's Table 4 by {min(gaps.values()):+.1f} to {max(gaps.values()):+.1f} points."
+        )
+    if len(cells := paired_cells(runs)):
+        yield (
+            f"**Do the graph accuracies reproduce?** Over {len(cells)} cells, the paper's Table 2 lies "
+            f"{distance(cells, 'score'):.1f} points from our test accuracy on average (correlation "
+            f"{correlation(cells, 'score')}), and {distance(cells, 'train'):.1f} points from our training accuracy "
+            f"(correlation {correlation(cells, 'train')})."
+        )
     claims = {claim.label: claim for claim in papers + own}
-    sentences = [
-        _on_theorems(theorems),
-        _on_node_figures(runs),
-        _on_graph_figures(runs),
-        _on_leads("On nodes, after 100 epochs", claims["3a"]),
-        _on_unfinished(runs),
-        _on_leads("On nodes, with all trained to the end", claims["C"]),
-        _on_leads("On graphs", claims["1a"]),
-        _on_softmax(claims["4b"]),
-        leaderboard.answer(runs),
-        _on_claims(papers),
-    ]
-    return [sentence for sentence in sentences if sentence]
-
-
-def _on_theorems(theorems: list[Theorem]) -> str:
-    run = [theorem for theorem in theorems if theorem.evidence != NOT_RUN]
-    held = sum(theorem.verdict == Verdict.SUPPORTED for theorem in run)
-    return f"**Do the theorems hold?** Of the {len(run)} that were measured, {held} do." if run else ""
-
-
-def _on_node_figures(runs: Reproduction) -> str:
-    groups = [group for name in NODE_SETS if (group := runs.complete("table4", name, "EGT"))]
-    if not groups:
-        return ""
-    gaps = [group.mean - group.paper for group in groups if group.paper]
-    return (
-        f"**Do EGT's node accuracies reproduce?** On {listed([group.dataset for group in groups])}, ours differ from "
-        f"the paper's Table 4 by {min(gaps):+.1f} to {max(gaps):+.1f} points."
-    )
-
-
-def _on_graph_figures(runs: Reproduction) -> str:
-    cells = paired_cells(runs)
-    if cells.empty:
-        return ""
-    return (
-        f"**Do the graph accuracies reproduce?** Over {len(cells)} cells, the paper's Table 2 lies "
-        f"{distance(cells, 'score'):.1f} points from our test accuracy on average (correlation "
-        f"{correlation(cells, 'score')}), and {distance(cells, 'train'):.1f} points from our training accuracy "
-        f"(correlation {correlation(cells, 'train')})."
-    )
+    yield _on_leads("On nodes, after 100 epochs", claims["3a"])
+    yield _on_unfinished(runs)
+    yield _on_leads("On nodes, with all trained to the end", claims["C"])
+    yield _on_leads("On graphs", claims["1a"])
+    yield from (_on_softmax(claims["4b"]), leaderboard.answer(runs), _on_claims(papers))
 
 
 def _on_leads(where: str, claim: Claim) -> str:
     if claim.missing:
         return ""
     leads = [comparison.pooled.mean for comparison in claim.comparisons if comparison.pooled]
-    sentences = [
-        f"**{where}, is EGT ahead?** Its average leads run from {min(leads):+.1f} to {max(leads):+.1f} points."
-    ]
+    extent = f"from {min(leads):+.1f} to {max(leads):+.1f} points"
+    sentences = [f"**{where}, is EGT ahead?** Its average leads run {extent}."]
     for verdict, sentence in _RELATIONS.items():
         if others := [comparison.name for comparison in claim.comparisons if comparison.verdict() == verdict]:
             sentences.append(sentence.format(listed(others)))
@@ -81,10 +58,9 @@ def _on_unfinished(runs: Reproduction) -> str:
     """A run whose best epoch is one of its last was still improving."""
     groups = [group for group in runs.studies["table4"].groups if not group.variant] if "table4" in runs.studies else []
     late: dict[str, list[bool]] = {"EGT": [], "baselines": []}
-    for group in groups:
-        if group.model == "EGT" or not group.model.startswith("EGT"):
-            kind = "EGT" if group.model == "EGT" else "baselines"
-            late[kind] += list(group.scores["epoch"] > group.settings["epochs"] - _LAST_EPOCHS)
+    for group in (group for group in groups if not group.model.startswith("EGT-")):
+        kind = "EGT" if group.model == "EGT" else "baselines"
+        late[kind] += list(group.scores["epoch"] > group.settings["epochs"] - _LAST_EPOCHS)
     if not all(late.values()):
         return ""
     return (

@@ -1,5 +1,6 @@
-"""Plots: a sweep's curves with error bands, and our figures against the paper's."""
+"""Plots: a sweep's curves with error bands, our figures against the paper's, and a claim's forest plot."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from egt_dgl.files import replacing
+from egt_dgl.reports.effects import Claim, Comparison, Estimate
 from egt_dgl.reports.results import Group, StudyResults
 from egt_dgl.reports.tables import unit
 
@@ -27,6 +29,7 @@ STYLE: dict = {
 }
 # Okabe and Ito's colours, which readers with any colour vision can tell apart. The first is EGT's.
 COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+_MOST_COLUMNS = 5
 _MARKERS = "osD^vPX*"
 _AXES = {"noise": "added edges ÷ original edges", "width": "hidden width"}
 
@@ -61,21 +64,17 @@ def plot_sweep(results: StudyResults) -> None:
         for axes, (dataset, key) in zip(grid.flat, product(datasets, keys), strict=True):
             values = {repr(x.point[1]): x.point[1] for x in results.layout.cells if x.point and x.point[0] == key}
             place = _place(axes, list(values.values()))
-            here = [
-                (place[repr(value)], g) for g, (swept_key, value) in swept if (g.dataset, swept_key) == (dataset, key)
-            ]
+            here = [(place[repr(point[1])], g) for g, point in swept if g.dataset == dataset and point[0] == key]
             for index, model in enumerate(models):
                 if points := [(x, group) for x, group in here if group.model == model]:
                     _curve(axes, points, index)
-            axes.set(
-                title=dataset, xlabel=_AXES.get(key, key), ylabel=f"test {unit(here[0][1].metric)}" if here else ""
-            )
+            score = f"test {unit(here[0][1].metric)}" if here else ""
+            axes.set(title=dataset, xlabel=_AXES.get(key, key), ylabel=score)
         lines = {line.get_label(): line for axes in grid.flat for line in axes.get_legend_handles_labels()[0]}
         if len(models) > 1:
             figure.legend(lines.values(), lines, loc="outside lower center", ncols=6 if columns > 2 else 3)
-        notes = ["Bands: ± one standard deviation over runs"] + [f"Not at the study's settings: {variant}"] * bool(
-            variant
-        )
+        notes = ["Bands: ± one standard deviation over runs"]
+        notes += [f"Not at the study's settings: {variant}"] * bool(variant)
         notes += ["Hollow points are incomplete"] * any(not group.complete for group, _ in swept)
         figure.suptitle(". ".join(notes), fontsize=8, color="#555555", wrap=True)
 
@@ -117,3 +116,46 @@ def plot_against_paper(studies: Sequence[StudyResults], path: Path) -> None:
             axes.set(title=f"Table {results.layout.paper_table}", xlim=(-0.6, len(datasets) - 0.4))
         grid[0].set_ylabel("our accuracy − the paper's, points")
         figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+
+
+def plot_forest(claim: Claim, path: Path) -> None:
+    """A panel for each of the claim's comparisons, with each data set's effect and their average."""
+    count = len(claim.comparisons)
+    rows = math.ceil(count / _MOST_COLUMNS)
+    columns = math.ceil(count / rows)
+    lines = len(claim.comparisons[0].samples) + 1
+    size = max(4.2, 0.9 + (1.8 if columns > 2 else 2.6) * columns), 0.3 + rows * (0.75 + 0.17 * lines)
+    with drawing(size, path, dpi=110) as figure:
+        grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True)
+        for axes, comparison in zip(grid.flat, claim.comparisons, strict=False):
+            _comparison(axes, comparison)
+        for axes in grid.flat[count:]:
+            axes.set_visible(False)
+        figure.supxlabel(f"{claim.effect}, in points", fontsize=9)
+
+
+def _comparison(axes: Axes, comparison: Comparison) -> None:
+    names = list(comparison.samples)
+    for place, sample in enumerate(comparison.samples.values()):
+        _interval(axes, place, sample.estimate, COLOURS[1], "o")
+    if len(names) > 1:
+        _interval(axes, len(names), comparison.pooled, COLOURS[0], "D")
+        names.append("graphs − nodes" if comparison.less else "average")
+    if comparison.bound:
+        axes.axvline(comparison.bound, color="black", linewidth=0.8, linestyle="--")
+    else:
+        axes.axvspan(-comparison.margin, comparison.margin, color="black", alpha=0.09, linewidth=0)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.set_title(f"{comparison.name}\n{comparison.verdict()}", fontsize=9)
+    axes.tick_params(labelbottom=True)
+    axes.grid(visible=False, axis="y")
+
+
+def _interval(axes: Axes, place: int, effect: Estimate | None, colour: str, marker: str) -> None:
+    if effect is None:
+        axes.text(0.02, place, "not run", transform=axes.get_yaxis_transform(), va="center", fontsize=7)
+        return
+    axes.plot(effect.interval(), [place, place], color=colour, linewidth=1.4)
+    axes.plot(effect.mean, place, color=colour, marker=marker, markersize=4)

@@ -44,7 +44,7 @@ def write_page(folder: Path, studies: Mapping[str, StudyResults]) -> Path | None
     parts += _against_paper(folder, studies.values())
     parts += resemblance_section(runs, folder)
     for name, results in studies.items():
-        parts += _study(name, results)
+        parts += [f"## {escape(results.title)}", _study(name, results)]
         if name == leaderboard.STUDY:
             parts += leaderboard.against_published(runs)
     if runs.studies or any(results.paper for results in studies.values()):
@@ -58,7 +58,7 @@ def _verdicts(folder: Path, runs: Reproduction) -> list[str]:
     proved = theorems(runs, folder / "benchmarks" / "growth.csv")
     papers, own = list(papers_claims(runs)), list(own_questions(runs))
     write_comparisons(folder, [*papers, *own])
-    parts = ["\n".join(f"- {sentence}" for sentence in answers(runs, proved, papers, own))]
+    parts = ["\n".join(f"- {sentence}" for sentence in answers(runs, proved, papers, own) if sentence)]
     if (folder / "findings.md").exists():
         parts.append("[The findings](findings.md) say what lies behind some of the figures.")
     rows = [[theorem.statement, f"**{theorem.verdict}**", theorem.evidence] for theorem in proved]
@@ -74,9 +74,8 @@ def _progress(studies: Mapping[str, StudyResults], runs: Reproduction) -> str:
         planned = [runs.planned(name, group) if name in runs.studies else group.expected for group in done]
         counts = runs_of_planned([len(group.records) for group in done], planned) if done else ""
         minutes = sum(record["cpu_seconds"] for record in results.records) / 60
-        rows.append(
-            [escape(name), f"{len(done)} of {len(results.layout.cells)}", counts, escape(left), f"{minutes:.0f}"]
-        )
+        cells = f"{len(done)} of {len(results.layout.cells)}"
+        rows.append([escape(name), cells, counts, escape(left), f"{minutes:.0f}"])
     return pipe_table(rows, ["study", "complete cells", "runs in each", "cells missing on", "core-minutes"])
 
 
@@ -107,15 +106,10 @@ def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
     return [counts, pipe_table(rows, headers)] if rows else [counts]
 
 
-def _study(name: str, results: StudyResults) -> list[str]:
-    title = escape(results.title)
+def _study(name: str, results: StudyResults) -> str:
     if results.records and (results.folder / "figure.png").exists():
-        return [
-            f"## {title}",
-            f"![{title}](<{name}/figure.png>)",
-            f"The figures are in [its table](<{name}/table.md>).",
-        ]
-    return [f"## {title}", tables.markdown(results)]
+        return f"![{escape(results.title)}](<{name}/figure.png>)\n\nThe figures are in [its table](<{name}/table.md>)."
+    return tables.markdown(results)
 
 
 def _sources() -> list[str]:

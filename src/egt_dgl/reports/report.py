@@ -21,9 +21,7 @@ def write_report(folder: Path) -> StudyResults:
     with FileLock(folder / ".report.lock"):
         results = StudyResults(folder)
         sweep = results.layout.sweep and [*results.layout.sweep, "point"]
-        runs = [
-            row for group in results.groups for row in _runs(group, sweep)
-        ]  # one that points share has a row for each
+        runs = [row for group in results.groups for row in _runs(group, sweep)]
         table = pd.DataFrame(runs, columns=[*_RUNS.split(), *sweep, *_FACTS])
         write_csv(folder / "runs.csv", table.astype({"epoch": "Int64"}))
         cells = [_summary(group, sweep) for group in results.groups]
@@ -41,13 +39,8 @@ def write_report(folder: Path) -> StudyResults:
 def _row(group: Group, sweep: list[str], scores: dict) -> dict[str, object]:
     names = {"dataset": group.dataset, "model": group.model, "metric": group.metric, "point": point_text(group.point)}
     accuracy = scores["score"] if group.metric == "accuracy" else None
-    return {
-        **scores,
-        **{key: group.settings.get(key) for key in sweep},
-        **names,
-        "settings": group.variant,
-        "accuracy": accuracy,
-    }
+    swept = {key: group.settings.get(key) for key in sweep}
+    return {**scores, **swept, **names, "settings": group.variant, "accuracy": accuracy}
 
 
 def _runs(group: Group, sweep: list[str]) -> list[dict[str, object]]:

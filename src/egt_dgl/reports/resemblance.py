@@ -64,12 +64,9 @@ def _by_rule(runs: Reproduction) -> str:
 
     table = runs.studies["table2"]
     models = dict.fromkeys(cell.model for cell in table.layout.cells)
-    lines = [(model, "table2", model) for model in models]
+    lines = [(escape(model), "table2", model) for model in models]
     lines += [(f"{model} with a leak", "table2-leak", f"{model}-leak") for model in ("GIN", "EGT")]
-    rows = [
-        [escape(name), *(texts(runs.complete(study, dataset, model)) for dataset in GRAPH_SETS)]
-        for name, study, model in lines
-    ]
+    rows = [[name, *(texts(runs.complete(study, x, model)) for x in GRAPH_SETS)] for name, study, model in lines]
     papers = {f"The paper's {model}": {x: table.paper[x, model] for x in GRAPH_SETS} for model in ("GIN", "EGT")}
     for source, figures in {**papers, **ON_GRAPHS}.items():
         rows.append([source, *(f"{figures[name]:.1f}" if name in figures else "" for name in GRAPH_SETS)])

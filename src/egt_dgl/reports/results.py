@@ -15,6 +15,8 @@ from egt_dgl.model_versions import model_version
 from egt_dgl.records import Cell, Point, Record, SettingValues, best_epoch, fingerprints, read_layout, read_records
 from egt_dgl.settings import DEFAULTS
 
+_SCORES = ["seed", "fold", "score", "validation", "gin", "fold_best", "train", "epoch"]
+
 
 @dataclass(frozen=True)
 class Group:
@@ -57,9 +59,9 @@ class Group:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row for each run, by seed and fold, and a column for each scoring rule."""
-        scores = pd.DataFrame(map(_score_run, self.records)).set_index(["seed", "fold"])
+        scores = pd.DataFrame(map(_score_run, self.records), columns=_SCORES).set_index(["seed", "fold"])
         if scores["epoch"].isna().all():
-            return scores.assign(gin=np.nan)
+            return scores
         # Each round of a cross-validation chooses its own epoch. Runs without folds choose one together.
         rounds = groupby(self.records, lambda record: record["seed"] if self.settings["folds"] else 0)
         scores["gin"] = np.concatenate([_at_best_mean(list(records)) for _, records in rounds])
@@ -76,11 +78,7 @@ def _at_best_mean(records: list[Record]) -> np.ndarray:
 def _score_run(record: Record) -> dict[str, float]:
     curves, run = record["curves"], {"seed": record["seed"], "fold": record["fold"]}
     if "validation" not in curves:  # a measurement of an untrained model
-        return {
-            **run,
-            "score": curves["test"][0],
-            **dict.fromkeys(("validation", "fold_best", "train", "epoch"), np.nan),
-        }
+        return {**run, "score": curves["test"][0]}
     epoch, best = best_epoch(curves, record["metric"]), max if METRICS[record["metric"]].direction > 0 else min
     chosen = {"score": curves["test"][epoch], "validation": curves["validation"][epoch], "epoch": epoch + 1}
     return {**run, **chosen, "fold_best": best(curves["test"]), "train": curves["train"][-1]}
@@ -185,9 +183,8 @@ def _by_place(oldest_first: list[Record]) -> list[tuple[list[str], list[Record]]
         if sets[place].keys() & lead.keys():
             shown.append(place)
         lead.update(sets[place] | lead)
-    return [
-        ([x for x in place if x not in ranked[0]], [sets[place][k] for k in sorted(sets[place])]) for place in shown
-    ]
+    notes = {place: [x for x in place if x not in ranked[0]] for place in shown}
+    return [(notes[place], [sets[place][run] for run in sorted(sets[place])]) for place in shown]
 
 
 def point_text(point: Point | None) -> str:

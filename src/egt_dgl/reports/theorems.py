@@ -10,6 +10,7 @@ from egt_dgl.reports.effects import Verdict
 from egt_dgl.reports.reproduction import Reproduction
 from egt_dgl.reports.tables import NOT_RUN
 
+_VERDICTS = {True: Verdict.SUPPORTED, False: Verdict.CONTRADICTED}
 _STEEPEST = 1.25
 _FEWEST_SIZES, _LEAST_SPAN = 5, 16
 
@@ -34,10 +35,6 @@ def theorems(runs: Reproduction, growth: Path) -> list[Theorem]:
     ]
 
 
-def _judged(statement: str, holds: bool, evidence: str) -> Theorem:
-    return Theorem(statement, Verdict.SUPPORTED if holds else Verdict.CONTRADICTED, evidence)
-
-
 def _scores(runs: Reproduction, probes: list[Probe]) -> dict[Probe, pd.Series]:
     """Empty unless all are complete."""
     groups = {probe: group for probe in probes if (group := runs.complete("expressivity", *probe))}
@@ -50,7 +47,7 @@ def _exact(runs: Reproduction, statement: str, blind: list[Probe], seeing: list[
         return Theorem(statement)
     holds = all(found[probe].max() < 1e-12 for probe in blind) and all(found[probe].min() > 1e-6 for probe in seeing)
     changes = [f"{model} by {x.max():.0e} under {name}" for (name, model), x in found.items()]
-    return _judged(statement, holds, "The output moves: " + ", ".join(changes))
+    return Theorem(statement, _VERDICTS[holds], "The output moves: " + ", ".join(changes))
 
 
 def _like_wl(runs: Reproduction) -> Theorem:
@@ -60,7 +57,7 @@ def _like_wl(runs: Reproduction) -> Theorem:
         return Theorem(statement)
     same = all(set(found[name, "EGT"]) == set(found[name, "1-WL"]) for name in sets)
     pairs = [f"{name}: EGT {found[name, 'EGT'].max():.0f}, 1-WL {found[name, '1-WL'].max():.0f}" for name in sets]
-    return _judged(statement, same, "Unseparated pairs on " + "; ".join(pairs))
+    return Theorem(statement, _VERDICTS[same], "Unseparated pairs on " + "; ".join(pairs))
 
 
 def linear_growth(benchmark: pd.DataFrame | None) -> Theorem:
@@ -77,4 +74,4 @@ def linear_growth(benchmark: pd.DataFrame | None) -> Theorem:
         f"Over {sizes}, the layer's time grows as their power {time:.2f}, and its memory as {memory:.2f}; "
         f"up to {_STEEPEST} passes"
     )
-    return _judged(statement, max(time, memory) <= _STEEPEST, evidence)
+    return Theorem(statement, _VERDICTS[max(time, memory) <= _STEEPEST], evidence)

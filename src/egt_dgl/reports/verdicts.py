@@ -7,7 +7,7 @@ import pandas as pd
 
 from egt_dgl.files import write_csv, write_text
 from egt_dgl.reports.effects import Claim, Comparison
-from egt_dgl.reports.forest import plot_forest
+from egt_dgl.reports.figures import plot_forest
 from egt_dgl.reports.tables import MARK, NOT_RUN, listed, pipe_table, span
 
 FOLDER = "comparisons"
@@ -21,13 +21,10 @@ def claims_table(claims: Sequence[Claim]) -> str:
     rows = []
     for claim in claims:
         label = f"[{claim.label}]({FOLDER}/README.md#claim-{claim.label.lower()})" if claim.has_runs else claim.label
-        rows.append([label, claim.statement, f"**{claim.verdict}**", _least_favourable(claim), _runs(claim)])
+        known = [(x.pooled.mean, f"{x.name}: {x.pooled}") for x in claim.comparisons if x.pooled]
+        least_favourable = min(known, key=lambda entry: entry[0])[1] if known else ""
+        rows.append([label, claim.statement, f"**{claim.verdict}**", least_favourable, _runs(claim)])
     return pipe_table(rows, ["", "what was tested", "verdict", "least favourable comparison", "runs on each set"])
-
-
-def _least_favourable(claim: Claim) -> str:
-    known = [(x.pooled.mean, f"{x.name}: {x.pooled}") for x in claim.comparisons if x.pooled]
-    return min(known, key=lambda entry: entry[0])[1] if known else ""
 
 
 def _runs(claim: Claim) -> str:

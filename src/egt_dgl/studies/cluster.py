@@ -82,10 +82,8 @@ def ray_executor(address: str, device: str, jobs: int | None = None) -> Executor
                 if data.fingerprint not in stored:  # as bytes: Ray would otherwise hand the arrays over read-only
                     stored[data.fingerprint] = ray.put(pickle.dumps(data))
                 share = 1 / runs_per_gpu(run, data) if gpus and run.backend != "cpu" else 0
-                place, versions = (
-                    "cpu" if device == "auto" and not share else device,
-                    (__version__, run.model_version()),
-                )
+                place = "cpu" if device == "auto" and not share else device
+                versions = __version__, run.model_version()
                 running[remote.options(num_gpus=share).remote(run, stored[data.fingerprint], place, versions)] = run
             while running:
                 for done in ray.wait(list(running), timeout=1)[0]:

@@ -1,6 +1,7 @@
 """Optuna's journal, made to survive a kill and a full disk."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 from egt_dgl.errors import import_extra
 from egt_dgl.files import lock_on, replacing
@@ -16,7 +17,7 @@ def open_journal(path: Path) -> object:
         if (upgraded := upgrade_journal(content)) != content:
             with replacing(path) as scratch:
                 scratch.write_bytes(upgraded)
-    return storages.JournalStorage(_Journal(str(path), _NoLock()))
+    return storages.JournalStorage(_Journal(str(path), SimpleNamespace(acquire=lambda: True, release=lambda: None)))
 
 
 class _Journal(storages.journal.JournalFileBackend):  # type: ignore[name-defined]
@@ -27,14 +28,6 @@ class _Journal(storages.journal.JournalFileBackend):  # type: ignore[name-define
                 super().append_logs(logs)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, str(path)) from error
-
-
-class _NoLock:
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
 
 
 def _drop_unfinished_record(path: Path) -> None:

@@ -108,9 +108,7 @@ def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[]
     record = {
         "format": FORMAT,
         "id": run.id(backend=backend, device=device.type),
-        **run.identity,
-        "backend": backend,
-        "device": device.type,
+        **run.identity | {"backend": backend, "device": device.type},
         "former_data": list(run.data.former_fingerprints),
         "edge_features": run.data.edge_features,
         "splits": run.data.splits,

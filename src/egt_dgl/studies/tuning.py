@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,13 +88,9 @@ def tune(
     states, fixed = optuna.trial.TrialState, fixed_settings(data, pinned)
     log.parent.mkdir(parents=True, exist_ok=True)
     fold = next(iter(official_splits(data, fixed)), 0)
-    search = optuna.create_study(
-        storage=open_journal(log),
-        study_name=model,
-        direction="maximize",
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=budget.max_epochs // 5),
-        load_if_exists=True,
-    )
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=budget.max_epochs // 5)
+    create = partial(optuna.create_study, direction="maximize", load_if_exists=True)
+    search = create(storage=open_journal(log), study_name=model, pruner=pruner)
     metric = metric_of(data, fixed)
     sign = METRICS[metric].direction
 
@@ -129,9 +126,7 @@ def tune(
             except (optuna.TrialPruned, FloatingPointError):
                 search.tell(trial, state=states.PRUNED)
             except TooLarge as error:
-                raise TooLarge(
-                    f"{error}. Or lower --max-width or --max-layers, or --set batch_size or fanouts"
-                ) from None
+                raise TooLarge(f"{error}. Or lower --max-width, --max-layers or --set batch_size") from None
     if not any_complete:
         raise InputError(f"{model} diverged on {data.name} in all {done} trials; check the scale of the features")
     return search.best_trial.user_attrs["settings"], sign * search.best_value
