@@ -82,10 +82,6 @@ def best_epoch(curves: Curves, metric: str) -> int:
     return ranks.index(min(ranks))
 
 
-def direction(metric: str) -> int:
-    return METRICS[metric].direction
-
-
 def fingerprints(record: Record) -> set[str]:
     """All that the record's data set has been known by. Records that share one are on the same data."""
     return {record["data"], *record["former_data"]}

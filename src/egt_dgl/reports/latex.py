@@ -37,7 +37,7 @@ def _character(char: str) -> str:
         return _WRITTEN_AS[char]
     if char.isascii() and char.isprintable():
         return char
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     accent = letter.isascii() and letter.isalpha() and _ACCENTS.get("".join(marks))
     return f"\\{accent}{{{letter}}}" if accent else f"U+{ord(char):04X}"
 

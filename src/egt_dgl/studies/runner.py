@@ -25,7 +25,7 @@ def still_to_do(plan: Plan, folder: Path, force: bool) -> list[tuple[Run, Datase
 
 def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False) -> list[str]:
     """Returns a message for each run that failed. What the workers warn of is said once."""
-    work, failures, said = still_to_do(plan, folder, force), [], set()
+    work, failures, said = still_to_do(plan, folder, force), [], set[tuple]()
     epochs, finished = Counter[str](), set[str]()
     total = sum(seconds(run, data) for run, data in work) * (1 + 1e-9)
     bar = tqdm(desc=folder.name, total=total, bar_format=_BAR, disable=not work, mininterval=1, smoothing=0)
