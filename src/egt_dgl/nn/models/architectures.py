@@ -119,9 +119,8 @@ def find_architecture(model: "str | Architecture") -> Architecture:
     return model if isinstance(model, Architecture) else MODELS[match_name("model", model, MODELS)]
 
 
-def warn_of_ignored(model: str, given: Values, task: str | None = None, *, pools: bool = True) -> None:
+def warn_of_ignored(model: str, given: Values, *, pools: bool = True) -> None:
     """Warn if the model of that name ignores any of the settings that a user has `given` it."""
-    pools = pools and task in (None, "graph")
     name = match_name("model", model, MODELS)
     if ignored := MODELS[name].ignored_settings(given, pools=pools):
         warn(f"{name} ignores these settings: {', '.join(ignored)}", SettingsWarning)
