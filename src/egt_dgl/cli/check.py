@@ -1,0 +1,28 @@
+"""`egt check`."""
+
+from argparse import Namespace
+
+from tabulate import tabulate
+from tqdm import tqdm
+
+from egt_dgl import devices
+from egt_dgl.attention.backends.choice import choose_backend
+from egt_dgl.checks import Outcome, checks
+from egt_dgl.cli.info import facts
+
+
+def main(arguments: Namespace) -> int:
+    print(f"```\n{facts()}\n```\n")
+    device = devices.choose_device(arguments.device)
+    backend, rows = choose_backend("auto", device), []
+    for name, check in tqdm(list(checks(device, backend)), disable=None, leave=False):
+        try:
+            outcome = check()
+        except Exception as error:  # whatever went wrong belongs in the bug report, with the other checks
+            outcome = Outcome(False, f"{type(error).__name__}: {' '.join(str(error).split())[:200]}")
+        rows.append((name, "ok" if outcome.passed else "FAILED", outcome.measured))
+    print(tabulate(rows, ["Check", "Result", "Measured"], tablefmt="github"))
+    passed = sum(result == "ok" for _, result, _ in rows)
+    print(f"\n{passed} of {len(rows)} checks passed on {devices.describe(device)}, with the kernel {backend!r}.")
+    print("Errors are relative, against float64." + " Only CUDA captures epochs." * (device.type != "cuda"))
+    return int(passed < len(rows))
