@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from egt_dgl.training.trained import load_model
     from egt_dgl.training.trainer import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["EGTLayer", "edge_attention", "load_model", "train"]
 
 # Unset, DGL prints a notice and writes to the home folder when it is first imported.

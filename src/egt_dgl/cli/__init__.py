@@ -1,9 +1,12 @@
 """The `egt` command. It parses and prints; the work is done elsewhere."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 from egt_dgl.cli.arguments import build_parser
 from egt_dgl.errors import InputError, MissingPackage
@@ -17,8 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     keep_freed_memory()
     try:
-        # Imported only now: torch takes seconds, which --help should not pay.
-        return import_module(f"egt_dgl.cli.{options.command}").main(options) or 0
+        return _load(options.command).main(options) or 0
     except (InputError, MissingPackage, FloatingPointError) as error:
         print(f"egt: {error}", file=sys.stderr)
     except OSError as error:
@@ -28,3 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"\negt: interrupted{kept}", file=sys.stderr)
         return 130
     return 1
+
+
+@cache
+def _load(command: str) -> ModuleType:
+    """Imported only when it runs: torch takes seconds, which --help should not pay.
+
+    The libraries' objects live until the end, so the garbage collector is spared walking through them.
+    """
+    gc.disable()
+    try:
+        return import_module(f"egt_dgl.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
