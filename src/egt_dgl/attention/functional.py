@@ -1,6 +1,6 @@
 """`edge_attention`, the public form of the dot-product member of the family."""
 
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor
@@ -15,10 +15,10 @@ _DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 @overload
 def edge_attention(
-    graph: Graph, q: Tensor, k: Tensor, v: Tensor, *, get_attention: Literal[True], **options: object
+    graph: Graph, q: Tensor, k: Tensor, v: Tensor, *, get_attention: Literal[True], **options: Any
 ) -> tuple[Tensor, Tensor]: ...
 @overload
-def edge_attention(graph: Graph, q: Tensor, k: Tensor, v: Tensor, **options: object) -> Tensor: ...
+def edge_attention(graph: Graph, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor: ...
 def edge_attention(  # type: ignore[misc]
     graph: Graph,
     q: Tensor,

@@ -59,7 +59,7 @@ def _scores(graph: Adjacency, x: Operands, variant: Variant) -> Tensor:
         return F.leaky_relu(q + k if x.bias is None else q + k + x.bias, variant.negative_slope)
     if x.edge_feat is not None:
         k = k + x.edge_feat
-    if variant.score == "gatv2":
+    if variant.score == "gatv2" and x.att is not None:
         score = (F.leaky_relu(q + k, variant.negative_slope) * x.att).sum(-1)
     elif variant.score == "dot":
         score = (q * k).sum(-1)

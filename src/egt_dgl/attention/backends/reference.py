@@ -41,7 +41,7 @@ def _scores(g: DGLGraph, x: Operands, variant: Variant) -> Tensor:
     if variant.score == "gat":
         score = _on_edges(g, "u_add_v", x.k, x.q)
         return F.leaky_relu(score if x.bias is None else score + x.bias, variant.negative_slope)
-    if variant.score == "gatv2":
+    if variant.score == "gatv2" and x.att is not None:
         hidden = _on_edges(g, "u_add_v", x.k, x.q)
         hidden = hidden if x.edge_feat is None else hidden + x.edge_feat
         score = (F.leaky_relu(hidden, variant.negative_slope) * x.att).sum(-1)
