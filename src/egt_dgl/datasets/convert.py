@@ -1,12 +1,12 @@
 """Data in memory as a data set: arrays, tensors, and the graphs of DGL and PyG."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import SIDES, Dataset, Features, as_task, by_density, canonical_id, class_labels
@@ -110,7 +110,7 @@ def from_dgl(
     if not graph.is_homogeneous:
         raise InputError("graph must have one node type and one edge type; see dgl.to_homogeneous")
     data = _assemble(
-        _as_numpy(torch.stack(graph.edges())),
+        _as_numpy(graph.edges()),
         graph.num_nodes(),
         _dgl_features(graph.ndata, feat, "ndata"),
         _dgl_features(graph.edata, edge_feat, "edata"),
@@ -124,7 +124,7 @@ def from_dgl(
     return coalesce(data, directed=True, keep_repeats=True)
 
 
-def _dgl_features(frame: Mapping[str, torch.Tensor], key: str | None, where: str) -> Features | None:
+def _dgl_features(frame: Mapping[str, Values], key: str | None, where: str) -> Features | None:
     if key is not None and key not in frame:
         raise InputError(f"graph.{where} has no {key!r}; it has: {', '.join(frame) or 'nothing'}")
     return None if key is None else _as_features(frame[key], f"graph.{where}[{key!r}]")
@@ -247,18 +247,23 @@ def _with_masks(data: Dataset, masks: Sequence[Values], where: str) -> Dataset:
     return data.with_splits(splits_of([None if x is None else _as_numpy(x) for x in masks], data.labelled, where))
 
 
+def _is_tensor(values: Values) -> bool:
+    """Without importing torch, which reading data does not need."""
+    return "torch" in sys.modules and sys.modules["torch"].is_tensor(values)
+
+
 def _as_numpy(values: Values) -> np.ndarray:
-    if isinstance(values, list | tuple) and len(values) and torch.is_tensor(values[0]):
+    if isinstance(values, list | tuple) and len(values) and _is_tensor(values[0]):
         return np.array([_as_numpy(value) for value in values])
-    if not torch.is_tensor(values):
+    if not _is_tensor(values):
         return np.asarray(values)
-    return (values.float() if values.dtype == torch.bfloat16 else values).detach().cpu().numpy()
+    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).detach().cpu().numpy()
 
 
 def _as_features(values: Values, where: str) -> Features | None:
     if values is None:
         return None
-    if torch.is_tensor(values) and values.layout != torch.strided:
+    if _is_tensor(values) and str(values.layout) != "torch.strided":
         entries = values.detach().cpu().float().to_sparse_coo().coalesce()
         values = sparse.csr_matrix((entries.values().numpy(), tuple(entries.indices().numpy())), entries.shape)
     if not sparse.issparse(values):

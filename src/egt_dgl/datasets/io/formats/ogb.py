@@ -14,7 +14,7 @@ from egt_dgl.datasets.io.files import check_ids, read_numbers
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError, import_extra, match_name
 
-_METRICS = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
+METRIC_NAMES = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
 _OBJECTIVES: dict[str, Objective] = {
     "binary classification": "binary",
     "multiclass classification": "classes",
@@ -60,7 +60,7 @@ def describe(name: str) -> pd.Series:
         key: about
         for table in tables
         for key, about in table.items()
-        if about["eval metric"] in _METRICS and "True" not in (about["binary"], about.get("is hetero"))
+        if about["eval metric"] in METRIC_NAMES and "True" not in (about["binary"], about.get("is hetero"))
     }
     return known[match_name("OGB node or graph set", name, map(str, known))]
 
@@ -99,7 +99,7 @@ def read_ogb(folder: Path, task: str, about: pd.Series) -> Dataset:
         labels.astype(np.float32),
         [f"task{i}" for i in range(labels.shape[1])],
         objective,
-        _METRICS[about["eval metric"]],
+        METRIC_NAMES[about["eval metric"]],
         node_ptr=node_ptr if task == "graph" else None,
         edge_features=features("edge", edges.shape[1]),
         split=Split(*parts),
