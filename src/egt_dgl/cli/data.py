@@ -23,8 +23,8 @@ def main(arguments: Namespace) -> int:
             loaded.append(_statistics(load_dataset(name)))
         except (MissingData, TooLarge) as error:
             problems.append(f"egt: {error}")
-    for title, task in (("Graph sets (Table 1)", "graphs"), ("Node sets (Table 3)", "nodes")):
-        if found := [row for row in loaded if task in row]:
+    for title, column in (("Graph sets (Table 1)", "graphs"), ("Node sets (Table 3)", "nodes")):
+        if found := [row for row in loaded if column in row]:
             print(f"\n{title}\n{tabulate(found, 'keys', intfmt=',', floatfmt='.2f')}")
     for problem in problems:
         print(problem, file=sys.stderr)
@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> int:
 
 def _statistics(data: Dataset) -> dict[str, object]:
     columns = {"features": data.features.width, "classes": len(data.label_names)}
-    if data.task != "graph":
+    if data.node_ptr is None:
         return {"name": data.name, "nodes": data.num_nodes, "edges": data.edges.shape[1], **columns}
     graphs, edges = len(data.sizes), without_loops(data).edges.shape[1] + data.num_nodes
     means = {"mean nodes": data.num_nodes / graphs, "mean edges with self-loops": edges / graphs}

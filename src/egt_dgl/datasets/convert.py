@@ -57,8 +57,7 @@ def from_arrays(
     if bipartite:
         if task not in (None, "link") or any(x is not None for x in (labels, sizes, split)):
             raise InputError("bipartite is for link prediction, which takes no labels, sizes or split")
-        data = coalesce(_bipartite(edges, features, edge_features), keep_repeats=keep_repeats)
-        return replace(data, reading={"directed": False, "keep_repeats": keep_repeats, "bipartite": True})
+        return _coalesced(_bipartite(edges, features, edge_features), False, keep_repeats, bipartite=True)
     nodes = _as_features(features, "features")
     sizes = None if sizes is None else _as_numpy(sizes)
     count = None
@@ -82,9 +81,9 @@ def from_arrays(
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
             raise InputError("split must be three masks or lists of indices, (train, validation, test), of the labels")
         data = _with_masks(data, split, "split")
-    data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
+    data = _coalesced(data, directed, keep_repeats)
     warn_of_odd_shape(data)
-    return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
+    return data
 
 
 def from_dgl(
@@ -173,8 +172,12 @@ def from_pyg(
     data = as_task(data, task)
     if sizes is None:
         data = _with_masks(data, find_parts(lambda key: getattr(graph, key, None)), "graph")
+    return _coalesced(data, directed, keep_repeats)
+
+
+def _coalesced(data: Dataset, directed: bool, keep_repeats: bool, **further: bool) -> Dataset:
     data = coalesce(data, directed=directed, keep_repeats=keep_repeats)
-    return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats})
+    return replace(data, reading={"directed": directed, "keep_repeats": keep_repeats, **further})
 
 
 def _pyg_joined(graph: ForeignGraph, task: str | None) -> tuple[ForeignGraph, np.ndarray | None]:
@@ -242,7 +245,7 @@ def _assemble(
 
 
 def _with_masks(data: Dataset, masks: Sequence[Values], where: str) -> Dataset:
-    if data.task == "link" or not data.labelled.any():
+    if not data.labelled.any():
         return data
     return data.with_splits(splits_of([None if x is None else _as_numpy(x) for x in masks], data.labelled, where))
 
@@ -320,7 +323,7 @@ def _with_labels(data: Dataset, given: Values, regression: bool | None) -> Datas
         return data.with_targets(targets, titles, "regression")
     labels, codes = labels.ravel(), np.full(count, -1)
     known = ~pd.isna(labels)
-    if labels.dtype.kind in "if" and data.task == "node":
+    if labels.dtype.kind in "if" and data.node_ptr is None:
         known &= labels >= 0
     codes[known], names = class_labels(labels[known])
     if labels.dtype.kind == "f":

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -185,7 +184,7 @@ class Dataset:
     reading: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     further_splits: tuple[Split, ...] = ()
-    skipped: Mapping[int, Any] = field(default_factory=dict)
+    skipped: Mapping[int, object] = field(default_factory=dict)
     num_sources: int | None = None
     given_links: GivenLinks | None = None
     schema: Schema | None = None
@@ -268,10 +267,6 @@ class Dataset:
         for features in filter(None, (self.features, self.edge_features)):
             digest.add_matrix(features.values, features.numeric, features.categorical)
         return str(digest)
-
-    @cached_property
-    def former_fingerprints(self) -> tuple[str, ...]:
-        return import_module("egt_dgl.migrations").former_fingerprints(self)
 
 
 def as_task(data: Dataset, task: str | None) -> Dataset:

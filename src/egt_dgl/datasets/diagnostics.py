@@ -23,7 +23,7 @@ def warn_of_odd_shape(data: Dataset) -> None:
             f"{data.name}: {isolated:,} of the {count:,} nodes have no edge; "
             "check that the right columns were read as the ids and the ends"
         )
-    if data.node_ids is None or data.task == "graph":
+    if data.node_ids is None or data.node_ptr is not None:
         return
     hub = int(degrees.argmax())
     name = str(data.node_ids[hub])

@@ -1,10 +1,10 @@
 """Encodings of a node's place in its graph: Laplacian eigenvectors, and random walks."""
 
 import hashlib
+from importlib import import_module
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
 from threadpoolctl import threadpool_limits
 
 _DENSE_UP_TO = 200
@@ -29,6 +29,7 @@ def laplacian_encoding(edges: np.ndarray, sizes: int | np.ndarray, count: int = 
     if key not in _recent:
         if len(_recent) >= 4:
             del _recent[next(iter(_recent))]
+        import_module("scipy.sparse.csgraph")  # slow to import, but only a BLAS that is loaded can be limited
         with threadpool_limits(1):  # else the last bits, and so the signs, would follow the thread count
             _recent[key] = _encode(edges, sizes, count)
     return _recent[key].copy()
@@ -71,9 +72,9 @@ def _encode(edges: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
     if not count or not adjacency.nnz:
         return encoding
     # One component at a time: each has one null vector, and equal components cannot hide each other's values.
-    component = csgraph.connected_components(adjacency, directed=False)[1]
+    component = sparse.csgraph.connected_components(adjacency, directed=False)[1]
     order = np.argsort(component, kind="stable")
-    laplacian = sparse.csr_matrix(csgraph.laplacian(adjacency[order][:, order], normed=True))
+    laplacian = sparse.csr_matrix(sparse.csgraph.laplacian(adjacency[order][:, order], normed=True))
     ends = np.cumsum(np.bincount(component))
     graph_of_node = np.repeat(np.arange(len(sizes)), sizes)
     lowest: dict[int, list[tuple[float, np.ndarray, np.ndarray]]] = {}
@@ -96,9 +97,11 @@ def _lowest(laplacian: sparse.csr_matrix, count: int) -> tuple[np.ndarray, np.nd
         return np.linalg.eigh(laplacian.toarray())
     start = np.random.default_rng(0).standard_normal(n)
     if _factors_cheaply(laplacian):
-        return linalg.eigsh(laplacian.tocsc(), count, sigma=-1e-9, v0=start)
+        return sparse.linalg.eigsh(laplacian.tocsc(), count, sigma=-1e-9, v0=start)
     shifted = 2 * sparse.identity(n, format="csr") - laplacian
-    values, vectors = linalg.eigsh(shifted, count, which="LA", v0=start, ncv=min(n, max(48, 3 * count)), tol=1e-9)
+    values, vectors = sparse.linalg.eigsh(
+        shifted, count, which="LA", v0=start, ncv=min(n, max(48, 3 * count)), tol=1e-9
+    )
     return 2 - values, vectors
 
 
@@ -106,6 +109,6 @@ def _factors_cheaply(laplacian: sparse.csr_matrix) -> bool:
     """Trees, paths and meshes do. On them Lanczos iteration would crawl, as their eigenvalues crowd near zero."""
     n = laplacian.shape[0]
     cycles = (laplacian.nnz - n) / 2 - n
-    place = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
+    place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
     reach = place - np.minimum.reduceat(place[laplacian.indices], laplacian.indptr[:-1])
     return bool(min(cycles / 4, np.sqrt(np.mean(reach.astype(float) ** 2))) <= 2 * np.sqrt(n))

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from egt_dgl.datasets.dataset import Split
 from egt_dgl.errors import InputError, warn
 
+_Part = TypeVar("_Part")
 _NAMES = ("train", "val valid validation", "test")
 _VALIDATION_SHARE = 0.2
 
 
-def find_parts(lookup: Callable[[str], Any], patterns: Sequence[str] = ("{}_mask",)) -> list[Any]:
+def find_parts(lookup: Callable[[str], _Part | None], patterns: Sequence[str] = ("{}_mask",)) -> list[_Part | None]:
     """What `lookup` has for training, validation and test under their usual names; None for one that is absent."""
     keys = ([pattern.format(name) for pattern in patterns for name in names.split()] for names in _NAMES)
     return [next((found for key in usual if (found := lookup(key)) is not None), None) for usual in keys]

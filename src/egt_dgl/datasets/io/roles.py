@@ -33,13 +33,12 @@ def row_indices(table: Table) -> list[str]:
 
 def node_share(nodes: Table, id_column: str | None) -> NodeShare:
     """For use before the id is known, so any column that could be it counts."""
+    leading = [x for x in nodes.columns if x not in nodes.unnamed][:1]
+    likely = [x for x in nodes.columns if x in (*leading, *nodes.unnamed) or names.is_like_an_id(x) or names.is_id(x)]
 
     def share(cells: Sequence[str]) -> float:
-        wanted = nodes.keys(cells)
-        leading = [x for x in nodes.columns if x not in nodes.unnamed][:1]
-        likely = [x for x in nodes.columns if x in (*leading, *nodes.unnamed) or names.is_like_an_id(x)]
-        columns = [id_column] if id_column else [*likely, *filter(names.is_id, nodes.columns)]
-        return max((wanted.isin(nodes.ids(x)).mean() for x in columns), default=0) if len(cells) else 1
+        shares = (nodes.keys(cells).isin(nodes.ids(x)).mean() for x in ([id_column] if id_column else likely))
+        return max(shares, default=0) if len(cells) else 1
 
     return share
 
@@ -102,7 +101,7 @@ def choose_ends(
         partners = [second if first == given else first for first, second, _ in pairs if given in (first, second)]
         other = next(x for x in (*partners, *free) if x != given)
         return (given, other) if source else (other, given)
-    return _EndChoice(table, free, share).choose()
+    return _infer_ends(table, free, share)
 
 
 def _without(columns: list[str], unlikely: Callable[[str], bool], kept: str | None = None) -> list[str]:
@@ -111,59 +110,46 @@ def _without(columns: list[str], unlikely: Callable[[str], bool], kept: str | No
     return left if len(left) >= 2 else columns
 
 
-class _EndChoice:
-    """Chooses among the `free` columns of a table of edges, when no option names an end."""
+def _infer_ends(table: Table, free: list[str], share: NodeShare | None) -> tuple[str, str]:
+    """Among the `free` columns: a pair that is named like ends, else the first two that look like nothing else."""
 
-    def __init__(self, table: Table, free: list[str], share: NodeShare | None) -> None:
-        self.table, self.free, self.share = table, free, share
-        likely = _without(free, names.is_rarely_an_end)
-        first = likely[0]
-        is_like_edge_ids = names.squashed(first) in ("id", "key", "index", "idx") or first in row_indices(table)
-        if is_like_edge_ids and len(likely) > 2 and len(table[first].values) == len(table):
-            likely = likely[1:]
-        self.pairs = names.named_ends(free)
-        self.leading = next((x for x in self.pairs if {x.source, x.target} == set(likely[:2])), None)
-        self.likeliest = self.leading[:2] if self.leading else (likely[0], likely[1])
-
-    def choose(self) -> tuple[str, str]:
-        if self.leading and self.leading.evidence == Evidence.SURE and set(self.likeliest) == set(self.free[:2]):
-            return self.likeliest
-        named = [x for x in self.pairs if x.evidence > Evidence.ALIKE and self._could_be(x[:2])]
-        if not named:
-            return self._by_position()
-        best = [x for x in named if x.evidence == max(x.evidence for x in named)]
-        if self.leading in best:
-            return self.likeliest
-        if len(best) > 1:
-            raise self._doubt(*(x[:2] for x in best))
-        has_rival = self.leading in named or (best[0].evidence < Evidence.SURE and self._could_be(self.likeliest))
-        if has_rival:
-            raise self._doubt(self.likeliest, best[0][:2])
-        return best[0][:2]
-
-    def _by_position(self) -> tuple[str, str]:
-        """The first two columns, unless one of them looks like something else."""
-        ends, first_two = self.likeliest, (self.free[0], self.free[1])
-        is_settled = self.leading is not None and (self.leading.evidence or set(ends) == set(self.free[1:3]))
-        if set(ends) != set(first_two) and not is_settled and self._could_be(first_two):
-            if self._could_be(ends):
-                raise self._doubt(first_two, ends)
-            ends = first_two
-        if names.squashed(ends[0]) == "id" and names.side(ends[1]) == "source":
-            warn(f"{self.table.name}: has a column for the source, but none for the target, so {ends[0]!r} was taken")
-        is_reversed = names.side(ends[0]) == "target" or names.side(ends[1]) == "source"
-        return (ends[1], ends[0]) if is_reversed else ends
-
-    def _could_be(self, ends: Sequence[str]) -> bool:
+    def could_be(ends: Sequence[str]) -> bool:
         """Whether most of their cells are nodes; without a table of nodes, whether they are not just dates."""
-        samples = [self.table[column].values[:_SAMPLE].tolist() for column in ends]
-        if self.share is None:
+        samples = [table[column].values[:_SAMPLE].tolist() for column in ends]
+        if share is None:
             return not any(sample and all(map(_DATE.fullmatch, sample)) for sample in samples)
-        return all(self.share(sample) >= 0.5 for sample in samples)
+        return all(share(sample) >= 0.5 for sample in samples)
 
-    def _doubt(self, *choices: Sequence[str]) -> InputError:
+    def doubt(*choices: Sequence[str]) -> InputError:
         either = " or ".join(f"({source}, {target})" for source, target in choices)
-        return InputError(f"{self.table.name}: an edge's ends may be {either}; name them with --source and --target")
+        return InputError(f"{table.name}: an edge's ends may be {either}; name them with --source and --target")
+
+    likely, pairs, first_two = _without(free, names.is_rarely_an_end), names.named_ends(free), (free[0], free[1])
+    is_like_edge_ids = names.squashed(likely[0]) in ("id", "key", "index", "idx") or likely[0] in row_indices(table)
+    if is_like_edge_ids and len(likely) > 2 and len(table[likely[0]].values) == len(table):
+        likely = likely[1:]
+    leading = next((x for x in pairs if {x.source, x.target} == set(likely[:2])), None)
+    ends = leading[:2] if leading else (likely[0], likely[1])
+    if leading and leading.evidence == Evidence.SURE and set(ends) == set(first_two):
+        return ends
+    if named := [x for x in pairs if x.evidence > Evidence.ALIKE and could_be(x[:2])]:
+        best = [x for x in named if x.evidence == max(x.evidence for x in named)]
+        if leading in best:
+            return ends
+        if len(best) > 1:
+            raise doubt(*(x[:2] for x in best))
+        if leading in named or (best[0].evidence < Evidence.SURE and could_be(ends)):
+            raise doubt(ends, best[0][:2])
+        return best[0][:2]
+    is_settled = leading is not None and (leading.evidence or set(ends) == set(free[1:3]))
+    if set(ends) != set(first_two) and not is_settled and could_be(first_two):
+        if could_be(ends):
+            raise doubt(first_two, ends)
+        ends = first_two
+    if names.squashed(ends[0]) == "id" and names.side(ends[1]) == "source":
+        warn(f"{table.name}: has a column for the source, but none for the target, so {ends[0]!r} was taken")
+    is_reversed = names.side(ends[0]) == "target" or names.side(ends[1]) == "source"
+    return (ends[1], ends[0]) if is_reversed else ends
 
 
 def choose_id(

@@ -1,1 +1,1 @@
-"""A reader for each file format. Readers return edges as listed; `edges.coalesce` does the rest."""
+"""A reader for each file format. Each returns edges as they are listed; `registry` says which files it serves."""

@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 
 
 class Request:
-    """What is known of a table before it is read.
+    """What a reader is asked for, and so what is known of a table before it is read.
 
     `role` is edges, nodes, graphs or features. `nodes` is the user's own table of those. The header is known by the
     columns that the options name in such a table, or for a table that they do not describe, by those `named`.

@@ -15,11 +15,7 @@ from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError, import_extra, match_name
 
 METRIC_NAMES = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
-_OBJECTIVES: dict[str, Objective] = {
-    "binary classification": "binary",
-    "multiclass classification": "classes",
-    "regression": "regression",
-}
+_OBJECTIVES: dict[str, Objective] = {"binary": "binary", "multiclass": "classes", "regression": "regression"}
 _LARGE = {  # nodes, the numbers for each, listed edges, and the numbers for each (Hu et al. 2020, rounded)
     "ogbn-papers100m": (111e6, 128, 1616e6, 0),
     "ogbn-products": (2.45e6, 100, 61.9e6, 0),
@@ -84,7 +80,7 @@ def read_ogb(folder: Path, task: str, about: pd.Series) -> Dataset:
     edges, node_ptr = raw("edge", rows=counts.sum(), whole=True).T, np.concatenate([[0], sizes.cumsum()])
     if ((edges < 0) | (edges >= sizes.repeat(counts))).any():
         raise InputError(f"{folder / 'raw/edge.csv.gz'}: an edge leads outside its graph")
-    objective = _OBJECTIVES[about["task type"]]
+    objective = _OBJECTIVES[about["task type"].removesuffix(" classification")]
     labels = raw(f"{task}-label", rows=len(sizes) if task == "graph" else node_ptr[-1], gaps=objective != "classes")
     parts = []
     for part in ("train", "valid", "test"):
