@@ -54,9 +54,9 @@ def test_edge_lists(ring, above, row, nodes):
 @pytest.mark.parametrize(
     ("above", "row"),
     [
-        ("BatchIndex, as of May\n\nid,size,group\n", "{i},{size},{group}"),
+        ("Members, as of May\n\nid,size,group\n", "{i},{size},{group}"),
         ("# id,size,group\n", "{i},{size},{group}"),
-        ("BatchIndex\nid;size;group\n", "{i};{size},0;{group}"),
+        ("Members\nid;size;group\n", "{i};{size},0;{group}"),
         ("id size group\n", "{i} {size} {group}"),
         ('"size"\t"group"\n', '"{i}"\t{size}\t"{group}"'),
         ("id,size,group\n", "{i},{size},{group},"),
@@ -84,6 +84,8 @@ def test_marks_and_spaces_that_belong_to_the_data(ring):
     ("text", "message"),
     [
         ("0 1 7 23\n1 2 8\n2 3\n3 4\n", "line 2: has fewer cells than the 4"),
+        ("# a remark\n", "is empty but for comments"),
+        ('source,target\n0,1\n"2,3\n4,5\n', "inside string starting at line 3"),
         ("ann bob\ncy dee\n", "the first row (ann, bob) may be an edge"),
         (edge_text("0\t1\n", "{u}\t{v}"), "the first row (0, 1) may be an edge"),
         (edge_text("source,target\n", "{u},{v},1"), "line 2: has more cells than the 2 of the header"),
@@ -168,8 +170,8 @@ def test_parquet_and_xlsx(ring):
     nodes.set_index("id").to_parquet("nodes.parquet")
     with pd.ExcelWriter("book.xlsx") as book:
         pd.DataFrame({"About": ["A ring"]}).to_excel(book, sheet_name="Cover")
-        nodes.to_excel(book, sheet_name="BatchIndex", startrow=2)
-        book.sheets["BatchIndex"]["A1"] = "BatchIndex, as of May"
+        nodes.to_excel(book, sheet_name="Members", startrow=2)
+        book.sheets["Members"]["A1"] = "Members, as of May"
         edges.to_excel(book, sheet_name="Edges", index=False)
     for files in (("edges.parquet", "nodes.parquet"), ("book.xlsx", "book.xlsx")):
         assert read_dataset(edges=files[0], nodes=files[1], label="group").fingerprint == ring().fingerprint

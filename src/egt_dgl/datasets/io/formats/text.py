@@ -43,6 +43,8 @@ def _text_table(name: str, text: str, request: Request) -> Table:
     body, comments = _without_comments(name, text[first.start :], layout)
     content, numbers = _parse(name, body, layout, has_header)
     table = _titled(name, titles, content, numbers, layout)
+    if not table.content:
+        raise InputError(f"{name}: is empty but for comments")
     table.header_line, table.separator = first.number, separator
     if has_header and request.header is None:
         bare = separator == " " or any(map(is_comment, layout.above))
@@ -103,7 +105,9 @@ def _parse(name: str, body: str, layout: Layout, has_header: bool) -> tuple[list
             skip_blank_lines=False,
         )
     except pd.errors.ParserError as error:
-        raise InputError(f"{name}: {str(error).rpartition('error: ')[2].strip()}. {advice}") from None
+        cause = str(error).rpartition("error: ")[2].strip()
+        cause = re.sub(r"row (\d+)", lambda row: f"line {int(row[1]) + 1}", cause)  # pandas counts those from 0
+        raise InputError(f"{name}: {cause}. {advice}") from None
     if not isinstance(cells.index, pd.RangeIndex):  # which is what pandas makes of a first row's surplus
         raise InputError(f"{name}, line {layout.first.number}: has more than {layout.width} cells. {advice}")
     cells, line = cells[int(has_header) :], layout.first.number + has_header * (1 + layout.first.text.count("\n"))
