@@ -84,7 +84,6 @@ def test_marks_and_spaces_that_belong_to_the_data(ring):
     ("text", "message"),
     [
         ("0 1 7 23\n1 2 8\n2 3\n3 4\n", "line 2: has fewer cells than the 4"),
-        ("# a remark\n", "is empty but for comments"),
         ('source,target\n0,1\n"2,3\n4,5\n', "inside string starting at line 3"),
         ("ann bob\ncy dee\n", "the first row (ann, bob) may be an edge"),
         (edge_text("0\t1\n", "{u}\t{v}"), "the first row (0, 1) may be an edge"),
@@ -101,6 +100,11 @@ def test_marks_and_spaces_that_belong_to_the_data(ring):
 def test_a_bad_edge_list(ring, text, message):
     with pytest.raises(InputError, match=f"edges.csv.*{re.escape(message)}"):
         ring(text, None)
+
+
+def test_comments_alone(ring):
+    with pytest.raises(InputError, match="is empty but for comments"):
+        ring("# note\n", None, header=False)
 
 
 @pytest.mark.parametrize(
