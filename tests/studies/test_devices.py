@@ -62,6 +62,7 @@ def test_a_study_begun_on_a_gpu_goes_on_on_the_cpu(egt):
 def test_auto_leaves_the_gpu_to_the_backends_that_can_use_it(monkeypatch):
     monkeypatch.setattr(resources, "choose_device", lambda name: torch.device("cpu") if name == "cpu" else GPUS[0])
     monkeypatch.setattr(resources, "dgl_runs_on", lambda device: device.type == "cpu")
+    monkeypatch.setattr(resources, "choose_backend", lambda *_: None)  # which would remember that Triton cannot start
     assert [resources.device_for("auto", [x]).type for x in ("auto", "torch", "cpu")] == ["cuda", "cuda", "cpu"]
     with pytest.warns(PerformanceWarning, match="running on the CPU"):
         assert resources.device_for("auto", ["auto", "dgl"]).type == "cpu"
