@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
+from egt_dgl.attention.graph.convert import DGLGraph, Graph, as_adjacency, is_dgl_graph
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
 
@@ -102,7 +102,7 @@ def _check_like(name: str, x: Tensor, parameter: Tensor) -> None:
         raise TypeError(f"{name} is {x.dtype}, but the layer is {parameter.dtype}")
 
 
-def _destinations(graph: Graph, feat: Tensor) -> Tensor:
+def _destinations(graph: Adjacency | DGLGraph, feat: Tensor) -> Tensor:
     count = feat.shape[0]
     if isinstance(graph, Adjacency):
         count = graph.num_dst

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
+from egt_dgl.attention.graph.convert import DGLGraph, Graph, as_adjacency, is_dgl_graph
 from egt_dgl.errors import InputError
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
 from egt_dgl.nn.models.architectures import Architecture, find_architecture
@@ -102,7 +102,7 @@ class Model(nn.Module):
     ) -> Inputs:
         """The arguments of a call, checked and on the device."""
         depth, device = self.settings.layers, next(self.parameters()).device
-        given = list(graph) if isinstance(graph, list | tuple) else [graph] * depth
+        given: list[DGLGraph] = list(graph) if isinstance(graph, list | tuple) else [graph] * depth
         if len(given) != depth:
             raise ValueError(f"the model has {depth} layers, but {len(given)} blocks were given")
         graphs, num_src = [], len(feat)
@@ -150,7 +150,8 @@ class GraphModel(Model):
         distances: Sequence[Tensor] | None = None,
     ) -> Inputs:
         if sizes is None:
-            sizes = graph.batch_num_nodes() if is_dgl_graph(graph) else torch.tensor([len(feat)])
+            batch: DGLGraph = graph
+            sizes = batch.batch_num_nodes() if is_dgl_graph(batch) else torch.tensor([len(feat)])
         if int(sizes.sum()) != len(feat):
             raise ValueError(f"the graphs have {int(sizes.sum())} nodes in all, but feat has {len(feat)} rows")
         inputs = super().inputs(graph, feat, positions=positions, edge_feat=edge_feat)
