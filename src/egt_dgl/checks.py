@@ -53,7 +53,7 @@ def _train(device: torch.device, backend: str, capture: bool) -> Fitting:
 
 def _same_losses(found: Fitting, expected: Fitting) -> Outcome:
     gap = np.abs(np.divide(found.standing.curves["loss"], expected.standing.curves["loss"]) - 1).max()
-    return Outcome(bool(gap <= LOSS_TOLERANCE), f"losses differ by {gap:.0e}")
+    return Outcome(bool(gap <= LOSS_TOLERANCE), f"losses differ by {gap:.2%}")
 
 
 def _eager(device: torch.device, backend: str) -> Outcome:
