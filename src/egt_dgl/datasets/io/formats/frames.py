@@ -62,7 +62,8 @@ def read_parquet(path: Path, request: Request) -> Table:
 def read_sheet(path: Path, request: Request) -> Table:
     """A workbook's sheet. It may have titles and empty rows, and its header is in doubt, as that of CSV is."""
     cells = _chosen_sheet(path, request)
-    cells = cells.loc[(cells != "").any(axis=1), (cells != "").any()]
+    filled = cells.to_numpy() != ""
+    cells = cells.loc[filled.any(1), filled.any(0)]
     if cells.empty:
         raise InputError(f"{path}: is empty")
     rows, lines = cells[:LINES].to_numpy().tolist(), cells.index.to_numpy() + 1
@@ -82,11 +83,12 @@ def read_sheet(path: Path, request: Request) -> Table:
 
 def _chosen_sheet(path: Path, request: Request) -> pd.DataFrame:
     """The cells, as text, of the sheet named for the table's role, else of the first with its header."""
+    as_text = np.frompyfunc(lambda cell: unicodedata.normalize("NFC", str(cell).strip()), 1, 1)
     with reading(path, expansion=_BYTES_PER_BYTE_OF_XLSX), pd.ExcelFile(path, engine="openpyxl") as book:
 
         def cells(sheet: str | int, rows: int | None = None) -> pd.DataFrame:
             found = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=rows).fillna("")
-            return found.map(lambda cell: unicodedata.normalize("NFC", str(cell).strip())).astype(object)
+            return pd.DataFrame(as_text(found.to_numpy(object)), dtype=object)
 
         sheets = [name for name in book.sheet_names if key(str(name)) == request.role]
         if not sheets:
