@@ -38,7 +38,7 @@ class BuildKernels(build_ext):
     def build_with(self, extension: Extension, threads: str) -> None:
         extension.extra_compile_args = [*FLAGS, threads, *INSTRUCTION_SETS[extension.name.rpartition("._")[2]]]
         extension.extra_link_args = [threads]
-        builder = copy(self)  # the builds run side by side from one source file, so each needs a folder of its own
+        builder = copy(self)  # the builds run side by side from the same sources, so each needs a folder of its own
         builder.build_temp = f"{self.build_temp}/{extension.name}"
         build_ext.build_extension(builder, extension)
 
@@ -46,7 +46,7 @@ class BuildKernels(build_ext):
 KERNELS = [
     Extension(
         f"egt_dgl.native._{name}",
-        sources=[f"{SOURCES}/kernels.cpp"],
+        sources=sorted(glob(f"{SOURCES}/*.cpp")),
         depends=sorted(glob(f"{SOURCES}/**/*.h", recursive=True)),
         optional=True,  # without a compiler the package installs, and uses the backend "torch"
     )
