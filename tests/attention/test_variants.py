@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import random_edges
 
-from egt_dgl.attention import family, spec
+from egt_dgl.attention import activations, family, spec
 from egt_dgl.attention.backends import choice, cpu, load, plain, reference
 from egt_dgl.attention.backends.accuracy import CASES, measure
 from egt_dgl.attention.graph.adjacency import Adjacency
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 def attend(monkeypatch):
     """With a score and an activation that `spec.py` has, but that no backend was taught."""
     monkeypatch.setitem(spec.SCORES, "new", spec.SCORES["dot"])
-    monkeypatch.setattr(spec, "ACTIVATIONS", (*spec.ACTIVATIONS, "new"))
+    monkeypatch.setattr(activations, "ACTIVATIONS", (*activations.ACTIVATIONS, "new"))
 
     def attend(variant, backend, device):
         graph, x = Adjacency(*random_edges(4, 4, 9).to(device), 4, 4), torch.randn(4, 2, 4, device=device)

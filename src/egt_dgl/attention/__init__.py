@@ -4,8 +4,9 @@
 `family` runs it on one of `backends/`.
 """
 
+from egt_dgl.attention.activations import ACTIVATIONS, Activation, is_normalised
 from egt_dgl.attention.backends.choice import available_backends
 from egt_dgl.attention.functional import edge_attention
 from egt_dgl.attention.graph.convert import as_adjacency
 
-__all__ = ["as_adjacency", "available_backends", "edge_attention"]
+__all__ = ["ACTIVATIONS", "Activation", "as_adjacency", "available_backends", "edge_attention", "is_normalised"]

@@ -41,7 +41,8 @@ def run(
 ) -> tuple[Tensor, Tensor | None]:
     """`out` and `edge_out` for checked operands. Transforms and ONNX know the plain formula only."""
     dtype, backend = operands.v.dtype, "torch"
-    if not dispatch.is_transformed() and not dispatch.is_exporting_to_onnx():
+    is_fused = variant.activation in ("sigmoid", "tanh", "softmax") and variant.clamp is None
+    if is_fused and not dispatch.is_transformed() and not dispatch.is_exporting_to_onnx():
         backend = choose_backend(asked, operands.v.device, dtype, variant.score, variant.activation)
     # Triton reads the large operands in half precision itself.
     operands = cast(operands, variant.score, dtype if backend == "triton" else sum_type(dtype), sum_type(dtype))

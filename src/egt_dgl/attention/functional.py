@@ -5,6 +5,7 @@ from typing import Any, Literal, overload
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
@@ -25,9 +26,10 @@ def edge_attention(  # type: ignore[misc]
     k: Tensor,
     v: Tensor,
     *,
-    activation: str = "sigmoid",
+    activation: Activation = "sigmoid",
     backend: str = "auto",
     scale: float | None = None,
+    clamp: float | None = None,
     edge_weight: Tensor | None = None,
     edge_feat: Tensor | None = None,
     edge_bias: Tensor | None = None,
@@ -41,10 +43,13 @@ def edge_attention(  # type: ignore[misc]
     Args:
         graph: a DGL graph or block with one edge type, or a `[2, edges]` tensor of sources, then
             destinations. It may stay on the CPU when the features are on a GPU.
-        activation: "sigmoid", "tanh", or "softmax" over each node's in-edges.
+        activation: "sigmoid", "tanh", "relu", "squared_relu" or "softplus"; "softmax" or "softmax_plus_one" over
+            each node's in-edges; or a function or module from scores `[edges, heads]` to weights of that shape,
+            which is also given the graph if it has a parameter called `graph`.
         backend: "cpu" or "triton" (fused), "dgl" (the reference), "torch" (gather and scatter),
             or "auto" for the fastest that fits.
         scale: multiplies the dot products; by default 1 / sqrt(head width).
+        clamp: limits each score to [-clamp, clamp] before the activation.
         edge_weight: multiplies each edge's weight after the activation.
         edge_feat: is added to the edge's key and to its value.
         edge_bias: is added to the edge's score, after `scale`.
@@ -56,7 +61,7 @@ def edge_attention(  # type: ignore[misc]
         `[edges, 1]` or `[edges, heads]`; edge_feat `[edges, heads, width]`; edge_bias `[edges, heads]`;
         result as q; weights `[edges, heads, 1]`, as in DGL.
     """
-    check_options(activation, backend, scale)
+    check_options(activation, backend, scale, clamp)
     check_dropout("dropout", dropout)
     if isinstance(graph, Tensor) and graph.is_floating_point() and graph.dim() == 3 and is_graph(v):
         raise TypeError("the graph comes first: call edge_attention(graph, q, k, v)")
@@ -74,7 +79,7 @@ def edge_attention(  # type: ignore[misc]
     result = attend(
         adjacency,
         Operands(q=q, k=k, v=v, edge_feat=edge_feat, bias=edge_bias, edge_weight=edge_weight),
-        Variant("dot", activation, scale=scale, dropout=float(dropout)),
+        Variant("dot", activation, scale=scale, dropout=float(dropout), clamp=clamp),
         backend=backend,
         get_attention=get_attention,
     )

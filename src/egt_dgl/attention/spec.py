@@ -3,7 +3,7 @@
 For each destination u and head, every member computes
 
     out[u] = Σ over edges e = (v → u) of  weight[e] · message[e]
-    weight[e] = activation(score[e]) · edge_weight[e] · dropout[e]
+    weight[e] = activation(clamp(score[e])) · edge_weight[e] · dropout[e]
 
 and they differ in the score and the message. Absent operands count as zero, or as one where they multiply.
 
@@ -24,6 +24,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.activations import SOFTMAXES, Activation, check_activation
+
 
 class Score(NamedTuple):
     """The operands that go with a score, beside `v` and `edge_weight`."""
@@ -39,8 +41,6 @@ SCORES = {
     "gatv2": Score(needs=("q", "k", "att"), takes=("bias", "edge_feat")),
     "none": Score(needs=(), takes=("edge_feat",)),
 }
-ELEMENTWISE = {"sigmoid": torch.sigmoid, "tanh": torch.tanh}
-ACTIVATIONS = (*ELEMENTWISE, "softmax")
 
 WIDEST_EDGE_ATTR = 64
 """Layers project edge features per edge, into `edge_feat`, only when they have more columns than this."""
@@ -64,14 +64,15 @@ class Variant(NamedTuple):
     """Which member of the family, and its constants."""
 
     score: str
-    activation: str = "sigmoid"
+    activation: Activation = "sigmoid"
     scale: float = 1.0
     negative_slope: float = 0.2
     dropout: float = 0.0
+    clamp: float | None = None  # scores are limited to [-clamp, clamp] before the activation
 
     @property
     def is_softmax(self) -> bool:
-        return self.activation == "softmax" and self.score != "none"
+        return isinstance(self.activation, str) and self.activation in SOFTMAXES and self.score != "none"
 
 
 def check_known(variant: Variant, who: str, scores: Collection[str], activations: Collection[str]) -> None:
@@ -101,7 +102,9 @@ def operand_shapes(
 
 def check_operands(operands: Operands, variant: Variant, num_dst: int, num_edges: int) -> None:
     """Raise unless the operands fit the variant, the graph and each other."""
-    check_known(variant, "attention", SCORES, ACTIVATIONS)
+    check_activation(variant.activation)
+    if variant.score not in SCORES:
+        raise ValueError(f"attention has no score {variant.score!r}; choose from: {', '.join(SCORES)}")
     v, score, device = operands.v, SCORES[variant.score], operands.v.device
     if v.dim() != 3 or 0 in v.shape[1:]:
         raise ValueError(f"v must have shape [nodes, heads, head width], not {list(v.shape)}")

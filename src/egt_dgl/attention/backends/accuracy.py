@@ -7,8 +7,9 @@ from torch import Tensor
 
 from egt_dgl.attention.backends import load
 from egt_dgl.attention.backends.call import OPTIONAL_GRADS, Call
+from egt_dgl.attention.backends.cpu import ACTIVATIONS
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import ACTIVATIONS, SCORES, Operands, Variant, cast, operand_shapes, sum_type
+from egt_dgl.attention.spec import SCORES, Operands, Variant, cast, operand_shapes, sum_type
 
 _EDGES, _HUB = 512, 265  # the hub has more edges than Triton's shortest window
 _FEW_NODES, _MANY_NODES = 8, 72  # which make long rows and short ones

@@ -7,17 +7,18 @@ from importlib.util import find_spec
 import torch
 
 from egt_dgl import native
+from egt_dgl.attention.activations import Activation, check_activation
 from egt_dgl.attention.backends import MODULES, checked, load
-from egt_dgl.attention.spec import ACTIVATIONS
 from egt_dgl.errors import InputError, MissingPackage, PerformanceWarning, import_dgl, warn
 from egt_dgl.native.dispatch import constant_when_compiled
 
 BACKENDS = ("auto", *MODULES)
 
 
-def check_options(activation: str, backend: str, scale: float | None) -> None:
-    if activation not in ACTIVATIONS:
-        raise ValueError(f"unknown activation {activation!r}; choose from: {', '.join(ACTIVATIONS)}")
+def check_options(activation: Activation, backend: str, scale: float | None, clamp: float | None = None) -> None:
+    check_activation(activation)
+    if clamp is not None and (isinstance(clamp, bool) or not isinstance(clamp, int | float) or not clamp > 0):
+        raise ValueError(f"clamp must be a positive number or None, not {clamp!r}")
     check_backend(backend)
     if scale is not None and not (isinstance(scale, int | float) and -float("inf") < scale < float("inf")):
         raise ValueError(f"scale must be a finite number, not {scale!r}; to learn a scale, multiply q by it")

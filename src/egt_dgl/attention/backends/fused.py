@@ -52,7 +52,7 @@ def _tensors(call: Call) -> tuple[Tensor | None, ...]:
 
 
 def _constants(call: Call) -> tuple[str | float, ...]:
-    return *call.variant, call.longest_row, call.backend
+    return *call.variant[:5], call.longest_row, call.backend
 
 
 def _unflatten(arguments: Sequence[Any]) -> Call:
@@ -61,7 +61,7 @@ def _unflatten(arguments: Sequence[Any]) -> Call:
     by_dst, by_src = CSR._make(islice(rest, len(CSR._fields))), CSR._make(islice(rest, len(CSR._fields)))
     *variant, longest_row, backend = rest
     by_src_or_none = None if by_src.indptr is None else by_src
-    return Call(operands, seed, by_dst, by_src_or_none, Variant._make(variant), longest_row, backend)
+    return Call(operands, seed, by_dst, by_src_or_none, Variant(*variant), longest_row, backend)
 
 
 class _Attention(torch.autograd.Function):

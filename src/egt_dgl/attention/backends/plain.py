@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from egt_dgl.attention.activations import ELEMENTWISE, call_custom
 from egt_dgl.attention.backends.call import Call, Outputs
 from egt_dgl.attention.dropout import dropout_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import ACTIVATIONS, ELEMENTWISE, SCORES, Operands, Variant, check_known, sum_type
+from egt_dgl.attention.spec import Operands, Variant, sum_type
 from egt_dgl.native import dispatch
 
 
 def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """`out`, and `edge_out` if there is `edge_attr`; see `spec.py`."""
-    check_known(variant, "backend 'torch'", SCORES, ACTIVATIONS)
     weight, message = weights(graph, x, variant, seed), x.v.index_select(0, graph.src)
     if x.edge_feat is not None and variant.score == "dot":
         message = message + x.edge_feat
@@ -32,11 +32,16 @@ def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None)
 def weights(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Tensor | None:
     """`[edges, heads]` or `[edges, 1]` in the order of the edge ids; None if all are one."""
     weight = None
-    if variant.is_softmax:
-        terms, _, row_sum = _softmax_parts(graph, _scores(graph, x, variant))
-        weight = terms / row_sum.index_select(0, graph.dst)
-    elif variant.score != "none":
-        weight = ELEMENTWISE[variant.activation](_scores(graph, x, variant))
+    if variant.score != "none":
+        score = _scores(graph, x, variant)
+        score = score if variant.clamp is None else score.clamp(-variant.clamp, variant.clamp)
+        if not isinstance(variant.activation, str):
+            weight = call_custom(variant.activation, score, graph).to(score.dtype)
+        elif variant.is_softmax:
+            terms, _, row_sum = _softmax_parts(graph, score, variant.activation == "softmax_plus_one")
+            weight = terms / row_sum.index_select(0, graph.dst)
+        else:
+            weight = ELEMENTWISE[variant.activation](score)
     return times_edge_factors(weight, graph, x, variant, seed)
 
 
@@ -71,13 +76,13 @@ def _scores(graph: Adjacency, x: Operands, variant: Variant) -> Tensor:
     return score if x.bias is None else score + x.bias
 
 
-def _softmax_parts(graph: Adjacency, score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _softmax_parts(graph: Adjacency, score: Tensor, plus_one: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """Each edge's exp(score - row_max), and each destination's row_max and row_sum."""
-    lowest = score.new_full((graph.num_dst, score.shape[1]), torch.finfo(score.dtype).min)
+    lowest = score.new_full((graph.num_dst, score.shape[1]), 0 if plus_one else torch.finfo(score.dtype).min)
     row_max = lowest.scatter_reduce(0, graph.dst[:, None].expand_as(score), score.detach(), "amax")
     terms = (score - row_max.index_select(0, graph.dst)).exp()
     # The largest term is one, so the floor only matters where every score is -inf, and gives zeros there.
-    return terms, row_max, _sum_by_destination(graph, terms).clamp(min=0.5)
+    return terms, row_max, (_sum_by_destination(graph, terms) + ((-row_max).exp() if plus_one else 0)).clamp(min=0.5)
 
 
 def _sum_by_destination(graph: Adjacency, per_edge: Tensor) -> Tensor:

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from egt_dgl.attention.activations import ACTIVATIONS, ELEMENTWISE
 from egt_dgl.attention.backends.plain import times_edge_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, to_dgl
-from egt_dgl.attention.spec import ACTIVATIONS, ELEMENTWISE, Operands, Variant, check_known
+from egt_dgl.attention.spec import Operands, Variant, check_known
 from egt_dgl.errors import import_dgl
 
 SCORES = ("dot", "gat", "gatv2", "none")

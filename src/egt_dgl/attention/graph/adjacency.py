@@ -75,6 +75,20 @@ class Adjacency:
     def out_degrees(self) -> Tensor:
         return self._once("out-degrees", lambda: (_count(self.src, self.num_src),))[0]
 
+    def sum(self, x: Tensor) -> Tensor:
+        """For `x` of shape `[edges, ...]`, each destination's sum over its in-edges: `[destinations, ...]`."""
+        zeros = x.new_zeros((self.num_dst, *x.shape[1:]))
+        if dispatch.is_exporting_to_onnx():  # where index_add is not safe for repeated indices
+            return zeros.scatter_add(0, self._dst_like(x), x)
+        return zeros.index_add(0, self.dst, x)
+
+    def max(self, x: Tensor) -> Tensor:
+        """As `sum`, for the largest. A node without in-edges gets -inf."""
+        return x.new_full((self.num_dst, *x.shape[1:]), -torch.inf).scatter_reduce(0, self._dst_like(x), x, "amax")
+
+    def _dst_like(self, x: Tensor) -> Tensor:
+        return self.dst.view(-1, *[1] * (x.dim() - 1)).expand_as(x)
+
     def whole_degrees(self) -> tuple[Tensor, Tensor]:
         """The sources' out-degrees and the destinations' in-degrees, before any cutting."""
         return self.out_degrees, self.in_degrees

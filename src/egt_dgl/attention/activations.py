@@ -1,0 +1,79 @@
+"""What turns scores into weights: a name that the kernels know, or the caller's own function or module."""
+
+import inspect
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.native import dispatch
+
+Activation = str | Callable[..., Tensor]
+"""A name, or `f(scores)` or `f(scores, graph)` from scores `[edges, heads]` to weights of the same shape."""
+
+ELEMENTWISE: dict[str, Callable[[Tensor], Tensor]] = {
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "squared_relu": lambda scores: scores.relu().square(),
+    "softplus": lambda scores: F.softplus(scores, threshold=40),  # PyTorch's own 20 is too low for float64
+}
+SOFTMAXES = ("softmax", "softmax_plus_one")  # the second has one more score in each row, of zero
+ACTIVATIONS = (*ELEMENTWISE, *SOFTMAXES)
+
+
+def check_activation(activation: Activation) -> None:
+    if isinstance(activation, type):
+        raise TypeError(f"activation is the class {activation.__name__}; pass an instance, {activation.__name__}()")
+    if not callable(activation) and activation not in ACTIVATIONS:
+        raise ValueError(
+            f"unknown activation {activation!r}; choose from: {', '.join(ACTIVATIONS)}; or pass a function or a module"
+        )
+
+
+def activation_name(activation: Activation) -> str:
+    if isinstance(activation, str):
+        return activation
+    return getattr(activation, "__name__", type(activation).__name__)
+
+
+def takes_graph(activation: Activation) -> bool:
+    """Whether it is a function or module with a parameter called `graph`."""
+    if isinstance(activation, str):
+        return False
+    try:
+        function = activation.forward if isinstance(activation, torch.nn.Module) else activation
+        return "graph" in inspect.signature(function).parameters
+    except ValueError:  # PyTorch's built-in functions have no signature
+        return False
+
+
+def is_normalised(activation: Activation) -> bool:
+    """Whether a node's weights add up to one at most, whatever its degree.
+
+    A function or module is taken to be so if it asks for the graph, unless its attribute `normalised` says otherwise.
+    """
+    if isinstance(activation, str):
+        return activation in SOFTMAXES
+    return bool(getattr(activation, "normalised", takes_graph(activation)))
+
+
+def call_custom(activation: Callable[..., Tensor], scores: Tensor, graph: Adjacency) -> Tensor:
+    """The weights that a function or module gives, checked."""
+    weights = activation(scores, graph=graph) if takes_graph(activation) else activation(scores)
+    if not isinstance(weights, Tensor) or not weights.is_floating_point():
+        found = weights.dtype if isinstance(weights, Tensor) else type(weights).__name__
+        raise TypeError(f"activation {activation_name(activation)} must return a floating-point tensor, not {found}")
+    if weights.dtype != scores.dtype and not dispatch.autocast_enabled(scores):
+        raise TypeError(
+            f"activation {activation_name(activation)} must return {scores.dtype}, as the scores are, "
+            f"not {weights.dtype}"
+        )
+    if not torch.jit.is_tracing() and weights.shape != scores.shape:
+        raise ValueError(
+            f"activation {activation_name(activation)} must return weights of the scores' shape, "
+            f"[edges, heads] = {list(scores.shape)}, not {list(weights.shape)}"
+        )
+    return weights
