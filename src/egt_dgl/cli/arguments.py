@@ -60,6 +60,7 @@ def build_parser() -> ArgumentParser:
         ("run", "run studies, or continue them", _run),
         ("report", "rebuild tables and plots from the run records", _report),
         ("data", "list the data sets, fetch them, or print their statistics", _data),
+        ("inspect", "show how your data is read, its split and its leaks, without training", _inspect),
         ("train", "train a model on your own data", _train),
         ("predict", "predict with a saved model", _predict),
         ("tune", "search for settings, by validation scores, and write a study file", _tune),
@@ -81,12 +82,17 @@ def _precision(parser: ArgumentParser) -> None:
     parser.add_argument("--precision", type=str.lower, choices=["float32", "bf16"], help="of training (float32)")
 
 
+def _settings(parser: ArgumentParser) -> None:
+    about = "any setting of a study"
+    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=about)
+
+
 def _training(parser: ArgumentParser, backend: bool) -> None:
     """What `train` and `tune` share."""
     add, metrics = parser.add_argument, "accuracy, balanced-accuracy, macro-f1, rocauc, ap, rmse, mae, mrr or hits@K"
     add("--metric", metavar="NAME", help=f"what chooses the epoch: {metrics}")
     add("--class-weights", action="store_true", default=None, help="let all classes count equally")
-    add("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any setting of a study")
+    _settings(parser)
     _device(parser, backend)
     _precision(parser)
     _source(parser)
@@ -160,6 +166,12 @@ def _source(parser: ArgumentParser, labels: bool = True) -> None:
         switch("--keep-repeats", help="count an edge as often as it is listed")
 
 
+def _inspect(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="of the split")
+    _settings(parser)
+    _source(parser)
+
+
 def _train(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
     parser.add_argument("--force", action="store_true", help="replace a model in that folder")
@@ -183,6 +195,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--attention", type=Path, metavar="CSV", help="also write each edge's attention weights")
     parser.add_argument("--pairs", type=Path, metavar="CSV", help="for a link model, the pairs to score")
     parser.add_argument("--top", type=_count, default=10, metavar="N", help="else its suggestions for each node (10)")
+    parser.add_argument("--activation", metavar="FILE.py:NAME", help="your own, if the model was trained with it")
     _device(parser, backend=False)
     _source(parser, labels=False)
 
