@@ -1,0 +1,167 @@
+"""What the replacements for PyG's and DGL's layers share.
+
+A replacement computes what the original does, or runs the original's code. So before it takes its fast path it asks
+one question: is everything that this path skips still the library's own code?
+
+It is a subclass of the original with no state of its own, so that `convert` has only to change a layer's class. What
+it adds to the class has `egt` in its name, or is a function outside it, so as not to collide with a subclass's names.
+"""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from egt_dgl.attention.activations import Activation, activation_name, is_normalised
+from egt_dgl.attention.backends.choice import check_options
+from egt_dgl.attention.family import Attended, attend
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.native.dispatch import constant_when_compiled
+from egt_dgl.nn.parts import degree_scale, reset_children
+
+DEGREE_POWER = 0.75
+"""The default for activations that are not normalised. `benchmarks/borrowed.py` chose it."""
+
+
+class Replacement(nn.Module):
+    """The first parent of a replacement. The last is the original, and `skips` names the methods that are bypassed:
+
+        class GATConv(AttentionReplacement, library.GATConv, skips=("message",)): ...
+
+    `egt_dgl.pyg` and `egt_dgl.dgl` each list theirs as `REPLACEMENTS`, for `convert`.
+    """
+
+    egt_original: ClassVar[type[nn.Module]]
+    egt_replacement: ClassVar[type["Replacement"]]  # the class itself, as its subclasses see it
+    egt_skips: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls, skips: tuple[str, ...] | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if skips is not None:
+            cls.egt_original, cls.egt_replacement, cls.egt_skips = cls.__bases__[-1], cls, skips
+
+    @classmethod
+    def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        """Why `convert` should leave this instance of the original as it is, if so."""
+        return None
+
+    def egt_why_slow(self) -> str | None:
+        """Why every call must run the original's code at present, if so."""
+        for name in self.egt_skips:
+            if name in self.__dict__:
+                return f"its {name} is overridden"
+        return _overridden(type(self))
+
+
+@constant_when_compiled
+def _overridden(kind: type[Replacement]) -> str | None:
+    """Whether a subclass overrides a skipped method, or someone has patched the library's class."""
+    original = kind.egt_original
+    if super(kind.egt_replacement, kind).forward is not original.forward or not is_stock(original.forward, original):
+        return "its forward is overridden"
+    for name in kind.egt_skips:
+        method = getattr(kind, name)
+        if method is not getattr(kind.egt_replacement, name) or not is_stock(getattr(original, name), original):
+            return f"its {name} is overridden"
+    return None
+
+
+def is_stock(function: object, kind: type) -> bool:
+    """Whether the function was written in the package that `kind` comes from, and is not wrapped."""
+    home = getattr(function, "__module__", None) or ""
+    return home.partition(".")[0] == kind.__module__.partition(".")[0] and not hasattr(function, "__wrapped__")
+
+
+def is_plain(module: object, *kinds: type[nn.Module]) -> bool:
+    """Whether calling the module would run the stock `forward` of one of `kinds`, and nothing else.
+
+    Only then may a fast path skip the call, or read the module's weights. Parametrisations change a module's class,
+    and pruning, lazy sizes and the older spectral norm are hooks.
+    """
+    if not isinstance(module, nn.Module) or type(module) not in kinds or "forward" in module.__dict__:
+        return False
+    own = module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
+    return not own and _runs_stock_forward(type(module))
+
+
+@constant_when_compiled
+def _runs_stock_forward(kind: type[nn.Module]) -> bool:
+    shared = torch.nn.modules.module  # which holds the hooks on all modules
+    forward_hooks = shared._global_forward_pre_hooks or shared._global_forward_hooks
+    backward_hooks = shared._global_backward_pre_hooks or shared._global_backward_hooks
+    return not forward_hooks and not backward_hooks and is_stock(kind.forward, kind)
+
+
+class Weighting(nn.Module):
+    """How an attention layer turns scores into weights, where that is not the original's softmax.
+
+    Args:
+        activation: a name, a function or a module, as for `edge_attention`.
+        clamp: limit the scores to [-clamp, clamp] first.
+        degree_power: divide a node's weights by this power of its in-degree. By default 0 for a normalised
+            activation, and `DEGREE_POWER` for the others.
+    """
+
+    def __init__(self, activation: Activation, clamp: float | None = None, degree_power: float | None = None) -> None:
+        super().__init__()
+        check_options(activation, "auto", None, clamp)
+        if degree_power is None:
+            degree_power = 0.0 if is_normalised(activation) else DEGREE_POWER
+        if not 0 <= degree_power <= 1:
+            raise ValueError(f"degree_power must lie between 0 and 1, not {degree_power}")
+        self.activation, self.degree_power = activation, degree_power
+        self.clamp = None if clamp is None else float(clamp)
+
+    def reset_parameters(self) -> None:
+        reset_children(self)
+
+    def extra_repr(self) -> str:
+        clamp = "" if self.clamp is None else f", clamp={self.clamp}"
+        return f"activation={activation_name(self.activation)}{clamp}, degree_power={self.degree_power}"
+
+
+class AttentionReplacement(Replacement):
+    """A replacement that also takes the arguments of `Weighting`."""
+
+    def __init__(
+        self,
+        *arguments: Any,
+        activation: Activation = "softmax",
+        clamp: float | None = None,
+        degree_power: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(*arguments, **options)
+        set_weighting(self, Weighting(activation, clamp, degree_power))
+
+
+def set_weighting(layer: nn.Module, weighting: Weighting) -> None:
+    """A layer with the original's softmax holds nothing."""
+    layer._modules.pop("egt_weighting", None)
+    if weighting.activation != "softmax" or weighting.clamp is not None or weighting.degree_power:
+        layer.egt_weighting = weighting.train(layer.training)
+
+
+def weighting_of(layer: nn.Module) -> Weighting | None:
+    """None stands for the original's softmax."""
+    return layer._modules.get("egt_weighting")  # type: ignore[return-value]
+
+
+def attend_as(
+    layer: nn.Module, graph: Adjacency, operands: Operands, score: str, get_attention: bool = False, **constants: float
+) -> Attended:
+    """`attend` under the layer's weighting. `constants` are a `Variant`'s scale, negative_slope and dropout."""
+    weighting = weighting_of(layer)
+    if weighting is None:
+        return attend(graph, operands, Variant(score, "softmax", **constants), get_attention=get_attention)
+    variant = Variant(score, weighting.activation, clamp=weighting.clamp, **constants)
+    out, edge_out, weights = attend(graph, operands, variant, get_attention=get_attention)
+    if not weighting.degree_power:
+        return Attended(out, edge_out, weights)
+    factor = degree_scale(graph.in_degrees, weighting.degree_power, out.dtype)[:, None, None]
+    return Attended(
+        out * factor,
+        None if edge_out is None else edge_out * factor,
+        None if weights is None else weights * factor[graph.dst],
+    )
