@@ -10,10 +10,10 @@ from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.edges import add_noise
 from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.pairs import PairSpace
-from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.scaling import Scaling
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from support import write_communities
 from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.dataset import Features
-from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.node import NodeLoader
+from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
 from egt_dgl.training.recipes import settings_for

@@ -16,7 +16,6 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.dataset import Dataset, Matrix, dense
-from egt_dgl.datasets.draws import Draws
 from egt_dgl.datasets.edges import add_edges, add_noise, without_loops
 from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
 from egt_dgl.nn.fused.sparse_linear import SparseRows
@@ -27,6 +26,7 @@ from egt_dgl.nn.models.model import Model
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.nn.parts import EdgeFeatures
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.draws import Draws
 
 # Separate random streams, so that every model meets the same noise, samples and order.
 NOISE, ORDER, SIGNS, EVALUATION, SAMPLES = range(5)

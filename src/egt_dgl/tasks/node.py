@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.draws import Draws
-from egt_dgl.datasets.sampling import Block, Neighbourhoods
 from egt_dgl.indexing import upload
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.inputs import Inputs, narrow
 from egt_dgl.nn.models.model import Model, NodeModel
 from egt_dgl.nn.models.stack import Stack
 from egt_dgl.nn.parts import EdgeFeatures
+from egt_dgl.tasks.draws import Draws
 from egt_dgl.tasks.loader import EVALUATION, Batch, Kept, Loader
+from egt_dgl.tasks.sampling import Block, Neighbourhoods
 from egt_dgl.tasks.task import Changes, Task
 
 CHUNK = 2**21

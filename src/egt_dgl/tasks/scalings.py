@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, canonical_id
-from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.errors import warn
 from egt_dgl.nn.models.embedding import NARROW
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.scaling import Scaling
 
 
 @dataclass(frozen=True)

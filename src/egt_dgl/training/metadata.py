@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, model_validator
 
 from egt_dgl.datasets.dataset import Features
-from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.tasks import find_task
+from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.tasks.scalings import Scalings
 
 Scores = dict[str, float | None]

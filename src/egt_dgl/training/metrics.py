@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.scaling import Scaling
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS, usual_metrics
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
+from egt_dgl.tasks.scaling import Scaling
 
 # Classes are skewed if one holds this share of the labels, or if one has less than this part of an even share.
 _DOMINANT, _RARE = 0.75, 1 / 15

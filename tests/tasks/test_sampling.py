@@ -6,8 +6,8 @@ import torch
 from scipy.stats import chisquare
 
 from egt_dgl.datasets import load_dataset
-from egt_dgl.datasets.draws import Draws
-from egt_dgl.datasets.sampling import Neighbourhoods
+from egt_dgl.tasks.draws import Draws
+from egt_dgl.tasks.sampling import Neighbourhoods
 
 CPU = torch.device("cpu")
 

@@ -1,0 +1,74 @@
+"""Finding the graphs that are the same up to the order of their nodes, by hashes of their structure and features.
+
+Identical graphs always get one hash. Different ones get two, unless they agree in colour refinement, in their
+distances and in their common neighbours, as strongly regular graphs may.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+_ROUNDS = 3
+_LARGEST_FOR_DISTANCES = 1000  # nodes in a graph; the memory grows with their square
+_CELLS_AT_ONCE = 2**22
+
+Values = np.ndarray | sparse.csr_matrix
+
+
+def first_copies(
+    smiles: np.ndarray | None, node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_values: Values | None
+) -> np.ndarray | None:
+    """For each graph, the first that equals it; None if all differ. Molecules go by their canonical `smiles`."""
+    codes = pd.factorize(_graph_hashes(node_ptr, edges, nodes, edge_values) if smiles is None else smiles)[0]
+    firsts = np.unique(codes, return_index=True)[1]
+    return firsts[codes] if len(firsts) < len(codes) else None
+
+
+def _graph_hashes(node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_values: Values | None) -> np.ndarray:
+    colours, (source, target) = _row_hashes(nodes), edges
+    kinds = np.zeros(len(source), np.uint64) if edge_values is None else _row_hashes(edge_values)
+    for _ in range(_ROUNDS):
+        before, colours = colours, _mixed(colours)
+        np.add.at(colours, target, _mixed(_mixed(before[source] + 1) + kinds))
+    hashes = _sums(_mixed(colours), node_ptr)
+    # Refinement cannot tell a ring of six from two of three, so the graphs that it leaves alike get a closer look.
+    alike = pd.Index(hashes).duplicated(keep=False) & (np.diff(node_ptr) <= _LARGEST_FOR_DISTANCES)
+    adjacency = sparse.csr_matrix((np.ones(len(source)), (source, target)), (len(colours),) * 2)
+    for graph in np.flatnonzero(alike & (np.diff(node_ptr) > 1)):
+        own = slice(*node_ptr[graph : graph + 2])
+        hashes[graph] = _by_distances(adjacency[own, own], colours[own])
+    return hashes
+
+
+def _by_distances(adjacency: sparse.csr_matrix, colours: np.ndarray) -> np.uint64:
+    """Refinement in which each node sees every other, with their distance and their number of common neighbours."""
+    distances, linked = sparse.csgraph.shortest_path(adjacency, unweighted=True), adjacency.toarray()
+    relations = _mixed(_mixed(distances.view(np.uint64)) + (linked @ linked).astype(np.uint64))
+    for _ in range(_ROUNDS):
+        colours = _mixed(_mixed(relations + colours).sum(1))
+    return colours.sum()
+
+
+def _row_hashes(values: Values) -> np.ndarray:
+    """The same whether the matrix is stored sparse or dense."""
+    hashes = np.zeros(values.shape[0], np.uint64)
+    step = max(1, _CELLS_AT_ONCE * len(hashes) // max(1, values.size))
+    for start in range(0, len(hashes), step):
+        rows = sparse.csr_matrix(values[start : start + step], dtype=np.float32, copy=True)
+        rows.eliminate_zeros()
+        bits = np.where(np.isnan(rows.data), np.float32(np.inf), rows.data).view(np.uint32)
+        hashes[start : start + step] = _sums(_mixed(rows.indices.astype(np.uint64) << 32 | bits), rows.indptr)
+    return hashes
+
+
+def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Of each range, modulo 2**64."""
+    return np.diff(np.insert(values.cumsum(), 0, 0)[starts])
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64 (Steele, Lea and Flood 2014)."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> 31
