@@ -16,11 +16,15 @@ from egt_dgl.migrations import upgrade_layout, upgrade_record
 
 FORMAT = 1
 ARCHIVE = "records.zip"
+MARGIN = 0.5
+"""Unless a study says otherwise, a difference within so many points is of no practical size."""
 
 SettingValues = dict[str, Any]  # by the setting's name, as in a study file
 Point = tuple[str, Any]  # a swept setting and its value
 Curves = dict[str, list[float]]
 """For each epoch: `loss` and `train` from the training pass itself, `validation`, `validation_loss`, `test`."""
+AttentionMass = list[tuple[float, float]]
+"""For groups of nodes of like degree: their mean degree, and the mean sum of their in-edges' weights."""
 
 
 class Record(TypedDict):
@@ -45,6 +49,7 @@ class Record(TypedDict):
     splits: int
     metric: str
     curves: Curves
+    attention_mass: NotRequired[AttentionMass]
     seconds: float
     cpu_seconds: float
     finished: str
@@ -73,6 +78,8 @@ class Layout(NamedTuple):
     max_runs: dict[str, int]
     sweep: list[str]
     cells: list[Cell]
+    baselines: Sequence[str] = ()  # the models that the others are compared with
+    margin: float = MARGIN
 
 
 def best_epoch(curves: Curves, metric: str) -> int:
@@ -109,7 +116,7 @@ def read_layout(folder: Path) -> Layout:
     try:
         content = upgrade_layout(_load(path, path.read_bytes()))
         content["cells"] = [Cell(**{**x, "point": x["point"] and tuple(x["point"])}) for x in content["cells"]]
-        return Layout(*(content[key] for key in Layout._fields))
+        return Layout(**{key: content[key] for key in Layout._fields if key in content})
     except (KeyError, TypeError):
         raise InputError(f"{path} is damaged; `egt run` writes it again") from None
 

@@ -3,16 +3,29 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from egt_dgl.errors import InputError
 from egt_dgl.metrics import metric_name
+from egt_dgl.user_code import OwnActivation
 
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Values = Mapping[str, Any]  # by name, as a user or a file gives them
 Schema = TypeVar("Schema", bound=BaseModel)
+
+ACTIVATIONS = ("sigmoid", "tanh", "relu", "squared_relu", "softplus", "softmax", "softmax_plus_one")
+"""Those that the op has by name. They are listed here too, as reports read settings without importing torch."""
 
 
 class Group(BaseModel):
@@ -55,7 +68,7 @@ class PositionSettings(Group):
 
 
 class EGTSettings(Group):
-    activation: Literal["sigmoid", "tanh", "softmax"] = "sigmoid"
+    activation: str | InstanceOf[OwnActivation] = "sigmoid"
     scale: Literal["width", "heads"] = "width"
     eps: float = 0.0
     aggregate: Literal["sum", "times-degree", "normalised"] = "sum"
@@ -63,6 +76,22 @@ class EGTSettings(Group):
     aggregate_scale: float | None = None
     pre_norm: bool = False
     degree_power: float = Field(default=0.0, ge=0, le=1)
+    clamp: float | None = Field(default=None, gt=0)
+
+    @field_validator("activation", mode="before")
+    @classmethod
+    def _activation(cls, value: object) -> object:
+        """No text leads to code here, so stored settings are safe to open. `user_code.with_code` reads a user's."""
+        if callable(value):
+            return OwnActivation(value)
+        if not isinstance(value, OwnActivation) and value not in ACTIVATIONS:
+            own = "a function or a module, which a command or a study file names as file.py:name"
+            raise ValueError(f"choose from: {', '.join(ACTIVATIONS)}; or give {own}")
+        return value
+
+    @field_serializer("activation", when_used="json")
+    def _label(self, value: str | OwnActivation) -> str:
+        return str(value)
 
 
 class LinkSettings(Group):
@@ -85,6 +114,7 @@ class SplitSettings(Group):
     folds: int | None = Field(default=None, ge=2)
     validation: Fraction = 0.2
     test: Fraction = 0.2
+    scaffold_shares: tuple[Fraction, Fraction] = (0.1, 0.1)
     stratified: bool = False
     split_seed: int | None = Field(default=None, ge=0)
     leak_weights: bool = False
@@ -145,10 +175,10 @@ class Settings(
 
     def updated(self, changes: Values, where: str = "settings") -> "Settings":
         """A checked copy; `where` names the source of the changes in errors."""
-        return validated(Settings, {**self.model_dump(), **changes}, where)
+        return validated(Settings, {**dict(self), **changes}, where)
 
     def changes(self) -> dict[str, Any]:
-        """The settings that differ from the defaults."""
+        """The settings that differ from the defaults, as JSON: a user's activation is there by its label alone."""
         return {key: value for key, value in self.model_dump(mode="json").items() if value != DEFAULTS[key]}
 
 

@@ -24,6 +24,7 @@ OTHER_VALUES = {
     "attention_dropout": 0.5,
     "degree_power": 0.5,
     "linear_skip": True,
+    "clamp": 0.01,
 }
 
 

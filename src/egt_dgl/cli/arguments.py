@@ -1,26 +1,19 @@
 """Every command's options."""
 
 import tomllib
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from egt_dgl import __version__
+from egt_dgl.cli.data_options import add_data_options, names, source_options  # noqa: F401
+from egt_dgl.user_code import with_code
 
 Given = dict[str, Any]  # options by name, as far as the user gave them
 
 _COUNT_FLAGS = ("epochs", "layers", "width", "heads", "batch_size", "patience")
-_SETTING_FLAGS = (*_COUNT_FLAGS, "learning_rate", "dropout", "fanouts", "precision", "metric", "class_weights")
-_SOURCE_FLAGS = (
-    "path edges nodes features graphs task directed keep_repeats label regression split id source target graph "
-    "header numeric categorical ignore edge_features feature_columns smiles encoding decimal missing_labels "
-    "multi_label bipartite time"
-)
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
+_OTHER_FLAGS = ("learning_rate", "dropout", "activation", "fanouts", "precision", "metric", "class_weights")
 
 
 def _count(text: str) -> int:
@@ -43,13 +36,9 @@ def _setting(text: str) -> tuple[str, object]:
         return key.replace("-", "_"), value
 
 
-def source_options(options: Namespace) -> Given:
-    return {key: value for key in _SOURCE_FLAGS.split() if (value := getattr(options, key, None)) is not None}
-
-
 def setting_options(options: Namespace) -> Given:
-    flags = {key: value for key in _SETTING_FLAGS if (value := getattr(options, key, None)) is not None}
-    return {**dict(options.set), **flags}
+    flags = {key: value for key in _COUNT_FLAGS + _OTHER_FLAGS if (value := getattr(options, key, None)) is not None}
+    return with_code({**dict(options.set), **flags})
 
 
 def build_parser() -> ArgumentParser:
@@ -95,7 +84,7 @@ def _training(parser: ArgumentParser, backend: bool) -> None:
     _settings(parser)
     _device(parser, backend)
     _precision(parser)
-    _source(parser)
+    add_data_options(parser)
 
 
 def _run(parser: ArgumentParser) -> None:
@@ -103,11 +92,11 @@ def _run(parser: ArgumentParser) -> None:
     about = (
         "table2, table4, table5, noise, hyperparameters, ablation, expressivity, or 'all' for those seven; "
         "table2-controls, table4-controls, table2-leak, gin-protocol, table4-converged, counting, underfitting, "
-        "leaderboard, published-recipes, ogb, sampling, tuned; or a TOML file"
+        "activations, leaderboard, published-recipes, ogb, sampling, tuned; or a TOML file"
     )
     add("studies", nargs="+", metavar="STUDY", help=about)
-    add("--datasets", type=_names, default=(), metavar="A,B", help="only these")
-    add("--models", type=_names, default=(), metavar="A,B", help="only these")
+    add("--datasets", type=names, default=(), metavar="A,B", help="only these")
+    add("--models", type=names, default=(), metavar="A,B", help="only these")
     add("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
     add("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
     add("--graphs", type=Path, action="append", default=[], metavar="FILE", help="add a graph6 file to expressivity")
@@ -131,50 +120,16 @@ def _data(parser: ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: the paper's eleven")
 
 
-def _source(parser: ArgumentParser, labels: bool = True) -> None:
-    add = parser.add_argument_group("data").add_argument
-    switch, names = partial(add, action="store_true", default=None), partial(add, type=_names, metavar="A,B")
-    kinds = "a named or OGB set, TU folder, or GIN, npz, Planetoid, GraphML, GEXF or GML file"
-    add("--data", dest="path", metavar="NAME_OR_PATH", help=kinds)
-    add("--edges", metavar="FILE", help="a row for each edge: text, Parquet or xlsx; or a graph file")
-    add("--nodes", metavar="FILE", help="a row for each node")
-    add("--features", metavar="FILE", help="long form: node, feature and optionally value; or JSON lists")
-    add("--graphs", metavar="FILE", help="a row for each graph, or molecule")
-    add("--smiles", metavar="COLUMN", help="the molecules in --graphs")
-    add("--id", metavar="COLUMN", help="the nodes' id (default: by its name, and what fits the edges)")
-    add("--source", metavar="COLUMN", help="default: by its name, else the edges' first column")
-    add("--target", metavar="COLUMN", help="default: by its name, else the edges' second column")
-    add("--graph", metavar="COLUMN", help="the column that names a node's graph")
-    add("--feature-columns", type=_names, metavar="NODE,FEATURE,VALUE", help="in --features (default: that order)")
-    add("--header", action=BooleanOptionalAction, help="whether the edges' first row names the columns")
-    add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
-    if labels:
-        add("--task", help="node, graph or link (default: graph with --graphs, else node)")
-        add("--label", metavar="COLUMN", help="what to predict, or several columns as A,B; a blank is unknown")
-        names("--missing-labels", help="other labels that mean unknown, such as NA,-1")
-        switch("--multi-label", help="each label is a list, such as a;b")
-        add("--regression", action=BooleanOptionalAction, help="whether the label is an amount")
-        add("--split", metavar="WHICH", help="a column or file of train, validation, test; public, scaffold or random")
-        add("--time", metavar="COLUMN", help="split the links by this column of the edges: the latest are tested")
-        switch("--bipartite", help="predict links between two sides with their own ids, such as users and items")
-        names("--numeric", help="columns to read as numbers")
-        names("--categorical", help="columns to read as categories; edges:NAME for one of the edges")
-        names("--ignore", help="columns of the nodes to leave out")
-        names("--edge-features", help="columns of the edges to use")
-        switch("--directed", help="do not add each edge's reverse")
-        switch("--keep-repeats", help="count an edge as often as it is listed")
-
-
 def _inspect(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the split")
     _settings(parser)
-    _source(parser)
+    add_data_options(parser)
 
 
 def _train(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
-    parser.add_argument("--force", action="store_true", help="replace a model in that folder")
+    about = "replace a model in that folder once the new one is finished, and start an unfinished training again"
+    parser.add_argument("--force", action="store_true", help=about)
     parser.add_argument("--resume", action="store_true", help="go on from where the same command was stopped")
     parser.add_argument("--model", help="EGT (default), GCN, GraphSAGE, GIN, …")
     parser.add_argument("--auto", action="store_true", help="keep the best by validation of several recipes and models")
@@ -184,6 +139,7 @@ def _train(parser: ArgumentParser) -> None:
         parser.add_argument(f"--{flag.replace('_', '-')}", type=_count, metavar="N")
     parser.add_argument("--learning-rate", type=float, metavar="X")
     parser.add_argument("--dropout", type=float, metavar="X")
+    parser.add_argument("--activation", metavar="NAME", help="EGT's: sigmoid (default), softmax, …, or FILE.py:NAME")
     parser.add_argument("--fanouts", type=_counts, metavar="N,N", help="train on sampled neighbours, first hop first")
     _training(parser, backend=True)
 
@@ -197,12 +153,12 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--top", type=_count, default=10, metavar="N", help="else its suggestions for each node (10)")
     parser.add_argument("--activation", metavar="FILE.py:NAME", help="your own, if the model was trained with it")
     _device(parser, backend=False)
-    _source(parser, labels=False)
+    add_data_options(parser, labels=False)
 
 
 def _tune(parser: ArgumentParser) -> None:
-    parser.add_argument("--datasets", type=_names, default=(), metavar="A,B", help="named sets, in place of your data")
-    parser.add_argument("--models", "--model", type=_names, default=("EGT",), metavar="A,B", help="default: EGT")
+    parser.add_argument("--datasets", type=names, default=(), metavar="A,B", help="named sets, in place of your data")
+    parser.add_argument("--models", "--model", type=names, default=("EGT",), metavar="A,B", help="default: EGT")
     parser.add_argument("--out", type=Path, default=Path("tuned.toml"), metavar="TOML", help="default: tuned.toml")
     parser.add_argument("--force", action="store_true", help="replace a file that egt tune did not write")
     parser.add_argument("--append", action="store_true", help="add these data sets to the file, and keep those in it")

@@ -11,7 +11,8 @@ from pathlib import Path
 import tomli_w
 from tqdm import tqdm
 
-from egt_dgl.cli.arguments import setting_options, source_options
+from egt_dgl.cli.arguments import setting_options
+from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.train import read_labelled
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.graph.convert import Graph
 from egt_dgl.nn.blocks import Block, LinearSkip, PostNorm, PreNorm
 from egt_dgl.nn.conv.dot import DotConv
@@ -19,13 +20,14 @@ class EGTLayer(DotConv):
         out(u)  = LayerNorm((1 + ε2) f(u) + g(u))
 
     This is not `dgl.nn.EGTLayer`, the Edge-augmented Graph Transformer. It adds no self-loops.
-    In PyG, use `egt_dgl.pyg.EGTConv`: `to_hetero` and the explainers do not see this layer as message passing.
+    For PyG's `to_hetero` and explainers there is `egt_dgl.pyg.EGTConv`.
 
     Args:
         in_feats: the input width, or (source, destination) widths. An input whose width is not
             `out_feats` is first projected to it.
         out_feats: the output width, a multiple of `num_heads`.
-        activation: "sigmoid", "tanh" or "softmax".
+        activation: a name, a function or a module, as for `edge_attention`. A module becomes part of the layer.
+        clamp: limit the scores to [-clamp, clamp] before the activation.
         dropout: the rate inside the FFN.
         backend: see `edge_attention`.
         scale: by default 1 / sqrt(head width). `num_heads ** -0.5` follows the paper's text.
@@ -56,7 +58,8 @@ class EGTLayer(DotConv):
         out_feats: int,
         num_heads: int,
         *,
-        activation: str = "sigmoid",
+        activation: Activation = "sigmoid",
+        clamp: float | None = None,
         dropout: float = 0.0,
         backend: str = "auto",
         scale: float | None = None,
@@ -75,7 +78,7 @@ class EGTLayer(DotConv):
     ) -> None:
         super().__init__(
             in_feats, out_feats, num_heads, activation, backend, scale, edge_feats,
-            aggregate, score_bias, aggregate_scale, attention_dropout, degree_power,
+            aggregate, score_bias, aggregate_scale, attention_dropout, degree_power, clamp,
         )  # fmt: skip
         asked = {"pre_norm": pre_norm and PreNorm, "linear_skip": linear_skip and LinearSkip, "block": block}
         kinds = {name: kind for name, kind in asked.items() if kind}

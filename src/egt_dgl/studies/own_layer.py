@@ -1,52 +1,71 @@
-"""A user's layer, named in a study file as "file.py:Class"."""
+"""A user's layer, named in a study file as "file.py:Class", and the settings that reach it."""
 
-import hashlib
-import json
-import sys
+import inspect
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 
-from egt_dgl.datasets.io.files import reading
+from torch import nn
+
 from egt_dgl.errors import InputError
-from egt_dgl.nn.models.architectures import Architecture, own_architecture
-from egt_dgl.studies.spec import Toml
+from egt_dgl.nn.models.activation import HEADS
+from egt_dgl.nn.models.architectures import OPTIONAL_SETTINGS, Architecture, own_architecture
+from egt_dgl.records import SettingValues
+from egt_dgl.settings import DEFAULTS, BlockSettings, EGTSettings, StackSettings, Values
+from egt_dgl.user_code import Code, digest_of
+
+_OF_THE_BLOCK = {"dropout", *BlockSettings.model_fields}
+_COMMON = {*_OF_THE_BLOCK, "heads", "attention_dropout", "ffn_ratio"}
 
 
 @dataclass(frozen=True)
 class OwnLayer:
-    """Carries the file's text, so that a worker needs no copy of it and an edit during a study changes nothing."""
-
-    path: str
-    source: str
-    name: str
-    options: Toml
+    code: Code
+    options: SettingValues
     block: bool
+    passed: dict[str, str]  # for each parameter that a setting fills, that setting
 
     @classmethod
-    def read(cls, table: Toml, folder: Path) -> "OwnLayer":
-        file, _, name = str(table["layer"]).rpartition(":")
-        if not file.endswith(".py"):
-            raise InputError(f'layer = {table["layer"]!r} must have the form "file.py:Class"')
-        path = (folder / file).resolve()
-        with reading(path):
-            source = path.read_text(encoding="utf-8-sig")
-        return cls(str(path), source, name, table.get("options", {}), bool(table.get("block", True)))
+    def read(cls, table: Values, folder: Path, given: Collection[str]) -> "OwnLayer":
+        """A parameter gets the setting of its name, unless `options` fills it.
+
+        Other layers use names such as `activation` and `eps` for other things, so EGT's settings replace a
+        parameter's default only if the study has `given` them.
+        """
+        code, options, block = (
+            Code.read(str(table["layer"]), folder),
+            table.get("options", {}),
+            table.get("block", True),
+        )
+        if not isinstance(options, dict) or not isinstance(block, bool):
+            raise InputError(f"{code.name}: options must be a table, and block true or false")
+        signature, passed = inspect.signature(code.load()), {}
+        for parameter in list(signature.parameters.values())[1:]:
+            setting = "heads" if parameter.name in HEADS else parameter.name
+            is_asked_for = setting in given or parameter.default is parameter.empty
+            if parameter.name not in options and (
+                setting in _COMMON or (setting in EGTSettings.model_fields and is_asked_for)
+            ):
+                passed[parameter.name] = setting
+        try:
+            signature.bind("width", **options, **passed)
+        except TypeError as error:
+            raise InputError(f"{code.path}: {code.name}{signature} does not fit its options: {error}") from None
+        return cls(code, options, block, passed)
 
     @property
     def digest(self) -> str:
-        content = json.dumps([self.source, self.name, self.options, self.block], sort_keys=True, default=str)
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        further = [x for x in (self.code.imported, self.passed) if x]
+        return digest_of(self.code.source, self.code.name, self.options, self.block, *further)
+
+    def unused(self, given: Values, virtual_node: bool) -> list[str]:
+        """The names in `given` that reach neither the layer nor what is built around it."""
+        used = {*self.passed.values(), *StackSettings.model_fields, *(_OF_THE_BLOCK if self.block else ())}
+        optional = OPTIONAL_SETTINGS if virtual_node else {*OPTIONAL_SETTINGS, "dropout"}
+        return [key for key, value in given.items() if key in optional - used and value != DEFAULTS[key]]
 
     def architecture(self) -> Architecture:
-        module = ModuleType(f"egt_own_{self.digest}")
-        module.__file__, sys.modules[module.__name__] = self.path, module
-        if str(Path(self.path).parent) not in sys.path:
-            sys.path.append(str(Path(self.path).parent))
-        try:
-            exec(compile(self.source, self.path, "exec"), module.__dict__)
-        except Exception as error:
-            raise InputError(f"{self.path}: {type(error).__name__}: {error}") from error
-        if not callable(getattr(module, self.name, None)):
-            raise InputError(f"{self.path} defines no class or function {self.name!r}")
-        return own_architecture(lambda width: getattr(module, self.name)(width, **self.options), self.block)
+        def make(width: int, settings: Values) -> nn.Module:
+            return self.code.load()(width, **self.options, **{name: settings[x] for name, x in self.passed.items()})
+
+        return own_architecture(make, self.block, tuple(self.passed.values()))

@@ -9,9 +9,9 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, MissingData, TooLarge
 from egt_dgl.migrations import former_fingerprints
+from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, Architecture
 from egt_dgl.settings import Settings
-from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.studies.probes import PROBES
 from egt_dgl.studies.run import DataFacts, Run
 from egt_dgl.studies.spec import KERNEL, Study
@@ -41,7 +41,7 @@ class Plan:
 def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str, Dataset] | None = None) -> Plan:
     """`folder` holds the study file. Plans that are given the same `loaded` share the named data sets through it."""
     models = [name for name in study.models if name in (options.models or study.models)]
-    own = {name: OwnLayer.read(study.model[name], folder) for name in models if not study.base(name)}
+    own = {name: layer for name in models if (layer := study.own_layer(name))}
     architectures = {name: own[name].architecture() if name in own else MODELS.get(study.base(name)) for name in models}
     plan, loaded, runs = Plan(), {} if loaded is None else loaded, {}
     for name in (name for name in study.datasets if name in (options.datasets or study.datasets)):
@@ -53,7 +53,7 @@ def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str,
         except (MissingData, TooLarge) as error:
             plan.missing.append(str(error))
     former = {name: former_fingerprints(data) for name, data in plan.data.items()}
-    for name, model, _, changes in study.cells():
+    for name, model, _, changes in study.changes():
         if name not in plan.data or model not in models:
             continue
         data, base, architecture, backend = plan.data[name], study.base(model), architectures[model], "auto"
@@ -75,6 +75,7 @@ def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str,
 
 def _check(model: str, base: str, architecture: Architecture | None, data: Dataset, settings: Settings) -> None:
     if architecture:
+        try_activation(settings)
         check_fit(data, architecture, settings, model, labels=data.metric not in PROBES)
     elif settings.leak_weights:
         raise InputError(f"{model} has no weights for leak_weights to carry")

@@ -23,7 +23,9 @@ def _embeddings(data: Dataset, architecture: Architecture, settings: Settings, s
     model = PreparedData(loader, Split(items, items, items), Scalings()).new_model().double().eval()
     # Without this bias, negated features reach the first layer negated.
     model.get_parameter("encoder.embedding.bias").zero_()
-    return loader.embed(model, items).numpy()
+    if not (found := loader.embed(model, items)).isfinite().all():
+        raise FloatingPointError("the untrained model's outputs are not finite")
+    return found.numpy()
 
 
 def output_change(data: Dataset, architecture: Architecture, settings: Settings, seed: int) -> float:

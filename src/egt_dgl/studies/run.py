@@ -20,8 +20,9 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.migrations import FORMER_BACKENDS
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import FORMAT, Curves, Record
+from egt_dgl.records import FORMAT, Record
 from egt_dgl.settings import Settings
+from egt_dgl.studies.attention_mass import attention_mass
 from egt_dgl.studies.leak import fit_with_leak
 from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.studies.probes import PROBES, unseparated_by_wl
@@ -103,7 +104,7 @@ def one_thread() -> Iterator[None]:
 def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[], object] = lambda: None) -> Record:
     started, cpu_started = time.perf_counter(), time.process_time()
     with one_thread(), memory_advice(data, run.settings):
-        curves, backend, device = _measure(run, data, device, on_epoch)
+        measured, backend, device = _measure(run, data, device, on_epoch)
     kernel = (native.instruction_set() or "no compiled kernel") if device.type == "cpu" else device.type
     record = {
         "format": FORMAT,
@@ -120,26 +121,30 @@ def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[]
         "hardware": torch.cuda.get_device_name(device) if kernel == "cuda" else f"{machine.processor()}, {kernel}",
         "versions": machine.versions(),
         "commit": machine.commit(),
-        "curves": curves,
+        **measured,
     }
     return cast(Record, record)
 
 
-def _measure(run: Run, data: Dataset, device: torch.device, on_epoch: Callable) -> tuple[Curves, str, torch.device]:
-    """The curves, and the backend and device that really computed them."""
+def _measure(run: Run, data: Dataset, device: torch.device, on_epoch: Callable) -> tuple[dict, str, torch.device]:
+    """The record's measurements, and the backend and device that really computed them."""
     architecture, cpu = run.own.architecture() if run.own else MODELS.get(run.base), torch.device("cpu")
     if run.base == KERNEL:
-        return fit_kernel(data, run.settings, run.seed, run.fold), "numpy", cpu
+        return {"curves": fit_kernel(data, run.settings, run.seed, run.fold)}, "numpy", cpu
     if architecture is None:
-        return {"test": [unseparated_by_wl(data, run.settings.layers)]}, "numpy", cpu
-    fold = partial(prepare, data, architecture, run.settings, run.seed, device=device)
+        return {"curves": {"test": [unseparated_by_wl(data, run.settings.layers)]}}, "numpy", cpu
+    fold, further = partial(prepare, data, architecture, run.settings, run.seed, device=device), {}
     if data.metric in PROBES:  # in float64, which only the CPU's kernels take
         curves, device = {"test": [PROBES[data.metric](data, architecture, run.settings, run.seed)]}, cpu
     elif run.settings.leak_weights:
         curves = fit_with_leak(run.id(fold=None, backend=run.backend), fold, run.fold, run.backend, on_epoch)
     else:
         prepared = fold(run.fold)
-        curves = fit(prepared.new_model(run.backend), prepared, lambda _: on_epoch())
+        model = prepared.new_model(run.backend)
+        curves = fit(model, prepared, lambda _: on_epoch())
+        if architecture.traits.attention:
+            further["attention_mass"] = attention_mass(model, prepared)
     without_op = "dgl" if architecture.needs_dgl else "torch"
     # Asked only now, as "auto" falls back when a kernel fails the check on its first use.
-    return curves, choose_backend(run.backend, device) if architecture.has_backend else without_op, device
+    backend = choose_backend(run.backend, device) if architecture.has_backend else without_op
+    return {"curves": curves, **further}, backend, device

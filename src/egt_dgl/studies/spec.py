@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from egt_dgl.datasets.catalogue import NAMED
 from egt_dgl.datasets.generated import GENERATED
@@ -15,8 +15,10 @@ from egt_dgl.datasets.io.files import reading
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, SettingsWarning, match_name, warn
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import Cell, Layout, Point, SettingValues
-from egt_dgl.settings import Count, Settings, check_keys, validated
+from egt_dgl.records import MARGIN, Cell, Layout, Point, SettingValues
+from egt_dgl.settings import DEFAULTS, Count, Settings, check_keys, validated
+from egt_dgl.studies.own_layer import OwnLayer
+from egt_dgl.user_code import OwnActivation, read_activation, with_code
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
 KERNEL, REFINEMENT = "WL-SVM", "1-WL"
@@ -38,11 +40,17 @@ class Study(BaseModel):
     seeds: Count = 3
     max_runs: dict[str, Count] = {}
     rule: Literal["validation", "gin", "train"] = "validation"
+    baselines: list[str] = []
+    margin: float = Field(default=MARGIN, ge=0, allow_inf_nan=False)
     settings: SettingValues = {}
     sweep: dict[str, list] = {}
     model: dict[str, Toml] = {}
     data: dict[str, Source] = {}
     settings_for: dict[str, Toml] = {}
+    _own_layers: dict[str, OwnLayer] = PrivateAttr(default_factory=dict)
+
+    def own_layer(self, model: str) -> OwnLayer | None:
+        return self._own_layers.get(model)
 
     def base(self, model: str) -> str:
         """The built-in model that `model` is, or is a variant of; empty for a user's own layer."""
@@ -50,6 +58,11 @@ class Study(BaseModel):
         return "" if "layer" in options else match_name("model", str(options.get("base", model)), _NAMES)
 
     def cells(self) -> Iterator[Cell]:
+        for dataset, model, point, changes in self.changes():
+            yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}").changes())
+
+    def changes(self) -> Iterator[Cell]:
+        """The cells with their settings as the file gives them, but for those that a user's layer has no use for."""
         points: list[Point | None] = [(key, value) for key, values in self.sweep.items() for value in values]
         for dataset, model in product(self.datasets, self.models):
             options, here = self.model.get(model, {}), self.settings_for.get(dataset, {})
@@ -57,17 +70,38 @@ class Study(BaseModel):
                 continue
             settings = {
                 **self.settings,
-                **{key: value for key, value in here.items() if not isinstance(value, dict)},
+                **_shared(here),
                 **{key: value for key, value in options.items() if key not in _MODEL_KEYS},
                 **here.get(model, {}),
             }
             for point in points or [None]:
                 changes = {**settings, **dict([point] if point else [])}
-                yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}").changes())
+                if own := self.own_layer(model):
+                    changes = _used_by(own, changes, f"{model} on {dataset}")
+                if point and isinstance(point[1], OwnActivation):
+                    point = point[0], point[1].name
+                yield Cell(dataset, model, point, changes)
 
     def layout(self, built_in: bool) -> Layout:
-        about = self.title, self.paper_table, built_in, self.rule
-        return Layout(*about, self.seeds, self.max_runs, list(self.sweep), list(self.cells()))
+        """Unless a user's study names its baselines, they are its built-in models, or if all are so the first."""
+        about, baselines = (self.title, self.paper_table, built_in, self.rule), self.baselines
+        if not baselines and not built_in:
+            plain = [name for name in self.models if name in _NAMES]
+            baselines = plain if 0 < len(plain) < len(self.models) else self.models[:1]
+        return Layout(*about, self.seeds, self.max_runs, list(self.sweep), list(self.cells()), baselines, self.margin)
+
+
+def _shared(table: Toml) -> Toml:
+    """Of a data set's table in `settings_for`, the settings that are for all models."""
+    return {key: value for key, value in table.items() if not isinstance(value, dict)}
+
+
+def _used_by(layer: OwnLayer, changes: Toml, where: str) -> Toml:
+    settings = Settings().updated(changes, where)
+    unused = set(layer.unused(changes, settings.virtual_node))
+    if settings.width % DEFAULTS["heads"]:  # no settings are valid with this width and the default
+        unused.discard("heads")
+    return {key: value for key, value in changes.items() if key not in unused}
 
 
 def built_in_studies() -> list[str]:
@@ -87,12 +121,12 @@ def read_toml(path: Path) -> Toml:
 
 def read_study(path: Path) -> Study:
     study = parse_study(content := read_toml(path), path)
-    _warn_of_ignored_settings(study, content, path)
+    _check_settings_are_used(study, content, path)
     return study
 
 
 def parse_study(content: Toml, path: Path) -> Study:
-    """Check every key and name, and give the names their proper letter case."""
+    """Check every key and name, give the names their proper letter case, and read the code that the study names."""
     check_keys(content, {"extends": None, **Study.model_fields}, str(path))
     content = _extended(content)
     for name, source in content["data"].items() if isinstance(content.get("data"), dict) else ():
@@ -100,7 +134,7 @@ def parse_study(content: Toml, path: Path) -> Study:
             check_keys(source, Source.model_fields, f"{path}: [data.{name}]")
     study = validated(Study, content, str(path))
     try:
-        study = _with_proper_names(study)
+        study = _with_activations(_with_proper_names(study), path.parent)
         for name, options in study.model.items():
             check_keys(options, {**dict.fromkeys(_MODEL_KEYS), **Settings.model_fields}, f"[model.{name}]")
             study.base(name)
@@ -109,6 +143,10 @@ def parse_study(content: Toml, path: Path) -> Study:
         for key, values in study.sweep.items():
             if not values or len({repr(value) for value in values}) < len(values):
                 raise InputError(f"[sweep]: {key} needs a list of distinct values")
+        for name in study.models:
+            if not study.base(name):
+                given = {key for cell in study.changes() if cell.model == name for key in cell.settings}
+                study._own_layers[name] = OwnLayer.read(study.model[name], path.parent, given)
         list(study.cells())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -127,7 +165,21 @@ def _extended(content: Toml) -> Toml:
     return {key: value for key, value in merged.items() if key != "extends"}
 
 
-def _warn_of_ignored_settings(study: Study, content: Toml, path: Path) -> None:
+def _with_activations(study: Study, folder: Path) -> Study:
+    """Each `activation` of the form "file.py:name" is replaced by its code."""
+
+    def read(table: Toml) -> Toml:
+        return {
+            key: read(x) if isinstance(x, dict) and key != "options" else x
+            for key, x in with_code(table, folder).items()
+        }
+
+    tables = {key: read(getattr(study, key)) for key in ("settings", "model", "settings_for")}
+    sweep = {key: [read_activation(x, folder) for x in values] for key, values in study.sweep.items()}
+    return study.model_copy(update={**tables, "sweep": sweep})
+
+
+def _check_settings_are_used(study: Study, content: Toml, path: Path) -> None:
     """A setting for one model should change that model, and a shared one at least one of the study's.
 
     `content` is the study's own file: what it takes over through `extends` is not the user's doing.
@@ -136,12 +188,25 @@ def _warn_of_ignored_settings(study: Study, content: Toml, path: Path) -> None:
     tables = [(name, study.models, content.get(name, {})) for name in ("settings", "sweep")]
     tables += [(f"model.{name}", [name], given) for name, given in study.model.items() if name.casefold() in own]
     for dataset, table in study.settings_for.items():
+        if dataset.casefold() in map(str.casefold, content.get("settings_for", {})):
+            tables.append((f"settings_for.{dataset}", study.models, _shared(table)))
         tables += [(f"settings_for.{dataset}.{name}", [name], x) for name, x in table.items() if isinstance(x, dict)]
     for where, models, given in tables:
-        unread = [MODELS[base].ignored_settings(given) if base in MODELS else [] for base in map(study.base, models)]
-        if ignored := [key for key in given if all(key in keys for keys in unread)]:
+        unread = {model: _ignored(study, model, given) for model in models}
+        ignored = [key for key in given if all(key in keys for keys in unread.values())]
+        for model in filter(study.own_layer, models):
+            if refused := ", ".join(unread[model] if where == "sweep" else ignored):
+                cure = "give its layer a parameter of that name, which its options leave open, or drop the setting"
+                raise InputError(f"{path}: [{where}]: {model} cannot take {refused}; {cure}")
+        if ignored:
             who = f"{models[0]} ignores" if len(models) == 1 else "all of the study's models ignore"
             warn(f"{path}: [{where}]: {who} these settings: {', '.join(ignored)}", SettingsWarning)
+
+
+def _ignored(study: Study, model: str, given: Toml) -> list[str]:
+    if own := study.own_layer(model):
+        return own.unused(given, any(x.settings.get("virtual_node") for x in study.changes() if x.model == model))
+    return MODELS[study.base(model)].ignored_settings(given) if study.base(model) in MODELS else []
 
 
 def _with_proper_names(study: Study) -> Study:
@@ -159,6 +224,7 @@ def _with_proper_names(study: Study) -> Study:
     names = {
         "datasets": list(dict.fromkeys(map(dataset, study.datasets))),
         "models": list(dict.fromkeys(map(model, study.models))),
+        "baselines": list(dict.fromkeys(match_name("baseline", x, map(model, study.models)) for x in study.baselines)),
         "max_runs": {dataset(name): count for name, count in study.max_runs.items()},
         "model": {model(name): options for name, options in study.model.items()},
         "settings_for": {

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from egt_dgl.attention.activations import Activation, activation_name
 from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
@@ -20,12 +21,14 @@ class DotConv(AttentionConv):
     It takes three steps, `operands`, `sums` and `message`, so that PyG's message passing can stand in for the second.
     """
 
+    clamp: float | None = None  # which a layer that was pickled whole by an earlier release lacks
+
     def __init__(
         self,
         in_feats: int | tuple[int, int],
         out_feats: int,
         num_heads: int,
-        activation: str,
+        activation: Activation,
         backend: str,
         scale: float | None,
         edge_feats: int | None,
@@ -34,8 +37,9 @@ class DotConv(AttentionConv):
         aggregate_scale: float | None,
         attention_dropout: float,
         degree_power: float,
+        clamp: float | None,
     ) -> None:
-        check_options(activation, backend, scale)
+        check_options(activation, backend, scale, clamp)
         super().__init__(out_feats, num_heads, attention_dropout, backend)
         src_feats, dst_feats = in_feats if isinstance(in_feats, tuple | list) else (in_feats, in_feats)
         if min(src_feats, dst_feats) < 1:
@@ -45,7 +49,7 @@ class DotConv(AttentionConv):
         if not 0 <= degree_power <= 1:
             raise ValueError(f"degree_power must lie between 0 and 1, not {degree_power}")
         self.in_feats, self.out_feats, self.edge_feats = (src_feats, dst_feats), out_feats, edge_feats
-        self.activation, self.scale, self.aggregate = activation, scale, aggregate
+        self.activation, self.clamp, self.scale, self.aggregate = activation, clamp, scale, aggregate
         self.aggregate_scale, self.degree_power = aggregate_scale, degree_power
 
         self.project = projection(src_feats, out_feats)
@@ -64,7 +68,9 @@ class DotConv(AttentionConv):
             nn.init.constant_(self.gain, self.aggregate_scale)
 
     def extra_repr(self) -> str:
-        return f"num_heads={self.num_heads}, activation={self.activation!r}, backend={self.backend!r}"
+        name = repr(self.activation) if isinstance(self.activation, str) else activation_name(self.activation)
+        clamp = "" if self.clamp is None else f", clamp={self.clamp}"
+        return f"num_heads={self.num_heads}, activation={name}{clamp}, backend={self.backend!r}"
 
     def operands(self, src: Tensor, dst: Tensor, edge_weight: Tensor | None) -> Operands:
         heads = self.num_heads, self.head_width
@@ -86,7 +92,7 @@ class DotConv(AttentionConv):
             operands = operands._replace(q=q, k=k, v=F.pad(operands.v, (0, 1), value=1.0), edge_feat=e)
 
         scale = width**-0.5 if self.scale is None else float(self.scale)
-        variant = Variant("dot", self.activation, scale=scale, dropout=self._dropout_rate())
+        variant = Variant("dot", self.activation, scale=scale, dropout=self._dropout_rate(), clamp=self.clamp)
         sums, edge_sums, weights = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
 
         out = sums[..., :width] if operands.edge_feat is not None or normalised else sums

@@ -13,6 +13,7 @@ from egt_dgl.attention.graph.convert import to_dgl
 from egt_dgl.errors import SettingsWarning, match_name, warn
 from egt_dgl.nn.baselines import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphSAGELayer, GTLayer, MLPLayer
 from egt_dgl.nn.egt import EGTLayer
+from egt_dgl.nn.models.activation import is_mean, new_activation
 from egt_dgl.nn.models.embedding import Embedding
 from egt_dgl.nn.models.graphormer import Graphormer
 from egt_dgl.nn.models.nagphormer import NAGphormer
@@ -42,6 +43,7 @@ class Architecture:
 
     layer: Callable[..., nn.Module] | None = None
     takes: tuple[type[Group], ...] = (STACK, BLOCK)
+    also_takes: tuple[str, ...] = ()  # single settings, from other groups
     traits: Traits = field(default_factory=Traits)
     encoder: Callable[[Embedding, Settings, str], nn.Module] | None = None
     fixed: Values = field(default_factory=dict)  # settings that the name decides
@@ -65,7 +67,7 @@ class Architecture:
 
         One that is given its default asks for nothing, and is left out unless the model's name overrules it.
         """
-        unread = OPTIONAL_SETTINGS - _names(self.takes)
+        unread = OPTIONAL_SETTINGS - _names(self.takes) - set(self.also_takes)
         if not pools:
             unread |= {"readout"}
         if given.get("linear_skip") and BLOCK in self.takes:
@@ -77,25 +79,31 @@ class Architecture:
         if self.encoder:
             return self.encoder(embedding, s, backend)
         assert self.layer
-        names = _names(self.takes) - _names([STACK, POSITIONS]) | {"dropout"}
+        names = _names(self.takes) - _names([STACK, POSITIONS]) | {"dropout", *self.also_takes}
         options = {"num_heads" if name == "heads" else name: getattr(s, name) for name in names}
         if self.has_backend:
             options["backend"] = backend
         if self.traits.edge_feat:
             options["edge_feats"] = edge_feats
-        layers = [self.layer(s.width, **options) for _ in range(s.layers)]
-        # EGT's variants that divide by the sum of the weights need no rescaling of a sample.
-        counts = EGT not in self.takes or (s.activation != "softmax" and s.aggregate == "sum")
-        return Stack(embedding, layers, replace(self.traits, sums=self.traits.sums and counts), s)
+        layers = []
+        for _ in range(s.layers):
+            if "activation" in options:
+                options["activation"] = new_activation(s)
+            layers.append(self.layer(s.width, **options))
+        traits = self.traits
+        if EGT in self.takes:
+            # A mean needs no rescaling of a sample. A user's activation may look at any edge, so none is skipped.
+            traits = replace(traits, sums=s.aggregate == "sum" and not is_mean(s), pairs=isinstance(s.activation, str))
+        return Stack(embedding, layers, traits, s)
 
 
 def _egt(width: int, num_heads: int, scale: str, **options: Any) -> nn.Module:
     return EGTLayer(width, width, num_heads, scale=num_heads**-0.5 if scale == "heads" else None, **options)
 
 
-_GAT = Architecture(GATLayer, (STACK, BLOCK, ATTENTION), Traits(attention=True))
+_GAT = Architecture(GATLayer, (STACK, BLOCK, ATTENTION), traits=Traits(attention=True))
 _EGT = Architecture(
-    _egt, (STACK, BLOCK, ATTENTION, TRANSFORMER, EGT), Traits(sums=True, edge_feat=True, attention=True)
+    _egt, (STACK, BLOCK, ATTENTION, TRANSFORMER, EGT), traits=Traits(sums=True, edge_feat=True, attention=True)
 )
 MODELS = {
     "GCN": Architecture(GCNLayer, traits=Traits(sums=True)),
@@ -103,7 +111,7 @@ MODELS = {
     "GATv2": replace(_GAT, layer=partial(GATLayer, v2=True)),
     "GraphSAGE": Architecture(GraphSAGELayer),
     "GIN": Architecture(GINLayer, traits=Traits(sums=True, edge_feat=True)),
-    "GT": Architecture(GTLayer, (STACK, ATTENTION, TRANSFORMER, POSITIONS), Traits(attention=True)),
+    "GT": Architecture(GTLayer, (STACK, ATTENTION, TRANSFORMER, POSITIONS), traits=Traits(attention=True)),
     "Graphormer": Architecture(
         encoder=Graphormer, takes=(TRANSFORMER,), per_node=False, distances=True, has_backend=False
     ),
@@ -135,11 +143,17 @@ class _OnDGLGraph(nn.Module):
         return self.layer(to_dgl(graph).local_var(), feat)
 
 
-def own_architecture(make: Callable[[int], nn.Module], block: bool) -> Architecture:
-    """A stack of `make(width)`, a user's layer in DGL's style; with `block`, each in a `ConvBlock`."""
+def own_architecture(make: Callable[[int, Values], nn.Module], block: bool, wanted: tuple[str, ...]) -> Architecture:
+    """A stack of a user's layer in DGL's style; with `block`, each in a `ConvBlock`.
+
+    `make` gets the width, and settings among which are the `wanted` ones.
+    """
 
     def layer(width: int, **options: Any) -> nn.Module:
-        return ConvBlock(make(width), width, **options) if block else _OnDGLGraph(make(width))
+        own = make(width, {"heads": options.get("num_heads"), **options})
+        if not block:
+            return _OnDGLGraph(own)
+        return ConvBlock(own, width, **{key: options[key] for key in ("dropout", *BLOCK.model_fields)})
 
     takes = (STACK, BLOCK) if block else (STACK,)
-    return Architecture(layer, takes, Traits(pairs=False), needs_dgl=True, has_backend=False)
+    return Architecture(layer, takes, wanted, Traits(pairs=False), needs_dgl=True, has_backend=False)
