@@ -21,25 +21,25 @@ reproduce-table4: STUDY = table4
 reproduce-table5: STUDY = table5
 noise-sweep: STUDY = noise
 hyperparameter-sweep: STUDY = hyperparameters
-ablation expressivity counting tuned leaderboard: STUDY = $@
+ablation expressivity counting tuned leaderboard activations: STUDY = $@
 reproduce: STUDY = all
 controls: STUDY = table2-controls table4-controls
 leak: STUDY = table2-leak
 converged: STUDY = table4-converged
 STUDIES := reproduce-table2 reproduce-table4 reproduce-table5 noise-sweep hyperparameter-sweep ablation expressivity \
-	tuned reproduce controls counting leak converged leaderboard
+	tuned reproduce controls counting leak converged leaderboard activations
 AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls hyperparameters expressivity counting \
-	underfitting ogb sampling tuned leaderboard published-recipes
+	underfitting ogb sampling tuned leaderboard published-recipes activations
 BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg
 
-.PHONY: help install $(STUDIES) reference report check test lint test-gpu bench $(BENCHMARKS) bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install $(STUDIES) reference report check test lint test-triton test-gpu bench $(BENCHMARKS) bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
 	@echo "Studies:    $(STUDIES)"
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
-	@echo "Checks:     check test lint test-gpu"
+	@echo "Checks:     check test lint test-triton test-gpu"
 	@echo "Benchmarks: bench $(BENCHMARKS) bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
 	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
 
@@ -65,6 +65,16 @@ check: $(BASE)
 
 test: $(call extra,dev)
 	OMP_NUM_THREADS=1 $(BIN)pytest -q -n 2
+
+# The Triton kernels again, under the oldest release that setup.cfg admits and under the newest.
+# The interpreter of 3.0 computes wrongly with NumPy 2.
+TRITONS := test-triton-3.0.0 test-triton-3.9.0
+test-triton: $(TRITONS)
+test-triton-%: $(call extra,dev)
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)pip install -q --no-deps --target "$$scratch" triton==$* $(if $(filter 3.0.%,$*),numpy==1.26.4) && \
+	PYTHONPATH="$$scratch:src" OMP_NUM_THREADS=1 $(BIN)pytest -q tests/attention \
+		-k "(test_triton.py and not 90) or (triton and (dropout or refuse))"
 
 lint: $(call extra,dev)
 	$(BIN)ruff check .

@@ -84,6 +84,12 @@ def test_make_takes_a_torch_that_the_driver_runs(listed, stamp, options, build, 
     assert ("uninstall" in planned) == replaces
 
 
+BRIEFLY = {
+    "run": "--epochs 1 --seeds 1",
+    "compare": "--epochs 1 --seeds 2",
+    "train": "--epochs 1",
+    "tune": "--trials 1 --max-epochs 1",
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -107,8 +113,7 @@ def test_examples_and_links(page, egt, monkeypatch):
                 planned = subprocess.check_output(["make", "-n", *line.split()[1:]], cwd=ROOT, text=True)
                 line = next(iter(re.findall(r"bin/(egt run .*MUTAG.*|egt run .*Cora.*)", planned)), "")
             if line.startswith("egt "):
-                brief = {"run": "--epochs 1 --seeds 1", "train": "--epochs 1", "tune": "--trials 1 --max-epochs 1"}
-                egt(f"{line[4:]} {brief.get(line.split()[1], '')}")
+                egt(f"{line[4:]} {BRIEFLY.get(line.split()[1], '')}")
 
 
 def test_every_setting_is_documented():
