@@ -1,0 +1,99 @@
+"""DGL's `GraphConv` and `SAGEConv` on the fused kernels."""
+
+import dgl.nn
+from dgl.utils import check_eq_shape
+from torch import Tensor, nn
+
+from egt_dgl.attention.family import neighbour_sum
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
+from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
+from egt_dgl.native.dispatch import autocast_enabled
+from egt_dgl.nn.parts import degree_scale
+from egt_dgl.replacement import Replacement
+
+
+class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
+    """Takes the arguments and state dicts of DGL's layer."""
+
+    def forward(
+        self, graph: DGLGraph, feat: Features, weight: Tensor | None = None, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat, more_dims=True)
+        if adjacency is None or not _is_one_per_edge(edge_weight, adjacency):
+            return super().forward(graph, feat, weight, edge_weight)
+        x, dst = feat if isinstance(feat, tuple) else (feat, feat)
+        given, weight = weight, self.weight
+        # DGL refuses two weights. With none, autocast leaves the result's type to DGL's own sum.
+        if (given is not None and weight is not None) or (given is None and weight is None and autocast_enabled(x)):
+            return super().forward(graph, feat, given, edge_weight)
+        weight = weight if given is None else given
+        power, narrows = 0.5 if self._norm == "both" else 1, self._in_feats > self._out_feats
+        if weight is not None and narrows:
+            x = x @ weight
+        if self._norm in ("left", "both"):
+            x = x * _scale(adjacency.out_degrees, power, x)
+        x = _sum(adjacency, x, edge_weight)
+        if weight is not None and not narrows:
+            x = x @ weight
+        if self._norm in ("right", "both"):
+            x = x * _scale(adjacency.in_degrees, power, dst)
+        if self.bias is not None:
+            x = x + self.bias
+        return x if self._activation is None else self._activation(x)
+
+
+class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
+    """Takes the arguments and state dicts of DGL's layer. The aggregators "pool" and "lstm" run DGL's code."""
+
+    @classmethod
+    def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        return None if layer._aggre_type in ("mean", "gcn") else f"its aggregator is {layer._aggre_type}"
+
+    def egt_why_slow(self) -> str | None:
+        return self.egt_why_leave(self) or super().egt_why_slow()
+
+    def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
+        is_mean = self._aggre_type == "mean"
+        adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat, more_dims=is_mean)
+        if adjacency is None or not _is_one_per_edge(edge_weight, adjacency):
+            return super().forward(graph, feat, edge_weight)
+        if isinstance(feat, tuple):
+            src, dst = self.feat_drop(feat[0]), self.feat_drop(feat[1])
+        else:
+            src = self.feat_drop(feat)
+            dst = of_destinations(graph, src)
+        narrows = self._in_src_feats > self._out_feats
+        before, after = (self.fc_neigh, _unchanged) if narrows else (_unchanged, self.fc_neigh)
+        if is_mean:
+            total = _sum(adjacency, before(src), edge_weight)
+            out = after(total * _scale(adjacency.in_degrees, 1, total)) + self.fc_self(dst)
+        else:
+            check_eq_shape(feat)
+            src = before(src)
+            own = before(dst) if isinstance(feat, tuple) else of_destinations(graph, src)
+            total = _sum(adjacency, own if has_one_side(graph) else src, edge_weight) + own
+            out = after(total * _scale(adjacency.in_degrees + 1, 1, dst))
+            out = out if self.bias is None else out + self.bias
+        if self.activation is not None:
+            out = self.activation(out)
+        return out if self.norm is None else self.norm(out)
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+def _is_one_per_edge(weight: Tensor | None, graph: Adjacency) -> bool:
+    return weight is None or weight.shape in ((graph.num_edges,), (graph.num_edges, 1))
+
+
+def _sum(graph: Adjacency, x: Tensor, edge_weight: Tensor | None) -> Tensor:
+    graph = as_adjacency(graph, x.shape[0], graph.num_dst)  # as a submodule may have returned any number of rows
+    total = neighbour_sum(graph, x.flatten(1), edge_weight=edge_weight)
+    return total if x.dim() == 2 else total.unflatten(1, x.shape[1:])
+
+
+def _scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
+    """1 / degree ** power, of the type and dimensions of `like`."""
+    return degree_scale(degrees, power, like.dtype).view(-1, *[1] * (like.dim() - 1))
