@@ -163,9 +163,9 @@ def proper_name(name: str) -> str:
 def load_dataset(name: str) -> Dataset:
     """A named set or one of OGB's, in any letter case; downloaded if it is not in the data folder."""
     if name.lower().startswith("ogb"):
-        return _ogb(name).load()
+        return replace(_ogb(name).load(), plain_split=True)
     name = proper_name(name)
-    return NAMED[name].load() if name in NAMED else GENERATED[name]()
+    return replace(NAMED[name].load() if name in NAMED else GENERATED[name](), plain_split=True)
 
 
 def load_with_public_split(name: str) -> Dataset:

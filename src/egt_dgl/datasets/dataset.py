@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from egt_dgl.datasets.fingerprints import Fingerprint
+from egt_dgl.datasets.groups import first_copies
 from egt_dgl.datasets.schema import Schema
 from egt_dgl.errors import InputError
 
@@ -162,8 +163,12 @@ class Dataset:
         notes: what the reader found and changed, a line each.
         further_splits: the official splits after `split`, if there are several; see `splits`.
         skipped: the graphs of the user's file that could not be read or are empty: their ids, by their place in it.
+        skip_reasons: why each of those was skipped, by the same keys.
         num_sources: for a bipartite graph, the size of its first side, whose nodes come first. Each has its own ids.
         given_links: for a link task, a split that replaces the random one.
+        non_links: `[2, pairs]`, the pairs of nodes that the user gives as unlinked.
+        smiles, scaffolds: each molecule's canonical SMILES; and its scaffold, if `split` was made from those.
+        plain_split: random parts are drawn as in the paper: repeated graphs may fall apart, and non-links are uniform.
     """
 
     name: str
@@ -188,6 +193,11 @@ class Dataset:
     num_sources: int | None = None
     given_links: GivenLinks | None = None
     schema: Schema | None = None
+    skip_reasons: Mapping[int, str] = field(default_factory=dict)
+    non_links: np.ndarray | None = None
+    smiles: np.ndarray | None = None
+    scaffolds: np.ndarray | None = None
+    plain_split: bool = False
 
     @classmethod
     def unlabelled(
@@ -245,6 +255,19 @@ class Dataset:
         """All official splits; empty if the parts are to be drawn at random."""
         return () if self.split is None else (self.split, *self.further_splits)
 
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """For each graph, the first that is the same molecule, or the same up to node order. None if all differ."""
+        if self.node_ptr is None:
+            return None
+        edge_values = self.edge_features and self.edge_features.values
+        return first_copies(self.smiles, self.node_ptr, self.edges, self.features.values, edge_values)
+
+    @property
+    def matches_non_links(self) -> bool:
+        """Whether a held-out link is scored against a non-link of the same source, and not against any pair."""
+        return self.task == "link" and not self.plain_split and (self.num_sources is not None or bool(self.given_links))
+
     def with_targets(self, labels: np.ndarray, names: Sequence[str], objective: Objective) -> "Dataset":
         """With "binary" or "regression" targets, and their usual metric."""
         metric = "rocauc" if objective == "binary" else "rmse"
@@ -266,6 +289,12 @@ class Dataset:
                 digest.update(key.encode() + given.astype(np.float64).tobytes())
         for features in filter(None, (self.features, self.edge_features)):
             digest.add_matrix(features.values, features.numeric, features.categorical)
+        if self.non_links is not None:
+            digest.add_array(self.non_links)
+        if self.matches_non_links:
+            digest.update(b"matched non-links")
+        if not self.plain_split and self.split is None and self.labelled.any() and self.copies is not None:
+            digest.add_array(self.copies)
         return str(digest)
 
 

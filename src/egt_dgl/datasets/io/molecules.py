@@ -21,6 +21,7 @@ _TRAIN, _VALIDATION = 0.8, 0.1
 class _Molecule(NamedTuple):
     atoms: np.ndarray  # [atoms, 9]
     bonds: np.ndarray  # [bonds, 5]: the two atoms, then the features
+    smiles: str  # canonical
     scaffold: str
 
 
@@ -37,6 +38,9 @@ def assemble_molecules(table: Table, schema: TableSchema, options: ReadOptions) 
     ids = table.as_given(id_column)
     data = _joined(Path(table.name).name.partition(".")[0], molecules)
     data = replace(data, graph_ids=ids[rows], skipped={int(row): ids[row] for row in np.flatnonzero(~readable)})
+    blank = table[column].cells == ""
+    reasons = {row: "the SMILES is blank" if blank[row] else "RDKit cannot read the SMILES" for row in data.skipped}
+    data = replace(data, skip_reasons=reasons, smiles=np.array([x.smiles for x in molecules], object))
     if options.label:
         data = with_labels(data, table, schema, rows, options)
     if not by_scaffold:
@@ -61,10 +65,11 @@ def _parse(texts: list[str], scaffolds: bool) -> list[_Molecule | None]:
             bonds = [
                 [x.GetBeginAtomIdx(), x.GetEndAtomIdx(), *ogb.bond_to_feature_vector(x)] for x in parsed.GetBonds()
             ]
+            smiles = chem.MolToSmiles(parsed)
             scaffold = murcko.MurckoScaffoldSmiles(mol=parsed, includeChirality=True) if scaffolds else ""
         except (ValueError, RuntimeError):  # a kind of bond that OGB has no code for, or no valid scaffold
             return None
-        return _Molecule(np.array(atoms, np.int16), np.array(bonds, np.int32).reshape(-1, 5), scaffold)
+        return _Molecule(np.array(atoms, np.int16), np.array(bonds, np.int32).reshape(-1, 5), smiles, scaffold)
 
     with logs.BlockLogs():
         return [molecule(text) for text in texts]

@@ -84,4 +84,5 @@ def _without_empty(data: Dataset, path: Path, count: int) -> Dataset:
         raise InputError(f"{path}: has {count:,} rows, but the graphs are numbered from {ids[0]} to {ids[-1]:,}")
     empty = np.setdiff1d(np.arange(1, count + 1), ids).tolist()
     warn(f"{path}: {len(empty):,} of its {count:,} graphs have no nodes, such as number {empty[0]}; they are left out")
-    return replace(data, skipped={number - 1: number for number in empty})
+    skipped = {number - 1: number for number in empty}
+    return replace(data, skipped=skipped, skip_reasons=dict.fromkeys(skipped, "the graph has no nodes"))
