@@ -1,7 +1,9 @@
 """Each replacement beside DGL's own layer, with the same weights."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -12,6 +14,7 @@ from torch.nn.utils import parametrizations, prune
 dgl = pytest.importorskip("dgl")
 import egt_dgl.dgl as ours  # noqa: E402
 from egt_dgl.attention import family  # noqa: E402
+from egt_dgl.dgl.inputs import adjacency_for  # noqa: E402
 
 NODES, DESTINATIONS, EDGES, WIDTH = 12, 7, 50, 6
 LAYERS = {
@@ -218,6 +221,9 @@ def test_a_changed_graph_is_noticed(layer, agree):
     agree(*layers, graph, x)
     graph.remove_nodes([5])
     agree(*layers, graph, x[1:].clone())
+    graph.add_nodes(1)
+    agree(*layers, graph, x)
+    agree(*layers, graph.reverse(copy_edata=True), x)
 
 
 @pytest.mark.parametrize("as_block", [False, True])
@@ -234,6 +240,15 @@ def test_inside_hetero_graph_conv(layer, as_block, agree):
     if not as_block:
         graph.add_edges([0], [DESTINATIONS - 1], etype="ab")
     agree(*models, graph, x)
+
+
+def test_a_relation_is_indexed_once_and_freed_with_its_graph():
+    (graph, feat), layer = graph_and_features("bipartite"), both("gcn")[1]
+    index = weakref.ref(adjacency_for(layer, graph["to"], feat))
+    assert adjacency_for(layer, graph["to"], feat) is index()
+    del graph
+    gc.collect()
+    assert index() is None
 
 
 def _hook_on(name):

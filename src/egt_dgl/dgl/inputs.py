@@ -1,13 +1,19 @@
 """Which calls of DGL's layers the kernels take. All others run DGL's own code, which also raises its own errors."""
 
+import weakref
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency, is_dgl_graph
+from egt_dgl.native import dispatch
 
 Features = Tensor | tuple[Tensor, Tensor]
 """Those of all nodes, or those of the sources and those of the destinations."""
+
+_relations: dict[int, tuple[Any, Adjacency]] = {}  # by the id of a graph's edge frame: DGL's index of it, and ours
 
 
 def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: bool = False) -> Adjacency | None:
@@ -24,7 +30,7 @@ def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: 
     dst_rows = dst[:num_dst].shape[0] if feat is dst and graph.is_block else dst.shape[0]
     if (src.shape[0], dst_rows) != (num_src, num_dst):
         return None
-    adjacency = as_adjacency(graph, num_src, num_dst, src.device)
+    adjacency = dispatch.uncompiled(_indexed)(graph, num_src, num_dst, src.device)
     is_allowed = getattr(layer, "_allow_zero_in_degree", True) or adjacency.in_degrees.all()
     return adjacency if is_allowed else None
 
@@ -37,6 +43,28 @@ def of_destinations(graph: DGLGraph, x: Tensor) -> Tensor:
 def has_one_side(graph: DGLGraph) -> bool:
     """Whether `srcdata` is `dstdata`. Where a layer of DGL's stores both under one name, the destinations' wins."""
     return len(graph.ntypes) == 1
+
+
+def _indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
+    """`HeteroGraphConv` makes a new view of each relation at every call. The views share a frame, and so our index."""
+    frame, index = graph._edge_frames[0], graph._graph
+    known = _relations.get(id(frame))
+    if known is not None and (known[0] is index or _share_edges(known[0], index)):
+        return as_adjacency(known[1], num_src, num_dst, device)
+    adjacency = as_adjacency(graph, num_src, num_dst, device)
+    if dispatch.may_keep(adjacency.src):
+        if known is None:
+            weakref.finalize(frame, _relations.pop, id(frame), None)
+        _relations[id(frame)] = index, adjacency
+    return adjacency
+
+
+def _share_edges(first: Any, second: Any) -> bool:
+    """Whether two of DGL's indices, which never change, have the same nodes and list their edges in the same memory."""
+    if len({tuple(map(index.num_nodes, range(index.number_of_ntypes()))) for index in (first, second)}) > 1:
+        return False
+    pairs = zip(first.edges(0)[:2], second.edges(0)[:2], strict=True)
+    return all(a.data_ptr() == b.data_ptr() and a.shape == b.shape for a, b in pairs)
 
 
 def _has_one_relation(graph: DGLGraph) -> bool:
