@@ -278,6 +278,17 @@ def test_a_changed_layer(change, agree):
     agree(*layers, *graph_and_features("block"), fused)
 
 
+def test_a_block_with_many_sources(agree):
+    """Here it is cheaper to sum first, though DGL projects first."""
+    block, x = dgl.create_block(tuple(random_edges(NODES, 3, 6)), NODES, 3), features(NODES)
+    agree(*both("gcn"), block, x)
+    layers = both("sage")
+    agree(*layers, block, x)
+    for each in layers:
+        each.fc_neigh = nn.Sequential(each.fc_neigh, nn.Tanh())
+    agree(*layers, block, x)
+
+
 def test_a_patched_library_class_is_honoured(monkeypatch):
     monkeypatch.setattr(dgl.nn.GraphConv, "forward", lambda *_: "patched")
     assert both("gcn")[1](*graph_and_features()) == "patched"

@@ -55,7 +55,7 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
         else:
             src = self.feat_drop(feat)
             v = _split_heads(self, self.fc(src), feat)
-            dst, own = of_destinations(graph, src), of_destinations(graph, v)
+            dst, own = of_destinations(adjacency, src), of_destinations(adjacency, v)
         q, k = (own * self.attn_r).sum(-1), (v * self.attn_l).sum(-1)
         # Any further dimensions count as more heads.
         operands = Operands(q=q.flatten(1), k=k.flatten(1), v=v.flatten(1, -2), edge_weight=edge_weight)
@@ -79,7 +79,7 @@ class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
             src = self.feat_drop(feat)
             k = _split_heads(self, self.fc_src(src), feat)
             q = k if self.share_weights else _split_heads(self, self.fc_dst(src), feat)
-            dst, q = of_destinations(graph, src), of_destinations(graph, q)
+            dst, q = of_destinations(adjacency, src), of_destinations(adjacency, q)
         out, _, weights = _attend(self, adjacency, Operands(q=q, k=k, v=k, att=self.attn[0]), "gatv2", get_attention)
         return _finish(self, out, dst, None, weights)
 
@@ -96,7 +96,7 @@ class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
             k = q if has_one_side(graph) else k
         else:
             k = _split_heads(self, self.fc(feat), feat)
-            q = of_destinations(graph, k)
+            q = of_destinations(adjacency, k)
         operands = Operands(q=q, k=k, v=k)
         out, _, weights = attend_as(self, adjacency, operands, "dot", get_attention, scale=self._out_feats**-0.5)
         return out if weights is None else (out, weights)

@@ -21,28 +21,32 @@ def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: 
 
     These are `[nodes, width]`, or with `more_dims` `[nodes, ..., width]`.
     """
+    return dispatch.uncompiled(_adjacency_for)(layer, graph, feat, more_dims)
+
+
+def of_destinations(graph: Adjacency, x: Tensor) -> Tensor:
+    """A block's destinations are its first sources."""
+    return x if x.shape[0] == graph.num_dst else x[: graph.num_dst]
+
+
+def has_one_side(graph: DGLGraph) -> bool:
+    """Whether `srcdata` is `dstdata`. Where a layer of DGL's stores both under one name, the destinations' wins."""
+    return len(graph.ntypes) == 1
+
+
+def _adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: bool) -> Adjacency | None:
     src, dst = feat if isinstance(feat, tuple) and len(feat) == 2 else (feat, feat)
     if not (isinstance(src, Tensor) and isinstance(dst, Tensor) and _has_one_relation(graph)):
         return None
     if not (_is_dense(src, more_dims) and _is_dense(dst, more_dims) and src.shape[1:-1] == dst.shape[1:-1]):
         return None
     num_src, num_dst = graph.num_src_nodes(), graph.num_dst_nodes()
-    dst_rows = dst[:num_dst].shape[0] if feat is dst and graph.is_block else dst.shape[0]
+    dst_rows = min(num_dst, num_src) if feat is dst and graph.is_block else dst.shape[0]
     if (src.shape[0], dst_rows) != (num_src, num_dst):
         return None
-    adjacency = dispatch.uncompiled(_indexed)(graph, num_src, num_dst, src.device)
+    adjacency = _indexed(graph, num_src, num_dst, src.device)
     is_allowed = getattr(layer, "_allow_zero_in_degree", True) or adjacency.in_degrees.all()
     return adjacency if is_allowed else None
-
-
-def of_destinations(graph: DGLGraph, x: Tensor) -> Tensor:
-    """A block's destinations are its first sources."""
-    return x[: graph.num_dst_nodes()] if graph.is_block else x
-
-
-def has_one_side(graph: DGLGraph) -> bool:
-    """Whether `srcdata` is `dstdata`. Where a layer of DGL's stores both under one name, the destinations' wins."""
-    return len(graph.ntypes) == 1
 
 
 def _indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:

@@ -10,7 +10,9 @@ from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.parts import degree_scale
-from egt_dgl.replacement import Replacement
+from egt_dgl.replacement import Replacement, is_plain
+
+_COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense product
 
 
 class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
@@ -28,13 +30,14 @@ class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
         if (given is not None and weight is not None) or (given is None and weight is None and autocast_enabled(x)):
             return super().forward(graph, feat, given, edge_weight)
         weight = weight if given is None else given
-        power, narrows = 0.5 if self._norm == "both" else 1, self._in_feats > self._out_feats
-        if weight is not None and narrows:
+        power = 0.5 if self._norm == "both" else 1
+        is_first = _is_cheaper_to_project_first(adjacency, self._in_feats, self._out_feats)
+        if weight is not None and is_first:
             x = x @ weight
         if self._norm in ("left", "both"):
             x = x * _scale(adjacency.out_degrees, power, x)
         x = _sum(adjacency, x, edge_weight)
-        if weight is not None and not narrows:
+        if weight is not None and not is_first:
             x = x @ weight
         if self._norm in ("right", "both"):
             x = x * _scale(adjacency.in_degrees, power, dst)
@@ -62,22 +65,30 @@ class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
             src, dst = self.feat_drop(feat[0]), self.feat_drop(feat[1])
         else:
             src = self.feat_drop(feat)
-            dst = of_destinations(graph, src)
-        narrows = self._in_src_feats > self._out_feats
-        before, after = (self.fc_neigh, _unchanged) if narrows else (_unchanged, self.fc_neigh)
+            dst = of_destinations(adjacency, src)
+        is_first = self._in_src_feats > self._out_feats  # DGL's order, which only a linear map lets us change
+        if is_mean and is_plain(self.fc_neigh, nn.Linear) and self.fc_neigh.bias is None:
+            is_first = _is_cheaper_to_project_first(adjacency, self._in_src_feats, self._out_feats)
+        before, after = (self.fc_neigh, _unchanged) if is_first else (_unchanged, self.fc_neigh)
         if is_mean:
             total = _sum(adjacency, before(src), edge_weight)
             out = after(total * _scale(adjacency.in_degrees, 1, total)) + self.fc_self(dst)
         else:
             check_eq_shape(feat)
             src = before(src)
-            own = before(dst) if isinstance(feat, tuple) else of_destinations(graph, src)
+            own = before(dst) if isinstance(feat, tuple) else of_destinations(adjacency, src)
             total = _sum(adjacency, own if has_one_side(graph) else src, edge_weight) + own
             out = after(total * _scale(adjacency.in_degrees + 1, 1, dst))
             out = out if self.bias is None else out + self.bias
         if self.activation is not None:
             out = self.activation(out)
         return out if self.norm is None else self.norm(out)
+
+
+def _is_cheaper_to_project_first(graph: Adjacency, in_feats: int, out_feats: int) -> bool:
+    """Summing first leaves only the destinations to project, and a block has far fewer of those than sources."""
+    saved = _COST_OF_SUMMING * graph.num_edges * (in_feats - out_feats)
+    return saved > (graph.num_src - graph.num_dst) * in_feats * out_feats
 
 
 def _unchanged(x: Tensor) -> Tensor:
