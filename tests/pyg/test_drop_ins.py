@@ -122,5 +122,5 @@ def test_a_subclass_keeps_its_own_message():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_an_unknown_activation_is_refused(name):
-    with pytest.raises(ValueError, match="sigmoid, tanh, softmax"):
-        getattr(pyg, name)(5, 4, activation="relu")
+    with pytest.raises(ValueError, match="unknown activation 'swish'; choose from: sigmoid"):
+        getattr(pyg, name)(5, 4, activation="swish")

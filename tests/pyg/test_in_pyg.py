@@ -17,7 +17,7 @@ from torch_geometric.explain import AttentionExplainer, Explainer, GNNExplainer 
 from egt_dgl import pyg  # noqa: E402
 
 
-@pytest.fixture(params=pyg.__all__)
+@pytest.fixture(params=["EGTConv", "GATConv", "GATv2Conv", "TransformerConv"])
 def make(request):
     """A layer of output width 8."""
 

@@ -6,6 +6,26 @@ import_extra("torch_geometric", "pyg")
 
 from egt_dgl.pyg.egt import EGTConv  # noqa: E402
 from egt_dgl.pyg.gat import GATConv, GATv2Conv  # noqa: E402
+from egt_dgl.pyg.gated import ResGatedGraphConv  # noqa: E402
+from egt_dgl.pyg.gps import GPSConv  # noqa: E402
+from egt_dgl.pyg.hgt import HGTConv  # noqa: E402
+from egt_dgl.pyg.sums import GCNConv, GINConv, GINEConv, SAGEConv  # noqa: E402
 from egt_dgl.pyg.transformer import TransformerConv  # noqa: E402
 
-__all__ = ["EGTConv", "GATConv", "GATv2Conv", "TransformerConv"]
+REPLACEMENTS = (
+    GATConv, GATv2Conv, TransformerConv, HGTConv, GPSConv, GCNConv, SAGEConv, GINConv, GINEConv, ResGatedGraphConv,
+)  # fmt: skip
+
+__all__ = [
+    "EGTConv",
+    "GATConv",
+    "GATv2Conv",
+    "GCNConv",
+    "GINConv",
+    "GINEConv",
+    "GPSConv",
+    "HGTConv",
+    "ResGatedGraphConv",
+    "SAGEConv",
+    "TransformerConv",
+]

@@ -7,11 +7,13 @@ from torch import Tensor
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.typing import OptTensor
 
+from egt_dgl.attention.activations import activation_name
 from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.nn.egt import EGTLayer
 from egt_dgl.nn.parts import check_edge_feat, project_sides, projection, reset_children
-from egt_dgl.pyg.parts import Output, PairOrTensor, as_matrix, can_fuse, sides, weight_by_head
+from egt_dgl.pyg.attention import Output
+from egt_dgl.pyg.base import STEPS, SUMS, PairOrTensor, as_matrix, sides, why_pass_messages
 
 
 class EGTConv(MessagePassing):
@@ -54,7 +56,8 @@ class EGTConv(MessagePassing):
         reset_children(self)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, heads={self.heads})"
+        sizes = f"{self.in_channels}, {self.out_channels}, heads={self.heads}"
+        return f"{type(self).__name__}({sizes}, activation={activation_name(self.layer.activation)})"
 
     def forward(
         self,
@@ -75,13 +78,14 @@ class EGTConv(MessagePassing):
         if (edge_attr is None) != (not self.edge_dim):
             raise ValueError("edge_attr must be given if, and only if, the layer was built with edge_dim")
         if edge_attr is not None:
-            weight_by_head(layer.edge_key, edge_attr, self.heads)
-            weight_by_head(layer.edge_value, edge_attr, self.heads)
+            _check_width(layer.edge_key, edge_attr)
+            _check_width(layer.edge_value, edge_attr)
             check_edge_feat(edge_attr, edge_attr.shape[1], graph, layer.query.weight)
 
         src, dst = project_sides(self.project, self.project_dst, src, dst)
         operands = layer.operands(*layer.block.before(layer, src, dst), edge_weight)
-        fuses = can_fuse(self, EGTConv, x, edge_index)
+        overridden = any(s in self.__dict__ or getattr(type(self), s) is not getattr(EGTConv, s) for s in STEPS)
+        fuses = not overridden and not why_pass_messages(self, SUMS)
         sums, row_sum, weights = layer.sums(graph, operands, edge_attr, bool(return_attention_weights) or not fuses)
         if not fuses:  # the same sums again, as messages that an explainer can mask and a hook can see
             assert weights is not None
@@ -99,3 +103,12 @@ class EGTConv(MessagePassing):
 
     def message(self, value_j: Tensor, alpha: Tensor, edge_value: OptTensor) -> Tensor:
         return alpha[..., None] * (value_j if edge_value is None else value_j + edge_value)
+
+
+def _check_width(linear: torch.nn.Module, edge_attr: Tensor) -> None:
+    """A lazy projection gets its size now."""
+    weight = getattr(linear, "weight", None)
+    if isinstance(weight, torch.nn.UninitializedParameter):
+        linear(edge_attr[:0])
+    if weight is not None and (edge_attr.dim() != 2 or edge_attr.shape[1] != weight.shape[1]):
+        raise ValueError(f"edge_attr must have shape [edges, {weight.shape[1]}], not {list(edge_attr.shape)}")

@@ -1,23 +1,31 @@
 """PyG's `TransformerConv` on the fused kernels."""
 
 import torch
-import torch_geometric.nn
+import torch_geometric
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
+from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor
 
-from egt_dgl.attention.family import attend
-from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands
-from egt_dgl.pyg.parts import DropIn, OptInt, Output, PairOrTensor, can_fuse, sides, weight_by_head
+from egt_dgl.pyg.attention import (
+    AttentionDropIn,
+    OptInt,
+    Output,
+    attend_and_weigh,
+    dropout_rate,
+    edge_weight_by_head,
+    in_pygs_type,
+    join_heads,
+    split_heads,
+    weigh,
+)
+from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, sides
+from egt_dgl.pyg.edges import fusable_edges
+from egt_dgl.replacement import attend_as, weighting_of
 
 
-class TransformerConv(DropIn, torch_geometric.nn.TransformerConv):
-    """Takes the arguments and state dicts of PyG's layer. `activation` may also be "sigmoid" or "tanh"."""
-
-    # See `parts.py` for these two lines.
-    # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
-    propagate = MessagePassing.propagate
+class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`."""
 
     def forward(
         self,
@@ -26,32 +34,34 @@ class TransformerConv(DropIn, torch_geometric.nn.TransformerConv):
         edge_attr: OptTensor = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
-        usual = return_attention_weights is None and (edge_attr is None) == (self.lin_edge is None)
-        if not (usual and can_fuse(self, TransformerConv, x, edge_index)):
+        edges = fusable_edges(self, x, edge_index) if (edge_attr is None) == (self.lin_edge is None) else None
+        if edges is None or (edge_attr is not None and not is_matrix(edge_attr, edges.graph.num_edges)):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
-        src, dst = sides(x)
-        out = self._join_heads(self._attend(src, dst, edge_index, edge_attr))
-        if not self.root_weight:
-            return out
-        root = self.lin_skip(dst)
-        if self.lin_beta is None:
-            return out + root
-        gate = self.lin_beta(torch.cat([out, root, out - root], 1)).sigmoid()
-        return out + gate * (root - out)
+        (src, dst), graph, scale = sides(x), edges.graph, self.out_channels**-0.5
+        q, k, v = (split_heads(self, y) for y in (self.lin_query(dst), self.lin_key(src), self.lin_value(src)))
+        operands, by_head = Operands(q=q, k=k, v=v), None
+        if edge_attr is not None:
+            by_head = edge_weight_by_head(self) if edge_attr.shape[1] <= WIDEST_EDGE_ATTR else None
+            if by_head is None:
+                operands = operands._replace(edge_feat=split_heads(self, self.lin_edge(edge_attr)))
+            else:
+                operands = operands._replace(edge_attr=edge_attr, q_edge=torch.einsum("nhd,hdf->nhf", q, by_head))
 
-    def _attend(self, src: Tensor, dst: Tensor, edge_index: Tensor, edge_attr: OptTensor) -> Tensor:
-        graph = as_adjacency(edge_index, src.shape[0], dst.shape[0], src.device)
-        q, k, v = (self._split_heads(y) for y in (self.lin_query(dst), self.lin_key(src), self.lin_value(src)))
-        operands = Operands(q=q, k=k, v=v)
-        variant = self._variant("dot", scale=self.out_channels**-0.5)
-        if edge_attr is None:
-            return attend(graph, operands, variant).out
-        weight = weight_by_head(self.lin_edge, edge_attr, self.heads)
-        if edge_attr.shape[1] > WIDEST_EDGE_ATTR:
-            return attend(graph, operands._replace(edge_feat=self._split_heads(self.lin_edge(edge_attr))), variant).out
-        operands = operands._replace(edge_attr=edge_attr, q_edge=torch.einsum("nhd,hdf->nhf", q, weight))
-        out, edge_out, _ = attend(graph, operands, variant)
-        return out + torch.einsum("nhf,hdf->nhd", edge_out, weight)
+        operands, asked, weights = in_pygs_type(operands), return_attention_weights, None
+        if isinstance(asked, bool):  # PyG returns the weights for False too
+            out, edge_out, weights, _ = attend_and_weigh(self, graph, operands, "dot", asked, scale=scale)
+        else:
+            out, edge_out, _ = attend_as(self, graph, operands, "dot", scale=scale, dropout=dropout_rate(self))
+        out = join_heads(self, out if edge_out is None else out + torch.einsum("nhf,hdf->nhd", edge_out, by_head))
+
+        if self.root_weight:
+            root = self.lin_skip(dst)
+            if self.lin_beta is None:
+                out = out + root
+            else:
+                gate = self.lin_beta(torch.cat([out, root, out - root], 1)).sigmoid()
+                out = gate * root + (1 - gate) * out
+        return out if weights is None else (out, (edge_index, weights))
 
     def message(
         self,
@@ -63,10 +73,12 @@ class TransformerConv(DropIn, torch_geometric.nn.TransformerConv):
         ptr: OptTensor,
         size_i: OptInt,
     ) -> Tensor:
-        if self.activation == "softmax":
+        weighting = weighting_of(self)
+        if weighting is None:
             return super().message(query_i, key_j, value_j, edge_attr, index, ptr, size_i)
         if self.lin_edge is not None:
-            edge_attr = self.lin_edge(edge_attr).view_as(key_j)
+            edge_attr = split_heads(self, self.lin_edge(edge_attr))
             key_j = key_j + edge_attr
-        self._alpha = self._weights((query_i * key_j).sum(2) * self.out_channels**-0.5)
-        return self._drop(self._alpha)[..., None] * (value_j if edge_attr is None else value_j + edge_attr)
+        self._alpha = weigh(self, weighting, (query_i * key_j).sum(2) * self.out_channels**-0.5, index, size_i)
+        values = value_j if edge_attr is None else value_j + edge_attr
+        return F.dropout(self._alpha, dropout_rate(self))[..., None] * values

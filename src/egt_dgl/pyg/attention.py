@@ -1,0 +1,123 @@
+"""What the replacements for PyG's attention layers share: the fused call, and the activation on PyG's own path."""
+
+import threading
+import weakref
+from typing import Any, Optional
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch_geometric.typing import Adj, Size
+
+from egt_dgl.attention.activations import takes_graph
+from egt_dgl.attention.backends import plain
+from egt_dgl.attention.family import attend
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands, Variant, as_type
+from egt_dgl.native import dispatch
+from egt_dgl.nn.parts import degree_scale
+from egt_dgl.pyg.base import DropIn, common_type, plain_weight
+from egt_dgl.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
+
+Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with `return_attention_weights`, the edges and their weights
+OptInt = Optional[int]  # noqa: UP045  (PyG reads the signatures of a layer's steps, and fails on `int | None`)
+
+_passing = threading.local()  # the graph over which PyG is passing messages
+
+
+class AttentionDropIn(AttentionReplacement, DropIn):
+    """The first parent of a replacement for an attention layer. Its step that holds the softmax calls `weigh`."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if (weighting := weighting_of(self)) is not None:
+            weighting.reset_parameters()
+
+    def __repr__(self) -> str:
+        return with_weighting(super().__repr__(), self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_old = "activation" in state and state["inspector"]._cls is self.egt_replacement  # pickled by version 0.2
+        super().__setstate__(state)
+        if is_old:
+            set_weighting(self, Weighting(self.__dict__.pop("activation"), degree_power=0))
+
+    def _check_input(self, edge_index: Adj, size: Size) -> list[int | None]:
+        """PyG calls this before any step. The steps do not get the sources, which an activation may ask for."""
+        sizes, weighting = super()._check_input(edge_index, size), weighting_of(self)
+        if weighting is not None and takes_graph(weighting.activation):
+            _passing.edges, _passing.sizes = weakref.ref(edge_index), sizes  # PyG fills in the sizes
+        return sizes
+
+
+def with_weighting(text: str, layer: torch.nn.Module) -> str:
+    """PyG's `repr` of the layer, with the activation among its arguments."""
+    weighting = weighting_of(layer)
+    return text if weighting is None else f"{text[:-1]}, {weighting.extra_repr()})"
+
+
+def weigh(conv: AttentionDropIn, weighting: Weighting, scores: Tensor, index: Tensor, num_dst: int | None) -> Tensor:
+    """Stands where PyG's steps have `softmax(scores, index)`."""
+    assert num_dst is not None
+    graph = Adjacency(index, index, num_dst, num_dst)  # the destinations are enough, unless the activation asks
+    if takes_graph(weighting.activation):
+        end = int(conv.flow != "source_to_target")
+        num_src = _passing.sizes[end]
+        src = conv._lift(torch.arange(num_src, device=index.device), _passing.edges(), end)
+        graph = Adjacency(src, index, num_src, num_dst)
+    zeros = scores.new_zeros(max(graph.num_src, num_dst), scores.shape[1])
+    variant = Variant("gat", weighting.activation, negative_slope=1.0, clamp=weighting.clamp)
+    weights = plain.weights(graph, Operands(v=zeros, q=zeros, k=zeros, bias=scores), variant, None)
+    return weights * degree_scale(graph.in_degrees, weighting.degree_power, weights.dtype)[graph.dst, None]
+
+
+def split_heads(conv: AttentionDropIn, x: Tensor) -> Tensor:
+    return x.reshape(-1, conv.heads, conv.out_channels)
+
+
+def join_heads(conv: AttentionDropIn, out: Tensor) -> Tensor:
+    return out.flatten(1) if conv.concat else out.mean(1)
+
+
+def edge_weight_by_head(conv: AttentionDropIn) -> Tensor | None:
+    """`lin_edge` as `[heads, head width, features]`, if that product is all that a call of it would do."""
+    weight = plain_weight(conv.lin_edge)
+    return None if weight is None or conv.lin_edge.bias is not None else weight.unflatten(0, (conv.heads, -1))
+
+
+def in_pygs_type(operands: Operands) -> Operands:
+    """With the values in the type of PyG's result, which is the type that the op returns."""
+    dtype = common_type(operands.v, operands.q, operands.k, operands.att, operands.edge_feat, operands.bias)
+    if dispatch.autocast_enabled(operands.v):  # which on some devices takes sums, and so scores, in float32
+        dtype = operands.v.new_empty(0, dtype=dtype).sum().dtype
+    return operands if operands.v.dtype == dtype else operands._replace(v=as_type(operands.v, dtype))
+
+
+def dropout_rate(conv: AttentionDropIn) -> float:
+    return float(conv.dropout) if conv.training else 0.0
+
+
+def attend_and_weigh(
+    conv: AttentionDropIn, graph: Adjacency, operands: Operands, score: str, linked: bool, **constants: float
+) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
+    """`attend`'s two sums, and the weights before and after dropout.
+
+    If `linked`, the sums can be differentiated with respect to the weights, as PyG's can.
+    """
+    out, edge_out, weights = attend_as(conv, graph, operands, score, get_attention=True, **constants)
+    assert weights is not None
+    weights, rate = weights[..., 0], dropout_rate(conv)
+    if not rate and not (linked and weights.requires_grad):
+        return out, edge_out, weights, weights
+
+    def summed(of_weights: Tensor, fused: Tensor) -> Tensor:
+        """Without dropout, the same bits as from a call that does not ask for the weights."""
+        return of_weights if rate else fused.detach() + (of_weights - of_weights.detach())
+
+    dropped = F.dropout(weights, rate)
+    total = attend(graph, Operands(v=operands.v, edge_weight=dropped), Variant("none")).out
+    if score == "dot" and operands.edge_feat is not None:
+        total = total + graph.sum(dropped[..., None] * operands.edge_feat)
+    if edge_out is not None and operands.edge_attr is not None:
+        edge_out = summed(graph.sum(dropped[..., None] * operands.edge_attr[:, None]).to(edge_out.dtype), edge_out)
+    return summed(total, out), edge_out, weights, dropped

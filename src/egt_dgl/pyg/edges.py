@@ -1,0 +1,107 @@
+"""The graphs that PyG's layers are given, and what GAT and GCN derive from them. That is kept for the next call."""
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Adj, Size
+from torch_geometric.utils import add_self_loops, to_edge_index
+
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.native import dispatch
+from egt_dgl.pyg.base import DropIn, PairOrTensor, is_matrix, sides
+
+_Derived = TypeVar("_Derived")
+_derived: "weakref.WeakKeyDictionary[Adjacency, dict[Hashable, Any]]" = weakref.WeakKeyDictionary()
+
+
+class Edges(NamedTuple):
+    graph: Adjacency
+    values: Tensor | None = None  # those of a sparse matrix
+
+
+def fusable_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Edges | None:
+    """None if this call is for PyG's code, which also raises PyG's errors."""
+    src, dst = sides(x)
+    if not (is_matrix(src) and (dst is src or is_matrix(dst))) or conv.egt_why_slow():
+        return None
+    sizes = src.shape[0], dst.shape[0]
+    return read_edges(edge_index, *sizes, src.device) if size is None or tuple(size) == sizes else None
+
+
+def read_edges(edge_index: Adj, num_src: int, num_dst: int, device: torch.device) -> Edges | None:
+    """A list of edges, or a sparse `adj_t` with a row for each destination. None for other kinds, and if empty."""
+    if not isinstance(edge_index, Tensor) or edge_index.dim() != 2:
+        return None
+    if edge_index.layout == torch.strided:
+        if edge_index.dtype not in (torch.int32, torch.int64):
+            return None
+        if not torch.jit.is_tracing() and (edge_index.shape[0] != 2 or edge_index.shape[1] == 0):
+            return None
+        if isinstance(edge_index, EdgeIndex) and not _fits(edge_index, num_src, num_dst):
+            return None
+        return Edges(as_adjacency(edge_index, num_src, num_dst, device))
+    is_sorted = edge_index.layout == torch.sparse_csr or (edge_index.is_sparse and edge_index.is_coalesced())
+    if not is_sorted or edge_index.shape != (num_dst, num_src) or edge_index.requires_grad or not edge_index._nnz():
+        return None
+    by_row, values = to_edge_index(edge_index)
+    return Edges(as_adjacency(by_row.flip(0), num_src, num_dst, device), values)
+
+
+def _fits(edge_index: EdgeIndex, num_src: int, num_dst: int) -> bool:
+    return edge_index.num_rows in (None, num_src) and edge_index.num_cols in (None, num_dst)
+
+
+def can_keep(graph: Adjacency) -> bool:
+    """Whether the graph is ordinary data, and nothing is recording what is done with it."""
+    return dispatch.may_keep(graph.src) and not dispatch.is_watched() and not graph.src.is_meta
+
+
+def derived(graph: Adjacency, key: Hashable, build: Callable[[], _Derived]) -> _Derived:
+    """What `build` makes of the graph, kept while that lives. It must not refer to the graph, or need gradients."""
+    if not can_keep(graph):
+        return build()
+    known = _derived.setdefault(graph, {})
+    if key not in known:
+        with torch.inference_mode(False):  # so that a later backward pass may save the tensors
+            known[key] = build()
+    return known[key]
+
+
+def with_loops(conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None) -> tuple[Adjacency, Tensor | None]:
+    """As PyG's GAT layers do, it removes the self-loops and appends one for each node that is on both sides."""
+    loops = min(graph.num_src, graph.num_dst)
+
+    def build() -> tuple[Adjacency, Tensor, Tensor]:
+        kept = (graph.src != graph.dst).nonzero()[:, 0]
+        edges = torch.stack([graph.src.index_select(0, kept), graph.dst.index_select(0, kept)])
+        return _append_loops(edges, loops, graph.num_src, graph.num_dst), edges, kept
+
+    looped, edges, kept = derived(graph, "self-loops", build)
+    if edge_attr is not None:
+        _, edge_attr = add_self_loops(edges, edge_attr.index_select(0, kept), conv.fill_value, loops)
+    return looped, edge_attr
+
+
+def with_loops_of_fixed_size(
+    conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None
+) -> tuple[Adjacency, Tensor | None]:
+    """`with_loops` for a CUDA graph or a compiler, where no size may depend on the edges.
+
+    The old self-loops stay, but lead to one more destination, whose row of the result is to be dropped.
+    """
+    loops, spare = min(graph.num_src, graph.num_dst), graph.num_dst
+    edges = torch.stack([graph.src, graph.dst.masked_fill(graph.src == graph.dst, spare)])
+    if edge_attr is not None:
+        edge_attr = add_self_loops(edges, edge_attr, conv.fill_value, spare + 1)[1][: graph.num_edges + loops]
+    return _append_loops(edges, loops, graph.num_src, spare + 1), edge_attr
+
+
+def _append_loops(edges: Tensor, loops: int, num_src: int, num_dst: int) -> Adjacency:
+    nodes = torch.arange(loops, device=edges.device)
+    return Adjacency(torch.cat([edges[0], nodes]), torch.cat([edges[1], nodes]), num_src, num_dst)

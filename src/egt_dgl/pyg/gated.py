@@ -1,0 +1,48 @@
+"""PyG's `ResGatedGraphConv` on the kernel with a gate for each column."""
+
+import torch
+import torch_geometric
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch_geometric.typing import Adj, OptTensor
+
+from egt_dgl.attention.gate import gated_sum
+from egt_dgl.nn.parts import project_edges
+from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, plain_weight, sides
+from egt_dgl.pyg.edges import fusable_edges
+from egt_dgl.pyg.sums import SumDropIn
+from egt_dgl.replacement import is_plain
+
+
+class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer."""
+
+    def egt_why_slow(self) -> str | None:
+        if self.act is not torch.sigmoid and not is_plain(self.act, nn.Sigmoid):
+            return "its act is not a plain sigmoid"
+        linears = self.lin_key, self.lin_query, self.lin_value
+        if self.edge_dim is not None and any(plain_weight(linear) is None for linear in linears):
+            return "its projections of each edge are replaced or have hooks"
+        return super().egt_why_slow()
+
+    def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None) -> Tensor:
+        edges = fusable_edges(self, x, edge_index) if (edge_attr is None) == (self.edge_dim is None) else None
+        if edges is None or (edge_attr is not None and not is_matrix(edge_attr, edges.graph.num_edges)):
+            return super().forward(x, edge_index, edge_attr)
+        src, dst = sides(x)
+        if edge_attr is None:
+            out = gated_sum(edges.graph, self.lin_key(dst), self.lin_query(src), self.lin_value(src))
+        else:
+            k, key_weight = _project_nodes(self.lin_key, dst)
+            q, query_weight = _project_nodes(self.lin_query, src)
+            v, value_weight = _project_nodes(self.lin_value, src)
+            to_gate, to_value = (project_edges(edge_attr, w) for w in (key_weight + query_weight, value_weight))
+            out = gated_sum(edges.graph, k, q, v, edge_feat=to_gate, edge_value=to_value)
+        out = out + self.lin_skip(dst) if self.root_weight else out
+        return out if self.bias is None else out + self.bias
+
+
+def _project_nodes(linear: nn.Linear, x: Tensor) -> tuple[Tensor, Tensor]:
+    """PyG projects a node's and an edge's features together. This gives the node's part, and the edge's weight."""
+    width = x.shape[1]
+    return F.linear(x, linear.weight[:, :width], linear.bias), linear.weight[:, width:]

@@ -1,0 +1,96 @@
+"""PyG's `GPSConv`, whose attention over all pairs of a graph's nodes then needs no padding."""
+
+from typing import Any
+
+import torch
+import torch_geometric
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch_geometric.typing import Adj, OptTensor
+
+from egt_dgl.attention.all_pairs import all_pairs_attention
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import Operands
+from egt_dgl.native import dispatch
+from egt_dgl.nn.parts import degree_scale
+from egt_dgl.pyg.attention import with_weighting
+from egt_dgl.pyg.base import is_matrix
+from egt_dgl.replacement import AttentionReplacement, attend_as, is_plain, weighting_of
+
+
+class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
+    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`.
+
+    Those three are for the global attention. The local `conv` is a layer of its own.
+    """
+
+    @classmethod
+    def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        attn = layer.attn
+        if not isinstance(attn, nn.MultiheadAttention):
+            return f"its attention is a {type(attn).__name__}"
+        if attn.in_proj_weight is None or attn.bias_k is not None or attn.add_zero_attn or not attn.batch_first:
+            return "its attention has keys or a layout of its own"
+        return None
+
+    def egt_why_slow(self) -> str | None:
+        replaced = None if is_plain(self.attn, nn.MultiheadAttention) else "its attn is replaced or has hooks"
+        return self.egt_why_leave(self) or replaced or super().egt_why_slow()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if (weighting := weighting_of(self)) is not None:
+            weighting.reset_parameters()
+
+    def __repr__(self) -> str:
+        return with_weighting(super().__repr__(), self)
+
+    def forward(self, x: Tensor, edge_index: Adj, batch: OptTensor = None, **kwargs: Any) -> Tensor:
+        obstacle = self.egt_why_slow() or _why_pad(x, batch)
+        # One graph needs no padding, and PyTorch's own kernel is as quick.
+        if weighting_of(self) is None and (obstacle or batch is None):
+            return super().forward(x, edge_index, batch, **kwargs)
+        if obstacle:
+            raise ValueError(f"GPSConv can only run PyG's softmax here, as {obstacle}")
+
+        def add_and_norm(update: Tensor, norm: nn.Module | None) -> Tensor:
+            return normed(F.dropout(update, self.dropout, self.training) + x, norm)
+
+        def normed(h: Tensor, norm: nn.Module | None) -> Tensor:
+            return h if norm is None else norm(h, batch=batch) if self.norm_with_batch else norm(h)
+
+        local = None if self.conv is None else add_and_norm(self.conv(x, edge_index, **kwargs), self.norm1)
+        out = add_and_norm(_attend(self, x, batch), self.norm2)
+        out = out if local is None else local + out
+        return normed(out + self.mlp(out), self.norm3)
+
+
+def _why_pad(x: Tensor, batch: OptTensor) -> str | None:
+    if not dispatch.is_eager() or dispatch.is_exporting_to_onnx():
+        return "it is being traced or transformed"
+    if not is_matrix(x):
+        return "x is not a matrix"
+    if batch is not None and (batch.shape != x.shape[:1] or bool((batch[1:] < batch[:-1]).any())):
+        return "batch does not number the nodes' graphs in ascending order"
+    return None
+
+
+def _attend(conv: GPSConv, x: Tensor, batch: OptTensor) -> Tensor:
+    """`nn.MultiheadAttention` within each graph. That too reads its projections' weights, and does not call them."""
+    attn, weighting = conv.attn, weighting_of(conv)
+    batch = x.new_zeros(len(x), dtype=torch.int64) if batch is None else batch
+    sizes, dropout = batch.bincount(), float(attn.dropout) if attn.training else 0.0
+    ptr = F.pad(sizes.cumsum(0), (1, 0))
+    q, k, v = F.linear(x, attn.in_proj_weight, attn.in_proj_bias).unflatten(1, (3, attn.num_heads, -1)).unbind(1)
+    if weighting is None:
+        out = all_pairs_attention(ptr, q, k, v, activation="softmax", dropout=dropout)
+    elif isinstance(weighting.activation, str) and weighting.clamp is None:
+        out = all_pairs_attention(ptr, q, k, v, activation=weighting.activation, dropout=dropout)
+        out = out * degree_scale(sizes[batch], weighting.degree_power, out.dtype)[:, None, None]
+    else:  # which that kernel does not know, so the pairs are listed as edges
+        dst = torch.repeat_interleave(sizes[batch])
+        first_edge = sizes[batch].cumsum(0) - sizes[batch]
+        src = torch.arange(len(dst), device=x.device) + (ptr[batch] - first_edge)[dst]
+        graph, operands = Adjacency(src, dst, len(x), len(x)), Operands(q=q, k=k, v=v)
+        out = attend_as(conv, graph, operands, "dot", scale=attn.head_dim**-0.5, dropout=dropout).out
+    return F.linear(out.flatten(1), attn.out_proj.weight, attn.out_proj.bias)

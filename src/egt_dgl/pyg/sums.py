@@ -1,0 +1,141 @@
+"""PyG's layers that sum their neighbours without attention: `GCNConv`, `SAGEConv`, `GINConv` and `GINEConv`."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch_geometric
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.typing import Adj, OptTensor, Size
+
+from egt_dgl.attention.family import neighbour_sum
+from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import as_type
+from egt_dgl.native import dispatch
+from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, plain_weight, sides
+from egt_dgl.pyg.edges import Edges, can_keep, derived, fusable_edges, read_edges
+
+
+class SumDropIn(DropIn):
+    @classmethod
+    def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        return None if str(layer.aggr) in cls.egt_aggregations else f"it aggregates by {layer.aggr}"
+
+
+class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer."""
+
+    def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
+        edges = _weighted_edges(self, x, edge_index, edge_weight) if is_matrix(x) and not self.egt_why_slow() else None
+        if edges is None:
+            return super().forward(x, edge_index, edge_weight)
+        out = _sum(edges, self.lin(x))
+        return out if self.bias is None else out + self.bias
+
+
+class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer."""
+
+    egt_aggregations = SUMS | MEANS
+
+    def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        edges = fusable_edges(self, x, edge_index, size)
+        if edges is None or not _multiplies_alike(self, edges, sides(x)[0]):
+            return super().forward(x, edge_index, size)
+        src, dst = sides(x)
+        if self.project and hasattr(self, "lin"):
+            src = self.lin(src).relu()
+        # A projection that narrows the rows, and has no more of them, is cheaper before the sum.
+        narrows = not torch.jit.is_tracing() and 2 * self.out_channels <= src.shape[1] and len(src) <= len(dst)
+        weight = plain_weight(self.lin_l) if narrows else None
+        out = _sum(edges, src if weight is None else F.linear(src, weight))
+        if self.aggr in MEANS:
+            out = as_type(out / _counts(edges.graph, torch.promote_types(out.dtype, torch.float32)), out.dtype)
+        if weight is None:
+            out = self.lin_l(out)
+        elif self.lin_l.bias is not None:
+            out = out + as_type(self.lin_l.bias, out.dtype)
+        if self.root_weight:
+            out = out + self.lin_r(dst)
+        return F.normalize(out, dim=-1) if self.normalize else out
+
+
+class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer."""
+
+    def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        edges = fusable_edges(self, x, edge_index, size)
+        if edges is None or not _multiplies_alike(self, edges, sides(x)[0]):
+            return super().forward(x, edge_index, size)
+        src, dst = sides(x)
+        return self.nn(_sum(edges, src) + (1 + self.eps) * dst)
+
+
+class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
+    """Takes the arguments and state dicts of PyG's layer."""
+
+    def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None, size: Size = None) -> Tensor:
+        edges, (src, dst) = fusable_edges(self, x, edge_index, size), sides(x)
+        usual = edges is not None and is_matrix(edge_attr, edges.graph.num_edges)
+        if not usual or (self.lin is None and edge_attr.shape[1] != src.shape[1]):
+            return super().forward(x, edge_index, edge_attr, size)
+        assert edges is not None
+        edge_feat = edge_attr if self.lin is None else self.lin(edge_attr)
+        if edge_feat.shape[1] != src.shape[1]:  # one column stands for all
+            width = max(edge_feat.shape[1], src.shape[1])
+            src, edge_feat = src.expand(-1, width), edge_feat.expand(-1, width)
+        total = neighbour_sum(edges.graph, as_type(src, common_type(src, edge_feat)), edge_feat=edge_feat)
+        return self.nn(total + (1 + self.eps) * dst)
+
+
+def _sum(edges: Edges, x: Tensor) -> Tensor:
+    return neighbour_sum(edges.graph, as_type(x, common_type(x, edges.values)), edge_weight=edges.values)
+
+
+def _counts(graph: Adjacency, dtype: torch.dtype) -> Tensor:
+    return derived(graph, ("counts", dtype), lambda: graph.in_degrees.clamp(min=1).to(dtype)[:, None])
+
+
+def _multiplies_alike(conv: DropIn, edges: Edges, x: Tensor) -> bool:
+    """Whether, for a sparse matrix, PyG would simply multiply `x` by it."""
+    return edges.values is None or (conv.fuse and edges.values.dtype == x.dtype and not dispatch.autocast_enabled(x))
+
+
+def _weighted_edges(conv: GCNConv, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Edges | None:
+    """The graph that GCN sums over, with its weights as the values, or None if this call is for PyG's code."""
+    nodes = x.shape[0]
+
+    def read(edge_index: Adj, edge_weight: OptTensor) -> Edges | None:
+        edges = read_edges(edge_index, nodes, nodes, x.device)
+        if edges is None or not _multiplies_alike(conv, edges, x):
+            return None
+        if edge_weight is None:
+            return edges
+        fits = edges.values is None and edge_weight.shape == (edges.graph.num_edges,)
+        return Edges(edges.graph, edge_weight) if fits else None
+
+    def normalise() -> tuple[Adj, OptTensor]:
+        return gcn_norm(edge_index, edge_weight, nodes, conv.improved, conv.add_self_loops, conv.flow, x.dtype)
+
+    if conv.normalize and conv.cached and isinstance(edge_index, Tensor) and conv._cached_edge_index is None:
+        conv._cached_edge_index = normalise()
+    if conv.normalize and isinstance(edge_index, Tensor) and conv._cached_edge_index is not None:
+        return read(*conv._cached_edge_index)
+    given = read(edge_index, edge_weight)
+    if given is None or not conv.normalize:
+        return given
+    weights = given.values
+    if not can_keep(given.graph) or (weights is not None and weights.requires_grad):
+        return read(*normalise())
+    # The last result for this graph serves every layer with these settings, while the weights stay the same.
+    settings = conv.improved, conv.add_self_loops, x.dtype, None if weights is None else weights.dtype
+    last: dict[str, Any] = derived(given.graph, ("gcn_norm", *settings), dict)
+    if not last or (weights is not None and not torch.equal(weights, last["weights"])):
+        with torch.inference_mode(False):  # so that a later backward pass may save the tensors
+            edges = read(*normalise())
+            # Without new loops it is the given graph, which would keep itself alive.
+            edges = edges and edges._replace(graph=replace(edges.graph))
+            last.update(weights=None if weights is None else weights.clone(), edges=edges)
+    return last["edges"]
