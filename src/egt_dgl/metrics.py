@@ -2,7 +2,8 @@
 
 A formula takes a model's outputs `[items, columns]`, in the target's unit, and the labels: a class for each item, or
 `[items, columns]` with NaN for unknown. It gives a tensor on their device and never reads a value on the host, so it
-can be part of a captured CUDA graph. It is NaN where the labels leave it undefined.
+can be part of a captured CUDA graph. It is NaN where the labels leave it undefined. In place of the outputs for very
+many classes, each item's likeliest class may be given to the metrics that need no more.
 
 Reports use this module too, and should not wait for torch's import: hence tensor methods, and one late import.
 """
@@ -38,9 +39,13 @@ class Metric:
         return f"{value:.{self.decimals}f}"
 
 
+def _answers(outputs: Tensor) -> Tensor:
+    return outputs.argmax(1) if outputs.dim() == 2 else outputs
+
+
 def _accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
     if labels.dim() == 1:
-        return (outputs.argmax(1) == labels).double().mean() * 100
+        return (_answers(outputs) == labels).double().mean() * 100
     return ((outputs > 0) == labels).sum().double() / (~labels.isnan()).sum() * 100
 
 
@@ -56,8 +61,9 @@ class Confusion(NamedTuple):
         if labels.dim() == 2:
             actual, predicted = labels == 1, (outputs > 0) & ~labels.isnan()
             return cls(*(x.sum(0).double() for x in (actual, predicted, actual & predicted)))
-        answers = outputs.argmax(1)
-        zeros, ones = labels.new_zeros(outputs.shape[1]), labels.new_ones(labels.shape)
+        answers = _answers(outputs)
+        classes = outputs.shape[1] if outputs.dim() == 2 else int(answers.maximum(labels).max()) + 1
+        zeros, ones = labels.new_zeros(classes), labels.new_ones(labels.shape)
         return cls(
             zeros.scatter_add(0, labels, ones).double(),
             zeros.scatter_add(0, answers, ones).double(),

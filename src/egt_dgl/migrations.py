@@ -12,13 +12,26 @@ Json = dict[str, Any]
 FORMER_BACKENDS = ("grakel",)
 """Stored run ids may name these. GraKeL computed the WL kernel, to the same numbers."""
 
+FORMER_READING: Json = {}
+"""The options under which files are read as they were for models of format 2 and earlier, and for their snapshots."""
+
+FORMER_SHARES: Json = {"scaffold_shares": (0.1, 0.1)}
+"""Those trainings took these, whatever shares were asked for."""
+
 
 def upgrade_model(content: Json) -> Json:
     """A model.json. Format 1 named no device, and its earliest models took ids and numbers exactly as typed."""
-    if content["format"] != 1:
-        return content
-    as_typed = {"exact_ids": True, "assume_decimal": True} if content.get("reading_rules", 1) == 1 else {}
-    return {**content, "format": 2, "device": None, "reading": {**content["reading"], **as_typed}}
+    if content["format"] == 1:
+        as_typed = {"exact_ids": True, "assume_decimal": True} if content.get("reading_rules", 1) == 1 else {}
+        content = {**content, "format": 2, "device": None, "reading": {**content["reading"], **as_typed}}
+    if content["format"] == 2:
+        content = {**content, "format": 3, "reading": {**FORMER_READING, **content["reading"]}}
+    return content
+
+
+def upgrade_snapshot(about: Json) -> Json:
+    """What a snapshot says of itself. Format 1 had no checksum."""
+    return {"checksum": None, **about, "format": 2} if about["format"] == 1 else about
 
 
 def upgrade_record(record: Json) -> Json:

@@ -30,10 +30,13 @@ def part(model, name):
     return np.flatnonzero(model.split["split"] == name)
 
 
-def test_skewed_classes_bring_a_warning_and_auto_takes_the_better_metric():
+def test_skewed_classes_are_not_judged_by_accuracy_unless_that_is_asked_for():
     data = from_arrays(EDGES, FEATURES, RARE)
     with pytest.warns(UserWarning, match="classes are skewed.*--metric rocauc"):
-        assert train(data, epochs=1, width=8).metadata.metric == "accuracy"
+        assert train(data, epochs=1, width=8).metadata.metric == "rocauc"
+    assert train(data, epochs=1, width=8, metric="accuracy").metadata.metric == "accuracy"
+    too_rare = from_arrays(EDGES, FEATURES, (np.arange(800) < 2).astype(int))  # some part must lack the class
+    assert train(too_rare, epochs=1, width=8).metadata.metric == "macro-f1"
     assert train(data, "GCN", auto=True, epochs=1, width=8).metadata.metric == "rocauc"
 
 

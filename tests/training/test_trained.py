@@ -14,7 +14,7 @@ from ring import EDGES, NODES, edge_text
 from support import dense, needs_real_data, write_communities
 
 from egt_dgl import load_model, train
-from egt_dgl.datasets import read_dataset
+from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.catalogue import BUNDLE
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
@@ -91,15 +91,20 @@ def test_links(egt):
 
 def test_graph_regression_in_the_targets_unit(egt):
     sizes = [2 + i % 7 for i in range(70)]
-    Path("graphs.csv").write_text("id,mass\n" + "".join(f"g{i},{1000 + 10.5 * n}\n" for i, n in enumerate(sizes)))
+    parts = ["train"] * 42 + ["validation"] * 14 + ["test"] * 14  # each has every star
+    rows = (f"g{i},{1000 + 10.5 * n},{parts[i]}\n" for i, n in enumerate(sizes))
+    Path("graphs.csv").write_text("id,mass,part\n" + "".join(rows))
     Path("nodes.csv").write_text(
         "id,graph\n" + "".join(f"{i}-{j},g{i}\n" for i, n in enumerate(sizes) for j in range(n))
     )
     Path("edges.csv").write_text(
         "a,b\n" + "".join(f"{i}-0,{i}-{j}\n" for i, n in enumerate(sizes) for j in range(1, n))
     )
-    egt(f"train {FILES} --graphs graphs.csv --label mass --regression --out model --epochs 40 --batch-size 16")
+    options = "--label mass --regression --split part --out model --epochs 40 --batch-size 16"
+    with pytest.warns(UserWarning, match="14 of the 14 test graphs and 14 of the 14 validation graphs are repeated"):
+        printed = egt(f"train {FILES} --graphs graphs.csv {options}")
     scores = load_model("model").scores
+    assert "graphs repeated from" in printed and (scores["test_known"], scores["test_new"]) == (scores["test"], None)
     assert scores["test"] < scores["trivial"] / 3
     egt(f"predict model {FILES} --out p.csv --attention weights.csv")
     np.testing.assert_allclose(table("p.csv")["prediction"], table("graphs.csv")["mass"], atol=12)
@@ -158,7 +163,15 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "has format 3"),
+        ({"format": 4}, "has format 4"),
+        ({"scalings": {"nodes": {"centre": [np.nan], "spread": [1] * 4}}}, r"model\.json: scalings.nodes.centre holds"),
+        ({"scalings": {"nodes": {"centre": ["inf"], "spread": [1] * 4}}}, "not finite"),
+        ({"scalings": {"nodes": {"centre": [1e300], "spread": [1] * 4}}}, "too large for float32"),
+        ({"by_class": [{"f1": np.inf}]}, "by_class.f1 holds"),
+        ({"scores": {}}, "scores are incomplete"),
+        ({"metric": "speed"}, "unknown metric"),
+        ({"model": "x"}, r"model\.json: .*unknown model"),
+        ({"reading": {"directed": "x"}}, r"model\.json: reading"),
         ({"settings": {"width": 2**20}}, "do not fit"),
         ({"settings": {"layers": 10**9}}, "do not fit"),
         (
@@ -182,6 +195,33 @@ def test_a_damaged_model(tmp_path, change, message):
     )
     with pytest.raises(InputError, match=message):
         load_model(tmp_path)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, None])
+def test_weights_that_match_their_checksum_are_still_checked(tmp_path, value):
+    model = train(read_dataset(**write_communities(tmp_path), label="group"), epochs=1, width=8)
+    weights = model.network.state_dict()
+    bias = weights.pop("classifier.bias")
+    checkpoint.save(tmp_path, model.metadata, weights | ({"classifier.bias": bias * value} if value else {}), False)
+    with pytest.raises(InputError, match=r"safetensors: .*classifier\.bias" if value else r"Missing.*classifier\.bias"):
+        load_model(tmp_path)
+
+
+def test_the_schema_is_printed_first_and_saved(egt):
+    data = read_dataset(**write_communities("."), label="group")
+    printed = egt(f"train {FILES} --label group --epochs 1 --width 8 --out model")
+    assert load_model("model").schema == data.schema
+    assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("best at epoch")
+
+
+def test_edges_run_at_prediction_as_they_did_in_training():
+    edges, labels = np.random.default_rng(0).integers(30, size=(2, 60)), np.arange(30) % 2
+    one_way, both_ways = (from_arrays(edges, np.eye(30), labels, directed=x) for x in (True, False))
+    model = train(both_ways, epochs=1, width=8)
+    with pytest.warns(UserWarning, match="their reverses are added"):
+        assert model.predict(one_way).equals(model.predict(both_ways))
+    with pytest.raises(InputError, match="pass directed=True"):
+        train(one_way, epochs=1, width=8).predict(both_ways)
 
 
 def test_format_1_still_loads(tmp_path):

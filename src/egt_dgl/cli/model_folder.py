@@ -8,20 +8,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from egt_dgl.errors import InputError
-from egt_dgl.training.checkpoint import check_free, read_metadata
+from egt_dgl.training.checkpoint import check_free, holds_finished_model, read_metadata
 from egt_dgl.training.trained import TrainedModel
+
+_FORCED = "begun-with-force"  # a file in the folder of a training's progress
 
 
 class ModelFolder:
+    """A `command` is whatever describes a training, as JSON."""
+
     def __init__(self, path: Path, force: bool, resume: bool) -> None:
         """Refuses now what need not wait for the data to be read."""
         self._path, self._force, self._resume, self._command = path, force, resume, ""
         self._metadata, self._existed, self._is_new = None, path.exists(), True
-        with suppress(InputError):
-            self._metadata = read_metadata(path)[0]
-        if self._metadata and self._metadata.interrupted and not (force or resume):
+        self._unfinished = {x.parent for x in path.glob("progress-????????????/[!.]*.safetensors")}
+        try:
+            self._metadata = read_metadata(path)[0] if (path / "model.json").exists() else None
+        except InputError as error:
+            if resume and not force:
+                raise InputError(f"{error}. To let a training replace that model, add --force") from None
+        if (self._unfinished or (self._metadata and self._metadata.interrupted)) and not (force or resume):
             raise InputError(f"{path} holds an interrupted training; pass --resume to go on, or --force to start again")
-        check_free(path, force or (resume and self._metadata is not None))
+        check_free(path, force or resume)
 
     @property
     def _progress(self) -> Path:
@@ -34,19 +42,32 @@ class ModelFolder:
     @property
     def is_finished(self) -> bool:
         interrupted = self._metadata and self._metadata.interrupted
-        return self._holds_own_model and not interrupted and not self._progress.exists()
+        return self._holds_own_model and not interrupted and self._is_new
+
+    def holds_work(self, command: object = None) -> bool:
+        """Whether it holds progress or a model: of that `command`, or without one of any."""
+        keys = {x.name.removeprefix("progress-") for x in self._unfinished}
+        keys |= {self._metadata.command or ""} if self._metadata else set()
+        return bool(keys) if command is None else _key(command) in keys
 
     def begin(self, command: object) -> Path:
-        """The folder for the progress of the training that `command` describes."""
-        self._command = hashlib.sha256(json.dumps(command, sort_keys=True).encode()).hexdigest()[:12]
-        self._is_new = not (self._resume and self._progress.exists())
-        if not self._resume:
-            shutil.rmtree(self._progress, ignore_errors=True)
-        elif self._is_new and not self._holds_own_model:
-            if any(self._path.glob("progress-????????????")):
+        """The folder for the training's progress. The command that made some progress never deletes it."""
+        self._command = _key(command)
+        goes_on = self._resume or (self._progress / _FORCED).exists()
+        self._is_new = not (goes_on and self._progress in self._unfinished)
+        if self._resume and self._is_new and not self._holds_own_model:
+            if self._unfinished:
                 raise InputError(f"--resume: the training in {self._path} had other data or options; give the same")
             print(f"  {self._path} holds no progress to resume, so training starts")
         check_free(self._path, self._force or self._holds_own_model)
+        if not self._resume and self._is_new:
+            shutil.rmtree(self._progress, ignore_errors=True)
+        elif not self._resume:
+            print(f"  going on from where this command was stopped; to start again, delete {self._progress}")
+        if self._force and not self.is_finished:
+            with suppress(OSError):  # training says so, if nothing can be stored there
+                self._progress.mkdir(parents=True, exist_ok=True)
+                (self._progress / _FORCED).touch()
         return self._progress
 
     def drop_new_progress(self) -> None:
@@ -56,17 +77,28 @@ class ModelFolder:
             with suppress(OSError):
                 self._path.rmdir()  # if nothing else is in it
 
-    def save(self, model: TrainedModel) -> Path | None:
-        """Gives the file of the split. If the save fails, the error says where the model is instead."""
+    def save(self, model: TrainedModel) -> Path:
+        """Gives the file of the split, which lies beside the model. If the save fails, the error says where that is.
+
+        An interrupted model waits beside its snapshots, if the folder holds a finished one.
+        """
         model.metadata.command = self._command
+        waits = model.metadata.interrupted and holds_finished_model(self._path)
+        overwrite = waits or self._force or self._holds_own_model
         try:
-            split_file = model.save(self._path, overwrite=self._force or self._holds_own_model, with_split=True)
+            split_file = model.save(self._progress if waits else self._path, overwrite=overwrite, with_split=True)
         except (OSError, InputError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             raise InputError(f"{cause}. {_save_elsewhere(model)}") from error
         if not model.metadata.interrupted:
-            shutil.rmtree(self._progress, ignore_errors=True)
+            for progress in (self._progress, *(self._unfinished if self._force else ())):
+                shutil.rmtree(progress, ignore_errors=True)
+        assert split_file is not None
         return split_file
+
+
+def _key(command: object) -> str:
+    return hashlib.sha256(json.dumps(command, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _save_elsewhere(model: TrainedModel) -> str:

@@ -2,7 +2,10 @@
 
 from argparse import Namespace
 
-from egt_dgl.cli.arguments import source_options
+import numpy as np
+import pandas as pd
+
+from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.train import describe
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv
@@ -10,10 +13,10 @@ from egt_dgl.training.trained import load_model
 
 
 def main(arguments: Namespace) -> None:
-    model = load_model(arguments.model, device=arguments.device)
+    model = load_model(arguments.model, device=arguments.device, activation=arguments.activation)
     source = model.source(**source_options(arguments))
     inputs = source.path, source.edges, source.nodes, source.features, source.graphs, arguments.pairs
-    saved = [path for name in ("*.safetensors", "model.json", "split.csv") for path in arguments.model.glob(name)]
+    saved = [path for name in ("*.safetensors", "model.json", "split*.csv") for path in arguments.model.glob(name)]
     taken = [path.resolve() for path in (*inputs, *saved) if path]
     for path in filter(None, (arguments.out, arguments.embeddings, arguments.attention)):
         if path.resolve() in taken or path.is_dir():
@@ -26,14 +29,30 @@ def main(arguments: Namespace) -> None:
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
     if arguments.pairs:
-        pairs = source.read_pairs(arguments.pairs, data)
+        found = source.read_pairs(arguments.pairs, data)
+        listed, ids = found if isinstance(found, tuple) else (found, found)
+        pairs = listed[:, (listed >= 0).all(0)]
     tables, top = {}, arguments.top
     if arguments.embeddings:
         tables[arguments.out], tables[arguments.embeddings] = model.predict_with_embeddings(data, pairs, top=top)
     else:
         tables[arguments.out] = model.predict(data, pairs, top=top)
+    if arguments.pairs and (listed < 0).any():
+        tables[arguments.out] = _with_unknown_pairs(tables[arguments.out], listed, ids)
     if arguments.attention:
         tables[arguments.attention] = model.attention(data)
     for path, table in tables.items():
         write_csv(path, table, "%.7g")
-        print(f"Wrote {len(table):,} rows to {path}")
+        blank = f", {table['reason'].count():,} of them with a reason and no value" if "reason" in table else ""
+        print(f"Wrote {len(table):,} rows to {path}{blank}")
+
+
+def _with_unknown_pairs(scored: pd.DataFrame, pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
+    """A row for each of `pairs`. One with an end that is no node, and so is -1, has its `ids` and the reason."""
+    is_known = (pairs >= 0).all(0)
+    table = scored.set_axis(pd.Index(np.flatnonzero(is_known))).reindex(range(len(is_known)))
+    reasons = np.full(len(table), None, object)
+    for end, nodes, cells in reversed(list(zip(("source", "target"), pairs, ids, strict=True))):
+        reasons[nodes < 0] = [f"the {end} is {'not in the graph' if cell else 'blank'}" for cell in cells[nodes < 0]]
+        table[end] = cells
+    return table.assign(reason=reasons)

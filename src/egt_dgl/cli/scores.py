@@ -6,7 +6,7 @@ from textwrap import indent
 from tabulate import tabulate
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.splits import official_splits
+from egt_dgl.datasets.leaks import split_kind
 from egt_dgl.metrics import METRICS
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
@@ -31,6 +31,7 @@ def print_scores(metadata: ModelMetadata, data: Dataset) -> None:
         ]
         _print_table("Tried:", ["model", "recipe", "validation", "epochs", "seconds", ""], rows)
     _print_main_scores(metadata, _how(metadata, data))
+    _print_known_and_new(metadata, data)
     fold = " of the first fold" if metadata.folds else ""
     rows = [
         [METRICS[name].unit, _text(found["validation"], name), _text(found["test"], name)]
@@ -45,13 +46,8 @@ def print_scores(metadata: ModelMetadata, data: Dataset) -> None:
 def _how(metadata: ModelMetadata, data: Dataset) -> str:
     if metadata.folds:
         return f"mean ± standard deviation over {len(metadata.folds)} folds"
-    split = "the given split" if data.split or data.given_links else "a random split"
-    if data.given_links and data.given_links.time is not None:
-        split = "a split by time"
-    if data.further_splits:
-        used, last = official_splits(data, Settings().updated(metadata.settings))[0], len(data.further_splits)
-        split = f"split {used} of the given 0 to {last} (see --set split_seed=N)"
-    return f"best at epoch {metadata.epoch}, on {split}"
+    kind = split_kind(data, Settings(split_seed=metadata.settings.get("split_seed")))
+    return f"best at epoch {metadata.epoch}, on {kind}{' (see --set split_seed=N)' * bool(data.further_splits)}"
 
 
 def _print_main_scores(metadata: ModelMetadata, how: str) -> None:
@@ -68,8 +64,25 @@ def _print_main_scores(metadata: ModelMetadata, how: str) -> None:
             print(
                 f"  {name.format(metadata.no_graph)} on validation {score(f'{key}_validation')}, on test {score(key)}"
             )
+    if undefined := [
+        x for x in ("validation", "test") if any(y[x] is None for y in metadata.folds or [metadata.scores])
+    ]:
+        parts = f"{' and '.join(undefined)} part{'s hold' if len(undefined) > 1 else ' holds'}"
+        print(f"  – is undefined: the {parts} a single class, on which a constant would get full marks; see --split")
     if "no_graph" in titles and not metadata.no_graph and not metadata.interrupted:
         print("  no baseline without the graph was fitted, as there are too many classes or features")
+
+
+def _print_known_and_new(metadata: ModelMetadata, data: Dataset) -> None:
+    if "test_new" not in metadata.scores:
+        return
+    task = find_task(metadata.task)
+    titles = {key: x.format(metadata.no_graph) for key, x in task.baseline_titles.items() if key in metadata.scores}
+    rows = [
+        [name, *(_text(metadata.scores[f"{key}_{group}"], metadata.metric) for key in ("test", *titles))]
+        for group, name in zip(("known", "new"), task.known_and_new(data), strict=True)
+    ]
+    _print_table("The test part, apart:", ["", metadata.model, *titles.values()], rows)
 
 
 def _print_by_class(metadata: ModelMetadata, fold: str) -> None:

@@ -1,6 +1,7 @@
 """Holding out links, and the unlinked pairs that they are scored against."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from egt_dgl.datasets.dataset import Dataset, GivenLinks, Split
 from egt_dgl.datasets.edges import keep_edges, without_loops
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.datasets.splits import SplitData, random_split
-from egt_dgl.errors import InputError, warn
+from egt_dgl.errors import InputError
 from egt_dgl.metrics import NEGATIVES
 from egt_dgl.settings import Settings
 
@@ -17,22 +18,57 @@ MOST_RANKED = 2000
 """The links of a part that are ranked among negatives. Of more, a random sample is."""
 
 
+class LinkParts(NamedTuple):
+    """What the data decides of a split, before any non-link is drawn."""
+
+    links: np.ndarray  # [2, links]
+    split: Split  # of `links`
+    present: np.ndarray  # the keys of all links, also of those in no part
+    is_new: np.ndarray  # for each node, whether it has no training link
+    non_links: list[np.ndarray]  # for each part, those that the user gave
+    notes: list[str]
+
+
 def pair_space(data: Dataset, settings: Settings) -> PairSpace:
     return PairSpace(data.num_nodes, data.num_sources, settings.directed_scores)
 
 
+def has_directed_links(data: Dataset) -> bool:
+    return bool(data.reading.get("directed")) and not data.is_symmetric
+
+
+def link_parts(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> LinkParts:
+    space, notes = pair_space(data, settings), list[str]()
+    keys = present = np.unique(space.keys(data.edges[:, data.edges[0] != data.edges[1]]))
+    row_parts = None
+    if given := data.given_links:
+        keys, split, row_parts = _given_parts(data, given, space, settings, notes)
+        present = np.union1d(present, keys)
+    else:
+        split = random_split(np.arange(len(keys)), None, settings, seed, fold, data.name)
+    is_new = np.ones(data.num_nodes, bool)
+    is_new[space.pairs(np.setdiff1d(present, keys[np.concatenate(split[1:])], assume_unique=True))] = False
+    links = space.pairs(keys)
+    if data.matches_non_links and space.is_undirected:  # the source is the new end, or else either, by turns
+        first, second = is_new[links]
+        turned = np.where(first == second, links.sum(0) % 2 == 1, second)
+        turned[split.train] = False
+        links = np.where(turned, links[::-1], links)
+    pairs, part = _given_non_links(data, row_parts, space, present, notes)
+    if part is None:
+        part = np.zeros(pairs.shape[1], int)
+        if len(part) >= max(3, 2 * (settings.folds or 0)):
+            for index, items in enumerate(random_split(np.arange(len(part)), None, settings, seed, fold, data.name)):
+                part[items] = index
+    return LinkParts(links, split, present, is_new, [pairs[:, part == index] for index in range(3)], notes)
+
+
 def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> SplitData:
     """Unless the scores are directed, a held-out link leaves the graph in both directions."""
-    data, space = without_loops(data), pair_space(data, settings)
-    edge_keys = space.keys(data.edges)
-    if data.given_links:
-        links, parts = _given_parts(data, data.given_links, space, settings)
-    else:
-        links = np.unique(edge_keys)
-        parts = random_split(np.arange(len(links)), None, settings, seed, fold, data.name)
-    present = np.union1d(edge_keys, links)
+    data, space, parts = without_loops(data), pair_space(data, settings), link_parts(data, settings, seed, fold)
+    links, split = parts.links, parts.split
     rng = np.random.default_rng([seed if settings.split_seed is None else settings.split_seed, fold])
-    blocks, labels = [space.pairs(links)], [np.ones(len(links))]
+    blocks, labels = [links], [np.ones(links.shape[1])]
 
     def added(pairs: np.ndarray, linked: np.ndarray) -> np.ndarray:
         start = sum(map(len, labels))
@@ -40,26 +76,44 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
         labels.append(linked)
         return start + np.arange(len(linked))
 
-    count = len(parts.validation) + len(parts.test)
-    drawn = np.split(space.absent(present, count, rng, f"{data.name}: link prediction"), [len(parts.validation)], 1)
     scored, ranked = [], []
-    for index, (items, unlinked) in enumerate(zip(parts[1:], drawn, strict=True), 1):
-        own = _given_non_links(data, index, space, present)
-        unlinked = own if own.size else unlinked
+    for items, unlinked in zip(split, _non_links(data, parts, space, rng), strict=True):
         scored.append(np.concatenate([items, added(unlinked, np.zeros(unlinked.shape[1]))]))
-    for items in parts[1:]:
-        sample = space.pairs(links[rng.permutation(items)[:MOST_RANKED]])
-        if not space.ordered and space.num_sources is None:  # either end may be the source
+    for items in split[1:]:
+        sample = links[:, rng.permutation(items)[:MOST_RANKED]]
+        if space.is_undirected and not data.matches_non_links:
             sample = rng.permuted(sample, axis=0)
-        negatives = space.negatives(present, sample, NEGATIVES, rng)
+        negatives = space.negatives(parts.present, sample, NEGATIVES, rng)
         ranked.append(added(negatives, np.arange(negatives.shape[1]) % (1 + NEGATIVES) == 0))
-    data = keep_edges(data, ~np.isin(edge_keys, links[np.concatenate(parts[1:])]))
+    data = keep_edges(data, ~np.isin(space.keys(data.edges), space.keys(links[:, np.concatenate(split[1:])])))
     data = replace(data, labels=np.concatenate(labels).astype(np.float32)[:, None])
-    return SplitData(data, Split(parts.train, *scored), np.concatenate(blocks, axis=1), Split(parts.train, *ranked))
+    return SplitData(data, Split(*scored), np.concatenate(blocks, axis=1), Split(scored[0], *ranked))
 
 
-def _given_parts(data: Dataset, given: GivenLinks, space: PairSpace, settings: Settings) -> tuple[np.ndarray, Split]:
-    """The links' keys and their split. One that is listed several times counts at its earliest part, or time."""
+def _non_links(data: Dataset, parts: LinkParts, space: PairSpace, rng: np.random.Generator) -> list[np.ndarray]:
+    """Each part's: the user's, or for a held-out part without any, as many drawn as it has links."""
+    found, (_, validation, test) = list(parts.non_links), parts.split
+    wanted = [index for index in (1, 2) if not found[index].size]
+    taken = np.concatenate([parts.present, space.keys(found[0])])
+    if wanted and not data.matches_non_links:
+        drawn = space.absent(taken, len(validation) + len(test), rng, f"{data.name}: link prediction")
+        uniform = [found[0], *np.split(drawn, [len(validation)], 1)]
+        return [own if own.size else other for own, other in zip(found, uniform, strict=True)]
+    for index in reversed(wanted):  # the test part has the first choice of a source's free targets
+        taken = np.concatenate([taken, *map(space.keys, found[1:])])
+        found[index] = space.matched(taken, parts.links[:, parts.split[index]], rng)
+        if not found[index].size:
+            raise InputError(
+                f"{data.name}: link prediction needs unlinked pairs, but the sources in the {Split._fields[index]} "
+                "part have none left"
+            )
+    return found
+
+
+def _given_parts(
+    data: Dataset, given: GivenLinks, space: PairSpace, settings: Settings, notes: list[str]
+) -> tuple[np.ndarray, Split, np.ndarray]:
+    """The links' keys, their split, and each given row's part. A link counts at its earliest part, or time."""
     rows = given.pairs[0] != given.pairs[1]
     if given.linked is not None:
         rows &= given.linked
@@ -69,23 +123,35 @@ def _given_parts(data: Dataset, given: GivenLinks, space: PairSpace, settings: S
     earliest = by_link.min()
     part = earliest.to_numpy()
     if given.time is not None and len(part):
-        shares = [1 - settings.validation - settings.test, 1 - settings.test]
-        part = np.searchsorted(np.quantile(part, shares, method="higher"), part, side="right")
+        ends = np.quantile(part, [1 - settings.validation - settings.test, 1 - settings.test], method="higher")
+        part, values = (np.searchsorted(ends, times, side="right") for times in (part, values))
     elif twice := int((by_link.max() > earliest).sum()):
-        warn(f"{data.name}: {twice:,} links stand in several parts of the split; each counts in the earliest")
+        notes.append(f"{twice:,} links stand in several parts of the split; each counts in the earliest")
     split = Split(*(np.flatnonzero(part == index) for index in range(3)))
     for name, items in split._asdict().items():
         if not len(items):
             cause = "" if given.time is None else ", as too many links share a time; see --set validation=X"
             raise InputError(f"{data.name}: its {name} part has no link{cause}")
-    return earliest.index.to_numpy(), split
+    return earliest.index.to_numpy(), split, values
 
 
-def _given_non_links(data: Dataset, part: int, space: PairSpace, present: np.ndarray) -> np.ndarray:
-    given = data.given_links
-    if given is None or given.linked is None:
-        return np.zeros((2, 0), np.int64)
-    pairs = given.pairs[:, ~given.linked & (given.part == part)]
-    if wrong := int(np.isin(space.keys(pairs), present).sum()):
-        raise InputError(f"{data.name}: the split gives {wrong:,} pairs as non-links, but an edge joins them")
-    return pairs
+def _given_non_links(
+    data: Dataset, row_parts: np.ndarray | None, space: PairSpace, present: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each once, and its earliest part, if the user's split has them."""
+    given, part = data.given_links, None
+    pairs = np.zeros((2, 0), np.int64) if data.non_links is None else data.non_links
+    if given and row_parts is not None and given.linked is not None and not given.linked.all():
+        rows = np.flatnonzero(~given.linked)
+        rows = rows[np.argsort(row_parts[rows], kind="stable")]
+        pairs, part = given.pairs[:, rows], row_parts[rows]
+    keys = space.keys(pairs)
+    kept, is_link = ~pd.Index(keys).duplicated() & (pairs[0] != pairs[1]), np.isin(keys, present)
+    if both := int((kept & is_link).sum()):
+        if data.non_links is None:
+            raise InputError(f"{data.name}: the split gives {both:,} pairs as non-links, but an edge joins them")
+        notes.append(f"{both:,} pairs are listed both as a link and as a non-link; each counts as a link")
+    kept &= ~is_link
+    if part is None:  # in an order that does not depend on that of the rows
+        return space.pairs(np.sort(keys[kept])), None
+    return pairs[:, kept], part[kept]

@@ -25,6 +25,11 @@ class PairSpace:
             return self.num_sources * (n - self.num_sources)
         return n * (n - 1) if self.ordered else n * (n - 1) // 2
 
+    @property
+    def is_undirected(self) -> bool:
+        """Whether either end of a pair may be taken for its source."""
+        return not self.ordered and self.num_sources is None
+
     def keys(self, pairs: np.ndarray) -> np.ndarray:
         """A number for each pair."""
         first, second = pairs if self.ordered else (pairs.min(0), pairs.max(0))
@@ -70,3 +75,18 @@ class PairSpace:
         free = rng.integers(first[:, None], end[:, None], size=(len(first), count))
         cells = free + np.searchsorted(taken - np.arange(len(taken)), free, side="right")
         return np.stack([links[0].repeat(1 + count), np.column_stack([links[1], cells % n]).ravel()])
+
+    def matched(self, present: np.ndarray, links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Distinct unlinked pairs with the sources of `links`: one for each, as far as a source has targets left."""
+        found = [np.zeros((2, 0), np.int64)]
+        while links.size:
+            drawn = self.negatives(present, links, 1, rng)[:, 1::2]
+            keys, first = np.unique(self.keys(drawn), return_index=True)
+            found.append(drawn[:, np.sort(first)])
+            present, links = np.concatenate([present, keys]), np.delete(drawn, first, axis=1)
+        return np.concatenate(found, axis=1)
+
+    def with_other_targets(self, links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The links' sources, each with a uniform target. Some of those may be linked."""
+        sources = (rng.permuted(links, axis=0) if self.is_undirected else links)[0]
+        return np.stack([sources, self.draw(len(sources), rng)[1]])

@@ -1,19 +1,39 @@
 """Training, validation and test parts. They depend on the data, the split settings and the seed alone."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.errors import InputError
-from egt_dgl.settings import Settings
+from egt_dgl.settings import DEFAULTS, Settings, Values
 
 
 class SplitData(NamedTuple):
     data: Dataset  # for links: without the held-out edges, and with a label for each pair
-    split: Split  # for links, of the pairs: links alone to train on, and as many unlinked pairs in the other parts
+    split: Split  # for links, of the pairs: links, and the unlinked pairs beside them
     pairs: np.ndarray = np.zeros((2, 0), np.int64)
     ranked: Split | None = None  # as `split`, but a held-out part is links that are each followed by their negatives
+
+
+def split_defaults(data: Dataset, changes: Values) -> Values:
+    """The split settings for a user's data, before the user's own `changes`."""
+    if data.task == "link":
+        return {"validation": 0.05, "test": 0.1}
+    has_classes = data.objective == "classes" and data.labelled.any()
+    stratified = bool(has_classes and np.bincount(data.labels[data.labelled]).min() >= 5)
+    return with_scaffold_shares(data, {"stratified": stratified, **changes})
+
+
+def with_scaffold_shares(data: Dataset, changes: Values) -> Values:
+    """A scaffold split has default shares of its own, which those among the `changes` replace."""
+    if data.scaffolds is None:
+        return changes
+    validation, test = DEFAULTS["scaffold_shares"]
+    return {"scaffold_shares": (changes.get("validation", validation), changes.get("test", test)), **changes}
 
 
 def official_splits(data: Dataset, settings: Settings) -> range:
@@ -27,11 +47,23 @@ def official_splits(data: Dataset, settings: Settings) -> range:
 
 
 def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> Split:
-    """The data's official split number `fold`, or a random one of its labelled nodes or graphs."""
+    """The data's official split number `fold`, or one of its labelled nodes or graphs: by scaffold, or at random."""
+    if data.scaffolds is not None and data.split is not None:
+        split = scaffold_split(data, *settings.scaffold_shares)
+        return _filled(split, f"{data.name}: its molecules have too few scaffolds", "pass --split random")
     if data.split is not None:
         return data.splits[fold]
     classes = data.labels if settings.stratified and data.objective == "classes" else None
-    return random_split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
+    if data.plain_split or data.copies is None:
+        return random_split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
+    split = _copies_together(data, data.copies, classes, settings, seed, fold)
+    return _filled(split, f"{data.name}: too few of its graphs differ", "give the parts with --split")
+
+
+def _filled(split: Split, cause: str, advice: str) -> Split:
+    if not all(map(len, split)):
+        raise InputError(f"{cause} to fill a training, a validation and a test part; {advice}")
+    return split
 
 
 def random_split(
@@ -60,3 +92,118 @@ def random_split(
     except ValueError as error:
         raise InputError(f"{name}: cannot split {len(items)} labelled items three ways: {error}") from None
     return Split(np.sort(train), np.sort(validation), np.sort(test))
+
+
+def _copies_together(
+    data: Dataset, copies: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int
+) -> Split:
+    rng = np.random.default_rng(seed if settings.split_seed is None else settings.split_seed)
+    items = np.flatnonzero(data.labelled)
+    _, first, group, sizes = np.unique(copies[items], return_index=True, return_inverse=True, return_counts=True)
+    strata = np.zeros(len(sizes), int) if classes is None else classes[items[first]]
+    validation, test = settings.validation, settings.test
+    if not settings.folds:
+        part = _dealt(sizes, strata, (1 - validation - test, validation, test), rng)
+        return _of_parts(items, _with_every_label(part, sizes, _label_counts(data, items, group))[group])
+    rest = np.flatnonzero(_dealt(sizes, strata, [1 / settings.folds] * settings.folds, rng) != fold)
+    part, inner = np.full(len(sizes), 2), _dealt(sizes[rest], strata[rest], (1 - validation, validation), rng)
+    part[rest] = _with_every_label(inner, sizes[rest], _label_counts(data, items, group)[rest], parts=2)
+    return _of_parts(items, part[group])
+
+
+def _dealt(sizes: np.ndarray, strata: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+    """Each group's part. A stratum at a time and the largest first, it joins the part that it leaves least full."""
+    part, filled = np.zeros(len(sizes), int), [0] * len(shares)
+    order = np.lexsort((rng.random(len(sizes)), -sizes, strata))
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        fullness = [(count + size / 2) / share for count, share in zip(filled, shares, strict=True)]
+        part[group] = chosen = fullness.index(min(fullness))
+        filled[chosen] += size
+    return part
+
+
+def with_plain_split(data: Dataset, plain: bool) -> Dataset:
+    """To be split as in the paper and in earlier releases, or else with care for repeats, classes and sources."""
+    if data.plain_split == plain:
+        return data
+    data = replace(data, plain_split=plain)
+    return data if data.scaffolds is None or data.split is None else with_scaffolds(data, data.scaffolds)
+
+
+def with_scaffolds(data: Dataset, scaffolds: Sequence[str] | np.ndarray) -> Dataset:
+    """With each molecule's scaffold, and the split in the default shares."""
+    data = replace(data, scaffolds=np.array(scaffolds, object))
+    return replace(data, split=scaffold_split(data, *DEFAULTS["scaffold_shares"]))
+
+
+def scaffold_split(data: Dataset, validation: float, test: float) -> Split:
+    """MoleculeNet's rule, which OGB follows: whole scaffolds fill the parts in turn, the commonest first.
+
+    Unless the data asks for the plain split, scaffolds are then exchanged until each part has every class.
+    """
+    if validation + test >= 1:
+        raise InputError(f"validation = {validation} and test = {test} together leave nothing to train on")
+    assert data.scaffolds is not None
+    _, first, group, sizes = np.unique(data.scaffolds, return_index=True, return_inverse=True, return_counts=True)
+    part, train, held = np.full(len(sizes), 2), 0, 0
+    for scaffold in np.lexsort((first, sizes))[::-1]:
+        if train + sizes[scaffold] <= (1 - validation - test) * len(group):
+            part[scaffold], train = 0, train + sizes[scaffold]
+        elif train + held + sizes[scaffold] <= (1 - test) * len(group):
+            part[scaffold], held = 1, held + sizes[scaffold]
+    items = np.flatnonzero(data.labelled)
+    if len(items) and not data.plain_split:
+        part = _with_every_label(part, sizes, _label_counts(data, items, group[items], len(sizes)))
+    return _of_parts(items, part[group[items]])
+
+
+def _of_parts(items: np.ndarray, part: np.ndarray) -> Split:
+    return Split(*(items[part == index] for index in range(3)))
+
+
+def _label_counts(data: Dataset, items: np.ndarray, group: np.ndarray, groups: int = 0) -> sparse.csr_matrix:
+    """`[groups, labels]`. A label is a class, a target's yes or its no, or any value of a regression target."""
+    labels = data.labels[items]
+    if data.objective == "classes":
+        rows, columns = np.arange(len(items)), labels
+    else:
+        has = np.hstack([labels == 1, labels == 0]) if data.objective == "binary" else ~np.isnan(labels)
+        rows, columns = np.nonzero(has)
+    return sparse.csr_matrix(
+        (np.ones(len(rows)), (group[rows], columns)), (groups or group.max() + 1, columns.max() + 1)
+    )
+
+
+def _with_every_label(part: np.ndarray, sizes: np.ndarray, counts: sparse.csr_matrix, parts: int = 3) -> np.ndarray:
+    """A part that lacks a label takes the smallest group with it that another can spare, and gives others back.
+
+    Where too few groups have a label, training has the first claim on them, and validation the second.
+    """
+    part, entries = part.copy(), counts.tocoo()
+    held = np.stack([counts.T @ (part == index) for index in range(parts)])
+
+    def losses() -> np.ndarray:
+        """How many labels each group's part has from that group alone."""
+        return np.bincount(entries.row, entries.data == held[part[entries.row], entries.col], len(part))
+
+    def move(group: np.intp, to: int) -> None:
+        held[[part[group], to]] += np.outer([-1, 1], counts[group].toarray())
+        part[group] = to
+
+    for taker, label in np.ndindex(held.shape):
+        if held[taker, label] or not held[:, label].any():
+            continue
+        groups = entries.row[entries.col == label]
+        lost = losses()[groups]
+        is_last = held[part[groups], label] == entries.data[entries.col == label]
+        allowed = (lost == 0) | ((part[groups] > taker) & (is_last | (taker == 0)))
+        if not allowed.any():
+            continue
+        taken = groups[allowed][np.lexsort((sizes[groups][allowed], lost[allowed]))[0]]
+        giver, owed = part[taken], sizes[taken]
+        move(taken, taker)
+        while len(spare := np.flatnonzero((part == taker) & (losses() == 0) & (sizes < 2 * owed))):
+            returned = spare[np.abs(sizes[spare] - owed).argmin()]
+            move(returned, giver)
+            owed -= sizes[returned]
+    return part

@@ -13,7 +13,7 @@ from torch import Tensor
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.datasets.edges import both_ways
-from egt_dgl.datasets.link_splits import pair_space, split_links
+from egt_dgl.datasets.link_splits import has_directed_links, pair_space, split_links
 from egt_dgl.datasets.splits import SplitData
 from egt_dgl.errors import InputError
 from egt_dgl.indexing import blocks_by_cost, true_positions, upload
@@ -32,7 +32,8 @@ class LinkLoader(NodeLoader):
     """Items index `pairs`. The data holds the training links alone.
 
     A held-out link carries no message, so a link that is being learned from carries none either:
-    each epoch takes the training links a fifth at a time, beside as many random pairs.
+    each epoch takes the training links a fifth at a time, beside as many other pairs. Up to half of those are the
+    user's own non-links, and the rest are random.
     """
 
     def __post_init__(self) -> None:
@@ -57,11 +58,16 @@ class LinkLoader(NodeLoader):
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
         self._trains_whole = True
-        order = self.order.permutation(items)
+        is_link = self.data.labels[items, 0] == 1
+        order, non_links = self.order.permutation(items[is_link]), self.order.permutation(items[~is_link])
         steps = self.in_batches(order) if self.settings.batch_size else np.array_split(order, min(_STEPS, len(order)))
-        for linked in steps:
-            random = self._space.draw(len(linked), self.order)
-            pairs = upload(np.concatenate([self.pairs[:, linked], random], axis=1), self.device)
+        for linked, given in zip(steps, np.array_split(non_links, len(steps)), strict=True):
+            links, given = self.pairs[:, linked], given[: (len(linked) + 1) // 2]
+            if self.data.matches_non_links:
+                random = self._space.with_other_targets(links[:, len(given) :], self.order)
+            else:
+                random = self._space.draw(len(linked) - len(given), self.order)
+            pairs = upload(np.concatenate([links, self.pairs[:, given], random], axis=1), self.device)
             labels = (torch.arange(2 * len(linked), device=self.device) < len(linked)).float()[:, None]
             yield self.batch(replace(self._without(np.unique(self._link_of_pair[linked])), pairs=pairs), labels)
 
@@ -100,7 +106,7 @@ _BIPARTITE: Mapping[str, Changes] = {
     "deep": {},
 }
 _ONE_SIDE: Mapping[str, Changes] = {"plain": {}, "wide": {"width": 128}, "deep": {"layers": 3}}
-_BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout": 0.2, "validation": 0.05, "test": 0.1}
+_BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout": 0.2}
 
 
 class LinkTask(Task):
@@ -114,7 +120,7 @@ class LinkTask(Task):
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
         recipes = _ONE_SIDE if data.num_sources is None else _BIPARTITE
-        directed = bool(data.reading.get("directed")) and not data.is_symmetric
+        directed = has_directed_links(data)
         return {name: {**recipe, "directed_scores": directed} for name, recipe in recipes.items()}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
@@ -131,6 +137,15 @@ class LinkTask(Task):
         items, parts = np.concatenate(split), np.repeat(Split._fields, [len(part) for part in split])
         (source, target), linked = data.item_ids[loader.pairs[:, items]], loader.data.labels[items, 0].astype(int)
         return pd.DataFrame({"source": source, "target": target, "link": linked, "split": parts})
+
+    def new_items(self, data: Dataset, loader: Loader, split: Split, test: np.ndarray) -> np.ndarray | None:
+        """The pairs whose source has no training link."""
+        is_new = ~np.isin(loader.pairs[0, test], loader.data.edges)
+        return is_new if data.matches_non_links and is_new.any() else None
+
+    def known_and_new(self, data: Dataset) -> tuple[str, str]:
+        sources = "sources" if data.num_sources is None else "users"
+        return f"known {sources}", f"new {sources}"
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         return np.arange(data.num_nodes)

@@ -57,12 +57,10 @@ OBJECTIVES = {
 }
 
 
-def constant_outputs(data: Dataset, train: np.ndarray, count: int) -> np.ndarray:
+def constant_outputs(data: Dataset, train: np.ndarray) -> np.ndarray:
     """The training part's commonest class; or its mean, and under MAE its median."""
     known = data.labels[train]
     if data.objective == "classes":
-        answer = np.bincount(known, minlength=len(data.label_names)).astype(np.float64)
-    else:
-        average = np.ma.median if data.metric == "mae" else np.ma.mean
-        answer = average(np.ma.masked_invalid(known), axis=0).filled(0) - (0.5 if data.objective == "binary" else 0)
-    return np.tile(answer, (count, 1))
+        return np.bincount(known, minlength=len(data.label_names)).astype(np.float64)
+    average = np.ma.median if data.metric == "mae" else np.ma.mean
+    return average(np.ma.masked_invalid(known), axis=0).filled(0) - (0.5 if data.objective == "binary" else 0)

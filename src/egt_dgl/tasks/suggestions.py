@@ -21,11 +21,17 @@ _MOST_POPULAR, _THROUGH_EACH = 200, 20
 def suggest_links(
     data: Dataset, directed: bool, score: Callable[[np.ndarray], np.ndarray], top: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `top` candidates of each source, the best first, as `[2, pairs]`; and their scores."""
+    """The `top` candidates of each source, the best first, as `[2, pairs]`; and their scores.
+
+    No pair is suggested that is a link already, or that the user gives as a non-link.
+    """
     linked = sparse.csr_matrix((np.ones(data.edges.shape[1], bool), tuple(data.edges)), (data.num_nodes,) * 2)
     itself = sparse.identity(data.num_nodes, bool, "csr")
     near = (linked + linked.T) > itself
     taken = (linked if directed else near) + itself
+    if data.non_links is not None:
+        refused = sparse.csr_matrix((np.ones(data.non_links.shape[1], bool), tuple(data.non_links)), linked.shape)
+        taken += refused if directed else refused + refused.T
     kept_pairs, kept_scores = [np.zeros((2, 0), np.int64)], [np.zeros(0, np.float32)]
     for rows, reached in _two_hops(near) if data.num_sources is None else _across(near, data.num_sources):
         pairs = np.array((reached > taken[rows]).sorted_indices().nonzero(), np.int64)

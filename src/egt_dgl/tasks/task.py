@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from egt_dgl.datasets.dataset import Dataset, Matrix, Split
+from egt_dgl.datasets.leaks import has_copy_in
 from egt_dgl.datasets.splits import SplitData, split_items
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
@@ -60,6 +61,15 @@ class Task:
                 parts[items] = name
         return pd.DataFrame(columns).iloc[data.in_file_order].reset_index(drop=True)
 
+    def new_items(self, data: Dataset, loader: Loader, split: Split, test: np.ndarray) -> np.ndarray | None:
+        """Which of the `test` items are new to the model; None unless new and known ones are to be scored apart."""
+        is_known = has_copy_in(data, test, np.concatenate(split[:2]))
+        return ~is_known if is_known.any() else None
+
+    def known_and_new(self, data: Dataset) -> tuple[str, str]:
+        """The report's names for those two groups."""
+        return "graphs repeated from an earlier part", "the other graphs"
+
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         """Those to which the scaling of the features is fitted."""
         return train
@@ -88,9 +98,10 @@ class Task:
 
 
 def item_table(data: Dataset, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """In the order of the user's file. A graph that was skipped keeps its row, with its id alone."""
+    """In the order of the user's file. A graph that was skipped keeps its row, with its id and the reason."""
     table = pd.DataFrame({"id": data.item_ids, **columns}).iloc[data.in_file_order].reset_index(drop=True)
     if not data.skipped:
         return table
     table.index = pd.Index(np.setdiff1d(np.arange(len(table) + len(data.skipped)), list(data.skipped)))
-    return pd.concat([table, pd.DataFrame({"id": pd.Series(data.skipped)})]).sort_index()
+    reasons = {row: data.skip_reasons.get(row, "the graph is empty or unreadable") for row in data.skipped}
+    return pd.concat([table, pd.DataFrame({"id": pd.Series(data.skipped), "reason": pd.Series(reasons)})]).sort_index()

@@ -18,7 +18,7 @@ from egt_dgl.migrations import upgrade_model
 from egt_dgl.settings import explain
 from egt_dgl.training.metadata import ModelMetadata
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -27,6 +27,14 @@ def check_free(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{blocker} is a file, but a model is saved as a folder")
     if (folder / "model.json").exists() and not overwrite:
         raise InputError(f"{folder} already holds a model; choose another folder, or pass --force (overwrite=True)")
+
+
+def holds_finished_model(folder: Path) -> bool:
+    """One that cannot be read counts too, as it may yet be mended."""
+    try:
+        return not read_metadata(folder)[0].interrupted
+    except InputError:
+        return (folder / "model.json").exists()
 
 
 def save(
@@ -39,6 +47,8 @@ def save(
     """Returns the file that `split` went to. Saves to one folder take turns."""
     with lock_on(folder):
         check_free(folder, overwrite)
+        if metadata.interrupted and holds_finished_model(folder):
+            raise InputError(f"{folder} holds a finished model, which an interrupted one never replaces")
         return _write(folder, metadata, weights, split)
 
 
@@ -48,7 +58,7 @@ def _write(
     """The weights get a new name, and model.json is replaced after them, so the folder always holds one whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
-    earlier = _earlier_split(folder)
+    earlier, described = _earlier_split(folder), metadata.model_dump(by_alias=True)
     kept = earlier if split is None and (folder / name).exists() else None  # the same model, saved again
     with replacing(folder / name) as scratch:
         scratch.write_bytes(content)
@@ -59,7 +69,7 @@ def _write(
                 kept = folder / f"split-{Path(name).stem.removeprefix('weights-')}.csv"
             afterwards.enter_context(replacing(kept)).write_bytes(csv_text(split).encode())
         files = {"weights": name} if kept is None else {"weights": name, "split": kept.name}
-        write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **metadata.model_dump()}, indent=1))
+        write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **described}, indent=1))
     for path in (*older, earlier):
         if path not in (folder / name, kept) and path is not None:
             path.unlink(missing_ok=True)
@@ -101,7 +111,16 @@ def load(folder: Path) -> tuple[ModelMetadata, dict[str, Tensor]]:
                 weights = path.read_bytes()
     if _name(weights) != path.name:
         raise InputError(f"{path}: is damaged; its contents do not match the checksum in its name")
-    return metadata, safetensors.torch.load(weights)
+    with reading(path):
+        tensors = safetensors.torch.load(weights)
+        check_finite(tensors)
+    return metadata, tensors
+
+
+def check_finite(tensors: dict[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise ValueError(f"{name} holds a number that is not finite")
 
 
 def _name(weights: bytes) -> str:

@@ -12,6 +12,7 @@ from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks.loader import Batch
 from egt_dgl.training.capture import Capture, can_capture
+from egt_dgl.training.memory import has_many_classes
 from egt_dgl.training.metrics import Evaluator, class_weights
 from egt_dgl.training.optimiser import Optimiser
 from egt_dgl.training.preparation import PreparedData
@@ -37,10 +38,12 @@ class Epoch:
             for items in parts.values()
         ]
         self._names = ["loss", "train", "validation", "validation_loss", *list(parts)[1:]]
+        data = loader.data
+        self._in_blocks = has_many_classes(data.objective, int(data.labelled.sum()), len(data.label_names))
         self._captures: list[Capture | None] = [None, None]  # of training, and of evaluation
         # A user's own layer may do anything on the host, and DGL does not promise to keep out of it either.
         is_ours = loader.architecture in MODELS.values() and choose_backend(model.backend, device) != "dgl"
-        if capture and can_capture(device) and is_ours:
+        if capture and can_capture(device) and is_ours and not self._in_blocks:
             if loader.training_repeats(self._train_items):
                 own = [[x.detach() for x in model.parameters()], list(model.buffers())]
                 draws = [[x.position] for x in loader.draws.values()]
@@ -64,7 +67,7 @@ class Epoch:
             if math.isnan(value):
                 raise InputError(
                     f"{self._loader.data.name}: {self._evaluator.metric.name} is undefined on the {part} part, "
-                    "which has too few kinds of label or outputs that are not finite"
+                    "which has too few kinds of label or outputs that are not finite; see --split and --metric"
                 )
         return found
 
@@ -72,10 +75,17 @@ class Epoch:
         """One step of the optimiser. Gives the batch's outputs and its mean loss."""
         self._model.zero_grad()
         with self._loader.precision():
-            outputs = self._model.classifier(self._model.encode(batch.inputs)).float()
-        loss = self._evaluator.loss(outputs, batch.labels)
+            outputs = self._model.encode(batch.inputs)
+            outputs = outputs if self._in_blocks else self._model.classifier(outputs).float()
+        outputs, loss = self._with_loss(outputs, batch.labels)
         self.optimiser.descend(loss)
         return outputs.detach(), loss.detach()
+
+    def _with_loss(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """In blocks, it takes what the classifier reads, and gives the likeliest classes as the outputs."""
+        if self._in_blocks:
+            return self._evaluator.in_blocks(self._model.classifier, outputs, labels)
+        return outputs, self._evaluator.loss(outputs, labels)
 
     def _train(self) -> Tensor:
         self._model.train()
@@ -90,8 +100,10 @@ class Epoch:
 
     @torch.no_grad()
     def _evaluate(self) -> Tensor:
+        compute, figures = self._loader.embed if self._in_blocks else self._loader.outputs, []
         with self._loader.precision():
-            outputs = self._loader.outputs(self._model.eval(), self._held_out).float()
-        validation, *test = [(outputs.index_select(0, rows), labels) for rows, labels in self._parts]
-        figures = [self._evaluator.score(*validation), self._evaluator.loss(*validation).double()]
-        return torch.stack(figures + [self._evaluator.score(*part) for part in test])
+            held_out = compute(self._model.eval(), self._held_out).float()
+        for rows, labels in self._parts:
+            outputs, loss = self._with_loss(held_out.index_select(0, rows), labels)
+            figures += [self._evaluator.score(outputs, labels), loss.double()]
+        return torch.stack(figures[:3])

@@ -124,11 +124,12 @@ class Fitting:
     def restore(self, snapshot: Snapshot) -> None:
         """Before the first step. The snapshot may be from another device."""
         self.standing, self._loader.order.bit_generator.state, tensors = snapshot
-        self._model.load_state_dict(tensors["model"])
         state = self._state()
-        for group in ("optimiser", "draws"):
+        check_tensors(self.standing.weights, state["model"], "best")
+        for group, own in state.items():
+            check_tensors(tensors[group], own, group)
             for key, value in tensors[group].items():
-                state[group][key].copy_(value)
+                own[key].copy_(value)
         # A generator that the snapshot lacks must not repeat the first epochs' numbers.
         torch.manual_seed(int(np.random.SeedSequence([*self._loader.seed, self.standing.epochs]).generate_state(1)[0]))
         set_generator_states(tensors["generators"], self._loader.device)
@@ -145,6 +146,14 @@ def fit(
             on_epoch(fitting.standing.curves)
     take_best(model, fitting.standing)
     return fitting.standing.curves
+
+
+def check_tensors(stored: Tensors, own: Tensors, group: str) -> None:
+    for key in sorted(stored.keys() | own.keys()):
+        if key not in stored:
+            raise ValueError(f"it lacks the tensor {group}/{key}")
+        if key not in own or (stored[key].shape, stored[key].dtype) != (own[key].shape, own[key].dtype):
+            raise ValueError(f"its tensor {group}/{key} does not fit the model")
 
 
 def take_best(model: Model, standing: Standing) -> None:

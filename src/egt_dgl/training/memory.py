@@ -1,14 +1,45 @@
-"""Running out of a GPU's memory, as an error that says what to change."""
+"""Outputs too many to hold at once, and running out of a GPU's memory, as errors that say what to change."""
 
 import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+from torch import Tensor, nn
+
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.memory import machine_memory
 from egt_dgl.errors import TooLarge
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
+
+MANY_CLASSES, OUTPUTS_AT_ONCE = 1000, 2**22
+_BYTES_PER_OUTPUT = 8  # the least that an epoch takes: it keeps all outputs, and joins them
+
+
+def has_many_classes(objective: str, items: int, outputs: int) -> bool:
+    """Then the outputs are computed a block of items at a time, and only each item's likeliest class is kept."""
+    return objective == "classes" and outputs > MANY_CLASSES and items * outputs > 4 * OUTPUTS_AT_ONCE
+
+
+def likeliest_classes(classifier: nn.Module, vectors: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`[items, count]` classes, the likeliest first, and their probabilities."""
+    rows = max(1, OUTPUTS_AT_ONCE // classifier(vectors[:1]).numel())
+    classes, chances = np.zeros((len(vectors), count), np.int64), np.zeros((len(vectors), count), np.float32)
+    for block in (slice(start, start + rows) for start in range(0, len(vectors), rows)):
+        chances[block], classes[block] = (x.cpu() for x in classifier(vectors[block]).float().softmax(1).topk(count))
+    return classes, chances
+
+
+def check_outputs(data: Dataset, metric: str) -> None:
+    items, outputs = int(data.labelled.sum()), len(data.label_names)
+    what = f"{data.name} has {outputs:,} classes or targets for {items:,} labelled items"
+    if has_many_classes(data.objective, items, outputs):
+        if metric in ("rocauc", "ap"):
+            raise TooLarge(f"{what}, too many for {metric}; choose accuracy, balanced-accuracy or macro-f1")
+    elif (needed := items * outputs * _BYTES_PER_OUTPUT) > (have := machine_memory()):
+        raise TooLarge(f"{what}, which need about {needed / 1e9:,.1f} GB, but this machine has {have / 1e9:,.1f} GB")
 
 
 @contextmanager

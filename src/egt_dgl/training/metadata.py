@@ -1,14 +1,23 @@
 """The description of a trained model, which is saved as model.json."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, model_validator
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.leaks import SplitSummary
+from egt_dgl.datasets.schema import Schema
+from egt_dgl.errors import match_name
+from egt_dgl.metrics import METRICS, metric_name
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.tasks.scalings import Scalings
+
+_FLOAT32 = np.finfo(np.float32)
 
 Scores = dict[str, float | None]
 Row = dict[str, Any]
@@ -30,7 +39,9 @@ class Columns(BaseModel):
 class ModelMetadata(BaseModel):
     """Everything about a trained model but its weights."""
 
-    model: str
+    model_config = ConfigDict(populate_by_name=True)
+
+    model: Annotated[str, AfterValidator(lambda name: match_name("model", name, MODELS))]
     task: Annotated[str, AfterValidator(lambda name: find_task(name).name)]
     objective: Literal["classes", "binary", "regression"]
     label_names: list[str]
@@ -39,7 +50,7 @@ class ModelMetadata(BaseModel):
     edge_features: Columns | None
     scalings: Scalings
     reading: dict[str, Any]
-    metric: str
+    metric: Annotated[str, AfterValidator(metric_name)]
     scores: Scores  # in `metric`: the model's, and the baselines'
     epoch: int
     seed: int
@@ -52,9 +63,17 @@ class ModelMetadata(BaseModel):
     tried: list[Row] = []  # what `auto` chose from
     interrupted: bool = False
     command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
+    data_schema: Schema | None = Field(default=None, alias="schema")  # what the tables of training were taken to mean
+    split_summary: SplitSummary | None = None
+    one_way_edges: bool | None = None  # whether the graph of training had any; None where that was not stored
+    activation_weights: list[float] = []  # by which a user's own activation is known again
 
     @model_validator(mode="after")
     def _parts_agree(self) -> "ModelMetadata":
+        if (place := next(_not_finite(self.model_dump(), ""), None)) is not None:
+            raise ValueError(f"{place[1:]} holds a number that is not finite")
+        if not {"validation", "test", "trivial"} <= self.scores.keys() or not self.metrics.keys() <= METRICS.keys():
+            raise ValueError("its scores are incomplete, or in an unknown metric")
         scalings, targets = self.scalings, len(self.label_names)
         if (scalings.nodes is None) != (self.features.numeric is None):
             raise ValueError("scalings.nodes does not go with features.numeric")
@@ -69,6 +88,18 @@ class ModelMetadata(BaseModel):
         return self
 
 
+def _not_finite(value: object, place: str) -> Iterator[str]:
+    """The keys that lead to each such number."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _not_finite(item, f"{place}.{key}")
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _not_finite(item, place)
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield place
+
+
 def _check_scaling(name: str, scaling: Scaling | None, numeric: int | None, columns: int) -> None:
     if scaling is None:
         return
@@ -77,5 +108,7 @@ def _check_scaling(name: str, scaling: Scaling | None, numeric: int | None, colu
             f"scalings.{name} has {len(scaling.centre):,} centres and {len(scaling.spread):,} spreads, "
             f"which do not fit {columns:,} columns of which {numeric or 0:,} are numeric"
         )
-    if not all(0 < spread < math.inf for spread in scaling.spread):
+    if min(scaling.spread, default=1) < float(_FLOAT32.smallest_subnormal):
         raise ValueError(f"scalings.{name} has a spread that is not a positive number")
+    if max(map(abs, scaling.centre + scaling.spread), default=0) > float(_FLOAT32.max):
+        raise ValueError(f"scalings.{name} holds a number that is too large for float32")

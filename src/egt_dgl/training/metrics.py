@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.splits import official_splits, split_items
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS, usual_metrics
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.tasks.scaling import Scaling
+from egt_dgl.training.memory import OUTPUTS_AT_ONCE
 
 # Classes are skewed if one holds this share of the labels, or if one has less than this part of an even share.
 _DOMINANT, _RARE = 0.75, 1 / 15
@@ -40,6 +42,27 @@ def better_metric(data: Dataset) -> str | None:
     if shares.max() < _DOMINANT and shares.min() * len(shares) >= _RARE:
         return None
     return "rocauc" if len(data.label_names) == 2 else "macro-f1"
+
+
+def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
+    """The setting that replaces accuracy on skewed classes, unless the user has chosen a metric."""
+    if settings.metric or not (better := better_metric(data)):
+        return {}
+    folds = official_splits(data, settings) or range(settings.folds or 1)
+    parts = (part for fold in folds for part in split_items(data, settings, seed, fold))
+    if better == "rocauc" and any(has_one_class(data.labels[part]) for part in parts):
+        better = "macro-f1"
+    shares = _class_shares(data)
+    warn(
+        f"{data.name}: its classes are skewed, from {shares.min():.1%} to {shares.max():.1%} of the labels, and "
+        f"accuracy would say little of the rare ones; so this is run with --metric {better}. See also --class-weights"
+    )
+    return {"metric": better}
+
+
+def has_one_class(labels: np.ndarray) -> bool:
+    """Whether a constant answers all of these classes, or yes-or-no targets, rightly."""
+    return not ((labels == 0).any(0) & (labels == 1).any(0)).any() if labels.ndim == 2 else len(np.unique(labels)) < 2
 
 
 def warn_of_skew(data: Dataset, settings: Settings) -> None:
@@ -75,6 +98,7 @@ class Evaluator:
         self, data: Dataset, targets: Scaling | None, weights: np.ndarray | None, device: torch.device
     ) -> None:
         self.objective, self.metric = OBJECTIVES[data.objective], METRICS[data.metric]
+        self._outputs = len(data.label_names)
         self._device = device = torch.device("cpu") if device.type == "mps" else device  # which has no float64
         self._weights = None if weights is None else torch.from_numpy(weights).to(device)
         self._targets: Sequence[Tensor] = ()
@@ -87,6 +111,25 @@ class Evaluator:
             centre, spread = self._targets
             labels = ((labels - centre) / spread).to(outputs.dtype)
         return self.objective.loss(outputs, labels, self._weights)
+
+    def in_blocks(self, classifier: nn.Module, vectors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """For very many classes: each item's likeliest class, and the loss, without all outputs at once.
+
+        In training, the classifier gets its gradients here, and those of the loss flow on into `vectors`.
+        """
+        labels = labels.to(self._device)
+        shares = torch.ones_like(labels) if self._weights is None else self._weights[labels]
+        rows, own = max(1, OUTPUTS_AT_ONCE // self._outputs), vectors.detach().float()
+        answers, loss, gradient = torch.empty_like(labels), torch.zeros((), device=self._device), torch.zeros_like(own)
+        for block in (slice(start, start + rows) for start in range(0, len(labels), rows)):
+            outputs = classifier(inputs := own[block].requires_grad_())
+            part = self.loss(outputs, labels[block]) * (shares[block].sum() / shares.sum())
+            answers[block], loss = outputs.argmax(1), loss + part.detach()
+            if part.requires_grad:
+                part.backward()
+                assert inputs.grad is not None
+                gradient[block] = inputs.grad
+        return answers, loss + ((vectors - own) * gradient).sum().to(self._device)
 
     def score(self, outputs: Tensor, labels: Tensor, training: bool = False) -> Tensor:
         """Training links have no negatives to be ranked among, so there ROC-AUC stands in for a ranking metric."""

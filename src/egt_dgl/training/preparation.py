@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.leaks import check_folds
 from egt_dgl.datasets.masks import check_disjoint
 from egt_dgl.errors import InputError
 from egt_dgl.metrics import METRICS
@@ -16,6 +17,7 @@ from egt_dgl.settings import Settings
 from egt_dgl.tasks import TASKS, find_task
 from egt_dgl.tasks.loader import Loader
 from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.training.memory import check_outputs
 from egt_dgl.training.metrics import check_metric, metric_of
 
 
@@ -40,7 +42,7 @@ class PreparedData:
             categorical=data.features.categorical,
             edge_feats=data.edge_features.width if data.edge_features else None,
             backend=backend,
-            **loader.settings.changes(),
+            **dict(loader.settings),
         )
         return model.to(loader.device)
 
@@ -70,8 +72,7 @@ def check_fit(data: Dataset, architecture: Architecture, settings: Settings, mod
         raise InputError(
             f"directed_scores needs links that run one way, but all of {data.name}'s run both; see --directed"
         )
-    if settings.folds and (data.split or data.given_links):
-        raise InputError(f"{data.name} has a fixed split, so it takes no folds; use seeds, or --split random")
+    check_folds(data, settings)
     if architecture.distances:
         check_sizes(data.sizes)
     if not labels or not task.has_labels:
@@ -80,7 +81,8 @@ def check_fit(data: Dataset, architecture: Architecture, settings: Settings, mod
         raise InputError(f"{data.name} has no labels to train on")
     if data.objective == "classes" and len(data.label_names) < 2:
         raise InputError(f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two")
-    for index, split in enumerate(data.splits):
+    check_outputs(data, metric_of(data, settings))
+    for index, split in enumerate(data.splits if data.scaffolds is None else ()):
         where = f"{data.name}, split {index}" if data.further_splits else data.name
         check_disjoint(split, where)
         for name, items in split._asdict().items():

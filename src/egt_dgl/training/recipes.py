@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.splits import split_defaults
 from egt_dgl.errors import InputError
+from egt_dgl.nn.models.activation import is_mean
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
@@ -33,8 +33,7 @@ def base_settings(data: Dataset, changes: Changes, recipe: Changes | None = None
         raise InputError("leak_weights tests a model on what it was trained on; it is a control for studies alone")
     task = find_task(data.task)
     chosen = {**task.base_settings, **(recipe or {}), **task.fitted_settings(data, changes)}
-    if data.objective == "classes" and data.labelled.any():
-        chosen["stratified"] = bool(np.bincount(data.labels[data.labelled]).min() >= 5)
+    chosen |= split_defaults(data, changes)
     if changes.get("pre_norm") or changes.keys() & {"ffn_ratio", "eps"}:  # these ask for the block with an FFN
         chosen["linear_skip"] = False
     return Settings().updated({**chosen, **changes})
@@ -44,8 +43,8 @@ def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: st
     """A recipe's settings that the model would ignore are left out."""
     asked = base_settings(data, changes)
     chosen = {"keep_zeros": True, **_recipes(data, asked.metric)[recipe]}
-    if MODELS[model].fixed.get("activation", asked.activation) == "softmax" or asked.aggregate == "normalised":
-        chosen.pop("degree_power", None)  # those are means already
+    if is_mean(asked.updated(MODELS[model].fixed)):
+        chosen.pop("degree_power", None)
     ignored = MODELS[model].ignored_settings(chosen, pools=find_task(data.task).head.pools)
     return base_settings(data, changes, {key: value for key, value in chosen.items() if key not in ignored})
 

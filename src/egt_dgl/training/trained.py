@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,19 +15,21 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features, by_density
+from egt_dgl.datasets.edges import coalesce
+from egt_dgl.datasets.schema import Schema
 from egt_dgl.datasets.sources import Source
 from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, warn
 from egt_dgl.nn.models.architectures import find_architecture
 from egt_dgl.nn.models.model import Model
-from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.loader import Loader
 from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.tasks.task import item_table
 from egt_dgl.training import checkpoint
-from egt_dgl.training.memory import memory_advice
+from egt_dgl.training.memory import has_many_classes, likeliest_classes, memory_advice
 from egt_dgl.training.metadata import Columns, ModelMetadata, Scores
+from egt_dgl.training.own_activation import settings_with
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -58,9 +61,15 @@ class TrainedModel:
 
         The baselines' test scores are `no_graph`, or for links `popularity` and `common_neighbours`, and those on
         validation `no_graph_validation` and so on. After a cross-validation, each score also has its mean and
-        deviation over the folds: `test_mean`, `test_std`.
+        deviation over the folds: `test_mean`, `test_std`. Where the test part has new users, or repeats graphs of
+        another part, `test_known` and `test_new` score the two groups apart. A score that is undefined is None.
         """
         return self.metadata.scores
+
+    @property
+    def schema(self) -> Schema | None:
+        """What the tables of its training were taken to mean."""
+        return self.metadata.data_schema
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -93,6 +102,8 @@ class TrainedModel:
     def predict(self, data: Dataset, pairs: ArrayLike | None = None, *, top: int = 10) -> pd.DataFrame:
         """A row for each node or graph: its id, the prediction, and each class's probability.
 
+        Of very many classes, the three likeliest are given. A graph that could not be read has a `reason` instead.
+
         A link model scores `pairs`, `[2, pairs]` indices into the data's nodes, or into the two sides of a
         bipartite graph. Without them it gives each node's, or each source's, `top` likeliest new links.
         """
@@ -116,7 +127,13 @@ class TrainedModel:
             values = self.metadata.scalings.in_units(outputs)
             return OBJECTIVES[self.metadata.objective].columns(values, self.metadata.label_names)
 
+        names = np.array(self.metadata.label_names, object)
         with memory_advice(data):
+            if pairs is None and has_many_classes(self.metadata.objective, len(vectors), len(names)):
+                (classes, chances), columns = likeliest_classes(self.network.classifier, vectors, 3), {}
+                for rank, end in enumerate(("", "_2", "_3")):
+                    columns |= {f"prediction{end}": names[classes[:, rank]], f"probability{end}": chances[:, rank]}
+                return item_table(data, columns)
             return self._task.predict(self.network, data, vectors, decode, pairs, top)
 
     @torch.no_grad()
@@ -141,14 +158,11 @@ class TrainedModel:
             raise InputError(f"this is a {metadata.task} model, but {data.name} is a {data.task} task")
         if bool(metadata.reading.get("bipartite")) != (data.num_sources is not None):
             raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")
-        if metadata.reading.get("directed") is False and data.reading.get("directed") and not data.is_symmetric:
-            warn(f"{data.name} has edges that run one way, but the model was trained with all running both ways")
-        if metadata.reading.get("directed") and data.reading.get("directed") is False and not self._task.many_graphs:
-            warn(f"{data.name} was made undirected, but the model was trained on edges as listed; pass directed=True")
-        edge_features, merged = None, not metadata.reading.get("exact_ids")
+        data = _directed_as_in_training(data, metadata)
+        edge_features, reading = None, metadata.reading
         if metadata.edge_features:
-            edge_features = _aligned(data.edge_features, metadata.edge_features, f"{data.name}'s edges", merged)
-        features = _aligned(data.features, metadata.features, f"{data.name}'s nodes", merged)
+            edge_features = _aligned(data.edge_features, metadata.edge_features, f"{data.name}'s edges", reading)
+        features = _aligned(data.features, metadata.features, f"{data.name}'s nodes", reading)
         data = metadata.scalings.apply(replace(data, features=features, edge_features=edge_features))
         settings = self.network.settings.updated({"noise": 0, "sampled_evaluation": False})
         device = next(self.network.eval().parameters()).device
@@ -164,12 +178,19 @@ class TrainedModel:
         return vectors
 
 
-def load_model(folder: str | PathLike[str], *, device: str = "auto") -> TrainedModel:
-    """A model that `egt train` or `TrainedModel.save` wrote. No code in it is run. `device` is as for `train`."""
-    metadata, weights = checkpoint.load(Path(folder))
+def load_model(folder: str | PathLike[str], *, device: str = "auto", activation: object = None) -> TrainedModel:
+    """A model that `egt train` or `TrainedModel.save` wrote. No code in it is run. `device` is as for `train`.
+
+    A model that was trained with your own `activation` needs that again: the function, the module or "file.py:name".
+    """
+    (metadata, weights), where = checkpoint.load(Path(folder)), str(Path(folder, "model.json"))
+    try:
+        Source.of(**metadata.reading)
+    except InputError as error:
+        raise InputError(f"{where}: reading: {error}") from None
     place = choose_device(device)
     announce(place, "auto")
-    settings = Settings().updated(metadata.settings, str(folder))
+    settings = settings_with(activation, metadata, where)
     edge_feats = len(metadata.edge_features.names) if metadata.edge_features else None
     if settings.directed_scores:  # two further features say which way an edge runs
         edge_feats = (edge_feats or 0) + 2
@@ -178,32 +199,51 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto") -> TrainedM
 
     def build() -> Model:
         shape = len(metadata.features.names) + len(metadata.scalings.ids or ()), len(metadata.label_names)
-        return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **metadata.settings)
+        return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **dict(settings))
 
     # First without memory, so that memory follows the weights, and not the sizes that the JSON claims.
     with torch.device("meta"), warnings.catch_warnings(action="ignore"):
         try:
             build().load_state_dict(weights, assign=True)
-        except RuntimeError:
-            raise InputError(f"{folder}: the weights do not fit the model that model.json describes") from None
+        except (RuntimeError, InputError) as error:
+            cause = str(error).splitlines()[-1].strip()[:200]
+            raise InputError(f"{folder}: the weights do not fit the model that model.json describes: {cause}") from None
     with torch.random.fork_rng(devices=[]):
         network = build()
     network.load_state_dict(weights)
     return TrainedModel(metadata, network.to(place).eval())
 
 
-def _aligned(features: Features | None, trained: Columns, owner: str, merged: bool) -> Features:
+def _directed_as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
+    trained, now = metadata.reading.get("directed"), data.reading.get("directed")
+    if trained is False and now and not data.is_symmetric:
+        warn(f"{data.name} has edges that run one way; their reverses are added, as they were in training")
+        return coalesce(data, keep_repeats=True)
+    if trained and now is False and metadata.one_way_edges is not False:
+        message = f"{data.name} was made undirected, but the model was trained on edges as listed; pass directed=True"
+        if metadata.one_way_edges:
+            raise InputError(message)
+        warn(message)  # the model does not say whether any of its edges ran one way
+    return data
+
+
+def _aligned(features: Features | None, trained: Columns, owner: str, reading: Mapping[str, object]) -> Features:
     """The columns of training, by name. A category or long-form feature that is absent here is zero.
 
-    With `merged`, the categories 1 and 1.0 are the same.
+    Unless the model's `reading` says otherwise, the categories 1 and 1.0 are the same, and so are Red and red.
     """
+
+    def spelling(name: str) -> str:
+        name = name if reading.get("exact_ids") else _POINT_ZERO.sub(r"\1", name)
+        return name if reading.get("exact_case") else name.casefold()
+
     if features is not None and not features.values.shape[0]:  # such as the bonds of single atoms
         return Features(np.zeros((0, len(trained.names)), np.float32), trained.names, trained.numeric)
     names = pd.Index(list(features.names) if features else [])
     place = pd.Index(trained.names).get_indexer(names)
-    if merged and (place < 0).any():
-        by_short_name = {_POINT_ZERO.sub(r"\1", name): index for index, name in enumerate(trained.names)}
-        place[place < 0] = [by_short_name.get(_POINT_ZERO.sub(r"\1", name), -1) for name in names[place < 0]]
+    if (place < 0).any():
+        by_spelling = {spelling(name): index for index, name in enumerate(trained.names)}
+        place[place < 0] = [by_spelling.get(spelling(name), -1) for name in names[place < 0]]
     optional = trained.categorical or trained.numeric is not None
     needed = trained.names[: trained.numeric or 0] if optional else trained.names
     absent = [name for name in needed if name not in names]

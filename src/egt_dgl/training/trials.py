@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -19,11 +20,12 @@ from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.evaluation import Evaluation, evaluate
-from egt_dgl.training.loop import Fitting, Snapshot, Standing, is_over, own_generators, take_best
+from egt_dgl.training.loop import Fitting, Snapshot, Standing, check_tensors, is_over, own_generators, take_best
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
+from egt_dgl.training.own_activation import sample_weights
 from egt_dgl.training.preparation import PreparedData, prepare
-from egt_dgl.training.progress import read_snapshot, write_snapshot
+from egt_dgl.training.progress import blamed_on, read_snapshot, write_snapshot
 
 STORE_EVERY, STORING_SHARE = 5.0, 0.05
 """Seconds between snapshots on disk. They are rarer where writing them would take over this share of the time."""
@@ -37,12 +39,16 @@ class Trial:
     fold: int
     standing: Standing = field(default_factory=lambda: Standing({}, {}))
     snapshot: Snapshot | None = None
+    file: Path | None = None  # that it was recalled from
     seconds: float = 0.0
     failure: str | None = None  # why `race` gave it up
 
     @property
     def epochs(self) -> int:
         return self.standing.epochs
+
+    def blaming_file(self) -> AbstractContextManager[None]:
+        return blamed_on(self.file) if self.file else nullcontext()
 
 
 @dataclass(eq=False)
@@ -72,10 +78,13 @@ class Runner:
         sign = METRICS[metric_of(self.data, trials[0].settings)].direction
         return max((trial for trial in trials if trial.epochs), key=lambda trial: sign * self.validation(trial))
 
-    def recall(self, trial: Trial) -> None:
-        if self.folder and (path := self._path(self.folder, trial)).exists():
-            trial.snapshot, trial.seconds = read_snapshot(path)
-            trial.standing = trial.snapshot.standing
+    def recall(self, trials: Sequence[Trial]) -> bool:
+        """Whether any of them has a snapshot."""
+        for trial in trials:
+            if self.folder and (path := self._path(self.folder, trial)).exists():
+                trial.snapshot, trial.seconds = read_snapshot(path)
+                trial.standing, trial.file = trial.snapshot.standing, path
+        return any(trial.file for trial in trials)
 
     def run(self, trial: Trial, until: float = math.inf) -> None:
         """Train until the trial is over, or has had `until` seconds in all. It gets an epoch if it has had fewer."""
@@ -86,7 +95,8 @@ class Runner:
             prepared, network = self._build(trial)
             fitting, goes_on = Fitting(network, prepared, self.with_test), True
             if trial.snapshot:
-                fitting.restore(trial.snapshot)
+                with trial.blaming_file():
+                    fitting.restore(trial.snapshot)
             while goes_on:
                 fitting.step()
                 trial.standing, trial.seconds = fitting.standing, perf_counter() - started
@@ -100,8 +110,10 @@ class Runner:
         """At its best epoch."""
         with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
+            with trial.blaming_file():
+                check_tensors(trial.standing.weights, network.state_dict(), "best")
             take_best(network, trial.standing)
-            return prepared, network, evaluate(network.eval(), prepared, with_baselines)
+            return prepared, network, evaluate(network.eval(), prepared, self.data, with_baselines)
 
     def _build(self, trial: Trial) -> tuple[PreparedData, Model]:
         self._built = None  # its memory is free before the next takes any
@@ -125,6 +137,7 @@ class Runner:
         changes = trial.settings.changes()
         version = model_version(trial.model, changes, self.data.edge_features is not None)
         identity = [self.data.fingerprint, changes, version, self.seed, trial.fold, self.with_test]
+        identity += sample_weights(trial.settings)
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
         return folder / f"{trial.model}-{key}.safetensors"
 
