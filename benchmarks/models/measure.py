@@ -18,7 +18,7 @@ from benchmarks.timing import Call, Row, check_agreement, extra_mb, interleaved,
 from egt_dgl.datasets import load_dataset
 
 METHODS = ("eager", "csr", "compiled", "ours")
-WARM_UP = 2
+WARM_UP = 1
 
 
 class Input(NamedTuple):
