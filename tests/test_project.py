@@ -86,7 +86,7 @@ def test_make_takes_a_torch_that_the_driver_runs(listed, stamp, options, build, 
 
 BRIEFLY = {
     "run": "--epochs 1 --seeds 1",
-    "compare": "--epochs 1 --seeds 2",
+    "compare": "--epochs 1 --seeds 2 --no-expressivity",
     "train": "--epochs 1",
     "tune": "--trials 1 --max-epochs 1",
 }

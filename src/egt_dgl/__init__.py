@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from egt_dgl.attention import edge_attention
+    from egt_dgl.conversion import convert
     from egt_dgl.nn import EGTLayer
     from egt_dgl.training.trained import load_model
     from egt_dgl.training.trainer import train
 
 __version__ = "0.2.0"
-__all__ = ["EGTLayer", "edge_attention", "load_model", "train"]
+__all__ = ["EGTLayer", "convert", "edge_attention", "load_model", "train"]
 
 # Unset, DGL prints a notice and writes to the home folder when it is first imported.
 os.environ.setdefault("DGLBACKEND", "pytorch")
 
 _HOMES = {
     "EGTLayer": "nn",
+    "convert": "conversion",
     "edge_attention": "attention",
     "load_model": "training.trained",
     "train": "training.trainer",

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"egt: {error.filename}: {error.strerror}" if error.filename else f"egt: {error}", file=sys.stderr)
     except KeyboardInterrupt:
-        kept = "; the same command continues from here" * (options.command in ("run", "tune"))
+        kept = "; the same command continues from here" * (options.command in ("run", "compare", "tune"))
         print(f"\negt: interrupted{kept}", file=sys.stderr)
         return 130
     return 1
