@@ -12,6 +12,8 @@ CASES = {  # the score, and the operands beside v
     "gat-all": ("gat", "q k bias edge_weight"),
     "gatv2": ("gatv2", "q k att"),
     "gatv2-all": ("gatv2", "q k att edge_feat bias shared_weight"),
+    "given": ("given", "bias"),
+    "given-all": ("given", "bias edge_feat edge_attr edge_weight"),
     "sum": ("none", ""),
     "weighted-sum": ("none", "shared_weight"),
     "gine": ("none", "edge_feat edge_weight"),
@@ -35,36 +37,55 @@ def make_operands(score, names, sources, destinations, edges, heads, width):
     return {name.replace("shared", "edge"): torch.randn(shapes[name]) for name in ["v", *names.split()]}
 
 
-def formula(edges, destinations, variant, kept, v, q=None, k=None, att=None, edge_attr=None, q_edge=None, **per_edge):
-    """`out`, with `edge_out` as further columns."""
+def results(edges, destinations, variant, kept, v, q=None, k=None, att=None, edge_attr=None, q_edge=None, **per_edge):
+    """Those of `out`, `edge_out` and the weights that the variant gives."""
     src, dst = edges
-    feat, bias = per_edge.get("edge_feat"), per_edge.get("bias", 0)
-    message = v[src]
+    feat, bias = per_edge.get("edge_feat", 0), per_edge.get("bias", 0)
     if variant.score == "none":
-        message = message if feat is None else (message + feat).relu()
-        weight = v.new_ones(message.shape[:2])
+        weight = v.new_ones(len(src), v.shape[1])
     else:
-        key = k[src] if feat is None else k[src] + feat
-        if variant.score == "gat":
-            score = leaky_relu(q[dst] + key + bias, variant.negative_slope)
+        if variant.score == "given":
+            score = bias
+        elif variant.score == "gat":
+            score = leaky_relu(q[dst] + k[src] + bias, variant.negative_slope)
         elif variant.score == "gatv2":
-            score = torch.einsum("hd,ehd->eh", att, leaky_relu(q[dst] + key, variant.negative_slope)) + bias
+            score = torch.einsum("hd,ehd->eh", att, leaky_relu(q[dst] + k[src] + feat, variant.negative_slope)) + bias
         else:
-            score = torch.einsum("ehd,ehd->eh", q[dst], key)
-            message = message if feat is None else message + feat
+            score = torch.einsum("ehd,ehd->eh", q[dst], k[src] + feat)
             if edge_attr is not None:
                 score = score + torch.einsum("ehf,ef->eh", q_edge[dst], edge_attr)
-                message = torch.cat([message, edge_attr[:, None].expand(-1, v.shape[1], -1)], 2)
             score = score * variant.scale + bias
-        weight = softmax(score, dst) if variant.activation == "softmax" else getattr(torch, variant.activation)(score)
-    weighted = (weight * per_edge.get("edge_weight", 1) * kept)[..., None] * message
-    into = (torch.arange(destinations)[:, None] == dst).to(v.dtype)
-    return torch.einsum("ue,ehd->uhd", into, weighted)
+        if variant.clamp:
+            score = score.clamp(-variant.clamp, variant.clamp)
+        weight = ACTIVATIONS[variant.activation](score, dst)
+    weight = weight * per_edge.get("edge_weight", 1) * kept
+    found = []
+    if variant.gives != "weights":
+        message = v[src] if variant.score == "gatv2" else v[src] + feat
+        message = message.relu() if variant.score == "none" and "edge_feat" in per_edge else message
+        into = (torch.arange(destinations)[:, None] == dst).to(v.dtype)
+        found.append(torch.einsum("ue,ehd->uhd", into, weight[..., None] * message))
+        if edge_attr is not None:
+            found.append(torch.einsum("ue,eh,ef->uhf", into, weight, edge_attr))
+    return found if variant.gives == "sums" else [*found, weight]
 
 
-def softmax(score, dst):
+def softmax(score, dst, zeros=0):
     weight = score * 0 if not len(score) else torch.zeros_like(score)
     for node in dst.unique():
         own = score[dst == node]
-        weight[dst == node] = own.clamp(min=-1e300).softmax(0) * own.isfinite()
+        padded = torch.cat([own.clamp(min=-1e300), own.new_zeros(zeros, own.shape[1])])
+        weight[dst == node] = padded.softmax(0)[: len(own)] * own.isfinite()
     return weight
+
+
+ACTIVATIONS = {
+    "sigmoid": lambda x, _: x.sigmoid(),
+    "tanh": lambda x, _: x.tanh(),
+    "relu": lambda x, _: x.relu(),
+    "squared_relu": lambda x, _: x.relu() ** 2,
+    "softplus": lambda x, _: x.exp().log1p(),
+    "softmax": softmax,
+    "softmax_plus_one": lambda x, dst: softmax(x, dst, zeros=1),
+    "identity": lambda x, _: x,
+}

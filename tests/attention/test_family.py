@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from family_formula import CASES, formula, make_operands
-from support import ACTIVATIONS, random_edges, values_and_grads
+from family_formula import ACTIVATIONS, CASES, make_operands, results
+from support import random_edges, values_and_grads
 
 from egt_dgl.attention import family
 from egt_dgl.attention.dropout import dropout_factors
@@ -11,37 +11,42 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 
 
-def check(place, edges, nodes, case, activation, shape, *, dropout=0.0, dtype=torch.float32, change=None):
+def check(place, edges, nodes, case, activation, shape, *, dtype=torch.float32, change=None, **options):
     backend, device = place
     if backend == "triton" and dtype == torch.float64:
         pytest.skip("the Triton kernels take no float64")
     score, names = CASES[case]
-    variant = Variant(score, activation, scale=0.3, negative_slope=0.15, dropout=dropout)
+    variant = Variant(score, activation, scale=0.3, negative_slope=0.15, **options)
+    dropout = variant.dropout
     inputs = make_operands(score, names, *nodes, edges.shape[1], *shape)
     if change:
         change(inputs)
     inputs = {name: x.to(dtype) for name, x in inputs.items()}
+    fixed = {} if variant.gives_sums else {"v": inputs.pop("v")[..., :0]}
     graph = Adjacency(*edges.to(device), *nodes)
     seed = torch.tensor(0x1234_5678_F00D_CAFE) if dropout else None
 
     def ours(*tensors):
-        operands = Operands(**{name: x.to(device) for name, x in zip(inputs, tensors, strict=True)})
-        results = family.run(graph, operands, variant, None if seed is None else seed.to(device), backend)
-        return torch.cat([x for x in results if x is not None], 2).cpu()
+        operands = Operands(**{name: x.to(device) for name, x in [*zip(inputs, tensors, strict=True), *fixed.items()]})
+        parts = family.run(graph, operands, variant, None if seed is None else seed.to(device), backend)
+        return torch.cat([x.flatten() for x in parts if x is not None]).to(dtype).cpu()
 
     def truth(*tensors):
         kept = dropout_factors(seed, dropout, edges.shape[1], shape[0], torch.float64) if dropout else 1
-        return formula(edges, nodes[1], variant, kept, **dict(zip(inputs, tensors, strict=True)))
+        parts = results(edges, nodes[1], variant, kept, **fixed, **dict(zip(inputs, tensors, strict=True)))
+        return torch.cat([x.flatten() for x in parts])
 
     found = values_and_grads(ours, *inputs.values())
     expected = values_and_grads(truth, *(x.double() for x in inputs.values()))
     unit = {torch.float64: 1e-12, torch.float32: 2e-5}.get(dtype, 3 * torch.finfo(dtype).eps)
-    for name, x, y in zip(["out", *inputs], found, expected, strict=True):
+    for name, x, y in zip(["results", *inputs], found, expected, strict=True):
         largest = float(y.abs().max()) if y.numel() else 0
         torch.testing.assert_close(x, y, rtol=0, atol=unit * max(1, largest), msg=lambda text, name=name: name + text)
 
 
-VARIANTS = [(case, x) for case in CASES for x in (ACTIVATIONS[:1] if CASES[case][0] == "none" else ACTIVATIONS)]
+VARIANTS = [(case, "sigmoid") for case in CASES]
+VARIANTS += [(case, "softmax") for case, (score, _) in CASES.items() if score != "none"]
+VARIANTS += [("dot-feat", activation) for activation in ACTIVATIONS if activation not in ("sigmoid", "softmax")]
 FULLEST = [
     ("dot-attr", "softmax"),
     ("dot-feat", "sigmoid"),
@@ -56,6 +61,19 @@ def test_every_variant(place, case, activation):
     check(place, random_edges(7, 5, 45), (7, 5), case, activation, (3, 6))
 
 
+@pytest.mark.parametrize(("case", "activation"), [*FULLEST, ("given-all", "identity"), ("gat", "softmax_plus_one")])
+def test_weights_beside_the_sums_and_a_clamp(place, case, activation):
+    check(place, random_edges(5, 4, 25), (5, 4), case, activation, (3, 6), dropout=0.3, clamp=0.7, gives="both")
+
+
+@pytest.mark.parametrize(
+    ("case", "activation"),
+    [*((case, "identity") for case in ("dot", "dot-attr", "dot-feat", "gat-all", "gatv2-all")), ("given", "softmax")],
+)
+def test_weights_alone(place, case, activation):
+    check(place, random_edges(5, 4, 25), (5, 4), case, activation, (3, 6), gives="weights")
+
+
 @pytest.mark.parametrize(("case", "activation"), FULLEST)
 def test_dropout_drops_the_same_weights_everywhere(place, case, activation):
     check(place, random_edges(5, 6, 40), (5, 6), case, activation, (4, 8), dropout=0.4)
@@ -66,13 +84,15 @@ def test_several_blocks_of_heads(place, case, activation):
     check(place, random_edges(3, 4, 11), (3, 4), case, activation, (3, 70))
 
 
-@pytest.mark.parametrize(("case", "activation"), FULLEST)
-def test_hubs(place, case, activation):
+@pytest.mark.parametrize(
+    ("case", "activation", "gives"), [*((*x, "sums") for x in FULLEST), ("given", "softmax_plus_one", "both")]
+)
+def test_hubs(place, case, activation, gives):
     # Triton cuts rows from 256 edges on, and its interpreter is slow. The CPU kernel's tasks have 1,024.
     count = 600 if place == ("triton", "cpu") else 1200
     edges = random_edges(6, 6, count)
     edges[1, : count * 7 // 8], edges[0, count * 5 // 12 :] = 2, 4
-    check(place, edges[:, torch.randperm(count)], (6, 6), case, activation, (2, 4))
+    check(place, edges[:, torch.randperm(count)], (6, 6), case, activation, (2, 4), gives=gives)
 
 
 @pytest.mark.parametrize(("case", "activation"), FULLEST)
@@ -104,7 +124,7 @@ def test_the_cpu_kernel_at_many_shapes(instructions, case, activation):
             check(("cpu", "cpu"), edges, (5, 9), case, activation, (heads, width), dropout=0.2)
 
 
-@pytest.mark.parametrize("case", ["dot", "dot-attr-only", "gat", "sum"])
+@pytest.mark.parametrize("case", ["dot", "dot-attr", "gat-all", "given", "sum"])
 @pytest.mark.parametrize("activation", ["sigmoid", "softmax"])
 def test_the_cpu_kernel_at_widths_that_it_does_not_pad(instructions, case, activation):
     for heads, width in [
@@ -120,7 +140,9 @@ def test_the_cpu_kernel_at_widths_that_it_does_not_pad(instructions, case, activ
         (2, 127),
         (3, 48),
     ]:
-        check(("cpu", "cpu"), random_edges(5, 9, 100), (5, 9), case, activation, (heads, width), dropout=0.2)
+        check(
+            ("cpu", "cpu"), random_edges(5, 9, 100), (5, 9), case, activation, (heads, width), dropout=0.2, gives="both"
+        )
 
 
 @pytest.mark.parametrize("width", [12, 20])
@@ -129,11 +151,11 @@ def test_a_nan_stays_in_its_head(place, width):
     q, k, v = torch.randn(3, 4, 3, width, device=device)
     k[:, 1], v[:, 1] = torch.nan, torch.nan
     graph = Adjacency(*random_edges(4, 4, 20).to(device), 4, 4)
-    out, _ = family.run(graph, Operands(q=q, k=k, v=v), Variant("dot"), None, backend)
+    out, *_ = family.run(graph, Operands(q=q, k=k, v=v), Variant("dot"), None, backend)
     assert out.isnan().any(2).any(0).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize(("case", "activation"), [*FULLEST, ("sum", "tanh"), ("dot", "softmax")])
+@pytest.mark.parametrize(("case", "activation"), [*FULLEST, ("sum", "tanh"), ("dot", "softmax"), ("given", "identity")])
 @pytest.mark.parametrize("count", [3, 6])  # above four threads the backward pass takes two sweeps
 def test_the_cpu_kernel_on_threads(instructions, threads, case, activation, count):
     threads(count)

@@ -149,6 +149,13 @@ def test_onnx(layer, tmp_path):
     session, inputs = runtime.InferenceSession(tmp_path / "layer.onnx"), example(13, 50)
     (found,) = session.run(None, {name.name: x.numpy() for name, x in zip(session.get_inputs(), inputs, strict=True)})
     assert_same(torch.from_numpy(found), layer(*inputs))
+    for end, node in [(0, -1), (1, -1), (0, 13), (1, 13)]:
+        edges = inputs[0].clone()
+        edges[end, 7] = node
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(
+                None, {x.name: y.numpy() for x, y in zip(session.get_inputs(), (edges, inputs[1]), strict=True)}
+            )
 
 
 def test_func_transforms(layer):
@@ -260,11 +267,16 @@ def test_sync_batch_norm_is_found():
     assert_same(converted.eval()(*inputs), layer.eval()(*inputs))
 
 
+def backward_arguments(arguments):
+    out, edge_out, weights = fused.attention(*arguments)
+    return out + 1, edge_out + 1 if edge_out.numel() else None, weights + 1, [True] * 9, *arguments
+
+
 def arguments_of(case, activation="softmax", requires_grad=True):
     score, names = CASES[case]
     operands = {k: x.requires_grad_(requires_grad) for k, x in make_operands(score, names, 7, 5, 20, 2, 4).items()}
     graph = Adjacency(*random_edges(7, 5, 20), 7, 5)
-    variant = Variant(score, activation, dropout=0.2)
+    variant = Variant(score, activation, dropout=0.2, clamp=2.0, gives="both")
     call = Call(Operands(**operands), torch.tensor(5), graph.rows("dst"), graph.rows("src"), variant, 20, "cpu")
     return [*fused._tensors(call), *fused._constants(call)]
 
@@ -273,9 +285,7 @@ def arguments_of(case, activation="softmax", requires_grad=True):
 @pytest.mark.parametrize("case", ["dot-feat", "dot-attr", "gat-all", "gatv2-all", "gine"])
 def test_opcheck_of_attention(case):
     torch.library.opcheck(fused.attention, tuple(arguments_of(case)))
-    arguments = arguments_of(case, requires_grad=False)
-    results = fused.attention(*arguments)
-    torch.library.opcheck(fused.attention_backward, (results[0] + 1, results[1] + 1, *results, [True] * 9, *arguments))
+    torch.library.opcheck(fused.attention_backward, backward_arguments(arguments_of(case, requires_grad=False)))
 
 
 @recent
@@ -313,11 +323,7 @@ def spoil_every_argument():
     ]
     for case in CASES:
         arguments = arguments_of(case, requires_grad=False)
-        results = fused.attention(*arguments)
-        calls += [
-            (fused.attention, arguments),
-            (fused.attention_backward, (*results[:2], *results, [True] * 9, *arguments)),
-        ]
+        calls += [(fused.attention, arguments), (fused.attention_backward, backward_arguments(arguments))]
 
     def freed(y):
         y = y.clone()

@@ -14,7 +14,7 @@ from support import WITH_TESTS, random_edges, values_and_grads
 from egt_dgl import edge_attention
 from egt_dgl.attention import family
 from egt_dgl.attention.backends import checked, choice
-from egt_dgl.attention.backends.accuracy import Errors, _run
+from egt_dgl.attention.backends.accuracy import Errors
 from egt_dgl.attention.backends.call import Call
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.spec import Operands, Variant, cast
@@ -26,17 +26,23 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 GPU = torch.device("cuda", 0)
 
 
-def run_without_data(case, activation="sigmoid", shape=(4, 16), dtype=torch.float32, dropout=0.0, longest_row=600):
+def run_without_data(
+    case, activation="sigmoid", shape=(4, 16), dtype=torch.float32, dropout=0.0, longest_row=600, **options
+):
     """Forward and backward on the meta device, where any read of a value raises."""
     score, names = CASES[case]
     inputs = {name: x.to("meta", torch.float32) for name, x in make_operands(score, names, 9, 9, 600, *shape).items()}
-    variant, ids = Variant(score, activation, dropout=dropout), torch.zeros(600, dtype=torch.long, device="meta")
+    variant, ids = (
+        Variant(score, activation, dropout=dropout, **options),
+        torch.zeros(600, dtype=torch.long, device="meta"),
+    )
+    inputs["v"] = inputs["v"] if variant.gives_sums else inputs["v"][..., :0]
     operands, graph = cast(Operands(**inputs), score, dtype, torch.float32), Adjacency(ids, ids, 9, 9)
     seed = ids[0] if dropout else None
     call = Call(operands, seed, graph.rows("dst"), graph.rows("src"), variant, longest_row, "triton")
     outputs = call.empty_outputs()
     launch.forward(call, outputs)
-    launch.backward(call, outputs, outputs.out, outputs.edge_out, call.empty_grads(Operands._fields))
+    launch.backward(call, outputs, call.empty_grads(Operands._fields))
 
 
 def pretend_gpu(capability):
@@ -64,6 +70,11 @@ def compile_for(capability):
         90: [("dot-attr", "softmax", (4, 16), torch.bfloat16, 0.2), ("gatv2-all", "tanh", (3, 70)), ("dot-feat",)],
     }[capability]:
         run_without_data(*case)
+    for case, activation, options in {
+        86: [("given", "softmax", {"gives": "weights"}), ("dot", "softplus", {"clamp": 5, "gives": "both"})],
+        90: [("dot", "identity", {"gives": "weights"}), ("given-all", "softmax_plus_one", {"clamp": 5})],
+    }[capability]:
+        run_without_data(case, activation, longest_row=100 if activation == "softplus" else 600, **options)
     for compiled in binaries:
         assert compiled.asm["cubin"] and f".target sm_{capability}" in compiled.asm["ptx"]
         assert "atom." not in compiled.asm["ptx"] and "red.global" not in compiled.asm["ptx"]
@@ -78,7 +89,7 @@ def compare_binaries():
     triton.compiler.compile = lambda *_, **__: Mock()  # Triton asks for a new one where it would compile one
 
     def check(case, device):
-        _run(case, device, "triton", case.dtype)
+        case.run(device, "triton", case.dtype)
         of_checks.update(binaries)
         binaries.clear()
 
@@ -104,6 +115,7 @@ def compare_binaries():
             for layout, wanted in [(torch.clone, Operands._fields), (shifted, ()), (apart, ["bias"]), (padded, ())]:
                 rows = (CSR(*map(shifted, graph.rows(by))) for by in ("dst", "src"))
                 seed, variant = shifted(torch.tensor(3)) if wanted else None, Variant(score, "softmax", dropout=0.5)
+                variant = variant._replace(clamp=1, gives="both") if wanted == ["bias"] else variant
                 call = Call(
                     Operands(*(x if x is None else layout(x) for x in operands)), seed, *rows, variant, edges, ""
                 )
@@ -111,7 +123,7 @@ def compare_binaries():
                 checked.forward(call, outputs)
                 of_calls.update(binaries)
                 binaries.clear()
-                checked.backward(call, outputs, layout(outputs.out), outputs.edge_out, call.empty_grads(wanted))
+                checked.backward(call, outputs._replace(out=layout(outputs.out)), call.empty_grads(wanted))
                 of_calls.update(binaries)
                 binaries.clear()
                 assert not checked.failures and of_calls <= of_checks, (case, nodes, edges, layout)
@@ -129,16 +141,22 @@ def test_the_checked_binary_is_the_launched_one(tmp_path):
 
 @pytest.mark.parametrize("capability", [86, 90])
 def test_compiles_for_real_gpus(capability, tmp_path):
-    assert set(without_interpreter(tmp_path, capability).split()) == {"forward", "backward", "merge"}
+    assert set(without_interpreter(tmp_path, capability).split()) == {
+        "sums",
+        "weights",
+        "softmax_terms",
+        "grads",
+        "merge",
+    }
 
 
 @pytest.mark.parametrize(
     ("case", "longest_row", "expected"),
     [
-        ("dot", 100, "forward backward backward"),
-        ("dot-attr", 100, "forward backward backward"),
-        ("sum", 100, "forward backward"),
-        ("dot", 600, "forward merge backward merge backward merge"),
+        ("dot", 100, "sums softmax_terms grads grads"),
+        ("dot-attr", 100, "sums softmax_terms grads grads"),
+        ("sum", 100, "sums grads"),
+        ("dot", 600, "sums merge softmax_terms merge grads merge grads merge"),
     ],
 )
 def test_launches(monkeypatch, case, longest_row, expected):

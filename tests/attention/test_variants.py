@@ -50,7 +50,7 @@ def test_auto_passes_over_a_kernel_that_lacks_the_variant(variant):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_every_case_passes(instructions, dtype):
-    assert len({case.name for case in CASES}) == 20
+    assert len({case.name for case in CASES}) == len(CASES)
     for case in CASES:
         errors = measure(case._replace(dtype=dtype), CPU, "cpu")
         assert errors.passes and errors.forward < 1e-5 and errors.backward < 1e-5, case

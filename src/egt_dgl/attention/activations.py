@@ -66,7 +66,8 @@ def call_custom(activation: Callable[..., Tensor], scores: Tensor, graph: Adjace
     if not isinstance(weights, Tensor) or not weights.is_floating_point():
         found = weights.dtype if isinstance(weights, Tensor) else type(weights).__name__
         raise TypeError(f"activation {activation_name(activation)} must return a floating-point tensor, not {found}")
-    if weights.dtype != scores.dtype and not dispatch.autocast_enabled(scores):
+    fitting = scores.dtype, torch.promote_types(scores.dtype, torch.float32)
+    if weights.dtype not in fitting and not dispatch.autocast_enabled(scores):
         raise TypeError(
             f"activation {activation_name(activation)} must return {scores.dtype}, as the scores are, "
             f"not {weights.dtype}"

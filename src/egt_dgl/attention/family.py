@@ -1,22 +1,15 @@
 """Runs any member of the family in `spec.py` on any backend. The layers call this."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.activations import call_custom, check_activation
 from egt_dgl.attention.backends import fused, plain, reference
 from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.attention.dropout import draw_seed
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import Operands, Variant, as_type, cast, check_operands, sum_type
+from egt_dgl.attention.spec import Attended, Operands, Variant, as_type, cast, check_operands, sum_type
 from egt_dgl.native import dispatch
-
-
-class Attended(NamedTuple):
-    out: Tensor  # [destinations, heads, width]
-    edge_out: Tensor | None  # [destinations, heads, features], if there is edge_attr
-    weights: Tensor | None  # [edges, heads, 1], if they were asked for
 
 
 def attend(
@@ -24,35 +17,61 @@ def attend(
 ) -> Attended:
     """The results have the type of `operands.v`. Half precision is summed in float32."""
     v = operands.v
+    if variant.activation != "identity":
+        check_activation(variant.activation)
+    if get_attention:
+        variant = variant._replace(gives="both")
     if operands.edge_weight is not None:
-        operands = operands._replace(edge_weight=_as_matrix(operands.edge_weight, graph.num_edges, v.shape[1]))
+        operands = operands._replace(edge_weight=as_matrix("edge_weight", operands.edge_weight, graph, v.shape[1]))
     if not torch.jit.is_tracing():
         check_operands(operands, variant, graph.num_dst, graph.num_edges)
+    if not isinstance(variant.activation, str):
+        operands, variant = _with_custom_weights(graph, operands, variant, backend)
     seed = draw_seed(v.device) if variant.dropout else None
-    out, edge_out = run(graph, operands, variant, seed, backend)
-    if not get_attention:
-        return Attended(out, edge_out, None)
-    weights = plain.weights(graph, cast(operands, variant.score, sum_type(v.dtype), sum_type(v.dtype)), variant, seed)
-    return Attended(out, edge_out, None if weights is None else as_type(weights[..., None], v.dtype))
+    out, edge_out, weights = run(graph, operands, variant, seed, backend)
+    return Attended(
+        as_type(out, v.dtype),
+        None if edge_out is None else as_type(edge_out, v.dtype),
+        None if weights is None else as_type(weights, v.dtype),
+    )
 
 
-def run(
-    graph: Adjacency, operands: Operands, variant: Variant, seed: Tensor | None, asked: str
-) -> tuple[Tensor, Tensor | None]:
-    """`out` and `edge_out` for checked operands. Transforms and ONNX know the plain formula only."""
+def run(graph: Adjacency, operands: Operands, variant: Variant, seed: Tensor | None, asked: str) -> Attended:
+    """For checked operands and a named activation. The results may be more precise than the operands."""
     dtype, backend = operands.v.dtype, "torch"
-    is_fused = variant.activation in ("sigmoid", "tanh", "softmax") and variant.clamp is None
-    if is_fused and not dispatch.is_transformed() and not dispatch.is_exporting_to_onnx():
-        backend = choose_backend(asked, operands.v.device, dtype, variant.score, variant.activation)
+    # Transforms and ONNX know the plain formula only.
+    if not dispatch.is_transformed() and not dispatch.is_exporting_to_onnx():
+        backend = choose_backend(asked, operands.v.device, dtype, variant.score, str(variant.activation))
     # Triton reads the large operands in half precision itself.
     operands = cast(operands, variant.score, dtype if backend == "triton" else sum_type(dtype), sum_type(dtype))
     if backend in ("cpu", "triton"):
-        out, edge_out = fused.attend(graph, operands, variant, seed, asked if backend == "triton" else backend)
-    elif backend == "dgl" and graph.num_edges > 0:
-        out, edge_out = dispatch.uncompiled(reference.attend)(graph, operands, variant, seed)
-    else:
-        out, edge_out = plain.attend(graph, operands, variant, seed)
-    return as_type(out, dtype), None if edge_out is None else as_type(edge_out, dtype)
+        return fused.attend(graph, operands, variant, seed, asked if backend == "triton" else backend)
+    if backend == "dgl" and graph.num_edges > 0:
+        return dispatch.uncompiled(reference.attend)(graph, operands, variant, seed)
+    return plain.attend(graph, operands, variant, seed)
+
+
+def without_columns(x: Tensor, sources: int) -> Tensor:
+    """The `v` of a member that gives weights alone, with the heads, type and device of `x`."""
+    return x.new_empty((sources, x.shape[1], 0))
+
+
+def _with_custom_weights(graph: Adjacency, x: Operands, variant: Variant, backend: str) -> tuple[Operands, Variant]:
+    """Runs a function or module on the scores, and gives the member of the family that is then left to run."""
+    assert callable(variant.activation)
+    rest = variant._replace(activation="identity", clamp=None)
+    if variant.score == "none":
+        return x, rest
+    scoring = variant._replace(activation="identity", dropout=0.0, gives="weights")
+    scored = x._replace(v=without_columns(x.v, x.v.shape[0]), edge_weight=None)
+    scores = run(graph, scored, scoring, None, backend).weights
+    assert scores is not None
+    if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
+        scores = as_type(scores, x.v.dtype)
+    weights = call_custom(variant.activation, scores.squeeze(2), graph)
+    edge_feat = x.edge_feat if variant.score == "dot" else None  # GATv2's is no part of a message
+    operands = Operands(x.v, edge_feat=edge_feat, edge_attr=x.edge_attr, bias=weights, edge_weight=x.edge_weight)
+    return operands, rest._replace(score="given")
 
 
 def neighbour_sum(
@@ -73,12 +92,12 @@ def neighbour_sum(
     return attend(graph, operands, Variant("none"), backend=backend).out.squeeze(1)
 
 
-def _as_matrix(weight: Tensor, edges: int, heads: int) -> Tensor:
-    """Edge weights as `[edges, 1]` or `[edges, heads]`."""
+def as_matrix(name: str, weight: Tensor, graph: Adjacency, heads: int) -> Tensor:
+    """Weights for each edge, as `[edges, 1]` or `[edges, heads]`."""
     if not isinstance(weight, Tensor) or weight.is_complex():
-        raise TypeError(f"edge_weight must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}")
+        raise TypeError(f"{name} must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}")
     if not torch.jit.is_tracing():
-        per_edge = tuple(weight.shape[1:])
+        edges, per_edge = graph.num_edges, tuple(weight.shape[1:])
         if weight.dim() == 0 or weight.shape[0] != edges or per_edge not in ((), (1,), (heads,), (1, 1), (heads, 1)):
-            raise ValueError(f"edge_weight must have shape [{edges}] or [{edges}, {heads}], not {list(weight.shape)}")
+            raise ValueError(f"{name} must have shape [{edges}] or [{edges}, {heads}], not {list(weight.shape)}")
     return weight[:, None] if weight.dim() == 1 else weight.flatten(1)

@@ -66,7 +66,7 @@ def edge_attention(  # type: ignore[misc]
     if isinstance(graph, Tensor) and graph.is_floating_point() and graph.dim() == 3 and is_graph(v):
         raise TypeError("the graph comes first: call edge_attention(graph, q, k, v)")
     if not torch.jit.is_tracing():
-        _check_features(q, k, v)
+        check_features(q, k, v)
     for name, x in (("edge_feat", edge_feat), ("edge_bias", edge_bias)):
         if x is not None:
             check_dense(name, x)
@@ -98,14 +98,14 @@ def check_dropout(name: str, rate: float) -> None:
         raise ValueError(f"{name} must lie between 0 and 1, not {rate!r}")
 
 
-def check_dense(name: str, x: Tensor) -> None:
+def check_dense(name: str, x: object) -> None:
     if not isinstance(x, Tensor) or x.layout != torch.strided or x.is_nested:
         raise TypeError(f"{name} must be a dense tensor, not {getattr(x, 'layout', type(x).__name__)}")
     if x.dtype not in _DTYPES:
         raise TypeError(f"{name} must be float32, float64, bfloat16 or float16, not {x.dtype}")
 
 
-def _check_features(q: Tensor, k: Tensor, v: Tensor) -> None:
+def check_features(q: Tensor, k: Tensor, v: Tensor) -> None:
     for name, x in (("q", q), ("k", k), ("v", v)):
         check_dense(name, x)
         if x.dim() != 3 or 0 in x.shape[1:]:

@@ -11,20 +11,24 @@ and they differ in the score and the message. Absent operands count as zero, or 
     "dot"    scale · (q[u] · (k[v] + edge_feat[e]) + q_edge[u] · edge_attr[e]) + bias[e]   v[v] + edge_feat[e]
     "gat"    LeakyReLU(q[u] + k[v] + bias[e])                                              v[v]
     "gatv2"  att · LeakyReLU(q[u] + k[v] + edge_feat[e]) + bias[e]                         v[v]
+    "given"  bias[e]                                                                       v[v] + edge_feat[e]
     "none"   (no score and no activation)                                                  v[v]
     "none"   with edge_feat                                                                ReLU(v[v] + edge_feat[e])
 
 `edge_attr` holds edge features before their projection W. Since q · (W a) = (Wᵀ q) · a and Σ w (W a) = W Σ w a, a layer
 passes `q_edge` = Wᵀ q, gets a second result `edge_out[u] = Σ weight[e] · edge_attr[e]`, and projects nothing per edge.
+
+A member may give its weights too, or those alone. With the activation "identity", which changes nothing, that makes
+the steps of `steps.py` members as well: scores are weights, and given weights are scores.
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import SOFTMAXES, Activation, check_activation
+from egt_dgl.attention.activations import ACTIVATIONS, SOFTMAXES, Activation
 
 
 class Score(NamedTuple):
@@ -39,8 +43,10 @@ SCORES = {
     "dot": Score(needs=("q", "k"), takes=("bias", "edge_feat", "edge_attr", "q_edge")),
     "gat": Score(needs=("q", "k"), takes=("bias",), is_scalar=True),
     "gatv2": Score(needs=("q", "k", "att"), takes=("bias", "edge_feat")),
+    "given": Score(needs=("bias",), takes=("edge_feat", "edge_attr"), is_scalar=True),
     "none": Score(needs=(), takes=("edge_feat",)),
 }
+NAMED = (*ACTIVATIONS, "identity")
 
 WIDEST_EDGE_ATTR = 64
 """Layers project edge features per edge, into `edge_feat`, only when they have more columns than this."""
@@ -49,7 +55,7 @@ WIDEST_EDGE_ATTR = 64
 class Operands(NamedTuple):
     """The tensors that can have gradients. Per-edge tensors are in the order of the edge ids."""
 
-    v: Tensor  # [sources, heads, width]
+    v: Tensor  # [sources, heads, width]; without columns where only the weights are computed
     q: Tensor | None = None  # [destinations, heads, width], or for "gat" [destinations, heads]
     k: Tensor | None = None  # [sources, heads, width], or for "gat" [sources, heads]
     att: Tensor | None = None  # [heads, width]
@@ -58,6 +64,19 @@ class Operands(NamedTuple):
     q_edge: Tensor | None = None  # [destinations, heads, features]
     bias: Tensor | None = None  # [edges, heads]
     edge_weight: Tensor | None = None  # [edges, heads], or [edges, 1] for all heads
+
+    @property
+    def width(self) -> int:
+        """Of a head: that of v, or else of the queries, or else one."""
+        return self.v.shape[2] or (self.q.shape[2] if self.q is not None and self.q.dim() == 3 else 1)
+
+
+class Attended(NamedTuple):
+    """The results, or their gradients."""
+
+    out: Tensor  # [destinations, heads, width of v]
+    edge_out: Tensor | None  # [destinations, heads, features], if there is edge_attr
+    weights: Tensor | None  # [edges, heads, 1], if they were asked for
 
 
 class Variant(NamedTuple):
@@ -69,6 +88,15 @@ class Variant(NamedTuple):
     negative_slope: float = 0.2
     dropout: float = 0.0
     clamp: float | None = None  # scores are limited to [-clamp, clamp] before the activation
+    gives: Literal["sums", "weights", "both"] = "sums"  # the sums are `out` and `edge_out`
+
+    @property
+    def gives_sums(self) -> bool:
+        return self.gives != "weights"
+
+    @property
+    def gives_weights(self) -> bool:
+        return self.gives != "sums"
 
     @property
     def is_softmax(self) -> bool:
@@ -102,23 +130,23 @@ def operand_shapes(
 
 def check_operands(operands: Operands, variant: Variant, num_dst: int, num_edges: int) -> None:
     """Raise unless the operands fit the variant, the graph and each other."""
-    check_activation(variant.activation)
     if variant.score not in SCORES:
         raise ValueError(f"attention has no score {variant.score!r}; choose from: {', '.join(SCORES)}")
     v, score, device = operands.v, SCORES[variant.score], operands.v.device
-    if v.dim() != 3 or 0 in v.shape[1:]:
+    if v.dim() != 3 or not v.shape[1] or bool(v.shape[2]) != variant.gives_sums or not operands.width:
         raise ValueError(f"v must have shape [nodes, heads, head width], not {list(v.shape)}")
-    if (operands.edge_attr is None) != (operands.q_edge is None):
+    if "q_edge" in score.takes and (operands.edge_attr is None) != (operands.q_edge is None):
         raise ValueError("edge_attr and q_edge go together")
-    (num_src, heads, width), features = v.shape, 0 if operands.edge_attr is None else operands.edge_attr.shape[-1]
+    (num_src, heads, _), width = v.shape, operands.width
+    features = 0 if operands.edge_attr is None else operands.edge_attr.shape[-1]
     shapes = operand_shapes(
         variant.score, num_src=num_src, num_dst=num_dst, edges=num_edges, heads=heads, width=width, features=features
     )
-    for name, x in zip(Operands._fields, operands, strict=True):
+    for name, x in zip(Operands._fields[1:], operands[1:], strict=True):
         if x is None:
             if name in score.needs:
                 raise ValueError(f"score {variant.score!r} needs {name}")
-        elif name not in ("v", "edge_weight", *score.needs, *score.takes):
+        elif name not in score.needs and name not in score.takes and name != "edge_weight":
             raise ValueError(f"score {variant.score!r} does not take {name}")
         elif x.shape != shapes[name] and not (name == "edge_weight" and x.shape == (num_edges, 1)):
             raise ValueError(f"{name} must have shape {list(shapes[name])}, not {list(x.shape)}")
@@ -128,6 +156,8 @@ def check_operands(operands: Operands, variant: Variant, num_dst: int, num_edges
 
 def cast(operands: Operands, score: str, large: torch.dtype, small: torch.dtype) -> Operands:
     """The operands that have a head's whole width for each node or edge as `large`, and the others as `small`."""
+    if large == small and all(x is None or x.dtype == large for x in operands):
+        return operands
     wide = ("v", "edge_feat") if SCORES[score].is_scalar else ("v", "q", "k", "edge_feat")
     named = zip(Operands._fields, operands, strict=True)
     return Operands(**{name: as_type(x, large if name in wide else small) for name, x in named if x is not None})

@@ -1,8 +1,8 @@
 """The compiled C++ kernels: choosing a build for this processor, and calling it.
 
 A kernel takes one structure of named fields, which is declared twice: in its header in `csrc/`, and as a
-`ctypes.Structure` beside the Python function that calls it. Those functions are registered operators
-(`dispatch.py`), so the tensors that reach them are plain ones with memory behind them.
+`ctypes.Structure` (or a `struct` format) beside the Python function that calls it. Only ordinary tensors, with memory
+behind them, reach those functions: `dispatch.py` sees to that.
 """
 
 import ctypes
@@ -70,11 +70,11 @@ def why_absent() -> str:
 
 
 @cache
-def _entry_point(build: str | None, kernel: str, structure: type[ctypes.Structure]) -> Callable[..., int]:
+def _entry_point(build: str | None, kernel: str) -> Callable[..., int]:
     if build is None:
         raise RuntimeError(f"egt_dgl's CPU kernel {why_absent()}")
     function = getattr(_library(build), f"egt_{kernel}")
-    function.argtypes = [ctypes.POINTER(structure), ctypes.c_int64, ctypes.c_int64]
+    function.argtypes = [ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64]
     function.restype = ctypes.c_int
     return function
 
@@ -84,10 +84,10 @@ def fields(kind: type, *names: str) -> tuple[tuple[str, type], ...]:
     return tuple((name, kind) for name in names)
 
 
-def call(kernel: str, arguments: ctypes.Structure) -> None:
+def call(kernel: str, arguments: ctypes.Structure | bytes) -> None:
     """Run a kernel on torch's threads. The caller keeps alive the tensors that `arguments` points into."""
-    function = _entry_point(instruction_set(), kernel, type(arguments))
-    if status := function(arguments, ctypes.sizeof(arguments), torch.get_num_threads()):
+    function, packed = _entry_point(instruction_set(), kernel), bytes(arguments)
+    if status := function(packed, len(packed), torch.get_num_threads()):
         kind, cause = _FAILURES[status]
         raise kind(f"egt_dgl::{kernel}: {cause}")
 

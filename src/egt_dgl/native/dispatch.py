@@ -17,6 +17,7 @@ _Kernel = Callable[..., object]
 _Function = TypeVar("_Function", bound=_Kernel)
 
 _LIBRARY = torch.library.Library("egt_dgl", "DEF")
+_ORDINARY = (Tensor, torch.nn.Parameter)
 _IS_TORCH_2_3 = torch.__version__ < "2.4"
 _register_fake = torch.library.impl_abstract if _IS_TORCH_2_3 else torch.library.register_fake
 
@@ -88,6 +89,14 @@ def is_eager() -> bool:
 def is_watched() -> bool:
     """Whether a dispatch mode sees every operator, as under `make_fx` or with fake tensors."""
     return torch._C._len_torch_dispatch_stack() > 0
+
+
+def may_skip_dispatcher(*tensors: Tensor | None) -> bool:
+    """Whether, in eager mode, an operator would hand these tensors to its kernel as they are, with nobody looking."""
+    for x in tensors:
+        if x is not None and (type(x) not in _ORDINARY or x.is_meta or x.is_neg() or x._is_zerotensor()):
+            return False
+    return not is_watched() and not torch.autograd._profiler_enabled()
 
 
 def is_capturing(x: Tensor) -> bool:

@@ -1,7 +1,7 @@
 """What a fused backend is given. It is a module with the `SCORES` and `ACTIVATIONS` that it knows, and
 
-    forward(call, outputs)                            fills `outputs`
-    backward(call, outputs, d_out, d_edge_out, grads)  fills the tensors in `grads`
+    forward(call, outputs)           fills the tensors in `outputs`
+    backward(call, upstream, grads)  fills those in `grads`, given the outputs' gradients
 
 Every tensor's last dimension is contiguous by then. Tensors of three dimensions may have any other strides.
 """
@@ -12,17 +12,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.attention.spec import Operands, Variant, sum_type
+from egt_dgl.attention.spec import Attended, Operands, Variant, sum_type
 
 OPTIONAL_GRADS = ("edge_feat", "edge_attr", "bias", "edge_weight")  # per edge, so made only on request
-
-
-class Outputs(NamedTuple):
-    """A part that the variant lacks has no elements."""
-
-    out: Tensor  # [destinations, heads, width]
-    edge_out: Tensor  # [destinations, heads, features]
-    softmax_stats: Tensor  # [destinations, heads, 2]: row_max, and row_sum = Σ exp(score - row_max)
 
 
 class Call(NamedTuple):
@@ -38,14 +30,19 @@ class Call(NamedTuple):
         dst, src = self.by_dst.ends()
         return Adjacency(src, dst, self.operands.v.shape[0], self.by_dst.num_rows)
 
-    def output_shapes(self) -> list[tuple[int, int, int]]:
-        (_, heads, width), attr = self.operands.v.shape, self.operands.edge_attr
-        widths = width, 0 if attr is None else attr.shape[1], 2 if self.variant.is_softmax else 0
-        return [(self.by_dst.num_rows, heads, columns) for columns in widths]
+    def output_shapes(self) -> list[tuple[int, int, int] | None]:
+        """None for an output that the variant lacks."""
+        (_, heads, width), attr, rows = self.operands.v.shape, self.operands.edge_attr, self.by_dst
+        return [
+            (rows.num_rows, heads, width),
+            (rows.num_rows, heads, attr.shape[1]) if attr is not None and self.variant.gives_sums else None,
+            (rows.num_edges, heads, 1) if self.variant.gives_weights else None,
+        ]
 
-    def empty_outputs(self) -> Outputs:
+    def empty_outputs(self) -> Attended:
         v, (out, *others) = self.operands.v, self.output_shapes()
-        return Outputs(v.new_empty(out), *(v.new_empty(shape, dtype=sum_type(v.dtype)) for shape in others))
+        assert out is not None
+        return Attended(v.new_empty(out), *(shape and v.new_empty(shape, dtype=sum_type(v.dtype)) for shape in others))
 
     def empty_grads(self, wanted: Collection[str]) -> Operands:
         """Contiguous, and None for an absent operand or an unwanted per-edge one."""

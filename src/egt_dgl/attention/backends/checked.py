@@ -12,60 +12,67 @@ import torch
 from torch import Tensor
 
 from egt_dgl.attention.backends import load
-from egt_dgl.attention.backends.accuracy import Case, measure
-from egt_dgl.attention.backends.call import OPTIONAL_GRADS, Call, Outputs
-from egt_dgl.attention.spec import Operands
+from egt_dgl.attention.backends.accuracy import Case, Checkable, measure
+from egt_dgl.attention.backends.call import OPTIONAL_GRADS, Call
+from egt_dgl.attention.spec import Attended, Operands
 from egt_dgl.errors import PerformanceWarning, warn
 from egt_dgl.native import dispatch
 
-failures: list[Case] = []
-_passed: set[tuple[torch.device, Case]] = set()
+failures: list[Checkable] = []
+_passed: set[tuple[torch.device, Checkable]] = set()
 
 
-def forward(call: Call, outputs: Outputs) -> None:
-    load("triton" if _passes(call, None) else "torch").forward(call, outputs)
+def forward(call: Call, outputs: Attended) -> None:
+    load("triton" if passes(_case(call, None), call.operands.v) else "torch").forward(call, outputs)
 
 
-def backward(call: Call, outputs: Outputs, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
+def backward(call: Call, upstream: Attended, grads: Operands) -> None:
     wanted = tuple(name for name in OPTIONAL_GRADS if getattr(grads, name) is not None)
-    load("triton" if _passes(call, wanted) else "torch").backward(call, outputs, d_out, d_edge_out, grads)
+    case = _case(call, wanted)._replace(uses_weights=upstream.weights is not None)
+    load("triton" if passes(case, call.operands.v) else "torch").backward(call, upstream, grads)
 
 
-def _passes(call: Call, grads: tuple[str, ...] | None) -> bool:
+def _case(call: Call, grads: tuple[str, ...] | None) -> Case:
     x, has_short_rows = call.operands, load("triton").has_short_rows
-    case = Case(
+    return Case(
         score=call.variant.score,
-        activation=call.variant.activation,
+        activation=str(call.variant.activation),
         operands=tuple(name for name, y in zip(Operands._fields, x, strict=True) if y is not None),
         dropout=call.seed is not None,
+        clamp=call.variant.clamp is not None,
+        gives=call.variant.gives,
         dtype=x.v.dtype,
         heads=x.v.shape[1],
-        width=x.v.shape[2],
+        width=x.width,
         features=0 if x.edge_attr is None else x.edge_attr.shape[1],
         weight_heads=0 if x.edge_weight is None else x.edge_weight.shape[1],
         few_in_edges=has_short_rows(call.by_dst),
         few_out_edges=grads is not None and call.by_src is not None and has_short_rows(call.by_src),
         grads=grads,
     )
-    if failures or (x.v.device, case) in _passed or os.environ.get("EGT_CHECK_KERNELS") == "0":
+
+
+def passes(case: Checkable, x: Tensor) -> bool:
+    """Whether Triton may run this case on the device of `x`. The first time, that takes a check."""
+    if failures or (x.device, case) in _passed or os.environ.get("EGT_CHECK_KERNELS") == "0":
         return not failures
-    if dispatch.is_capturing(x.v):  # which cannot wait for a result
+    if dispatch.is_capturing(x):  # which cannot wait for a result
         return False
     # Another thread has none of the caller's modes: no autocast, default device or disabled gradients.
     with ThreadPoolExecutor(1) as pool:
-        error = pool.submit(_check, case, x.v.device).exception()
+        error = pool.submit(_check, case, x.device).exception()
     if isinstance(error, torch.cuda.OutOfMemoryError):
         raise error
     if error is None:
-        _passed.add((x.v.device, case))
+        _passed.add((x.device, case))
     else:
         failures.append(case)
-        what = f"{case.name}, {case.heads} × {case.width}, {case.dtype}, on {x.v.device}"
+        what = f"{case.name}, {case.heads} × {case.width}, {case.dtype}, on {x.device}"
         warn(f"Triton failed its check ({what}), so the slower backend 'torch' runs: {error}", PerformanceWarning)
     return error is None
 
 
-def _check(case: Case, device: torch.device) -> None:
+def _check(case: Checkable, device: torch.device) -> None:
     """Raise unless the case passes. A pass is kept in Triton's cache, for this model of GPU and these versions."""
     import triton.runtime.cache
 

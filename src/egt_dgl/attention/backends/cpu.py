@@ -1,98 +1,90 @@
-"""The `cpu` backend: hands a `Call` to the kernel in `native/csrc/attention/`, whose `call.h` declares these too."""
+"""The `cpu` backend: hands a `Call` to the kernel in `native/csrc/attention/`, laid out as its `call.h` has it."""
 
-from ctypes import Structure, c_double, c_int64, c_void_p
+import struct
+from collections.abc import Iterable
+from ctypes import Structure, c_int64, c_void_p
 
 import torch
 from torch import Tensor
 
 from egt_dgl import native
-from egt_dgl.attention.backends.call import Call, Outputs
+from egt_dgl.attention.backends.call import Call
 from egt_dgl.attention.graph.adjacency import CSR
-from egt_dgl.attention.spec import Operands, check_known
-from egt_dgl.native import fields
+from egt_dgl.attention.spec import Attended, Operands, check_known
 
-SCORES = ("dot", "gat", "gatv2", "none")  # both in the order of call.h
-ACTIVATIONS = ("sigmoid", "tanh", "softmax")
+SCORES = ("dot", "gat", "gatv2", "given", "none")  # both in the order of call.h
+ACTIVATIONS = ("sigmoid", "tanh", "relu", "squared_relu", "softplus", "softmax", "softmax_plus_one", "identity")
 MOST_THREADS_FOR_ONE_SWEEP = 4  # as in backward.h
 
-
-class _Array(Structure):
-    _fields_ = (("data", c_void_p), *fields(c_int64, "row_stride", "head_stride"))
-
-
-class _Operands(Structure):
-    _fields_ = fields(_Array, *Operands._fields)
-
-
-class _CSR(Structure):
-    _fields_ = fields(c_void_p, *CSR._fields)
+# The constants, two CSRs, and an Array for each operand, output and gradient. ctypes would take longer to fill
+# a structure than the kernel takes on a small graph.
+_CALL = struct.Struct("9q4dq" + "3P" * 2 + "P2q" * (2 * len(Operands._fields) + len(Attended._fields)))
+_ABSENT = (0, 0, 0)
+_NO_GRADS = _ABSENT * len(Operands._fields)
+_ATT, _EDGE_WEIGHT = (3 * Operands._fields.index(name) for name in ("att", "edge_weight"))
 
 
-class _Call(Structure):
-    _fields_ = (
-        *fields(c_int64, "is_double", "score", "activation"),
-        *fields(c_int64, "sources", "destinations", "edges", "heads", "width", "edge_features"),
-        *fields(c_double, "scale", "negative_slope", "dropout"),
-        ("seed", c_int64),
-        *fields(_CSR, "by_dst", "by_src"),
-        ("operands", _Operands),
-        *fields(_Array, *Outputs._fields, "d_out", "d_edge_out"),
-        ("grads", _Operands),
-    )
+class Array(Structure):
+    """With `Rows` and `arrays`, for other kernels that use the types of call.h."""
+
+    _fields_ = (("data", c_void_p), *native.fields(c_int64, "row_stride", "head_stride"))
 
 
-def forward(call: Call, outputs: Outputs) -> None:
-    native.call("attention", _describe(call, outputs))
+class Rows(Structure):
+    _fields_ = native.fields(c_void_p, *CSR._fields)
 
 
-def backward(call: Call, outputs: Outputs, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
-    described, dtype = _describe(call, outputs), call.operands.v.dtype
-    described.by_src, described.grads = _CSR(*map(native.data_pointer, call.by_src or ())), _operands(grads, dtype)
-    described.d_out, described.d_edge_out = _array(d_out, dtype), _array(d_edge_out, dtype)
+def arrays(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[Array]:
+    fields = _arrays(tensors, dtype)
+    return [Array(*fields[at : at + 3]) for at in range(0, len(fields), 3)]
+
+
+def forward(call: Call, outputs: Attended) -> None:
+    native.call("attention", _packed(call, outputs, None))
+
+
+def backward(call: Call, upstream: Attended, grads: Operands) -> None:
     for shared in (grads.edge_attr, grads.edge_weight):  # heads add their shares to these two
         if shared is not None:
             shared.zero_()
-    native.call("attention_backward", described)
+    native.call("attention_backward", _packed(call, upstream, grads))
 
 
-def _describe(call: Call, outputs: Outputs) -> _Call:
+def _packed(call: Call, outputs: Attended, grads: Operands | None) -> bytes:
     x, variant, dtype = call.operands, call.variant, call.operands.v.dtype
     check_known(variant, "backend 'cpu'", SCORES, ACTIVATIONS)
+    (sources, heads, _), features = x.v.shape, 0 if x.edge_attr is None else x.edge_attr.shape[1]
+    dropout, seed = (0, 0) if call.seed is None else (variant.dropout, int(call.seed))
+    return _CALL.pack(
+        dtype == torch.float64, SCORES.index(variant.score), ACTIVATIONS.index(variant.activation),
+        sources, call.by_dst.num_rows, call.by_dst.num_edges, heads, x.width, features,
+        variant.scale, variant.negative_slope, dropout, variant.clamp or 0, seed,
+        *map(native.data_pointer, call.by_dst),
+        *(_ABSENT if call.by_src is None else map(native.data_pointer, call.by_src)),
+        *_operands(x, dtype), *_arrays(outputs, dtype), *(_NO_GRADS if grads is None else _operands(grads, dtype)),
+    )  # fmt: skip
+
+
+def _operands(operands: Operands, dtype: torch.dtype) -> list[int]:
+    fields = _arrays(operands, dtype)
+    if operands.att is not None:  # one row for all nodes
+        fields[_ATT + 1 : _ATT + 3] = 0, operands.att.shape[1]
+    if operands.edge_weight is not None:  # one weight for all heads, or one each
+        fields[_EDGE_WEIGHT + 2] = int(operands.edge_weight.shape[1] > 1)
+    return fields
+
+
+def _arrays(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[int]:
+    """Each one's address, row stride and head stride."""
     if dtype not in (torch.float32, torch.float64):
         raise TypeError(f"the CPU kernel takes float32 or float64, not {dtype}")
-    sources, heads, width = x.v.shape
-    return _Call(
-        is_double=dtype == torch.float64,
-        score=SCORES.index(variant.score),
-        activation=ACTIVATIONS.index(variant.activation),
-        sources=sources,
-        destinations=call.by_dst.num_rows,
-        edges=call.by_dst.num_edges,
-        heads=heads,
-        width=width,
-        edge_features=0 if x.edge_attr is None else x.edge_attr.shape[1],
-        scale=variant.scale,
-        negative_slope=variant.negative_slope,
-        dropout=0 if call.seed is None else variant.dropout,
-        seed=0 if call.seed is None else int(call.seed),
-        by_dst=_CSR(*map(native.data_pointer, call.by_dst)),
-        operands=_operands(x, dtype),
-        **{name: _array(y, dtype) for name, y in zip(Outputs._fields, outputs, strict=True) if y is not None},
-    )
-
-
-def _operands(operands: Operands, dtype: torch.dtype) -> _Operands:
-    named = zip(Operands._fields, operands, strict=True)
-    arrays = _Operands(**{name: _array(x, dtype) for name, x in named if x is not None})
-    if operands.att is not None:  # one row for all nodes
-        arrays.att.row_stride, arrays.att.head_stride = 0, operands.att.shape[1]
-    if operands.edge_weight is not None:  # one weight for all heads, or one each
-        arrays.edge_weight.head_stride = int(operands.edge_weight.shape[1] > 1)
-    return arrays
-
-
-def _array(x: Tensor, dtype: torch.dtype) -> _Array:
-    if x.dtype != dtype:
-        raise TypeError(f"the CPU kernel takes operands of one type, not {dtype} and {x.dtype}")
-    strides = x.stride()
-    return _Array(native.data_pointer(x), strides[0], strides[1] if len(strides) == 3 else 1)
+    fields: list[int] = []
+    for x in tensors:
+        if x is None or not x.numel():
+            fields += _ABSENT
+        elif x.dtype != dtype:
+            raise TypeError(f"the CPU kernel takes operands of one type, not {dtype} and {x.dtype}")
+        else:
+            strides = x.stride()
+            fields += native.data_pointer(x), strides[0], strides[1] if len(strides) == 3 else 1
+    return fields

@@ -7,57 +7,76 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl.attention.activations import ELEMENTWISE, call_custom
-from egt_dgl.attention.backends.call import Call, Outputs
+from egt_dgl.attention.backends.call import Call
 from egt_dgl.attention.dropout import dropout_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.spec import Operands, Variant, sum_type
-from egt_dgl.native import dispatch
+from egt_dgl.attention.spec import NAMED as ACTIVATIONS
+from egt_dgl.attention.spec import SCORES, Attended, Operands, Variant, as_type, check_known, sum_type
+
+_Reduction = Callable[[Tensor], Tensor]  # from [edges, heads] to [destinations, heads]
 
 
-def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """`out`, and `edge_out` if there is `edge_attr`; see `spec.py`."""
-    weight, message = weights(graph, x, variant, seed), x.v.index_select(0, graph.src)
-    if x.edge_feat is not None and variant.score == "dot":
-        message = message + x.edge_feat
-    elif x.edge_feat is not None and variant.score == "none":
-        message = (message + x.edge_feat).relu()
+def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Attended:
+    check_known(variant, "backend 'torch'", SCORES, ACTIVATIONS)
+    weight = None
+    if variant.score != "none":
+        weight = activate(graph, _scores(graph, x, variant), variant)
+    weight = with_factors(weight, graph, x, variant, seed)
+    weights = weight if variant.gives_weights else None
+    if not variant.gives_sums:
+        return Attended(x.v.new_empty((graph.num_dst, x.v.shape[1], 0)), None, weights)
+
+    message = x.v.index_select(0, graph.src)
+    if x.edge_feat is not None and variant.score != "gatv2":
+        message = (message + x.edge_feat).relu() if variant.score == "none" else message + x.edge_feat
     if weight is None:
-        return _sum_by_destination(graph, message), None
-    out = _sum_by_destination(graph, weight[..., None] * message)
-    if x.edge_attr is None:
-        return out, None
-    return out, _sum_by_destination(graph, weight[..., None] * x.edge_attr[:, None])
+        return Attended(graph.sum(message), None, None)
+    edge_out = None if x.edge_attr is None else graph.sum(weight * x.edge_attr[:, None])
+    return Attended(graph.sum(weight * message), edge_out, weights)
 
 
 def weights(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Tensor | None:
-    """`[edges, heads]` or `[edges, 1]` in the order of the edge ids; None if all are one."""
-    weight = None
-    if variant.score != "none":
-        score = _scores(graph, x, variant)
-        score = score if variant.clamp is None else score.clamp(-variant.clamp, variant.clamp)
-        if not isinstance(variant.activation, str):
-            weight = call_custom(variant.activation, score, graph).to(score.dtype)
-        elif variant.is_softmax:
-            terms, _, row_sum = _softmax_parts(graph, score, variant.activation == "softmax_plus_one")
-            weight = terms / row_sum.index_select(0, graph.dst)
-        else:
-            weight = ELEMENTWISE[variant.activation](score)
-    return times_edge_factors(weight, graph, x, variant, seed)
+    return activate(graph, _scores(graph, x, variant), variant)
 
 
-def times_edge_factors(
+def activate(
+    graph: Adjacency, score: Tensor, variant: Variant, reductions: tuple[_Reduction, _Reduction] | None = None
+) -> Tensor:
+    """From scores to weights. `reductions` take the place of the graph's `max` and `sum`."""
+    if variant.clamp is not None:
+        score = score.clamp(-variant.clamp, variant.clamp)
+    if not isinstance(variant.activation, str):
+        return as_type(call_custom(variant.activation, score, graph), score.dtype)
+    if variant.activation == "identity":
+        return score
+    if not variant.is_softmax:
+        return ELEMENTWISE[variant.activation](score)
+    dst, (row_max, row_sum) = graph.dst, reductions or (graph.max, graph.sum)
+    plus_one = variant.activation == "softmax_plus_one"
+    largest = row_max(score.detach()).clamp(min=0 if plus_one else torch.finfo(score.dtype).min)
+    terms = (score - largest.index_select(0, dst)).exp()
+    total = row_sum(terms) + (-largest).exp() if plus_one else row_sum(terms)
+    # The largest term is one, so the floor only matters where every score is -inf, and gives zeros there.
+    return terms / total.clamp(min=0.5).index_select(0, dst)
+
+
+def with_factors(
     weight: Tensor | None, graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None
 ) -> Tensor | None:
-    """Activated weights, times `edge_weight` and dropout."""
+    """Activated weights times `edge_weight` and dropout, `[edges, heads, 1]`. It may be None if all are one."""
+    if weight is None and variant.gives_weights:
+        weight = x.v.new_ones((graph.num_edges, x.v.shape[1]))
     if x.edge_weight is not None:
         weight = x.edge_weight if weight is None else weight * x.edge_weight
     if seed is not None:
         kept = dropout_factors(seed, variant.dropout, graph.num_edges, x.v.shape[1], x.v.dtype)
         weight = kept if weight is None else weight * kept
-    return weight
+    return None if weight is None else weight[..., None]
 
 
 def _scores(graph: Adjacency, x: Operands, variant: Variant) -> Tensor:
+    if variant.score == "given" and x.bias is not None:
+        return x.bias
     assert x.q is not None and x.k is not None
     q, k = x.q.index_select(0, graph.dst), x.k.index_select(0, graph.src)
     if variant.score == "gat":
@@ -76,49 +95,28 @@ def _scores(graph: Adjacency, x: Operands, variant: Variant) -> Tensor:
     return score if x.bias is None else score + x.bias
 
 
-def _softmax_parts(graph: Adjacency, score: Tensor, plus_one: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """Each edge's exp(score - row_max), and each destination's row_max and row_sum."""
-    lowest = score.new_full((graph.num_dst, score.shape[1]), 0 if plus_one else torch.finfo(score.dtype).min)
-    row_max = lowest.scatter_reduce(0, graph.dst[:, None].expand_as(score), score.detach(), "amax")
-    terms = (score - row_max.index_select(0, graph.dst)).exp()
-    # The largest term is one, so the floor only matters where every score is -inf, and gives zeros there.
-    return terms, row_max, (_sum_by_destination(graph, terms) + ((-row_max).exp() if plus_one else 0)).clamp(min=0.5)
-
-
-def _sum_by_destination(graph: Adjacency, per_edge: Tensor) -> Tensor:
-    zeros = per_edge.new_zeros((graph.num_dst, *per_edge.shape[1:]))
-    if dispatch.is_exporting_to_onnx():  # where index_add is not safe for repeated indices
-        index = graph.dst.view(-1, *[1] * (per_edge.dim() - 1))
-        return zeros.scatter_add(0, index.expand_as(per_edge), per_edge)
-    return zeros.index_add(0, graph.dst, per_edge)
-
-
-def formula(call: Call) -> Callable[..., tuple[Tensor, Tensor | None]]:
+def formula(call: Call) -> Callable[..., Attended]:
     """What a fused backend computes for this call, as a function of the operands."""
     graph = call.graph()
-    return lambda *operands: attend(graph, _widened(Operands._make(operands)), call.variant, call.seed)
+
+    def of_operands(*operands: Tensor | None) -> Attended:
+        widened = Operands._make(x if x is None else x.to(sum_type(x.dtype)) for x in operands)
+        return attend(graph, widened, call.variant, call.seed)
+
+    return of_operands
 
 
-def _widened(operands: Operands) -> Operands:
-    return Operands._make(x if x is None else x.to(sum_type(x.dtype)) for x in operands)
-
-
-def forward(call: Call, outputs: Outputs) -> None:
+def forward(call: Call, outputs: Attended) -> None:
     """With `backward`, it stands in for a fused backend."""
-    out, edge_out = formula(call)(*call.operands)
-    outputs.out.copy_(out)
-    if edge_out is not None:
-        outputs.edge_out.copy_(edge_out)
-    if call.variant.is_softmax:  # the backward pass may yet be a fused one
-        graph = call.graph()
-        _, row_max, row_sum = _softmax_parts(graph, _scores(graph, _widened(call.operands), call.variant))
-        torch.stack([row_max, row_sum], 2, out=outputs.softmax_stats)
+    for output, value in zip(outputs, formula(call)(*call.operands), strict=True):
+        if output is not None and value is not None:
+            output.copy_(value)
 
 
-def backward(call: Call, outputs: Outputs, d_out: Tensor, d_edge_out: Tensor, grads: Operands) -> None:
+def backward(call: Call, upstream: Attended, grads: Operands) -> None:
     def product(inputs: dict[str, Tensor]) -> Tensor:
-        out, edge_out = formula(call)(*call.operands._replace(**inputs))
-        return (out * d_out).sum() + (0 if edge_out is None else (edge_out * d_edge_out).sum())
+        pairs = zip(formula(call)(*call.operands._replace(**inputs)), upstream, strict=True)
+        return torch.stack([(y * grad).sum() for y, grad in pairs if y is not None and grad is not None]).sum()
 
     # Inside an operator autograd is switched off, but `torch.func` is not.
     inputs = {name: getattr(call.operands, name) for name, grad in grads._asdict().items() if grad is not None}

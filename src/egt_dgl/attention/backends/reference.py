@@ -4,40 +4,43 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from egt_dgl.attention.activations import ACTIVATIONS, ELEMENTWISE
-from egt_dgl.attention.backends.plain import times_edge_factors
+from egt_dgl.attention.backends.plain import activate, with_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, to_dgl
-from egt_dgl.attention.spec import Operands, Variant, check_known
+from egt_dgl.attention.spec import NAMED as ACTIVATIONS
+from egt_dgl.attention.spec import Attended, Operands, Variant, check_known
 from egt_dgl.errors import import_dgl
 
-SCORES = ("dot", "gat", "gatv2", "none")
+SCORES = ("dot", "gat", "gatv2", "given", "none")
 
 
-def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """`out`, and `edge_out` if there is `edge_attr`; see `spec.py`."""
+def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Attended:
     check_known(variant, "backend 'dgl'", SCORES, ACTIVATIONS)
     with torch.autocast(x.v.device.type, enabled=False):
         g, weight = to_dgl(graph), None
-        if variant.is_softmax:
-            weight = _softmax(g, graph.dst, _scores(g, x, variant))
-        elif variant.score != "none":
-            weight = ELEMENTWISE[variant.activation](_scores(g, x, variant))
-        weight = times_edge_factors(weight, graph, x, variant, seed)
-        weight = None if weight is None else weight[..., None]
+        if variant.score != "none":
+            # dgl.ops.edge_softmax gives wrong second derivatives, so a softmax is composed.
+            reductions = (lambda e: _reduce(g, "max", e=e)), (lambda e: _reduce(g, "sum", e=e))
+            weight = activate(graph, _scores(g, x, variant), variant, reductions)
+        weight = with_factors(weight, graph, x, variant, seed)
+        weights = weight if variant.gives_weights else None
+        if not variant.gives_sums:
+            return Attended(x.v.new_empty((graph.num_dst, x.v.shape[1], 0)), None, weights)
 
-        if x.edge_feat is not None and variant.score in ("dot", "none"):
+        if x.edge_feat is not None and variant.score != "gatv2":
             message = _on_edges(g, "u_add_e", x.v, x.edge_feat)
             message = message.relu() if variant.score == "none" else message
             out = _reduce(g, "sum", e=message if weight is None else weight * message)
         else:
             out = _reduce(g, "sum", u=x.v, e=weight)
         if x.edge_attr is None or weight is None:
-            return out, None
-        return out, _reduce(g, "sum", e=weight * x.edge_attr[:, None])
+            return Attended(out, None, weights)
+        return Attended(out, _reduce(g, "sum", e=weight * x.edge_attr[:, None]), weights)
 
 
 def _scores(g: DGLGraph, x: Operands, variant: Variant) -> Tensor:
+    if variant.score == "given" and x.bias is not None:
+        return x.bias
     assert x.q is not None and x.k is not None
     if variant.score == "gat":
         score = _on_edges(g, "u_add_v", x.k, x.q)
@@ -56,13 +59,6 @@ def _scores(g: DGLGraph, x: Operands, variant: Variant) -> Tensor:
     else:
         raise ValueError(f"backend 'dgl' has no score {variant.score!r}")
     return score if x.bias is None else score + x.bias
-
-
-def _softmax(g: DGLGraph, dst: Tensor, score: Tensor) -> Tensor:
-    # dgl.ops.edge_softmax gives wrong second derivatives, so it is composed here.
-    row_max = _reduce(g, "max", e=score.detach()).clamp(min=torch.finfo(score.dtype).min)
-    weight = (score - row_max[dst]).exp()
-    return weight / _reduce(g, "sum", e=weight).clamp(min=0.5).index_select(0, dst)
 
 
 def _on_edges(g: DGLGraph, function: str, left: Tensor, right: Tensor) -> Tensor:

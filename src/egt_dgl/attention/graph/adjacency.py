@@ -77,6 +77,8 @@ class Adjacency:
 
     def sum(self, x: Tensor) -> Tensor:
         """For `x` of shape `[edges, ...]`, each destination's sum over its in-edges: `[destinations, ...]`."""
+        if x.dtype in (torch.float16, torch.bfloat16):
+            return self.sum(x.float()).to(x.dtype)
         zeros = x.new_zeros((self.num_dst, *x.shape[1:]))
         if dispatch.is_exporting_to_onnx():  # where index_add is not safe for repeated indices
             return zeros.scatter_add(0, self._dst_like(x), x)

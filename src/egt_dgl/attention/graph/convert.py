@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.indexing import check_edges
+from egt_dgl.attention.graph.adjacency import CSR, Adjacency
+from egt_dgl.attention.graph.indexing import check_edges, check_edges_in_onnx, checked_copy
 from egt_dgl.errors import import_dgl
 from egt_dgl.native import dispatch
 
 DGLGraph = Any  # DGL is optional, and has no type hints
 Graph = Tensor | Adjacency | DGLGraph
-"""A `[2, edges]` integer tensor, an `Adjacency`, or a DGL graph with one edge type."""
+"""A `[2, edges]` integer tensor, an `Adjacency`, a DGL graph with one edge type, or a sparse CSR tensor with a row for
+each destination, whose values are not read."""
 
 
 class _Known(NamedTuple):
@@ -38,20 +39,44 @@ def as_adjacency(graph: Graph, num_src: int, num_dst: int, device: torch.device 
 
     With `device`, where the features are, a graph on the CPU is moved there.
     """
-    if isinstance(graph, Tensor):
+    if _is_edge_list(graph):
         return _from_tensor(graph, num_src, num_dst, _destination(graph.device, device))
-    if isinstance(graph, Adjacency):
-        graph = graph if device is None else _moved(graph, device)
-    elif is_dgl_graph(graph):
-        graph = dispatch.uncompiled(_from_dgl)(graph, device)
-    else:
-        raise TypeError(f"graph must be a DGL graph or a [2, edges] tensor, not {type(graph).__name__}")
+    graph = _with_own_counts(graph, device)
     if not torch.jit.is_tracing() and (graph.num_src != num_src or graph.num_dst != num_dst):
         raise ValueError(
             f"graph has {graph.num_src} source and {graph.num_dst} destination nodes, "
             f"but the features have {num_src} and {num_dst} rows"
         )
     return graph
+
+
+def count_destinations(graph: Graph, of_edge_list: int) -> int:
+    """Every kind of graph knows, but for a `[2, edges]` tensor."""
+    if _is_edge_list(graph):
+        return of_edge_list
+    if is_dgl_graph(graph) and len(graph.canonical_etypes) == 1:
+        return graph.num_dst_nodes(graph.canonical_etypes[0][2])
+    return _with_own_counts(graph, None).num_dst
+
+
+def as_destinations(graph: Graph, num_dst: int | None, device: torch.device) -> Adjacency:
+    """As `as_adjacency` where no features count the nodes. It only promises which edges share a destination."""
+    if not _is_edge_list(graph):
+        return _with_own_counts(graph, device)
+    _check_edge_list(graph)
+    device = _destination(graph.device, device)
+    if _may_remember(graph):
+        known = _known.get(id(graph))
+        if known is not None and num_dst in (None, known.adjacency.num_dst):
+            counts = known.adjacency.num_src, known.adjacency.num_dst
+            if _still_holds(known, graph, *counts):
+                return _moved(known.adjacency, device)
+        num_src, highest = (graph.amax(1).clamp(min=-1) + 1).tolist() if graph.shape[1] else (0, 0)
+        return _from_tensor(graph, num_src, highest if num_dst is None else num_dst, device)
+    dst = graph[1].long()
+    if num_dst is None:  # a trace cannot read the ids, so each gives way to its place among them all
+        dst, num_dst = torch.searchsorted(dst.sort().values, dst.contiguous()), graph.shape[1]
+    return _from_tensor(torch.stack([torch.zeros_like(dst), dst]), 1, num_dst, device)
 
 
 def to_dgl(graph: Adjacency) -> DGLGraph:
@@ -65,6 +90,20 @@ def to_dgl(graph: Adjacency) -> DGLGraph:
         else:
             _dgl_twins[graph] = dgl.create_block(ends, num_src_nodes=graph.num_src, num_dst_nodes=graph.num_dst)
     return _dgl_twins[graph]
+
+
+def _is_edge_list(graph: Graph) -> bool:
+    return isinstance(graph, Tensor) and graph.layout != torch.sparse_csr
+
+
+def _with_own_counts(graph: Graph, device: torch.device | None) -> Adjacency:
+    if isinstance(graph, Adjacency):
+        return graph if device is None else _moved(graph, device)
+    if isinstance(graph, Tensor):
+        return dispatch.uncompiled(_from_csr)(graph, _destination(graph.device, device))
+    if is_dgl_graph(graph):
+        return dispatch.uncompiled(_from_dgl)(graph, device)
+    raise TypeError(f"graph must be a DGL graph or a [2, edges] tensor, not {type(graph).__name__}")
 
 
 def _destination(of_graph: torch.device, of_features: torch.device | None) -> torch.device:
@@ -109,21 +148,54 @@ def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
     return _remember(index, _Known(adjacency))
 
 
-def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
+def _from_csr(matrix: Tensor, device: torch.device) -> Adjacency:
+    """Its entries are the edges, in their order, so they need no sorting."""
+    if matrix.crow_indices().dim() != 1:
+        raise ValueError(f"graph must be one sparse matrix, not a batch of shape {list(matrix.shape)}")
+    (num_dst, num_src), indptr, src = matrix.shape[:2], matrix.crow_indices(), matrix.col_indices()
+    known = _known.get(id(matrix))
+    seen = None if known is None else known.adjacency
+    if not (
+        seen is not None
+        and (seen.num_src, seen.num_dst) == (num_src, num_dst)
+        and torch.equal(seen.rows("dst").indptr, indptr)
+        and torch.equal(seen.src, src)
+    ):
+        with torch.inference_mode(False):
+            indptr, degrees = indptr.to(torch.int64, copy=True), indptr.diff()
+            if len(degrees) != num_dst or indptr[0] != 0 or indptr[-1] != len(src) or (degrees < 0).any():
+                raise ValueError(f"graph's row offsets do not describe {num_dst} rows and {len(src)} edges")
+            dst = torch.repeat_interleave(degrees, output_size=len(src))
+            src, dst = checked_copy(torch.stack([src, dst]), num_src, num_dst)
+            rows = CSR(indptr, src.int(), torch.arange(len(src), dtype=torch.int32, device=src.device))
+            seen = _remember(matrix, _Known(Adjacency(src, dst, num_src, num_dst, by_dst=rows)))
+    return _moved(seen, device)
+
+
+def _check_edge_list(edges: Tensor) -> None:
     if edges.dtype not in (torch.int32, torch.int64) or edges.layout != torch.strided:
         raise TypeError(f"graph must be a dense int32 or int64 tensor, not {edges.dtype} ({edges.layout})")
     if not torch.jit.is_tracing() and (edges.dim() != 2 or edges.shape[0] != 2):
         raise ValueError(f"graph must have shape [2, edges] (sources, then destinations), not {list(edges.shape)}")
-    if dispatch.is_exporting_to_onnx():  # which has no way to raise an error of ours
-        return Adjacency(edges[0].to(device), edges[1].to(device), num_src, num_dst)
-    # A trace or a CUDA graph must record the indexing itself, as it may be replayed on other edges.
-    if not dispatch.is_eager() or dispatch.is_watched() or edges.is_meta or dispatch.is_capturing(edges):
+
+
+def _may_remember(edges: Tensor) -> bool:
+    """A trace or a CUDA graph must record the indexing itself, as it may be replayed on other edges."""
+    return dispatch.is_eager() and not (dispatch.is_watched() or edges.is_meta or dispatch.is_capturing(edges))
+
+
+def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
+    _check_edge_list(edges)
+    if dispatch.is_exporting_to_onnx():
+        src, dst = check_edges_in_onnx(edges, num_src, num_dst)
+        return Adjacency(src.to(device), dst.to(device), num_src, num_dst)
+    if not _may_remember(edges):
         return _checked(edges, num_src, num_dst, device)
 
     known = _known.get(id(edges))
     if known is None or not _still_holds(known, edges, num_src, num_dst):
         with torch.inference_mode(False):  # so that a later backward pass may save the indices
-            copy = torch.stack(check_edges(edges, num_src, num_dst))
+            copy = checked_copy(edges, num_src, num_dst)
             known = _Known(Adjacency(copy[0], copy[1], num_src, num_dst), copy)
         _remember(edges, known)
     return _moved(known.adjacency, device)

@@ -16,8 +16,28 @@ def check_edges(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tens
     return _check_edges_op(edges, _of_length(num_src, edges), _of_length(num_dst, edges))
 
 
+def checked_copy(edges: Tensor, num_src: int, num_dst: int) -> Tensor:
+    """The same as one tensor, in eager mode."""
+    if not dispatch.may_skip_dispatcher(edges):
+        return torch.stack(check_edges(edges, num_src, num_dst))
+    copy = edges.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
+    _check_ids(copy, num_src, num_dst)
+    return copy
+
+
+def check_edges_in_onnx(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tensor]:
+    """ONNX cannot raise an error of ours, but a look-up past a table's end fails. A negative id would wrap round."""
+    src, dst = (
+        torch.arange(count, device=ids.device).index_select(0, torch.where(ids < 0, _MOST_IDS, ids.long()))
+        for ids, count in ((edges[0], num_src), (edges[1], num_dst))
+    )
+    return src, dst
+
+
 def group_edges(own: Tensor, other: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """Sort edges by the end `own`, stably: the `count + 1` row offsets, then the other ends and the edge ids."""
+    if dispatch.is_eager() and dispatch.may_skip_dispatcher(own, other):
+        return _group_edges(own, other, count)
     return _group_edges_op(own, other, _of_length(count, own))
 
 
@@ -31,14 +51,20 @@ def _check_edges(edges: Tensor, sources: Tensor, destinations: Tensor) -> tuple[
         raise ValueError(f"graph must be integers of shape [2, edges], not {edges.dtype} of {list(edges.shape)}")
     if dispatch.is_capturing(edges):  # a CUDA graph cannot read back, so it fails as PyTorch's own indexing would
         torch._assert_async(((edges >= 0).all(0) & (edges[0] < len(sources)) & (edges[1] < len(destinations))).all())
-    elif edges.shape[1]:
-        extremes = torch.stack([edges.amin(1), edges.amax(1)], 1).tolist()  # the one read from the device
-        for end, ids, nodes in zip(("source", "destination"), extremes, (sources, destinations), strict=True):
-            for node in ids:
-                if not 0 <= node < len(nodes):
-                    raise ValueError(f"graph has {end} node id {node}, but there are {len(nodes)} {end} nodes")
+    else:
+        _check_ids(edges, len(sources), len(destinations))
     src, dst = _empty_ends(edges)
     return src.copy_(edges[0]), dst.copy_(edges[1])
+
+
+def _check_ids(edges: Tensor, num_src: int, num_dst: int) -> None:
+    if not edges.shape[1]:
+        return
+    extremes = torch.stack([edges.amin(1), edges.amax(1)], 1).tolist()  # the one read from the device
+    for end, ids, count in zip(("source", "destination"), extremes, (num_src, num_dst), strict=True):
+        for node in ids:
+            if not 0 <= node < count:
+                raise ValueError(f"graph has {end} node id {node}, but there are {count} {end} nodes")
 
 
 def _empty_ends(edges: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,22 +75,23 @@ class _Grouping(Structure):
     _fields_ = (*fields(c_int64, "rows", "edges"), *fields(c_void_p, "own", "other", "indptr", "indices", "edge"))
 
 
-def _group_edges(own: Tensor, other: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    if max(len(own), len(nodes)) > _MOST_IDS:
-        raise ValueError(f"graph has {len(nodes):,} nodes and {len(own):,} edges; the limit of each is 2**31 - 1")
+def _group_edges(own: Tensor, other: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    edges = own.shape[0]
+    if max(edges, count) > _MOST_IDS:
+        raise ValueError(f"graph has {count:,} nodes and {edges:,} edges; the limit of each is 2**31 - 1")
     if not (own.is_cpu and native.instruction_set()):
         ordered, edge = own.int().sort(stable=True)
-        indptr = torch.searchsorted(ordered, torch.arange(len(nodes) + 1, dtype=torch.int32, device=own.device))
+        indptr = torch.searchsorted(ordered, torch.arange(count + 1, dtype=torch.int32, device=own.device))
         return indptr, other.index_select(0, edge).int(), edge.int()
     own, other = own.long().contiguous(), other.long().contiguous()
-    rows = _empty_rows(own, other, nodes)
-    ends = (address(x, len(own), dtype=torch.int64) for x in (own, other))
-    native.call("group_edges", _Grouping(len(nodes), len(own), *ends, *(x.data_ptr() for x in rows)))
+    rows = _empty_rows(own, count)
+    ends = (address(x, edges, dtype=torch.int64) for x in (own, other))
+    native.call("group_edges", _Grouping(count, edges, *ends, *(x.data_ptr() for x in rows)))
     return rows
 
 
-def _empty_rows(own: Tensor, other: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    indptr = own.new_empty(nodes.shape[0] + 1, dtype=torch.int64)
+def _empty_rows(own: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    indptr = own.new_empty(count + 1, dtype=torch.int64)
     return indptr, own.new_empty(own.shape, dtype=torch.int32), own.new_empty(own.shape, dtype=torch.int32)
 
 
@@ -75,5 +102,7 @@ _check_edges_op = dispatch.register(
     reads_back=True,
 )
 _group_edges_op = dispatch.register(
-    "group_edges(Tensor own, Tensor other, Tensor nodes) -> (Tensor, Tensor, Tensor)", _group_edges, fake=_empty_rows
+    "group_edges(Tensor own, Tensor other, Tensor nodes) -> (Tensor, Tensor, Tensor)",
+    lambda own, other, nodes: _group_edges(own, other, len(nodes)),
+    fake=lambda own, _, nodes: _empty_rows(own, nodes.shape[0]),
 )

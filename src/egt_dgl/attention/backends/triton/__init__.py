@@ -2,6 +2,7 @@
 
 work.py      which edges a program takes, and how the pieces of a long row are merged
 tiles.py     loading a tile of edges, and their scores, activations and dropout
-kernels.py   the forward and the backward kernel
+forward.py   the kernels for the sums, the weights, and a softmax's terms
+backward.py  the kernel for the gradients
 launch.py    tile sizes, and the launches
 """

@@ -69,6 +69,8 @@ def with_edge_feat(key: tl.tensor, message: tl.tensor, feat: tl.tensor, SCORE: t
     if SCORE == "none":
         message += feat
         message = tl.where(message < 0, 0.0, message)
+    elif SCORE == "given":
+        message += feat
     else:
         key += feat
         if SCORE == "dot":
@@ -88,7 +90,9 @@ def raw_score(
     SCORE: tl.constexpr, H: tl.constexpr, F: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """`[edges, heads]`: the scores of `spec.py`, but for GAT's LeakyReLU."""
-    if SCORE == "gat":
+    if SCORE == "given":
+        score = tl.zeros([1, 1], tl.float32)
+    elif SCORE == "gat":
         score = tl.sum(query + key, 2)
     elif SCORE == "gatv2":
         score = tl.sum(att * leaky_relu(query + key, negative_slope), 2)
@@ -104,12 +108,37 @@ def raw_score(
 
 
 @triton.jit
+def limit(score: tl.tensor, negative_slope: tl.tensor, clamp: tl.tensor, SCORE: tl.constexpr) -> tl.tensor:
+    """A raw score after GAT's LeakyReLU and the clamp, and the slope of that."""
+    slope = tl.full(score.shape, 1, tl.float32)
+    if SCORE == "gat":
+        slope = tl.where(score > 0, slope, negative_slope)
+        score = leaky_relu(score, negative_slope)
+    if clamp is not None:
+        slope = tl.where(tl.abs(score) <= clamp, slope, 0.0)
+        score = tl.where(score > clamp, clamp, tl.where(score < -clamp, -clamp, score))
+    return score, slope
+
+
+@triton.jit
 def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
-    """Sigmoid or tanh, and its slope, from an exponential that cannot overflow."""
-    if ACTIVATION == "sigmoid":
+    """An elementwise activation and its slope. No exponential can overflow."""
+    if ACTIVATION == "identity":
+        value, slope = score, tl.full(score.shape, 1, tl.float32)
+    elif ACTIVATION == "relu":
+        value, slope = tl.where(score < 0, 0.0, score), tl.where(score > 0, 1.0, 0.0)
+    elif ACTIVATION == "squared_relu":
+        positive = tl.where(score < 0, 0.0, score)
+        value, slope = positive * positive, 2 * positive
+    elif ACTIVATION == "sigmoid":
         e = tl.exp(-tl.abs(score))
         r = 1 / (1 + e)
         value, slope = tl.where(score > 0, r, e * r), e * r * r
+    elif ACTIVATION == "softplus":
+        e = tl.exp(-tl.abs(score))
+        # 1 + e loses a small e, so the series takes over.
+        log1p = tl.where(e < 0.0625, e * (1 - e * (1 / 2 - e * (1 / 3 - e * (1 / 4 - e * (1 / 5))))), tl.log(1 + e))
+        value, slope = tl.where(score < 0, 0.0, score) + log1p, tl.where(score > 0, 1.0, e) / (1 + e)
     else:
         tl.static_assert(ACTIVATION == "tanh", "no such activation")
         e = tl.exp(-2 * tl.abs(score))
@@ -122,19 +151,70 @@ def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def kept_by_dropout(
-    seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor, ids: tl.tensor, head: tl.tensor, H: tl.constexpr
+def start_softmax(has_extra_zero: tl.tensor, BLOCK_H: tl.constexpr) -> tl.tensor:
+    """A row's row_max and row_sum before its first edge."""
+    zeros = tl.zeros([BLOCK_H], tl.float32)
+    return zeros + tl.where(has_extra_zero, 0.0, LOWEST), zeros + tl.where(has_extra_zero, 1.0, 0.0)
+
+
+@triton.jit
+def continue_softmax(score: tl.tensor, used: tl.tensor, row_max: tl.tensor, row_sum: tl.tensor) -> tl.tensor:
+    """A tile's terms against the highest score so far; what earlier terms shrink by; the new row_max and row_sum."""
+    score = tl.where(used, score, LOWEST)
+    higher = tl.maximum(row_max, tl.max(score, 0))
+    shrink = tl.exp(row_max - higher)
+    terms = tl.where(used, tl.exp(score - higher[None, :]), 0.0)
+    return terms, shrink, higher, row_sum * shrink + tl.sum(terms, 0)
+
+
+@triton.jit
+def finish_softmax(row_sum: tl.tensor) -> tl.tensor:
+    """The largest term is one, so this floor only matters where there is no finite score, and gives zeros there."""
+    return tl.where(row_sum < 0.5, 0.5, row_sum)
+
+
+@triton.jit
+def stored_softmax(
+    scores: tl.tensor, at_edges: tl.tensor, softmax_stats: tl.tensor, at_nodes: tl.tensor, used: tl.tensor
 ) -> tl.tensor:
-    """Zero or the boost, by the hash of `dropout.py`."""
+    """The weights, from what the kernel `softmax_terms` has left."""
+    row_max = tl.load(softmax_stats + 2 * at_nodes, used, 0.0)
+    row_sum = tl.load(softmax_stats + 2 * at_nodes + 1, used, 1.0)
+    return tl.exp(tl.load(scores + at_edges, used, 0.0) - row_max) / row_sum
+
+
+@triton.jit
+def kept_by_dropout(seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor, counter: tl.tensor) -> tl.tensor:
+    """Zero or the boost, by the hash of `dropout.py`, for counter = edge * heads + head."""
     bits = tl.load(seed)
-    h = (ids[:, None] * H + head[None, :] + bits).to(tl.uint32)
+    h = (counter + bits).to(tl.uint32)
     h = (h ^ (h >> 16)) * 0x21F0AAAD + (bits >> 32).to(tl.uint32)
     h = (h ^ (h >> 15)) * 0x735A2D97
     return tl.where((h >> 1).to(tl.int32) >= threshold, boost, 0.0)
 
 
 @triton.jit
-def load_edge_weight(
-    edge_weight: tl.tensor, ids: tl.tensor, used: tl.tensor, head: tl.tensor, WEIGHT_HEADS: tl.constexpr
-) -> tl.tensor:
-    return tl.load(edge_weight + ids[:, None] * WEIGHT_HEADS + head[None, :] % WEIGHT_HEADS, used, 0.0)
+def times_factors(
+    x: tl.tensor, edge_weight: tl.tensor, seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor,
+    ids: tl.tensor, used: tl.tensor, head: tl.tensor, H: tl.constexpr, WEIGHT_HEADS: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """`x` times `edge_weight` and dropout; zero outside the tile's edges and heads."""
+    if edge_weight is not None:
+        x *= tl.load(edge_weight + ids[:, None] * WEIGHT_HEADS + head[None, :] % WEIGHT_HEADS, used, 0.0)
+    if seed is not None:
+        x *= kept_by_dropout(seed, threshold, boost, ids[:, None] * H + head[None, :])
+    return tl.where(used, x, 0.0)
+
+
+@triton.jit
+def weight_grad(
+    upstream: tl.tensor, message: tl.tensor, edge_upstream: tl.tensor, attr: tl.tensor, d_weights: tl.tensor,
+    at_edges: tl.tensor, used: tl.tensor, F: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """The gradient of each finished weight: through its message, its `edge_attr`, and its own output."""
+    d_weight = tl.zeros(used.shape, tl.float32) + tl.sum(upstream * message, 2)
+    if F > 0:
+        d_weight += tl.sum(edge_upstream * attr, 2)
+    if d_weights is not None:
+        d_weight += tl.load(d_weights + at_edges, used, 0.0)
+    return d_weight

@@ -9,9 +9,10 @@ results, which `merge` adds in a fixed order. So there are no atomics, and the h
 import triton
 import triton.language as tl
 
-from egt_dgl.attention.backends.triton.tiles import LOWEST, gather, head_range
+from egt_dgl.attention.backends.triton.tiles import LOWEST, finish_softmax, gather, head_range, start_softmax
 
 OF_THE_GRAPH = ["indptr", "rows", "edges", "window"]  # arguments that must not make Triton compile another binary
+OF_A_SWEEP = [*OF_THE_GRAPH, "indices", "edge", "others", "windows", "seed", "threshold"]
 
 
 @triton.jit
@@ -81,11 +82,12 @@ def merge(
     rows: tl.tensor, edges: tl.tensor, window: tl.tensor,
     H: tl.constexpr, A: tl.constexpr, B: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_A: tl.constexpr, BLOCK_B: tl.constexpr,
+    PLUS_ONE: tl.constexpr = False,
 ) -> None:  # fmt: skip
     """The program of each long row's first window adds up its windows into `a` and `b`, of widths A and B.
 
     `partial` is `[windows, heads, A + B + 2]`. With `softmax_stats` each window is a softmax of its own, and its
-    last two columns are its row_max and row_sum.
+    last two columns are its row_max and row_sum; with PLUS_ONE the row has one more score, of zero.
     """
     WIDTH: tl.constexpr = A + B + 2
     at = tl.program_id(0).to(tl.int64)
@@ -95,7 +97,7 @@ def merge(
     last = tl.where(leads, (end + window - 1) // window, at)
     head = head_range(BLOCK_H)
     sum_a, sum_b = tl.zeros([BLOCK_H, BLOCK_A], tl.float32), tl.zeros([BLOCK_H, BLOCK_B], tl.float32)
-    row_max, row_sum = tl.full([BLOCK_H], LOWEST, tl.float32), tl.zeros([BLOCK_H], tl.float32)
+    row_max, row_sum = start_softmax(leads & PLUS_ONE, BLOCK_H)
     while at < last:
         place = at + tl.arange(0, BLOCK_E)
         live = place < last
@@ -115,9 +117,10 @@ def merge(
             sum_b += tl.sum(share[:, :, None] * parts, 0)
         at += BLOCK_E
     if softmax_stats is not None:
-        row_sum = tl.where(row_sum < 0.5, 0.5, row_sum)
+        row_sum = finish_softmax(row_sum)
         sum_a, sum_b = sum_a / row_sum[:, None], sum_b / row_sum[:, None]
         put(softmax_stats, None, pair(row_max, row_sum), row, leads, 0, head, H, 2, 2, 0, 0)
-    put(a, None, sum_a, row, leads, 0, head, H, A, BLOCK_A, 0, 0)
+    if a is not None:
+        put(a, None, sum_a, row, leads, 0, head, H, A, BLOCK_A, 0, 0)
     if b is not None:
         put(b, None, sum_b, row, leads, 0, head, H, B, BLOCK_B, 0, 0)

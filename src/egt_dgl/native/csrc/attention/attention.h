@@ -6,6 +6,7 @@
 //   sweep.h     edges are shared among threads, and cut into chunks and tiles
 //   products.h  the two inner loops: dot products, and weighted sums (unpadded.h has them for odd widths)
 //   steps.h     scores, messages and factors for a tile, with the activations of weights.h
+//   softmax.h   the softmax over a chunk's rows
 //   forward.h, backward.h
 #pragma once
 #include "backward.h"

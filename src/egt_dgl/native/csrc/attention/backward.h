@@ -3,6 +3,7 @@
 // A sweep by destination owns the destinations' gradients, but reaches the sources' at random. With few threads,
 // each adds those into rows of its own, and one sweep is enough. With many, a second sweep, by source, is cheaper.
 #pragma once
+#include "softmax.h"
 #include "steps.h"
 
 constexpr int64_t MOST_THREADS_FOR_ONE_SWEEP = 4;  // as in attention/backends/cpu.py
@@ -10,42 +11,13 @@ constexpr int64_t MOST_THREADS_FOR_ONE_SWEEP = 4;  // as in attention/backends/c
 // What the backward pass reads for each destination.
 template <class T> struct Upstream {
   NodeRows<T> d_out, d_edge_out;
-  // [3][slots]: softmax's row_max; 1 / row_sum; and the mean of the weights' gradients, which is d_out · out.
-  NodeRows<T> softmax_terms;
+  NodeRows<T> terms;  // of the softmax: the sweep by destination leaves them for the other
 
   Upstream(const Inputs<T>& in, int64_t threads)
-      : d_out(in.call.d_out, in.call.destinations, in.wide),
-        d_edge_out(in.call.d_edge_out, in.call.destinations, in.per_feature) {
+      : d_out(in.call.out, in.call.destinations, in.wide),
+        d_edge_out(in.call.edge_out, in.call.destinations, in.per_feature), terms(softmax_terms<T>(in.call, in.panel)) {
     d_out.read(threads);
     d_edge_out.read(threads);
-    const Call& call = in.call;
-    if (!call.is_softmax()) return;
-    softmax_terms = NodeRows<T>(call.destinations, Layout::heads_last(in.panel, 3));
-    parallel_rows(call.destinations, threads, [&, heads = in.panel.heads, G = in.panel.slots](int64_t begin, int64_t end) {
-      if (heads < G) softmax_terms.clear(begin, end);
-      for (int64_t node = begin; node < end; node++)
-        for (int g = 0; g < heads; g++) {
-          const int64_t head = in.panel.first_head + g;
-          const T* stats = call.softmax_stats.at<T>(node, head);
-          T mean = dot(call.d_out.at<T>(node, head), call.out.at<T>(node, head), call.width);
-          if (call.edge_out)
-            mean += dot(call.d_edge_out.at<T>(node, head), call.edge_out.at<T>(node, head), call.edge_features);
-          T* terms = softmax_terms[node] + g;
-          terms[0] = stats[0];
-          terms[G] = stats[1] == 0 ? 0 : 1 / stats[1];
-          terms[2 * G] = mean;
-        }
-    });
-  }
-
-  static INLINE T dot(const T* x, const T* y, int64_t count) {
-    using Four = PerHead<T, 4>;
-    typename Four::Heads sums{};
-    int64_t c = 0;
-    for (; c + 4 <= count; c += 4) sums += Four::get(x + c) * Four::get(y + c);
-    T sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    for (; c < count; c++) sum += x[c] * y[c];
-    return sum;
   }
 };
 
@@ -65,13 +37,19 @@ template <class T, int G> class Backward : Steps<T, G> {
   const bool by_dst;
   const Upstream<T>& upstream;
   const Sums<T> d;
-  typename Base::Numbers raw, weight, slope, mean, d_weight, d_score, ones;
+  // [edge][head], for a tile; or for a whole chunk, if its rows take a softmax. `activated` is a weight before its
+  // factors, and d_activated * slope is the gradient of the raw score.
+  std::vector<T> activated, d_activated, slope;
+  typename Base::Numbers weight, d_score, ones;
   std::vector<T> d_rows;  // for each edge of the tile, the gradient of its key, message or hidden row
 
  public:
   Backward(const Inputs<T>& in, const Sweep& sweep, bool by_dst, const Upstream<T>& upstream, const Sums<T>& sums)
       : Base(in, sweep), sweep(sweep), by_dst(by_dst), upstream(upstream), d(sums), d_rows(this->key_rows.size()) {
-    std::fill_n(ones.at, SIZE, T(1));
+    for (auto* numbers : {&activated, &d_activated, &slope})
+      numbers->resize((by_dst && call.is_softmax() ? sweep.capacity() : TILE) * G + W);
+    this->set_to_one(ones);
+    this->set_to_one(slope.data());
   }
 
   void run(int64_t worker) {
@@ -80,104 +58,127 @@ template <class T, int G> class Backward : Steps<T, G> {
     chunk.for_each(sweep, worker, [&] {
       for (const NodeRows<T>* own : {by_dst ? d.q : d.k, by_dst ? d.q_edge : d.v})
         own->clear(chunk.begin_row, chunk.end_row);
+      if (by_dst && call.is_softmax()) return visit_rows();
       for (int64_t e = 0; e < chunk.edges; e += TILE) visit(chunk.tile(e, by_dst));
     });
   }
 
  private:
   void visit(const Tile& tile) {
-    activate(tile);
-    const Picked<T> messages = this->messages(tile), d_out = upstream.d_out.pick(tile.dst);
-    const bool has_factors = this->find_factors(tile), wants_edge_weight = d.q && call.grads.edge_weight;
-    if (call.score != NO_SCORE || wants_edge_weight) {
-      std::fill_n(d_weight.at, SIZE, T(0));
-      this->dots(tile, d_out, messages, d_weight);
-      if (upstream.d_edge_out) this->add_edge_attr_dots(tile, upstream.d_edge_out, d_weight);
-    }
-    if (wants_edge_weight) add_edge_weight_grads(tile);
-    if (has_factors)
-      each_vector([&](int i) INLINED {
-        store(weight + i, load(weight + i) * load(factor + i));
-        store(d_weight + i, load(d_weight + i) * load(factor + i));
-      });
-
-    if (call.score == NO_SCORE && call.operands.edge_feat) return add_relu_grads(tile, messages, d_out);
-    if (d.v) add_weighted(tile, d.v->pick(tile.src), d_out, weight, !by_dst);
-    if (call.score == NO_SCORE) return;
-
-    each_vector([&](int i) INLINED { store(d_score + i, (load(d_weight + i) - load(mean + i)) * load(slope + i)); });
-    if (call.score == GAT)
-      each_vector([&, negative_slope = T(call.negative_slope)](int i) INLINED {
-        store(d_score + i, choose<T>(load(raw + i) > 0, load(d_score + i), load(d_score + i) * negative_slope));
-      });
-    if (const Array d_bias = call.grads.bias; d_bias && d.q)
-      for (int e = 0; e < tile.count; e++) H::set(d_bias.at<T>(tile.edge[e], first_head), H::get(d_score + e * G));
-    if (call.score == DOT) add_dot_grads(tile, d_out);
-    if (call.score == GAT) add_gat_grads(tile);
-    if (call.score == GATV2) add_gatv2_grads(tile);
+    if (needs_scores()) this->template activate<true>(tile, activated.data(), slope.data());
+    const Picked<T> terms = upstream.terms.pick(tile.dst);
+    if (call.is_softmax()) softmax_from_terms(terms, tile.count);
+    through_messages(tile, 0);
+    if (call.is_softmax())
+      for (int e = 0; e < tile.count; e++) H::add(&d_activated[e * G], -H::get(terms[e] + MEAN * G));
+    through_scores(tile, 0);
   }
 
-  // Sets `weight` before its factors, and `slope` and `mean` so that d_score = (d_weight - mean) * slope.
-  void activate(const Tile& tile) {
-    if (call.score == NO_SCORE) return (void)std::fill_n(weight.at, SIZE, T(1));
-    this->raw_scores(tile, raw);
-    auto score = [&, leaks = call.score == GAT, negative_slope = T(call.negative_slope)](int i) INLINED {
-      return leaks ? leaky_relu<T>(load(raw + i), negative_slope) : load(raw + i);
+  // Under a softmax each step needs the one before it for a whole row.
+  void visit_rows() {
+    const Softmax<T, G> softmax{sweep, chunk, upstream.terms};
+    auto each_tile = [&](auto f) INLINED {
+      for (int64_t e = 0; e < chunk.edges; e += TILE) f(chunk.tile(e, true), e * G);
     };
-    auto keep = [&](int i, Activated<T> x) INLINED { store(weight + i, x.weight), store(slope + i, x.slope); };
-    if (call.activation == SIGMOID) return each_vector([&](int i) INLINED { keep(i, sigmoid_of<T>(score(i))); });
-    if (call.activation == TANH) return each_vector([&](int i) INLINED { keep(i, tanh_of<T>(score(i))); });
-
-    T *row_max = weight, *inverse_sum = slope;
-    const Picked<T> terms = upstream.softmax_terms.pick(tile.dst);
-    for (int e = 0; e < TILE; e++) {
-      const T* row = terms[e];
-      H::set(row_max + e * G, H::get(row));
-      H::set(inverse_sum + e * G, H::get(row + G));
-      H::set(mean + e * G, H::get(row + 2 * G));
-    }
-    each_vector([&](int i) INLINED {
-      const Vec<T> below = score(i) - load(row_max + i);
-      const Vec<T> share = Exp<T>(choose<T>(below > 0, Vec<T>{}, below)).value() * load(inverse_sum + i);
-      keep(i, {share, share});
+    each_tile([&](const Tile& tile, int64_t at) { this->template activate<true>(tile, &activated[at], &slope[at]); });
+    softmax.normalise(activated.data(), call.activation == SOFTMAX_PLUS_ONE);
+    each_tile([&](const Tile& tile, int64_t at) { through_messages(tile, at); });
+    softmax.centre(activated.data(), d_activated.data());
+    each_tile([&](const Tile& tile, int64_t at) {
+      if (call.score == GATV2 || (call.score == DOT && call.operands.edge_feat)) this->keys(tile);
+      if (call.grads.edge_feat || call.grads.edge_attr) find_weights(tile, &activated[at]);
+      through_scores(tile, at);
     });
   }
 
-  void add_edge_weight_grads(const Tile& tile) {
-    const Array to = call.grads.edge_weight;
-    for (int e = 0; e < tile.count; e++)
-      for (int g = 0, i = e * G; g < G; g++, i++)
-        *to.at<T>(tile.edge[e], first_head + g) += d_weight.at[i] * weight.at[i] * kept.at[i];
+  // Bare dot products have a gradient that does not depend on their values.
+  bool needs_scores() const {
+    const Operands& x = call.operands;
+    return call.score != DOT || call.activation != IDENTITY || call.clamp || call.out || x.edge_feat || x.edge_weight;
   }
 
-  void add_dot_grads(const Tile& tile, Picked<T> d_out) {
-    each_vector([&, scale = T(call.scale)](int i) INLINED { store(d_score + i, load(d_score + i) * scale); });
-    const Picked<T> q = in.q.pick(tile.dst);
-    if (d.k) add_weighted(tile, d.k->pick(tile.src), q, d_score, !by_dst);
-    if (!d.q) return;
-    const Picked<T> keys = call.operands.edge_feat ? per_edge(this->key_rows) : in.k.pick(tile.src);
-    add_weighted(tile, d.q->pick(tile.dst), keys, d_score, true);
-    if (in.q_edge) this->add_weighted_edge_attr(tile, *d.q_edge, d_score);
-    if (call.grads.edge_attr) add_edge_attr_grads(tile);
-    if (call.grads.edge_feat) {
-      add_weighted(tile, cleared_d_rows(), q, d_score, false);
-      add_weighted(tile, per_edge(d_rows), d_out, weight, false);
+  void softmax_from_terms(Picked<T> terms, int count) {
+    T* x = activated.data();
+    for (int e = 0; e < count; e++) H::add(x + e * G, -H::get(terms[e] + ROW_MAX * G));
+    each_vector([=](int i) INLINED { store(x + i, Exp<T>(choose<T>(load(x + i) > 0, Vec<T>{}, load(x + i))).value()); });
+    for (int e = 0; e < count; e++) H::set(x + e * G, H::get(x + e * G) * H::get(terms[e] + INVERSE_SUM * G));
+  }
+
+  // Sets `weight`, and tells whether it has factors.
+  bool find_weights(const Tile& tile, const T* before_factors) {
+    each_vector([&](int i) INLINED { store(weight + i, load(before_factors + i)); });
+    const bool has_factors = this->find_factors(tile);
+    if (has_factors) this->multiply(weight, factor);
+    return has_factors;
+  }
+
+  // The gradients of v and edge_weight, and d_activated. The tile's numbers begin `at` that place.
+  void through_messages(const Tile& tile, int64_t at) {
+    const bool has_factors = find_weights(tile, &activated[at]), wants_edge_weight = d.q && call.grads.edge_weight;
+    const Picked<T> d_out = upstream.d_out.pick(tile.dst), messages = call.out ? this->messages(tile) : Picked<T>{};
+    if (call.score != NO_SCORE || wants_edge_weight) {
+      T* d_weight = &d_activated[at];
+      each_vector([=](int i) INLINED { store(d_weight + i, Vec<T>{}); });
+      if (call.out) this->dots(tile, d_out, messages, d_weight);
+      if (call.edge_out) this->add_edge_attr_dots(tile, upstream.d_edge_out, d_weight);
+      if (call.weights) this->add_from_edges(tile, call.weights, d_weight);
+      if (wants_edge_weight) add_edge_weight_grads(tile, &activated[at], d_weight);
+      if (has_factors) this->multiply(d_weight, factor);
+    }
+    if (!call.out) return;
+    if (call.score == NO_SCORE && call.operands.edge_feat) add_relu_grads(tile, messages, d_out);
+    else if (d.v) add_weighted(tile, d.v->pick(tile.src), d_out, weight, !by_dst);
+  }
+
+  // All other gradients.
+  void through_scores(const Tile& tile, int64_t at) {
+    if (call.score == NO_SCORE) return;
+    each_vector([&](int i) INLINED { store(d_score + i, load(&d_activated[at + i]) * load(&slope[at + i])); });
+    if (call.is_softmax()) this->multiply(d_score, &activated[at]);
+    if (d.q && call.grads.bias) this->write_to_edges(tile, d_score, call.grads.bias);
+    if (call.score == GAT) return add_gat_grads(tile);
+    if (call.score == GATV2) return add_gatv2_grads(tile);
+    if (call.score == DOT) add_dot_grads(tile);
+    if (d.q && call.grads.edge_attr) add_edge_attr_grads(tile);
+    if (d.q && call.grads.edge_feat) {
+      const Picked<T> rows = cleared_d_rows();
+      if (in.q) add_weighted(tile, rows, in.q.pick(tile.dst), d_score, false);
+      if (call.out) add_weighted(tile, rows, upstream.d_out.pick(tile.dst), weight, false);
       write_edge_feat_grads(tile);
     }
   }
 
+  void add_edge_weight_grads(const Tile& tile, const T* before_factors, const T* d_weight) {
+    const Array to = call.grads.edge_weight;
+    for (int e = 0; e < tile.count; e++)
+      for (int g = 0, i = e * G; g < in.panel.heads; g++, i++)
+        *to.at<T>(tile.edge[e], first_head + g) += d_weight[i] * before_factors[i] * kept.at[i];
+  }
+
+  void add_dot_grads(const Tile& tile) {
+    each_vector([&, scale = T(call.scale)](int i) INLINED { store(d_score + i, load(d_score + i) * scale); });
+    if (d.k) add_weighted(tile, d.k->pick(tile.src), in.q.pick(tile.dst), d_score, !by_dst);
+    if (!d.q) return;
+    const Picked<T> keys = call.operands.edge_feat ? per_edge(this->key_rows) : in.k.pick(tile.src);
+    add_weighted(tile, d.q->pick(tile.dst), keys, d_score, true);
+    if (in.q_edge) this->add_weighted_edge_attr(tile, *d.q_edge, d_score);
+  }
+
   void add_edge_attr_grads(const Tile& tile) {
-    for (int e = 0; e < tile.count; e++) {
-      const T *q_edge = in.q_edge[tile.dst[e]], *d_edge_out = upstream.d_edge_out[tile.dst[e]];
-      const Heads by_score = H::get(d_score + e * G), by_message = H::get(weight + e * G);
-      T* to = call.grads.edge_attr.template at<T>(tile.edge[e], 0);
-      for (int64_t f = 0; f < call.edge_features; f++) {
-        const Heads shares = by_score * H::get(q_edge + f * G) + by_message * H::get(d_edge_out + f * G);
-        T sum = 0;
-        for (int g = 0; g < G; g++) sum += shares[g];
-        to[f] += sum;
+    auto add = [&](const NodeRows<T>& per_node, const T* by) INLINED {
+      for (int e = 0; e < tile.count; e++) {
+        const T* row = per_node[tile.dst[e]];
+        T* to = call.grads.edge_attr.template at<T>(tile.edge[e], 0);
+        for (int64_t f = 0; f < call.edge_features; f++) {
+          const Heads shares = H::get(by + e * G) * H::get(row + f * G);
+          T sum = 0;
+          for (int g = 0; g < G; g++) sum += shares[g];
+          to[f] += sum;
+        }
       }
-    }
+    };
+    if (in.q_edge) add(in.q_edge, d_score);
+    if (call.edge_out) add(upstream.d_edge_out, weight);
   }
 
   void add_gat_grads(const Tile& tile) {
@@ -263,7 +264,7 @@ template <int G, class T> void backward(const Inputs<T>& in, int64_t threads) {
       if (one_sweep) sums.k = &d_k.of_worker[i], sums.v = &d_v.of_worker[i];
       return sums;
     });
-  if (!one_sweep)
+  if (!one_sweep && (call.grads.k || call.grads.v))
     run(Sweep(call.by_src, call.sources, threads), false,
         [&](int64_t) { return Sums<T>{&d_k.of_worker[0], &d_v.of_worker[0], nullptr, nullptr, nullptr}; });
 

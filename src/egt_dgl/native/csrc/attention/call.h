@@ -4,8 +4,10 @@
 
 #include "../entry.h"
 
-enum Score : uint64_t { DOT, GAT, GATV2, NO_SCORE, SCORE_COUNT };
-enum ActivationKind : uint64_t { SIGMOID, TANH, SOFTMAX, ACTIVATION_COUNT };
+enum Score : uint64_t { DOT, GAT, GATV2, GIVEN, NO_SCORE, SCORE_COUNT };
+enum ActivationKind : uint64_t {
+  SIGMOID, TANH, RELU, SQUARED_RELU, SOFTPLUS, SOFTMAX, SOFTMAX_PLUS_ONE, IDENTITY, ACTIVATION_COUNT
+};
 
 // [rows, heads, columns], or [rows, heads]; columns are contiguous. An absent array has no data.
 struct Array {
@@ -37,13 +39,12 @@ struct Call {
   Score score;
   ActivationKind activation;
   int64_t sources, destinations, edges, heads, width, edge_features;
-  double scale, negative_slope, dropout;
+  double scale, negative_slope, dropout, clamp;  // a clamp of zero is none
   int64_t seed;
   CSR by_dst, by_src;  // by_src is optional, and for the backward pass only
   Operands operands;
-  Array out, edge_out, softmax_stats;
-  Array d_out, d_edge_out;
+  Array out, edge_out, weights;  // each is optional; going backward, they hold their gradients
   Operands grads;  // the per-edge ones are optional; those of edge_attr and edge_weight arrive as zeros
 
-  bool is_softmax() const { return activation == SOFTMAX && score != NO_SCORE; }
+  bool is_softmax() const { return (activation == SOFTMAX || activation == SOFTMAX_PLUS_ONE) && score != NO_SCORE; }
 };

@@ -21,10 +21,9 @@ inline int64_t power_of_two_from(int64_t least) {
   return power;
 }
 
-// Whether the call has no arrays for each edge and head, whose loops take whole panels only.
+// Whether the call makes no row for each edge, as the loops over those take whole vectors only.
 inline bool may_be_unpadded(const Call& call) {
-  const Operands& x = call.operands;
-  return HAS_FAST_PERMUTE && !call.is_double && call.score != GATV2 && !x.edge_feat && !x.bias && !x.edge_weight;
+  return HAS_FAST_PERMUTE && !call.is_double && call.score != GATV2 && !call.operands.edge_feat;
 }
 
 template <class T> Panel panel_from(int64_t first_head, const Call& call) {

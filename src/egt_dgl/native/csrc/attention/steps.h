@@ -63,6 +63,33 @@ template <class T, int G> class Steps {
     for (int i = 0; i < SIZE; i += W) f(i);
   }
 
+  static INLINE void set_to_one(T* x) {
+    each_vector([=](int i) INLINED { store(x + i, splat(T(1))); });
+  }
+  static INLINE void multiply(T* x, const T* by) {
+    each_vector([=](int i) INLINED { store(x + i, load(x + i) * load(by + i)); });
+  }
+
+  // numbers[e][g] += from[id of e][g]
+  void add_from_edges(const Tile& tile, const Array from, T* numbers) const {
+    const int heads = in.panel.heads;
+    const Picked<T> rows{from.at<T>(0, first_head), from.row_stride, tile.edge};
+    for (int e = 0, count = tile.count; e < count; e++)
+      if (heads == G) H::add(numbers + e * G, H::get(rows[e]));
+      else unroll<G>([&](int g) INLINED { numbers[e * G + g] += g < heads ? rows[e][g] : 0; });
+  }
+
+  // to[id of e][g] = numbers[e][g]
+  void write_to_edges(const Tile& tile, const T* numbers, const Array to) const {
+    const int heads = in.panel.heads;
+    const Picked<T> rows{to.at<T>(0, first_head), to.row_stride, tile.edge};
+    for (int e = 0, count = tile.count; e < count; e++) {
+      __builtin_prefetch(rows[e + LOOK_AHEAD], 1);
+      if (heads == G) H::set(rows[e], H::get(numbers + e * G));
+      else unroll<G>([&](int g) INLINED { g < heads && (rows[e][g] = numbers[e * G + g]); });
+    }
+  }
+
   // sums[e][g] += of_dst[e][g] · of_src[e][g]
   void dots(const Tile& tile, Picked<T> of_dst, Picked<T> of_src, T* sums) const {
     if (!tile.by_dst) std::swap(of_dst, of_src);
@@ -107,7 +134,7 @@ template <class T, int G> class Steps {
   // What each edge sends, before its weight.
   Picked<T> messages(const Tile& tile) {
     if (!call.operands.edge_feat || call.score == GATV2) return in.v.pick(tile.src);
-    if (call.score == DOT) return plus_edge_feat(tile, in.v, message_rows);
+    if (call.score != NO_SCORE) return plus_edge_feat(tile, in.v, message_rows);
     return plus_edge_feat(tile, in.v, message_rows,
                           [](Vec<T> x, int, int64_t) INLINED { return choose<T>(x < 0, Vec<T>{}, x); });
   }
@@ -144,45 +171,68 @@ template <class T, int G> class Steps {
     }
   }
 
-  // The scores of spec.py, but for GAT's LeakyReLU. It leaves a dot product's keys in key_rows if there is
-  // edge_feat, and GATv2's sums there, with their LeakyReLU in hidden_rows.
+  // What a dot product takes as each edge's key. For GATv2, LeakyReLU(q + key), with the sums left in key_rows.
+  Picked<T> keys(const Tile& tile) {
+    if (call.score == DOT) return call.operands.edge_feat ? plus_edge_feat(tile, in.k, key_rows) : in.k.pick(tile.src);
+    const Picked<T> q = in.q.pick(tile.dst), hidden = per_edge(hidden_rows);
+    const T negative_slope = T(call.negative_slope);
+    plus_edge_feat(tile, in.k, key_rows, [=](Vec<T> key, int e, int64_t c) INLINED {
+      const Vec<T> sum = key + load(q[e] + c);
+      store(hidden[e] + c, leaky_relu<T>(sum, negative_slope));
+      return sum;
+    });
+    return hidden;
+  }
+
+  // The scores of spec.py, but for GAT's LeakyReLU.
   void raw_scores(const Tile& tile, T* score) {
-    std::fill_n(score, SIZE, T(0));
+    each_vector([=](int i) INLINED { store(score + i, Vec<T>{}); });
     if (call.score == GAT) {
       const Picked<T> q = in.q.pick(tile.dst), k = in.k.pick(tile.src);
       for (int e = 0; e < tile.count; e++) H::set(score + e * G, H::get(q[e]) + H::get(k[e]));
     } else if (call.score == GATV2) {
-      const Picked<T> q = in.q.pick(tile.dst), hidden = per_edge(hidden_rows);
-      const T negative_slope = T(call.negative_slope);
-      plus_edge_feat(tile, in.k, key_rows, [=](Vec<T> key, int e, int64_t c) INLINED {
-        const Vec<T> sum = key + load(q[e] + c);
-        store(hidden[e] + c, leaky_relu<T>(sum, negative_slope));
-        return sum;
-      });
-      dots(tile, in.att.pick(all_zero), hidden, score);
+      dots(tile, in.att.pick(all_zero), keys(tile), score);
     } else if (call.score == DOT) {
-      const Picked<T> keys = call.operands.edge_feat ? plus_edge_feat(tile, in.k, key_rows) : in.k.pick(tile.src);
-      dots(tile, in.q.pick(tile.dst), keys, score);
+      dots(tile, in.q.pick(tile.dst), keys(tile), score);
       if (in.q_edge) add_edge_attr_dots(tile, in.q_edge, score);
       each_vector([=, scale = T(call.scale)](int i) INLINED { store(score + i, load(score + i) * scale); });
     }
-    if (const Array bias = call.operands.bias)
-      for (int e = 0; e < tile.count; e++) H::add(score + e * G, H::get(bias.at<T>(tile.edge[e], first_head)));
+    if (call.operands.bias) add_from_edges(tile, call.operands.bias, score);
+  }
+
+  // Sets x to the weights before their factors, or under a softmax to its scores. `slope` gets d x / d raw score.
+  template <bool WithSlope> void activate(const Tile& tile, T* x, T* slope) {
+    if (call.score == NO_SCORE) return set_to_one(x);
+    raw_scores(tile, x);
+    if (WithSlope) set_to_one(slope);
+    auto apply = [=](auto f) INLINED {
+      each_vector([=](int i) INLINED {
+        const Activated<T> y = f(load(x + i));
+        store(x + i, y.weight);
+        if (WithSlope) store(slope + i, load(slope + i) * y.slope);
+      });
+    };
+    if (call.score == GAT) apply([leak = T(call.negative_slope)](Vec<T> y) INLINED { return leaky_relu_of<T>(y, leak); });
+    if (call.clamp) apply([limit = T(call.clamp)](Vec<T> y) INLINED { return clamp_of<T>(y, limit); });
+    with_elementwise<T>(call.activation, apply);
   }
 
   // Sets factor = edge_weight * kept, where `kept` is dropout's share. False if there is neither.
   bool find_factors(const Tile& tile) {
     const Array edge_weight = call.operands.edge_weight;
-    if (call.dropout > 0) Dropout<T>(call).template draw<TILE, G>(tile.edge, first_head, kept);
-    else if (edge_weight) std::fill_n(kept.at, SIZE, T(1));
+    const Dropout<T> dropout(call.seed, call.dropout, call.heads);
+    if (call.dropout > 0) dropout.template draw<TILE, G>(tile.edge, first_head, kept);
+    else if (edge_weight) set_to_one(kept);
     else return false;
-    std::copy_n(kept.at, SIZE, factor.at);
-    if (edge_weight)
-      for (int e = 0; e < tile.count; e++) {
-        const T* weight = edge_weight.at<T>(tile.edge[e], first_head);
-        const Heads dropout = H::get(kept + e * G);
-        H::set(factor + e * G, edge_weight.head_stride ? dropout * H::get(weight) : dropout * *weight);
-      }
+    if (!edge_weight) {
+      set_to_one(factor);
+    } else if (edge_weight.head_stride) {
+      std::fill_n(factor.at, SIZE, T(0));
+      add_from_edges(tile, edge_weight, factor);
+    } else {
+      for (int e = 0; e < tile.count; e++) H::set(factor + e * G, *edge_weight.at<T>(tile.edge[e], 0) - Heads{});
+    }
+    multiply(factor, kept);
     return true;
   }
 };
