@@ -1,17 +1,22 @@
 """No work is lost to Ctrl-C, a kill, or a save that fails."""
 
+import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from small_tasks import small_data
 from support import write_communities
 
 from egt_dgl import load_model, train
+from egt_dgl.datasets.dataset import Features
 from egt_dgl.errors import InputError
 from egt_dgl.training import checkpoint, trials
 from egt_dgl.training.epoch import Epoch
+from egt_dgl.training.progress import read_snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
 
@@ -120,3 +125,91 @@ def test_progress_that_cannot_be_stored_or_read(tmp_path):
     next(tmp_path.glob("*.safetensors")).write_text("torn")
     with pytest.raises(InputError, match="delete it to start that training again"):
         train(data, epochs=1, width=8, progress=tmp_path)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("again", ["", "--resume"])
+def test_only_a_finished_model_replaces_a_finished_one(egt, stop, again):
+    write_communities(".")
+    egt(f"{TRAIN} --out model")
+    finished, command = files_in("model"), f"{TRAIN} --seed 1 --force --out model"
+    stop(3, KeyboardInterrupt)
+    interrupted = load_model(re.search("Saved to (.*), and", egt(command, 130))[1])
+    with pytest.raises(InputError, match="an interrupted one never replaces"):
+        interrupted.save("model", overwrite=True)
+    assert files_in("model") == finished
+    epochs = stop(0)
+    egt(f"{command} {again}")
+    assert len(epochs) == 4 and load_model("model").metadata.seed == 1 and len(list(Path("model").iterdir())) == 3
+
+
+def test_after_a_kill_no_snapshot_is_deleted_unasked(egt, stop):
+    write_communities(".")
+    stop(3, Killed)
+    with pytest.raises(Killed):
+        egt(f"{TRAIN} --out model")
+    for options in ("", "--seed 1"):
+        assert "pass --resume to go on" in egt(f"{TRAIN} {options} --out model", 1)
+    assert len(list(Path("model").glob("*/*.safetensors"))) == 1
+    epochs = stop(0)
+    egt(f"{TRAIN} --force --out model")
+    assert len(epochs) == 6 and len(list(Path("model").iterdir())) == 3
+
+
+def rewrite(path, change):
+    """As a snapshot of format 1, which has no checksum to give the change away."""
+    with safetensors.safe_open(path, "pt") as file:
+        about = {**json.loads(file.metadata()["about"]), "format": 1}
+    tensors = safetensors.torch.load(path.read_bytes())
+    del about["checksum"]
+    change(tensors, about)
+    path.write_bytes(safetensors.torch.save(tensors, {"about": json.dumps(about)}))
+
+
+def test_a_damaged_snapshot_is_refused_by_name(tmp_path, stop):
+    data, options = small_data("node"), {"epochs": 3, "width": 8, "layers": 1, "progress": tmp_path}
+    stop(3, Killed)
+    with pytest.raises(Killed):
+        train(data, **options)
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    changes = [
+        lambda tensors, _: tensors.pop("best/classifier.bias"),
+        lambda tensors, _: tensors.pop("model/classifier.bias"),
+        lambda tensors, _: tensors.pop("optimiser/0.exp_avg"),
+        lambda tensors, _: tensors.pop("generators/cpu"),
+        lambda tensors, _: tensors.update({"model/classifier.bias": torch.zeros(1)}),
+        lambda tensors, _: tensors["optimiser/0.exp_avg"].fill_(torch.nan),
+        lambda _, about: about["curves"]["validation_loss"].pop(),
+        lambda _, about: about.update(curves={}),
+        lambda _, about: about.update(order={}),
+        lambda _, about: about.update(seconds=float("nan")),
+    ]
+    for change in changes:
+        path.write_bytes(whole)
+        rewrite(path, change)
+        with pytest.raises(InputError, match=f"{path.name}: cannot go on"):
+            train(data, **options)
+    for place in range(0, len(whole), 97):
+        if any(whole[place : place + 8]):
+            path.write_bytes(whole[:place] + bytes(8) + whole[place + 8 :])
+            with pytest.raises(InputError, match=path.name):
+                read_snapshot(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*flatters")
+def test_a_training_of_an_earlier_release_goes_on_with_its_own_split(tmp_path, stop, monkeypatch):
+    data, options = replace(small_data("graph"), split=None), {"epochs": 3, "width": 8, "layers": 1}
+    data = replace(data, features=Features.constant(data.num_nodes))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("egt_dgl.training.trainer.with_plain_split", lambda data, _: replace(data, plain_split=True))
+        expected = train(data, **options)
+        stop(3, Killed)
+        with pytest.raises(Killed):
+            train(data, progress=tmp_path, **options)
+    epochs = stop(0)
+    assert train(data, progress=tmp_path, **options).split.equals(expected.split) and len(epochs) == 1
+    assert not train(data, **options).split.equals(expected.split)

@@ -1,7 +1,7 @@
 """Finding the graphs that are the same up to the order of their nodes, by hashes of their structure and features.
 
 Identical graphs always get one hash. Different ones get two, unless they agree in colour refinement, in their
-distances and in their common neighbours, as strongly regular graphs may.
+distances and in their numbers of walks, as strongly regular graphs may.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 
 _ROUNDS = 3
 _LARGEST_FOR_DISTANCES = 1000  # nodes in a graph; the memory grows with their square
+_PRIME = 65521  # counts below it multiply exactly in float64
 _CELLS_AT_ONCE = 2**22
 
 Values = np.ndarray | sparse.csr_matrix
@@ -41,9 +42,12 @@ def _graph_hashes(node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_v
 
 
 def _by_distances(adjacency: sparse.csr_matrix, colours: np.ndarray) -> np.uint64:
-    """Refinement in which each node sees every other, with their distance and their number of common neighbours."""
-    distances, linked = sparse.csgraph.shortest_path(adjacency, unweighted=True), adjacency.toarray()
-    relations = _mixed(_mixed(distances.view(np.uint64)) + (linked @ linked).astype(np.uint64))
+    """Refinement in which each node sees every other, with their distance and their walks of 2, 4 and 8 steps."""
+    relations = _mixed(sparse.csgraph.shortest_path(adjacency, unweighted=True).view(np.uint64))
+    walks = adjacency.toarray()
+    for _ in range(_ROUNDS):
+        walks = walks @ walks % _PRIME
+        relations = _mixed(relations + walks.astype(np.uint64))
     for _ in range(_ROUNDS):
         colours = _mixed(_mixed(relations + colours).sum(1))
     return colours.sum()
