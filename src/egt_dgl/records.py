@@ -1,27 +1,37 @@
 """Run records on disk: DIR/STUDY/records/ID.json, or packed. Studies write them, and reports read nothing else."""
 
+import hashlib
 import json
+import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # the one that pydantic takes on Python 3.11
 
 from egt_dgl.errors import InputError, StorageWarning, warn
 from egt_dgl.files import lock_on, replacing, write_text
 from egt_dgl.metrics import METRICS
 from egt_dgl.migrations import upgrade_layout, upgrade_record
+from egt_dgl.settings import DEFAULTS, Count
+from egt_dgl.user_code import digest_of
 
 FORMAT = 1
 ARCHIVE = "records.zip"
+IDENTITY = ("dataset", "data", "model", "code", "maths", "settings", "seed", "fold", "backend", "device")
+"""The keys of a record that can change its result, and of which its id is the hash."""
 MARGIN = 0.5
 """Unless a study says otherwise, a difference within so many points is of no practical size."""
 
 SettingValues = dict[str, Any]  # by the setting's name, as in a study file
+Rule = Literal["validation", "gin", "train"]
 Point = tuple[str, Any]  # a swept setting and its value
-Curves = dict[str, list[float]]
+Curves = dict[str, list[FiniteFloat]]
 """For each epoch: `loss` and `train` from the training pass itself, `validation`, `validation_loss`, `test`."""
 AttentionMass = list[tuple[float, float]]
 """For groups of nodes of like degree: their mean degree, and the mean sum of their in-edges' weights."""
@@ -46,12 +56,13 @@ class Record(TypedDict):
     former_data: list[str]
     edge_features: bool | None  # None, here and below, if that is unknown
     own_split: bool | None
-    splits: int
+    splits: Annotated[int, Field(ge=0)]
     metric: str
     curves: Curves
+    checksum: NotRequired[str]  # of the metric and the curves
     attention_mass: NotRequired[AttentionMass]
-    seconds: float
-    cpu_seconds: float
+    seconds: FiniteFloat
+    cpu_seconds: FiniteFloat
     finished: str
     hardware: str
     versions: dict[str, str]
@@ -73,13 +84,25 @@ class Layout(NamedTuple):
     title: str
     paper_table: int | None
     built_in: bool
-    rule: str
-    seeds: int
-    max_runs: dict[str, int]
+    rule: Rule
+    seeds: Count
+    max_runs: dict[str, Count]
     sweep: list[str]
     cells: list[Cell]
     baselines: Sequence[str] = ()  # the models that the others are compared with
-    margin: float = MARGIN
+    margin: Annotated[FiniteFloat, Field(ge=0)] = MARGIN
+    command: str = "run"  # that of `egt` which made it
+
+
+_RECORD, _LAYOUT = TypeAdapter(Record), TypeAdapter(Layout)
+
+
+def id_of(identity: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def checksum(metric: str, curves: Curves) -> str:
+    return digest_of(metric, {key: list(map(float, curve)) for key, curve in curves.items()})
 
 
 def best_epoch(curves: Curves, metric: str) -> int:
@@ -113,24 +136,62 @@ def write_layout(folder: Path, layout: Layout) -> None:
 
 def read_layout(folder: Path) -> Layout:
     path = folder / "study.json"
-    try:
+    with _naming_the_cause() as damage:
         content = upgrade_layout(_load(path, path.read_bytes()))
-        content["cells"] = [Cell(**{**x, "point": x["point"] and tuple(x["point"])}) for x in content["cells"]]
-        return Layout(**{key: content[key] for key in Layout._fields if key in content})
-    except (KeyError, TypeError):
-        raise InputError(f"{path} is damaged; `egt run` writes it again") from None
+        layout = _LAYOUT.validate_python({key: content[key] for key in Layout._fields if key in content})
+        if {cell.point[0] for cell in layout.cells if cell.point} != set(layout.sweep) and layout.cells:
+            raise ValueError("its cells do not go with its sweep")
+        return layout
+    raise InputError(f"{path} is damaged ({damage[0]}); `egt run` writes it again, and the runs stay done")
 
 
 def _load(path: Path, text: bytes) -> dict[str, Any]:
-    """The JSON object, or an empty one if it is damaged."""
-    try:
-        content = json.loads(text)
-        version = content["format"]
-    except (ValueError, KeyError, TypeError):
-        return {}
-    if version != FORMAT:
+    content = json.loads(text)
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path}: has format {version}, but this egt_dgl reads format {FORMAT}; upgrade it")
+    if version != FORMAT:
+        raise ValueError("it has no format number")
     return content
+
+
+@contextmanager
+def _naming_the_cause() -> Iterator[list[str]]:
+    """A ValueError ends the block, and leaves its cause in the list."""
+    damage: list[str] = []
+    try:
+        yield damage
+    except InputError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        damage.append(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}")
+    except ValueError as error:
+        damage.append(str(error))
+
+
+def _check(record: Record, name: str) -> None:
+    """Raises ValueError unless the record is that of a whole run, under its own name."""
+    if not name == record["id"] == id_of({key: dict(record)[key] for key in IDENTITY}):
+        raise ValueError("its id is not that of its run")
+    curves, metric, settings = record["curves"], record["metric"], {**DEFAULTS, **record["settings"]}
+    if metric in ("pairs", "change"):  # a measurement of an untrained model
+        keys, length = {"test"}, 1
+    elif metric not in METRICS:
+        raise ValueError(f"unknown metric {metric!r}")
+    elif record["code"] == "WL-SVM":  # five numbers of rounds, and seven penalties
+        keys, length = {"train", "validation", "validation_loss", "test"}, 35
+    else:
+        keys, length = {"loss", "train", "validation", "validation_loss", "test"}, settings["epochs"]
+    if absent := [key for key in sorted(keys) if not curves.get(key)]:
+        raise ValueError(f"its curve {absent[0]!r} is empty")
+    if "loss" in keys and settings["patience"] and len(curves["validation"]) == len(curves["validation_loss"]):
+        length = min(length, best_epoch(curves, metric) + 1 + settings["patience"])
+    for key, curve in curves.items():
+        if len(curve) != length:
+            raise ValueError(f"its curve {key!r} has {len(curve)} entries, not {length}")
+    if "checksum" in record and record["checksum"] != checksum(metric, curves):
+        raise ValueError("its curves are not those that were written")
 
 
 class RecordStore:
@@ -156,10 +217,11 @@ class RecordStore:
         path, content = self.content(run_id)
         if content is None:
             return None
-        record = upgrade_record(_load(path, content))
-        if record.keys() >= Record.__required_keys__ and record["id"] == run_id:
-            return cast(Record, record)
-        warn(f"{path} is not a whole run record, and is ignored", StorageWarning)
+        with _naming_the_cause() as damage:
+            record = _RECORD.validate_python(upgrade_record(_load(path, content)))
+            _check(record, run_id)
+            return record
+        warn(f"{path} is not a whole run record ({damage[0]}), so its run does not count as done", StorageWarning)
         return None
 
 
@@ -172,7 +234,7 @@ def _open_archive(path: Path) -> ZipFile:
 def _undamaged(archive: Path) -> Iterator[None]:
     try:
         yield
-    except (BadZipFile, zlib.error) as error:
+    except (BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError(f"{archive} is damaged ({error}); restore it, or move it away to run its runs again") from None
 
 

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support import ROOT, record
+from reports.planted import record
+from support import ROOT
 
 from egt_dgl.records import write_layout, write_record
 from egt_dgl.reports.claims import own_questions, papers_claims
@@ -22,8 +23,8 @@ def plant(root, name, score, seeds=2, splits=None, **facts):
             for seed in range(seeds):
                 for fold in range(cell.settings.get("folds", 1)):
                     curves = {"validation": [1], "validation_loss": [1], "train": [95], "test": [test + seed]}
-                    run = record(cell.dataset, cell.model, seed, fold, cell.settings, curves)
-                    write_record(root / name, {**run, "splits": (splits or {}).get(cell.dataset, 0), **facts})
+                    run = record(cell.dataset, cell.model, seed, fold, cell.settings, curves, **facts)
+                    write_record(root / name, {**run, "splits": (splits or {}).get(cell.dataset, 0)})
     return StudyResults(root / name)
 
 

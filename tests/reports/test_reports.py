@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ROOT, record
+from reports.planted import record
+from support import ROOT
 
 from egt_dgl.records import Cell, Layout, write_layout, write_record
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import ROOT
 
 from benchmarks import leaderboard
@@ -50,7 +51,7 @@ def test_the_test_labels_change_no_trial(monkeypatch):
     trial, found = leaderboard.trials(PLAN)[-1], []
     for labels in (data.labels, np.where(np.arange(2708) < 1000, data.labels, 0), np.roll(data.labels, 1)):
         monkeypatch.setattr(leaderboard, "read_dataset", lambda *_, x=labels, **__: replace(data, labels=x))
-        found.append({**leaderboard.measure(trial, "cpu"), "cpu_seconds": 0})
+        found.append({**leaderboard.measure(trial, torch.device("cpu")), "cpu_seconds": 0})
     assert found[0] == found[1] != found[2]
     assert found[0]["epoch"] <= json.loads(trial.settings)["epochs"] // 2
 

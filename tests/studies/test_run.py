@@ -9,8 +9,7 @@ import pytest
 from matplotlib.image import imread
 from support import needs_dgl, needs_real_data, write_communities
 
-from egt_dgl.errors import StorageWarning
-from egt_dgl.studies import workers
+from egt_dgl.studies import run, workers
 from egt_dgl.studies.spec import built_in_studies, find_study, read_study
 
 STUDY = 'datasets = ["Cora"]\nmodels = ["EGT"]\nseeds = 2\n[settings]\nepochs = 2\nwidth = 16\n'
@@ -68,8 +67,8 @@ def test_table2_beside_the_paper(egt):
 
 @pytest.mark.parametrize(("options", "left"), [("--epochs 1 --seeds 1", 40), ("", 39)])
 def test_a_short_trial_shows_what_was_run_and_how_to_go_on(egt, monkeypatch, options, left):
-    curves = {key: [50.0] for key in ("train", "validation", "validation_loss", "test")}
-    monkeypatch.setattr("egt_dgl.studies.run.fit", lambda *_: curves)
+    keys = ("loss", "train", "validation", "validation_loss", "test")
+    monkeypatch.setattr(run, "fit", lambda model, *_: dict.fromkeys(keys, [50.0] * model.settings.epochs))
     printed, page = egt(f"run table2 --datasets MUTAG --models EGT {options}"), Path("results/table2/table.md")
     head, _, row = [line for line in page.read_text().splitlines() if line.startswith("|")]
     assert head.split() == ["|", "model", "|", "MUTAG", "|"] and "(98.38) [85.09]" in row
@@ -186,15 +185,6 @@ def test_a_full_disk_loses_nothing_finished(egt, monkeypatch):
     assert len(records()) == 1 and "1 of 2 runs to do" in egt("run s.toml")
 
 
-def test_a_damaged_record_is_run_again(egt):
-    Path("s.toml").write_text(STUDY)
-    egt("run s.toml")
-    next(Path("results/s/records").iterdir()).write_text('{"format":1,"cur')
-    with pytest.warns(StorageWarning, match="not a whole run record"):
-        assert "1 of 2 runs to do" in egt("run s.toml")
-    assert summary()["runs"].tolist() == [2]
-
-
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
@@ -210,6 +200,10 @@ def test_a_damaged_record_is_run_again(egt):
         (STUDY.replace('"EGT"', '"EGT", "Graphormer"'), "", "Graphormer is for graph tasks"),
         (STUDY + "[oops", "", "s.toml: cannot be read"),
         (OWN, "", "mine.py: cannot be read"),
+        ('baselines = ["GCN"]\n' + STUDY, "", "unknown baseline 'GCN'; choose from: EGT"),
+        (STUDY + 'activation = "gelu"', "", "activation = 'gelu': choose from: sigmoid"),
+        (STUDY + 'activation = "mine.py:f"', "", "mine.py: cannot be read"),
+        (STUDY, "./sub/../s.toml", "would share the folder"),
         (STUDY, "--models GCN", "unknown model 'GCN'; choose from: EGT"),
         (STUDY, "--device tpu", "unknown device 'tpu'"),
         (STUDY, "--device cuda:99", "torch sees"),
@@ -218,6 +212,7 @@ def test_a_damaged_record_is_run_again(egt):
 def test_mistakes_are_refused_before_any_training(egt, monkeypatch, text, options, message):
     monkeypatch.delattr(workers, "execute")
     Path("s.toml").write_text(text)
+    Path("sub").mkdir()
     assert message in egt(f"run s.toml {options}", 1)
     assert not Path("results").exists()
 

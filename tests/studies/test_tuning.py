@@ -7,6 +7,7 @@ from support import write_communities
 
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.splits import split_items
+from egt_dgl.records import read_records
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.node import NodeLoader
 
@@ -34,6 +35,53 @@ def test_it_spares_a_file_of_the_users(egt):
     Path("tuned.toml").write_text("mine = 1")
     assert "egt tune did not write it" in egt("tune --datasets Cora", 1)
     assert Path("tuned.toml").read_text() == "mine = 1"
+
+
+def test_a_file_that_holds_more_than_the_journal_gives_is_never_lost(egt, monkeypatch):
+    write_communities(".")
+    tune, out = f"{TUNE} --max-epochs 2 --trials 2", Path("tuned.toml")
+    egt(tune)
+    first = out.read_text()
+    for other in ("--trials 1", "--max-epochs 4", "--models GCN", "--set heads=2"):
+        assert "holds another search" in egt(f"{tune} {other}", 1)
+    assert out.read_text() == first and len(list(Path("results/tuning").iterdir())) == 1
+    out.write_text(edited := first + "# a note\n")
+    assert "edits" in egt(tune, 1)
+    assert "kept as tuned-old1.toml" in egt(f"{tune} --force")
+    assert out.read_text() == first and Path("tuned-old1.toml").read_text() == edited
+
+    monkeypatch.setattr("egt_dgl.cli.tune.announce", lambda _: out.write_text(edited))  # as the search starts
+    assert "edits" in egt(tune, 1) and out.read_text() == edited
+    assert "kept as tuned-old2.toml" in egt("tune --datasets Cora --trials 1 --max-epochs 1 --max-width 8 --append")
+    assert Path("tuned-old2.toml").read_text() == edited
+
+
+def test_a_damaged_journal_is_named_and_kept(egt):
+    write_communities(".")
+    egt(tune := f"{TUNE} --max-epochs 2 --trials 2")
+    (journal,) = Path("results/tuning").iterdir()
+    whole = journal.read_bytes()
+    lines = whole.splitlines(keepends=True)
+    for damaged in (
+        whole[:700] + bytes(300) + whole[1000:],
+        b"".join(lines[1:]),
+        b"".join(lines[:1] + lines[2:]),
+        b"".join(lines[:3] + lines[4:]),
+        whole.replace(b'"settings":{"layers":', b'"settings":{"layers":1'),
+        whole.replace(b'"values":[', b'"values":[NaN],"was":['),
+        whole.replace(b'"op_code":6', b'"op_code":66'),
+        b"a text\n",
+    ):
+        journal.write_bytes(damaged)
+        assert f"{journal} is damaged" in egt(tune, 1) and journal.read_bytes() == damaged
+
+
+def test_the_study_names_an_own_activation_from_where_it_lies(egt):
+    write_communities(".")
+    Path("mine.py").write_text("def square(scores):\n    return scores * scores")
+    egt(f"{TUNE} --max-epochs 2 --trials 1 --set activation=mine.py:square --out sub/t.toml")
+    egt("run sub/t.toml --seeds 1")
+    assert read_records(Path("results/t"))[0]["settings"]["activation"].startswith("mine.py:square@")
 
 
 def test_append_keeps_the_earlier_search_however_the_file_was_saved(egt):

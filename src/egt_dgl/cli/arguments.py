@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from egt_dgl import __version__
-from egt_dgl.cli.data_options import add_data_options, names, source_options  # noqa: F401
+from egt_dgl.cli.data_options import add_data_options, names
 from egt_dgl.user_code import with_code
 
 Given = dict[str, Any]  # options by name, as far as the user gave them
@@ -47,6 +47,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, about, add in (
         ("run", "run studies, or continue them", _run),
+        ("compare", "train an activation beside sigmoid and softmax, and judge the differences", _compare),
         ("report", "rebuild tables and plots from the run records", _report),
         ("data", "list the data sets, fetch them, or print their statistics", _data),
         ("inspect", "show how your data is read, its split and its leaks, without training", _inspect),
@@ -56,7 +57,7 @@ def build_parser() -> ArgumentParser:
         ("info", "print versions, backends and the data folder", lambda _: None),
         ("check", "prove this machine's kernels against plain PyTorch", partial(_device, backend=False)),
     ):
-        add(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+        add(commands.add_parser(name, help=about, description=about, allow_abbrev=False, conflict_handler="resolve"))
     return parser
 
 
@@ -100,6 +101,25 @@ def _run(parser: ArgumentParser) -> None:
     add("--epochs", type=_count, metavar="N", help="a trial run, kept apart from full ones")
     add("--seeds", type=_count, metavar="N", help="run seeds 0 to N - 1")
     add("--graphs", type=Path, action="append", default=[], metavar="FILE", help="add a graph6 file to expressivity")
+    _carrying_out(parser)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    add, several = parser.add_argument, partial(parser.add_argument, action="extend", nargs="+")
+    add_data_options(parser)
+    about = "FILE.py:NAME, or a name such as relu"
+    several("--activation", dest="activations", required=True, metavar="WHICH", help=about)
+    several("--data", default=[], metavar="NAME_OR_PATH", help="named data sets or files, such as: cora photo")
+    add("--seeds", type=_count, metavar="N", help="seeds 0 to N - 1, on every fold or split (default: 5 runs a set)")
+    add("--epochs", type=_count, metavar="N")
+    _settings(parser)
+    add("--no-expressivity", dest="expressivity", action="store_false", help="do not count the 8-node graphs")
+    _carrying_out(parser)
+
+
+def _carrying_out(parser: ArgumentParser) -> None:
+    """What `run` and `compare` share."""
+    add = parser.add_argument
     add("--jobs", type=_count, metavar="N", help="workers (default: one a core, or up to 4 a GPU)")
     add("--ray", metavar="ADDRESS", help="send the runs to a Ray cluster; 'local' starts one")
     _device(parser)
@@ -160,7 +180,7 @@ def _tune(parser: ArgumentParser) -> None:
     parser.add_argument("--datasets", type=names, default=(), metavar="A,B", help="named sets, in place of your data")
     parser.add_argument("--models", "--model", type=names, default=("EGT",), metavar="A,B", help="default: EGT")
     parser.add_argument("--out", type=Path, default=Path("tuned.toml"), metavar="TOML", help="default: tuned.toml")
-    parser.add_argument("--force", action="store_true", help="replace a file that egt tune did not write")
+    parser.add_argument("--force", action="store_true", help="write to a file that exists, and keep a copy of it")
     parser.add_argument("--append", action="store_true", help="add these data sets to the file, and keep those in it")
     parser.add_argument("--journal", type=Path, default=Path("results/tuning"), metavar="DIR", help="(results/tuning)")
     for flag, default in (("trials", 40), ("max-epochs", 500), ("max-width", 256), ("max-layers", 6)):

@@ -7,9 +7,8 @@ from pathlib import Path
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.records import pack_records, study_folders
 from egt_dgl.reports.page import write_page
-from egt_dgl.reports.report import write_report
+from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.reports.results import StudyResults
-from egt_dgl.reports.tables import terminal
 
 
 def main(arguments: Namespace) -> None:

@@ -3,17 +3,16 @@
 import sys
 from argparse import Namespace
 from dataclasses import fields
+from itertools import combinations
 from pathlib import Path
 
-from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.devices import announce
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.records import write_layout
-from egt_dgl.reports.report import write_report
-from egt_dgl.reports.tables import terminal
+from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.studies.cluster import ray_executor
-from egt_dgl.studies.plan import RunOptions, make_plan
+from egt_dgl.studies.plan import Loaded, RunOptions, make_plan
 from egt_dgl.studies.resources import device_for, seconds, worker_devices
 from egt_dgl.studies.runner import carry_out, still_to_do
 from egt_dgl.studies.spec import EXPERIMENTS, Study, find_study, read_study
@@ -24,11 +23,7 @@ ALL = ("expressivity", "table4", "table5", "noise", "hyperparameters", "table2",
 
 def main(arguments: Namespace) -> int:
     paths = [find_study(name) for given in arguments.studies for name in (ALL if given.lower() == "all" else [given])]
-    return run_studies({path: _with_graphs(read_study(path), arguments.graphs) for path in paths}, arguments)
-
-
-def run_studies(studies: dict[Path, Study], arguments: Namespace) -> int:
-    """Each study comes under its file's path, which names its results and is where its own paths start."""
+    studies = {path: _with_graphs(read_study(path), arguments.graphs) for path in paths}
     options = {field.name: getattr(arguments, field.name) for field in fields(RunOptions)}
     for key, kind in (("datasets", "data set"), ("models", "model")):
         valid = dict.fromkeys(name for study in studies.values() for name in getattr(study, key))
@@ -37,9 +32,15 @@ def run_studies(studies: dict[Path, Study], arguments: Namespace) -> int:
         studies = {path: study for path, study in studies.items() if set(options[key]) & set(getattr(study, key))}
     if not studies:
         raise InputError("no study has both those data sets and those models")
-    loaded: dict[str, Dataset] = {}
-    plans = {path: make_plan(study, path.parent, RunOptions(**options), loaded) for path, study in studies.items()}
+    for first, second in combinations(studies, 2):
+        if first.stem == second.stem:
+            raise InputError(f"{first} and {second} would share the folder {arguments.out / first.stem}; rename one")
+    return run_studies(studies, RunOptions(**options), arguments, {})
 
+
+def run_studies(studies: dict[Path, Study], options: RunOptions, arguments: Namespace, loaded: Loaded) -> int:
+    """Each study comes under its file's path, which names its results and is where its own paths start."""
+    plans = {path: make_plan(study, path.parent, options, loaded) for path, study in studies.items()}
     spread = arguments.device in ("auto", "cuda")
     device = None  # a cluster's own machines settle those two names
     if not spread or arguments.ray in (None, "local"):
@@ -47,7 +48,8 @@ def run_studies(studies: dict[Path, Study], arguments: Namespace) -> int:
         announce(device, arguments.backend)
     executors, total, jobs = {}, 0.0, 0
     for path, plan in plans.items():
-        write_layout(arguments.out / path.stem, studies[path].layout(built_in=path.parent == EXPERIMENTS))
+        layout = studies[path].layout(built_in=path.parent == EXPERIMENTS)
+        write_layout(arguments.out / path.stem, layout._replace(command=arguments.command))
         work = still_to_do(plan, arguments.out / path.stem, arguments.force)
         print(f"{path.stem}: {len(work)} of {len(plan.runs)} runs to do", file=sys.stderr)
         if arguments.ray or device is None:

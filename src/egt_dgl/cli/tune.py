@@ -2,13 +2,10 @@
 
 import os
 from argparse import Namespace
-from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
-from itertools import product, takewhile
 from pathlib import Path
 
-import tomli_w
 from tqdm import tqdm
 
 from egt_dgl.cli.arguments import setting_options
@@ -19,53 +16,48 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.files import write_text
-from egt_dgl.metrics import METRICS
+from egt_dgl.files import lock_on
+from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
-from egt_dgl.studies.spec import Toml, parse_study, read_toml
-from egt_dgl.studies.tuning import Budget, fixed_settings, journal_path, tune
+from egt_dgl.studies.spec import Toml
+from egt_dgl.studies.tuned_file import TunedStudy, trials_behind
+from egt_dgl.studies.tuning import Budget, Search, fixed_settings
 from egt_dgl.tasks import find_task
-from egt_dgl.training.metrics import metric_of, warn_of_skew
+from egt_dgl.training.metrics import metric_for_skew
 from egt_dgl.training.preparation import check_fit
-
-_MARK = "# Written by `egt tune`"
+from egt_dgl.user_code import Code
 
 
 def main(arguments: Namespace) -> None:
     out, device, pinned = arguments.out, choose_device(arguments.device), setting_options(arguments)
     if out.suffix != ".toml":
         raise InputError(f"--out must name a .toml file, not {out}")
-    if out.exists() and not arguments.force and not out.read_bytes().removeprefix(BOM_UTF8).startswith(_MARK.encode()):
-        raise InputError(f"{out} exists, and egt tune did not write it; choose another --out, or pass --force")
     models = list(dict.fromkeys(match_name("model", name, MODELS) for name in arguments.models))
-    datasets, sources = _datasets(arguments)
-    fixed = {name: fixed_settings(data, pinned) for name, data in datasets.items()}
-    for name, data in datasets.items():
-        for model in models:
-            check_fit(data, MODELS[model], fixed[name], model)
-            warn_of_ignored(model, pinned, pools=find_task(data.task).head.pools)
-        official_splits(data, fixed[name])
-        warn_of_skew(data, fixed[name])
-    if arguments.append:
-        _earlier(out, models, datasets)  # refused now, not after the search
     budget = Budget(*(getattr(arguments, key) for key in Budget._fields))
-    limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in budget._asdict().items())
-    lines = [f"{_MARK} with {limits}."]
-    lines.append("# The search saw validation scores alone, on the one split that this study uses. Its best:")
-    chosen: dict[str, Toml] = {name: fixed[name].changes() for name in datasets}
+    datasets, sources = _datasets(arguments)
+    searches = {}
+    for name, data in datasets.items():
+        fixed = fixed_settings(data, pinned)
+        try_activation(fixed)
+        for model in models:
+            check_fit(data, MODELS[model], fixed, model)
+            warn_of_ignored(model, pinned, pools=find_task(data.task).head.pools)
+        official_splits(data, fixed)
+        metric = metric_for_skew(data, fixed, seed=0) if name in sources else {}
+        searches |= {(name, x): Search(data, x, pinned | metric, budget, arguments.journal) for x in models}
+    study_after = partial(_study, searches, sources, out.parent.resolve())
+    _earlier(arguments, models, datasets, study_after)  # refused now, not after the search
     announce(device)
-    for (name, data), model in product(datasets.items(), models):
-        text = METRICS[metric_of(data, fixed[name])].text
+    for (name, model), search in searches.items():
         with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial") as bar:
-            log = journal_path(data, model, pinned, budget, arguments.journal)
-            chosen[name][model], score = tune(data, model, pinned, budget, log, device, partial(_show, bar, text))
-        lines.append(f"#   {model} on {' '.join(name.split())}: {text(score)}")
-    header, study = _earlier(out, models, datasets) if arguments.append else ([], {})
-    study = {"title": "Tuned models", "datasets": [], "models": models, "seeds": 3, **study}
-    study["datasets"] += datasets
-    study |= {key: study.get(key, {}) | new for key, new in (("data", sources), ("settings_for", chosen)) if new}
-    write_text(out, "\n".join(header + lines) + "\n\n" + tomli_w.dumps(study))
-    print(*lines[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
+            search.run(device, partial(_show, bar, search.metric.text))
+    new = study_after(budget.trials)
+    assert new
+    with lock_on(out):
+        earlier, keep_old = _earlier(arguments, models, datasets, study_after)  # it may have changed meanwhile
+        if kept := (earlier.extended(new) if earlier else new).write(out, keep_old):
+            print(f"What {out} held is kept as {kept}")
+    print(*new.header[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
 
 
 def _show(bar: tqdm, text: Callable[[float], str], done: int, best: float | None) -> None:
@@ -73,18 +65,41 @@ def _show(bar: tqdm, text: Callable[[float], str], done: int, best: float | None
     bar.update(min(done, bar.total) - bar.n)
 
 
-def _earlier(out: Path, models: list[str], datasets: Iterable[str]) -> tuple[list[str], Toml]:
-    """The opening comment and the contents of the study to add to; empty if there is none yet."""
+def _study(searches: dict[tuple[str, str], Search], sources: Toml, folder: Path, trials: int) -> TunedStudy | None:
+    """What the journals give after so many trials, if they have come that far. The study's paths start at `folder`."""
+    settings: Toml = {}
+    scores = []
+    for (name, model), search in searches.items():
+        if not (best := search.best(trials)):
+            return None
+        settings.setdefault(name, search.fixed.changes())[model] = best[0]
+        if isinstance(code := getattr(search.fixed.activation, "origin", None), Code):
+            settings[name]["activation"] = f"{os.path.relpath(code.path, folder)}:{code.name}"
+        scores.append(f"{model} on {' '.join(name.split())}: {search.metric.text(best[1])}")
+    models = list(dict.fromkeys(model for _, model in searches))
+    return TunedStudy.of(search.budget._replace(trials=trials), models, sources, settings, scores)
+
+
+def _earlier(
+    arguments: Namespace, models: list[str], datasets: Collection[str], study_after: Callable[[int], TunedStudy | None]
+) -> tuple[TunedStudy | None, bool]:
+    """The study to add to, if any, and whether the file holds something that writing to it would lose.
+
+    A search that goes on may update its own file, as long as that holds only what its journals give.
+    """
+    out = arguments.out
     if not out.exists():
-        return [], {}
-    content = read_toml(out)
-    study = parse_study(content, out)
-    if set(study.models) != set(models):
-        raise InputError(f"--append: {out} compares {', '.join(study.models)}; give the same --models")
-    if shared := [name for name in datasets if name in study.datasets]:
-        raise InputError(f"--append: {out} already holds {', '.join(shared)}")
-    header = takewhile(lambda line: line.startswith("#"), out.read_text(encoding="utf-8-sig").splitlines())
-    return list(header), content
+        return None, False
+    if arguments.append:
+        earlier = TunedStudy.to_extend(out, models, datasets)
+        return earlier, not earlier.is_all_of(out)
+    trials = trials_behind(out)
+    if trials and trials <= arguments.trials and (own := study_after(trials)) and own.is_all_of(out):
+        return None, False
+    if arguments.force:
+        return None, True
+    cause = "it holds another search, more trials or edits" if trials else "egt tune did not write it"
+    raise InputError(f"{out} exists, and {cause}; choose another --out, or pass --append, or --force to set it aside")
 
 
 def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], Toml]:

@@ -1,7 +1,7 @@
 """Plots: a sweep's curves with error bands, our figures against the paper's, and a claim's forest plot."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from egt_dgl.files import replacing
-from egt_dgl.reports.effects import Claim, Comparison, Estimate
+from egt_dgl.reports.effects import Comparison, Estimate
 from egt_dgl.reports.results import Group, StudyResults
 from egt_dgl.reports.tables import unit
 
@@ -118,20 +118,22 @@ def plot_against_paper(studies: Sequence[StudyResults], path: Path) -> None:
         figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
 
 
-def plot_forest(claim: Claim, path: Path) -> None:
-    """A panel for each of the claim's comparisons, with each data set's effect and their average."""
-    count = len(claim.comparisons)
+def plot_forest(comparisons: Sequence[Comparison], title: Callable[[Comparison], str], axis: str, path: Path) -> None:
+    """A panel for each comparison, with each data set's effect and their average."""
+    count = len(comparisons)
     rows = math.ceil(count / _MOST_COLUMNS)
     columns = math.ceil(count / rows)
-    lines = len(claim.comparisons[0].samples) + 1
+    lines = max(len(x.samples) for x in comparisons) + title(comparisons[0]).count("\n")
     size = max(4.2, 0.9 + (1.8 if columns > 2 else 2.6) * columns), 0.3 + rows * (0.75 + 0.17 * lines)
+    same_sets = len({tuple(x.samples) for x in comparisons}) == 1
     with drawing(size, path, dpi=110) as figure:
-        grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True)
-        for axes, comparison in zip(grid.flat, claim.comparisons, strict=False):
+        grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=same_sets)
+        for axes, comparison in zip(grid.flat, comparisons, strict=False):
             _comparison(axes, comparison)
+            axes.set_title(title(comparison), fontsize=9)
         for axes in grid.flat[count:]:
             axes.set_visible(False)
-        figure.supxlabel(f"{claim.effect}, in points", fontsize=9)
+        figure.supxlabel(axis, fontsize=9)
 
 
 def _comparison(axes: Axes, comparison: Comparison) -> None:
@@ -148,14 +150,13 @@ def _comparison(axes: Axes, comparison: Comparison) -> None:
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.set_title(f"{comparison.name}\n{comparison.verdict()}", fontsize=9)
     axes.tick_params(labelbottom=True)
     axes.grid(visible=False, axis="y")
 
 
 def _interval(axes: Axes, place: int, effect: Estimate | None, colour: str, marker: str) -> None:
     if effect is None:
-        axes.text(0.02, place, "not run", transform=axes.get_yaxis_transform(), va="center", fontsize=7)
+        axes.text(0.02, place, "too few runs", transform=axes.get_yaxis_transform(), va="center", fontsize=7)
         return
     axes.plot(effect.interval(), [place, place], color=colour, linewidth=1.4)
     axes.plot(effect.mean, place, color=colour, marker=marker, markersize=4)

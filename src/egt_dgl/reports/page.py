@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from egt_dgl.files import write_text
-from egt_dgl.reports import leaderboard, tables
+from egt_dgl.reports import leaderboard, report, tables
 from egt_dgl.reports.answers import answers
 from egt_dgl.reports.claims import GRAPH_MARGIN, NODE_MARGIN, own_questions, papers_claims
 from egt_dgl.reports.figures import plot_against_paper
@@ -19,7 +19,7 @@ from egt_dgl.reports.verdicts import claims_table, runs_of_planned, write_compar
 
 _ORDER = [
     *("leaderboard", "published-recipes"),
-    *("table4", "table4-converged", "table4-controls", "table5", "noise", "hyperparameters"),
+    *("table4", "table4-converged", "table4-controls", "activations", "table5", "noise", "hyperparameters"),
     *("table2", "table2-controls", "table2-leak", "gin-protocol", "underfitting", "ablation"),
     *("expressivity", "counting", "tuned"),
 ]
@@ -109,7 +109,7 @@ def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
 def _study(name: str, results: StudyResults) -> str:
     if results.records and (results.folder / "figure.png").exists():
         return f"![{escape(results.title)}](<{name}/figure.png>)\n\nThe figures are in [its table](<{name}/table.md>)."
-    return tables.markdown(results)
+    return "\n\n".join(report.markdown(results, f"{name}/"))
 
 
 def _sources() -> list[str]:

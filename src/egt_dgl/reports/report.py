@@ -7,13 +7,19 @@ from filelock import FileLock
 
 from egt_dgl.files import write_csv, write_text
 from egt_dgl.metrics import METRICS
+from egt_dgl.reports import comparison, tables
 from egt_dgl.reports.latex import latex
 from egt_dgl.reports.results import Group, StudyResults, point_text
-from egt_dgl.reports.tables import escape, markdown, what_is_left
+from egt_dgl.reports.tables import escape, what_is_left
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
 _RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"
 _FACTS = ("seconds", "cpu_seconds", "backend", "device", "commit", "id")
+_PLOTS = {
+    "forest-[1-9]*.png": "Each difference, with its interval",
+    "curves.png": "The training curves",
+    "attention-mass.png": "The attention mass against degree",
+}
 
 
 def write_report(folder: Path) -> StudyResults:
@@ -26,7 +32,8 @@ def write_report(folder: Path) -> StudyResults:
         write_csv(folder / "runs.csv", table.astype({"epoch": "Int64"}))
         cells = [_summary(group, sweep) for group in results.groups]
         write_csv(folder / "summary.csv", pd.DataFrame(cells, columns=_SUMMARY.split() + sweep))
-        parts = [f"# {escape(results.title)}", markdown(results), *what_is_left(results, escape)]
+        _write_comparisons(results)
+        parts = [f"# {escape(results.title)}", *markdown(results), *what_is_left(results, escape)]
         write_text(folder / "table.md", "\n\n".join(parts) + "\n")
         write_text(folder / "table.tex", latex(results))
         if any(group.point for group in results.groups):
@@ -34,6 +41,37 @@ def write_report(folder: Path) -> StudyResults:
 
             plot_sweep(results)
     return results
+
+
+def terminal(results: StudyResults) -> str:
+    return "\n\n".join([tables.terminal(results), *comparison.terminal(results), *what_is_left(results)])
+
+
+def markdown(results: StudyResults, folder: str = "") -> list[str]:
+    """The table, the comparisons and their plots, for a page from which `folder` leads to the study's."""
+    plots = [f"![{about}](<{folder}{path.name}>)" for path, about in _plots(results).items()]
+    return [tables.markdown(results), *comparison.markdown(results), *plots]
+
+
+def _plots(results: StudyResults) -> dict[Path, str]:
+    return {path: about for pattern, about in _PLOTS.items() for path in sorted(results.folder.glob(pattern))}
+
+
+def _write_comparisons(results: StudyResults) -> None:
+    folder, pools = results.folder, comparison.pools(results)
+    for stale in (*_plots(results), folder / "effects.csv"):
+        stale.unlink(missing_ok=True)
+    if not pools:
+        return
+    from egt_dgl.reports.diagnostic_plots import plot_attention_mass, plot_curves  # as Matplotlib is slow to import
+    from egt_dgl.reports.figures import plot_forest
+
+    write_csv(folder / "effects.csv", comparison.effects(pools), "%.4g")
+    for number, pool in enumerate(pools, 1):
+        plot_forest(pool.comparisons, comparison.title, pool.axis, folder / f"forest-{number}.png")
+    if trained := [group for group in results.groups if not group.variant and "loss" in group.records[0]["curves"]]:
+        plot_curves(trained, folder / "curves.png")
+        plot_attention_mass(trained, folder / "attention-mass.png")
 
 
 def _row(group: Group, sweep: list[str], scores: dict) -> dict[str, object]:

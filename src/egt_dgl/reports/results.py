@@ -165,6 +165,8 @@ class StudyResults:
 def _changes(record: Record, cell: Cell) -> SettingValues:
     """The settings in which a run differs from its cell."""
     wanted = {**DEFAULTS, **cell.settings}
+    if "scaffold_shares" not in cell.settings:  # they then follow from the other shares, if the data has scaffolds
+        wanted["scaffold_shares"] = record["settings"].get("scaffold_shares", wanted["scaffold_shares"])
     return {key: value for key, value in {**DEFAULTS, **record["settings"]}.items() if value != wanted.get(key)}
 
 
@@ -185,6 +187,10 @@ def _by_place(oldest_first: list[Record]) -> list[tuple[list[str], list[Record]]
         lead.update(sets[place] | lead)
     notes = {place: [x for x in place if x not in ranked[0]] for place in shown}
     return [(notes[place], [sets[place][run] for run in sorted(sets[place])]) for place in shown]
+
+
+def label(model: str, point: Point | None) -> str:
+    return f"{model}, {point_text(point)}" if point else model
 
 
 def point_text(point: Point | None) -> str:

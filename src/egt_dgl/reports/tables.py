@@ -66,6 +66,8 @@ def what_is_left(results: StudyResults, quote: Callable[[str], str] = str) -> li
         return []
     where = quote(listed(list(dict.fromkeys(cell.dataset for cell in left))))
     count = f"{len(left)} of the study's {len(results.layout.cells)} cells, on {where}"
+    if results.layout.command != "run":
+        return [f"Still to run in full: {count}. The same command goes on from here."]
     return [f"Still to run in full: {count}. Repeat the command with no data sets, models or epochs: `egt run {name}`"]
 
 
@@ -83,10 +85,10 @@ def terminal(results: StudyResults) -> str:
             "runs": [f"{len(g.records)}" + f" of {g.expected}, incomplete" * (not g.complete) for g in groups],
         }
         table = tabulate({k: x for k, x in columns.items() if any(x)}, "keys", missingval="–", disable_numparse=True)
-        lines += ["", *[f"Not at the study's settings: {variant}"] * bool(variant), table, *_cautions(groups)]
+        lines += ["", *[f"Not at the study's settings: {variant}"] * bool(variant), table, *cautions(groups)]
     if any(group.reference is not None for group in results.groups):
         lines.append(f"\n`reference` is {_REFERENCE}.")
-    return "\n".join([*lines, *what_is_left(results)])
+    return "\n".join(lines)
 
 
 def markdown(results: StudyResults) -> str:
@@ -114,16 +116,16 @@ def _cell(group: Group) -> str:
     return text if group.reference is None else f"{text} [{number(group.reference, group.metric)}]"
 
 
-def _cautions(groups: list[Group]) -> list[str]:
+def cautions(groups: list[Group]) -> list[str]:
     """Why these figures must not be taken for results."""
-    cautions = [_RULES[groups[0].rule]] if groups[0].rule in _RULES else []
+    found = [_RULES[groups[0].rule]] if groups[0].rule in _RULES else []
     if leaking := list(dict.fromkeys(group.model for group in groups if group.settings["leak_weights"])):
-        cautions.append(f"A leak, and no result: the weights of {listed(leaking)} are carried from fold to fold.")
-    return cautions
+        found.append(f"A leak, and no result: the weights of {listed(leaking)} are carried from fold to fold.")
+    return found
 
 
 def _caption(variant: str, groups: list[Group], built_in: bool) -> str:
-    parts = [f"‡ Not at the study's settings: {variant}."] * bool(variant) + _cautions(groups)
+    parts = [f"‡ Not at the study's settings: {variant}."] * bool(variant) + cautions(groups)
     units = _by_dataset(groups, lambda group: unit(group.metric))
     counts = _by_dataset(groups, lambda group: span([len(x.records) for x in groups if x.dataset == group.dataset]))
     parts.append(f"Mean ± standard deviation: {units}. Runs in a cell: {counts}.")

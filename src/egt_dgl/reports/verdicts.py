@@ -47,7 +47,8 @@ def write_comparisons(folder: Path, claims: Sequence[Claim]) -> None:
         return
     parts = [MARK, "# Every comparison", _KEY]
     for claim in claims:
-        plot_forest(claim, folder / f"{claim.label}.png")
+        axis = f"{claim.effect}, in points"
+        plot_forest(claim.comparisons, lambda x: f"{x.name}\n{x.verdict()}", axis, folder / f"{claim.label}.png")
         rows = [_row(comparison) for comparison in claim.comparisons]
         parts += [
             f"## Claim {claim.label}",

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.splits import official_splits
+from egt_dgl.datasets.sources import Source
+from egt_dgl.datasets.splits import official_splits, with_scaffold_shares
 from egt_dgl.errors import InputError, MissingData, TooLarge
 from egt_dgl.migrations import former_fingerprints
 from egt_dgl.nn.models.activation import try_activation
@@ -38,18 +39,26 @@ class Plan:
     missing: list[str] = field(default_factory=list)  # a message for each data set that could not be had
 
 
-def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str, Dataset] | None = None) -> Plan:
-    """`folder` holds the study file. Plans that are given the same `loaded` share the named data sets through it."""
+Loaded = dict[str, Dataset]
+"""Data sets that have been read, by `data_key`."""
+
+
+def data_key(name: str, source: Source | None, folder: Path) -> str:
+    return name if source is None else repr((name, source, folder))
+
+
+def make_plan(study: Study, folder: Path, options: RunOptions, loaded: Loaded | None = None) -> Plan:
+    """`folder` holds the study file. Plans that are given the same `loaded` share their data sets through it."""
     models = [name for name in study.models if name in (options.models or study.models)]
     own = {name: layer for name in models if (layer := study.own_layer(name))}
     architectures = {name: own[name].architecture() if name in own else MODELS.get(study.base(name)) for name in models}
     plan, loaded, runs = Plan(), {} if loaded is None else loaded, {}
     for name in (name for name in study.datasets if name in (options.datasets or study.datasets)):
+        source = study.data.get(name)
+        key = data_key(name, source, folder)
         try:
-            if name in study.data:
-                plan.data[name] = replace(study.data[name].load(folder), name=name)
-            else:
-                plan.data[name] = loaded[name] = loaded.get(name) or replace(load_dataset(name), name=name)
+            data = loaded.get(key) or (source.load(folder) if source else load_dataset(name))
+            plan.data[name] = loaded[key] = data if data.name == name else replace(data, name=name)
         except (MissingData, TooLarge) as error:
             plan.missing.append(str(error))
     former = {name: former_fingerprints(data) for name, data in plan.data.items()}
@@ -60,7 +69,7 @@ def make_plan(study: Study, folder: Path, options: RunOptions, loaded: dict[str,
         if architecture and data.metric not in PROBES:
             changes |= {key: value for key in ("epochs", "precision") if (value := getattr(options, key))}
             backend = options.backend if architecture.has_backend else "dgl" if architecture.needs_dgl else "auto"
-        settings = Settings().updated(changes)
+        settings = Settings().updated(with_scaffold_shares(data, changes))
         _check(model, base, architecture, data, settings)
         official = official_splits(data, settings)
         facts = DataFacts(data.fingerprint, former[name], data.edge_features is not None, len(official))

@@ -1,7 +1,5 @@
 """A run: one model, data set, split and seed. Executing it gives its record."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +18,7 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.migrations import FORMER_BACKENDS
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import FORMAT, Record
+from egt_dgl.records import FORMAT, Record, checksum, id_of
 from egt_dgl.settings import Settings
 from egt_dgl.studies.attention_mass import attention_mass
 from egt_dgl.studies.leak import fit_with_leak
@@ -67,7 +65,7 @@ class Run:
 
     def id(self, **more: object) -> str:
         """With a `backend` and a `device`, that of its record."""
-        return hashlib.sha256(json.dumps({**self.identity, **more}, sort_keys=True).encode()).hexdigest()[:16]
+        return id_of({**self.identity, **more})
 
     @cached_property
     def related_ids(self) -> list[str]:
@@ -122,6 +120,7 @@ def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[]
         "versions": machine.versions(),
         "commit": machine.commit(),
         **measured,
+        "checksum": checksum(metric_of(data, run.settings), measured["curves"]),
     }
     return cast(Record, record)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
@@ -15,7 +15,7 @@ from egt_dgl.datasets.io.files import reading
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, SettingsWarning, match_name, warn
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import MARGIN, Cell, Layout, Point, SettingValues
+from egt_dgl.records import MARGIN, Cell, Layout, Point, Rule, SettingValues
 from egt_dgl.settings import DEFAULTS, Count, Settings, check_keys, validated
 from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.user_code import OwnActivation, read_activation, with_code
@@ -39,7 +39,7 @@ class Study(BaseModel):
     models: list[str] = Field(min_length=1)
     seeds: Count = 3
     max_runs: dict[str, Count] = {}
-    rule: Literal["validation", "gin", "train"] = "validation"
+    rule: Rule = "validation"
     baselines: list[str] = []
     margin: float = Field(default=MARGIN, ge=0, allow_inf_nan=False)
     settings: SettingValues = {}
@@ -125,14 +125,15 @@ def read_study(path: Path) -> Study:
     return study
 
 
-def parse_study(content: Toml, path: Path) -> Study:
+def parse_study(content: Toml, path: Path, where: str = "") -> Study:
     """Check every key and name, give the names their proper letter case, and read the code that the study names."""
-    check_keys(content, {"extends": None, **Study.model_fields}, str(path))
+    where = where or str(path)
+    check_keys(content, {"extends": None, **Study.model_fields}, where)
     content = _extended(content)
     for name, source in content["data"].items() if isinstance(content.get("data"), dict) else ():
         if isinstance(source, dict):
-            check_keys(source, Source.model_fields, f"{path}: [data.{name}]")
-    study = validated(Study, content, str(path))
+            check_keys(source, Source.model_fields, f"{where}: [data.{name}]")
+    study = validated(Study, content, where)
     try:
         study = _with_activations(_with_proper_names(study), path.parent)
         for name, options in study.model.items():
@@ -149,7 +150,7 @@ def parse_study(content: Toml, path: Path) -> Study:
                 study._own_layers[name] = OwnLayer.read(study.model[name], path.parent, given)
         list(study.cells())
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
     return study
 
 

@@ -1,9 +1,7 @@
 """Searching settings with Optuna. A trial never evaluates a test item."""
 
-import hashlib
-import json
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,23 +9,25 @@ import torch
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
-from egt_dgl.errors import InputError, TooLarge, import_extra
+from egt_dgl.errors import InputError, TooLarge
 from egt_dgl.metrics import METRICS
 from egt_dgl.migrations import former_fingerprints
 from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves, SettingValues, best_epoch
 from egt_dgl.settings import Settings
-from egt_dgl.studies.journal import open_journal
+from egt_dgl.studies.journal import FINISHED, open_search, optuna
 from egt_dgl.studies.run import one_thread
 from egt_dgl.training.loop import fit
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import prepare
 from egt_dgl.training.recipes import base_settings
+from egt_dgl.user_code import digest_of
 
 if TYPE_CHECKING:
-    from optuna import Trial
+    from optuna import Study, Trial
+    from optuna.trial import FrozenTrial
 
 _CHECK_EVERY = 10
 
@@ -64,40 +64,77 @@ def suggest(trial: "Trial", model: str, budget: Budget) -> SettingValues:
     return chosen
 
 
-def journal_path(data: Dataset, model: str, pinned: SettingValues, budget: Budget, folder: Path) -> Path:
-    """Named after all that shapes the search. One begun under a former fingerprint of the data goes on."""
-    fixed = fixed_settings(data, pinned)
-    version = model_version(model, fixed.changes(), data.edge_features is not None)
-    space = [fixed.changes(), dict(pinned), budget.max_epochs, budget.max_width, budget.max_layers, version]
-    paths = []
-    for fingerprint in (data.fingerprint, *former_fingerprints(data)):
-        key = hashlib.sha256(json.dumps([fingerprint, *space], sort_keys=True).encode()).hexdigest()[:12]
-        paths.append(folder / f"{model}-{key}.log")
-    return next(filter(Path.exists, paths), paths[0])
+class Search:
+    """One model's, on one data set. It goes on from its journal in `folder`. `pinned` settings are not searched."""
 
+    def __init__(self, data: Dataset, model: str, pinned: SettingValues, budget: Budget, folder: Path) -> None:
+        self.data, self.model, self.pinned, self.budget = data, model, pinned, budget
+        self.fixed = fixed_settings(data, pinned)
+        self.metric = METRICS[metric_of(data, self.fixed)]
+        self.log = self._journal_path(folder)
 
-def tune(
-    data: Dataset, model: str, pinned: SettingValues, budget: Budget, log: Path, device: torch.device, show: Callable
-) -> tuple[SettingValues, float]:
-    """The best settings and their validation score. The search goes on from its journal, `log`.
+    def _journal_path(self, folder: Path) -> Path:
+        """Named after all that shapes the search. One begun under a former fingerprint of the data goes on."""
+        changes, budget, paths = self.fixed.changes(), self.budget, []
+        version = model_version(self.model, changes, self.data.edge_features is not None)
+        space = [changes, dict(self.pinned), budget.max_epochs, budget.max_width, budget.max_layers, version]
+        for fingerprint in (self.data.fingerprint, *former_fingerprints(self.data)):
+            paths.append(folder / f"{self.model}-{digest_of(fingerprint, *space)[:12]}.log")
+        return next(filter(Path.exists, paths), paths[0])
 
-    `pinned` settings are not searched. `show` gets the number of finished trials and the best score.
-    """
-    optuna = import_extra("optuna", "tune")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    states, fixed = optuna.trial.TrialState, fixed_settings(data, pinned)
-    log.parent.mkdir(parents=True, exist_ok=True)
-    fold = next(iter(official_splits(data, fixed)), 0)
-    pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=budget.max_epochs // 5)
-    create = partial(optuna.create_study, direction="maximize", load_if_exists=True)
-    search = create(storage=open_journal(log), study_name=model, pruner=pruner)
-    metric = metric_of(data, fixed)
-    sign = METRICS[metric].direction
+    @cached_property
+    def _study(self) -> "Study":
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=self.budget.max_epochs // 5)
+        return open_search(self.log, self.model, pruner, self._is_whole)
 
-    def objective(trial: "Trial") -> float:
-        chosen = {key: value for key, value in suggest(trial, model, budget).items() if key not in pinned}
-        if fixed.linear_skip:  # a kind of block, as pre_norm is
+    def _chosen(self, trial: "Trial") -> SettingValues:
+        chosen = {key: x for key, x in suggest(trial, self.model, self.budget).items() if key not in self.pinned}
+        if self.fixed.linear_skip:  # a kind of block, as pre_norm is
             chosen.pop("pre_norm", None)
+        return chosen
+
+    def _is_whole(self, trial: "FrozenTrial") -> bool:
+        """Whether a finished trial's settings are those that were drawn for it."""
+        return trial.user_attrs["settings"] == self._chosen(optuna.trial.FixedTrial(trial.params))
+
+    def _done(self) -> list["FrozenTrial"]:
+        return self._study.get_trials(deepcopy=False, states=FINISHED)
+
+    def best(self, trials: int) -> tuple[SettingValues, float] | None:
+        """The settings and validation score of the best of the first trials; none unless so many are done."""
+        done = self._done()[:trials] if self.log.exists() else []
+        complete = [trial for trial in done if trial.state.name == "COMPLETE"]
+        if len(done) < trials or not complete:
+            return None
+        best = max(complete, key=lambda trial: trial.values[0])
+        return best.user_attrs["settings"], self.metric.direction * best.values[0]
+
+    def run(self, device: torch.device, show: Callable[[int, float | None], object]) -> None:
+        """`show` gets the number of finished trials and the best score."""
+        study = self._study
+        with one_thread():
+            while True:
+                done = min(len(self._done()), self.budget.trials)
+                best = self.best(done)
+                show(done, best[1] if best else None)
+                if done == self.budget.trials:
+                    break
+                # Seeded by its position, a trial is the same whether or not the search was interrupted.
+                study.sampler = optuna.samplers.TPESampler(seed=done, n_startup_trials=5, constant_liar=False)
+                trial = study.ask()  # not `optimize`, which hides a full disk behind an AssertionError
+                try:
+                    study.tell(trial, self._objective(trial, device))
+                except (optuna.TrialPruned, FloatingPointError):
+                    study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                except TooLarge as error:
+                    raise TooLarge(f"{error}. Or lower --max-width, --max-layers or --set batch_size") from None
+        if not best:
+            advice = "check the scale of the features"
+            raise InputError(f"{self.model} diverged on {self.data.name} in all {done} trials; {advice}")
+
+    def _objective(self, trial: "Trial", device: torch.device) -> float:
+        data, chosen, sign = self.data, self._chosen(trial), self.metric.direction
         trial.set_user_attr("settings", chosen)
 
         def report(curves: Curves) -> None:
@@ -106,27 +143,8 @@ def tune(
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
+        fold = next(iter(official_splits(data, self.fixed)), 0)
         with memory_advice(data):
-            prepared = prepare(data, MODELS[model], fixed.updated(chosen), 0, fold, device)
+            prepared = prepare(data, MODELS[self.model], self.fixed.updated(chosen), 0, fold, device)
             curves = fit(prepared.new_model(), prepared, report, with_test=False)
-        return sign * curves["validation"][best_epoch(curves, metric)]
-
-    with one_thread():
-        while True:
-            done = len(search.get_trials(states=(states.COMPLETE, states.PRUNED)))
-            any_complete = bool(search.get_trials(states=(states.COMPLETE,)))
-            show(done, sign * search.best_value if any_complete else None)
-            if done >= budget.trials:
-                break
-            # Seeded by its position, a trial is the same whether or not the search was interrupted.
-            search.sampler = optuna.samplers.TPESampler(seed=done, n_startup_trials=5, constant_liar=False)
-            trial = search.ask()  # not `optimize`, which hides a full disk behind an AssertionError
-            try:
-                search.tell(trial, objective(trial))
-            except (optuna.TrialPruned, FloatingPointError):
-                search.tell(trial, state=states.PRUNED)
-            except TooLarge as error:
-                raise TooLarge(f"{error}. Or lower --max-width, --max-layers or --set batch_size") from None
-    if not any_complete:
-        raise InputError(f"{model} diverged on {data.name} in all {done} trials; check the scale of the features")
-    return search.best_trial.user_attrs["settings"], sign * search.best_value
+        return sign * curves["validation"][best_epoch(curves, self.metric.name)]

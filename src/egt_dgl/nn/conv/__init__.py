@@ -1,9 +1,15 @@
 """Convolutions: what a node gathers from its neighbours. `egt_dgl.nn.blocks` joins that to its own features."""
 
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
 from torch import nn
 
 from egt_dgl.attention.backends.choice import check_backend
 from egt_dgl.attention.functional import check_dropout
+from egt_dgl.nn.conv.outside_pyg import refuse_pyg_tools
 
 
 class Conv(nn.Module):
@@ -13,6 +19,11 @@ class Conv(nn.Module):
         super().__init__()
         check_backend(backend)
         self.backend = backend
+
+    def named_modules(self, *arguments: Any, **options: Any) -> Iterator[tuple[str, nn.Module]]:
+        if not torch.compiler.is_compiling():
+            refuse_pyg_tools(self, sys._getframe(1))
+        return super().named_modules(*arguments, **options)
 
 
 class AttentionConv(Conv):
