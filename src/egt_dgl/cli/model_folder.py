@@ -21,7 +21,8 @@ class ModelFolder:
         """Refuses now what need not wait for the data to be read."""
         self._path, self._force, self._resume, self._command = path, force, resume, ""
         self._metadata, self._existed, self._is_new = None, path.exists(), True
-        self._unfinished = {x.parent for x in path.glob("progress-????????????/[!.]*.safetensors")}
+        self._earlier = list(path.glob("progress-????????????"))
+        self._unfinished = [x for x in self._earlier if any(x.glob("[!.]*.safetensors"))]
         try:
             self._metadata = read_metadata(path)[0] if (path / "model.json").exists() else None
         except InputError as error:
@@ -91,7 +92,7 @@ class ModelFolder:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             raise InputError(f"{cause}. {_save_elsewhere(model)}") from error
         if not model.metadata.interrupted:
-            for progress in (self._progress, *(self._unfinished if self._force else ())):
+            for progress in (self._progress, *(self._earlier if self._force else ())):
                 shutil.rmtree(progress, ignore_errors=True)
         assert split_file is not None
         return split_file

@@ -34,25 +34,18 @@ def check_metric(data: Dataset, settings: Settings) -> None:
         raise InputError(f"class_weights is for classes and yes-or-no targets, and {data.name} has neither")
 
 
-def better_metric(data: Dataset) -> str | None:
-    """The one to use instead, if accuracy would hide a failure on the rare classes. A benchmark keeps its own."""
-    if data.metric != "accuracy" or data.evaluator or not data.labelled.any():
-        return None
-    shares = _class_shares(data)
-    if shares.max() < _DOMINANT and shares.min() * len(shares) >= _RARE:
-        return None
-    return "rocauc" if len(data.label_names) == 2 else "macro-f1"
-
-
 def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
-    """The setting that replaces accuracy on skewed classes, unless the user has chosen a metric."""
-    if settings.metric or not (better := better_metric(data)):
+    """The setting that replaces accuracy on skewed classes, unless the user or a benchmark has chosen a metric."""
+    if settings.metric or data.metric != "accuracy" or data.evaluator or not data.labelled.any():
+        return {}
+    counts = np.bincount(data.labels[data.labelled])
+    shares = counts[counts > 0] / counts.sum()
+    if shares.max() < _DOMINANT and shares.min() * len(shares) >= _RARE:
         return {}
     folds = official_splits(data, settings) or range(settings.folds or 1)
     parts = (part for fold in folds for part in split_items(data, settings, seed, fold))
-    if better == "rocauc" and any(has_one_class(data.labels[part]) for part in parts):
-        better = "macro-f1"
-    shares = _class_shares(data)
+    can_rank = len(data.label_names) == 2 and not any(has_one_class(data.labels[part]) for part in parts)
+    better = "rocauc" if can_rank else "macro-f1"
     warn(
         f"{data.name}: its classes are skewed, from {shares.min():.1%} to {shares.max():.1%} of the labels, and "
         f"accuracy would say little of the rare ones; so this is run with --metric {better}. See also --class-weights"
@@ -63,20 +56,6 @@ def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, s
 def has_one_class(labels: np.ndarray) -> bool:
     """Whether a constant answers all of these classes, or yes-or-no targets, rightly."""
     return not ((labels == 0).any(0) & (labels == 1).any(0)).any() if labels.ndim == 2 else len(np.unique(labels)) < 2
-
-
-def warn_of_skew(data: Dataset, settings: Settings) -> None:
-    if not settings.metric and (better := better_metric(data)):
-        shares = _class_shares(data)
-        warn(
-            f"{data.name}: its classes are skewed, from {shares.min():.1%} to {shares.max():.1%} of the labels, so "
-            f"accuracy says little of the rare ones; consider --metric {better} (metric={better!r}) and --class-weights"
-        )
-
-
-def _class_shares(data: Dataset) -> np.ndarray:
-    counts = np.bincount(data.labels[data.labelled])
-    return counts[counts > 0] / counts.sum()
 
 
 def class_weights(data: Dataset, train: np.ndarray) -> np.ndarray:
