@@ -115,8 +115,13 @@ def _compare(model: nn.Module, sample: Sample) -> dict[str, float]:
     if not isinstance(sample, tuple) and not callable(sample):
         raise TypeError("check must be a tuple of the model's arguments, or a function that calls the model")
     before, after = _copy(model), _copy(model)
-    _swap(list(_plan(after)))
+    steps, calls = list(_plan(after)), []
+    _swap(steps)
+    for step in steps:
+        step.layer.register_forward_pre_hook(lambda *_: calls.append(None))
     expected, found = _run(before, sample), _run(after, sample)
+    if steps and not calls:
+        raise ValueError("check reached no graph layer; as a function, it must call the model that it is given")
     # Rounding grows through a deep model, but a wrong formula shows in the leading digits.
     tolerance = max(torch.finfo(x.dtype).eps for x in expected["outputs"]) ** (1 / 3)
     differences = {name: _difference(found[name], expected[name]) for name in expected if expected[name]}

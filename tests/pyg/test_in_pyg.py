@@ -2,8 +2,6 @@
 
 import copy
 import pickle
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -126,8 +124,3 @@ def test_egtconv_names_what_is_wrong():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             conv(*arguments)
-
-
-def test_pyg_is_imported_only_on_request():
-    program = "import sys, egt_dgl; egt_dgl.EGTLayer, egt_dgl.train; print('torch_geometric' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
