@@ -82,6 +82,7 @@ def test_equal_to_pygs_layer(name, options):
 def test_autocast_gives_pygs_types(name, options):
     theirs, ours = pair(name, **options)
     given = arguments(theirs)
+    ours(*given), theirs(*given)  # which fills GCN's cache
     with torch.autocast("cpu", torch.bfloat16):
         found, expected = results(ours, *given)[0], results(theirs, *given)[0]
     torch.testing.assert_close(found, expected, atol=0.3, rtol=0.05)
@@ -100,6 +101,24 @@ def test_other_kinds_of_edges(name):
         given = x, matrix, *(a[: matrix._nnz()] for a in attr)
         torch.testing.assert_close(ours(*given), theirs(*given))
         assert is_fused(ours, *given)
+
+
+@pytest.mark.skipif(not geometric.typing.WITH_TORCH_SPARSE, reason="torch_sparse is not installed")
+@pytest.mark.parametrize(
+    ("name", "options"), [c for c in CASES if c[0] in ONE_GRAPH and "edge_dim" not in c[1]], ids=str
+)
+@pytest.mark.parametrize("has_values", [False, True])
+def test_torch_sparses_matrix(name, options, has_values):
+    theirs, ours = pair(name, **options)
+    x, edges, *attr = arguments(theirs)
+    values = torch.rand(40) if has_values else None
+    matrix = geometric.typing.SparseTensor.from_edge_index(edges.flip(0), values, (9, 9))
+    for _ in range(2):
+        assert_same(ours, theirs, x, matrix, *attr)
+    assert is_fused(ours, x, matrix, *attr)
+    if name in ATTENTION:
+        found, expected = (conv(x, matrix, return_attention_weights=True)[1].coo() for conv in (ours, theirs))
+        torch.testing.assert_close(found, expected)
 
 
 @pytest.mark.parametrize("name", ["GATConv", "SAGEConv", "GINConv"])

@@ -168,7 +168,8 @@ def test_an_explainers_masks_count_and_then_the_kernel_returns(name):
         set_masks(conv, mask, given[1])
     assert_same(ours, theirs, *given)
     assert not torch.allclose(ours(*given), before)
-    assert is_fused(clear_masks(ours), *given)
+    clear_masks(ours)
+    assert is_fused(ours, *given)
 
 
 @pytest.mark.parametrize("size", [1e3, 1e4])
@@ -195,12 +196,12 @@ class Holder(nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("name", ["GATConv", "GCNConv"])
+@pytest.mark.parametrize("name", ["TransformerConv", "GCNConv"])
 def test_torchscript_gets_pygs_layer_with_the_same_parameters(name):
     theirs, ours = pair(name)
     scripted, given = torch.jit.script(Holder(ours)), arguments(theirs)
     torch.testing.assert_close(results(scripted, *given), results(theirs, *given))
-    assert scripted.conv.bias.data_ptr() == ours.bias.data_ptr()
+    assert next(scripted.parameters()).data_ptr() == next(ours.parameters()).data_ptr()
     with pytest.raises(RuntimeError, match=r"activation=sigmoid.*use torch\.compile"):
         torch.jit.script(Holder(convert(LAYERS["GATConv"](), "sigmoid")))
 

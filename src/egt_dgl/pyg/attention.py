@@ -65,9 +65,7 @@ def weigh(conv: AttentionDropIn, weighting: Weighting, scores: Tensor, index: Te
         num_src = _passing.sizes[end]
         src = conv._lift(torch.arange(num_src, device=index.device), _passing.edges(), end)
         graph = Adjacency(src, index, num_src, num_dst)
-    zeros = scores.new_zeros(max(graph.num_src, num_dst), scores.shape[1])
-    variant = Variant("gat", weighting.activation, negative_slope=1.0, clamp=weighting.clamp)
-    weights = plain.weights(graph, Operands(v=zeros, q=zeros, k=zeros, bias=scores), variant, None)
+    weights = plain.activate(graph, scores, Variant("given", weighting.activation, clamp=weighting.clamp))
     return weights * degree_scale(graph.in_degrees, weighting.degree_power, weights.dtype)[graph.dst, None]
 
 
@@ -115,9 +113,8 @@ def attend_and_weigh(
         return of_weights if rate else fused.detach() + (of_weights - of_weights.detach())
 
     dropped = F.dropout(weights, rate)
-    total = attend(graph, Operands(v=operands.v, edge_weight=dropped), Variant("none")).out
-    if score == "dot" and operands.edge_feat is not None:
-        total = total + graph.sum(dropped[..., None] * operands.edge_feat)
-    if edge_out is not None and operands.edge_attr is not None:
-        edge_out = summed(graph.sum(dropped[..., None] * operands.edge_attr[:, None]).to(edge_out.dtype), edge_out)
+    edge_feat = operands.edge_feat if score == "dot" else None  # GATv2's is no part of a message
+    messages = Operands(v=operands.v, edge_feat=edge_feat, edge_attr=operands.edge_attr, bias=dropped)
+    total, edge_total, _ = attend(graph, messages, Variant("given", "identity"))
+    edge_out = None if edge_total is None or edge_out is None else summed(edge_total, edge_out)
     return summed(total, out), edge_out, weights, dropped

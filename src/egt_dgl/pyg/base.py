@@ -75,7 +75,7 @@ def why_pass_messages(conv: MessagePassing, aggregations: dict[str, type[nn.Modu
             return "it has hooks on message passing"
     for name in ("propagate", "edge_updater"):
         # An explainer leaves the class's own method behind on the instance.
-        own = name in conv.__dict__ and getattr(conv.__dict__[name], "__func__", None) is not getattr(type(conv), name)
+        own = name in conv.__dict__ and conv.__dict__[name] != getattr(type(conv), name).__get__(conv)
         if own or not _written_by_pyg(type(conv), name):
             return f"its {name} is overridden"
     return None

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
-from torch_geometric.typing import Adj, Size
-from torch_geometric.utils import add_self_loops, to_edge_index
+from torch_geometric.typing import Adj, Size, SparseTensor
+from torch_geometric.utils import add_self_loops
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import as_adjacency
@@ -18,6 +19,7 @@ from egt_dgl.pyg.base import DropIn, PairOrTensor, is_matrix, sides
 
 _Derived = TypeVar("_Derived")
 _derived: "weakref.WeakKeyDictionary[Adjacency, dict[Hashable, Any]]" = weakref.WeakKeyDictionary()
+_listed = WeakIdKeyDictionary()  # the edges of each sparse matrix
 
 
 class Edges(NamedTuple):
@@ -36,21 +38,37 @@ def fusable_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size = N
 
 def read_edges(edge_index: Adj, num_src: int, num_dst: int, device: torch.device) -> Edges | None:
     """A list of edges, or a sparse `adj_t` with a row for each destination. None for other kinds, and if empty."""
-    if not isinstance(edge_index, Tensor) or edge_index.dim() != 2:
+    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+        return _read_matrix(edge_index, num_src, num_dst, device) if dispatch.is_eager() else None
+    if edge_index.dim() != 2 or edge_index.dtype not in (torch.int32, torch.int64):
         return None
-    if edge_index.layout == torch.strided:
-        if edge_index.dtype not in (torch.int32, torch.int64):
-            return None
-        if not torch.jit.is_tracing() and (edge_index.shape[0] != 2 or edge_index.shape[1] == 0):
-            return None
-        if isinstance(edge_index, EdgeIndex) and not _fits(edge_index, num_src, num_dst):
-            return None
-        return Edges(as_adjacency(edge_index, num_src, num_dst, device))
-    is_sorted = edge_index.layout == torch.sparse_csr or (edge_index.is_sparse and edge_index.is_coalesced())
-    if not is_sorted or edge_index.shape != (num_dst, num_src) or edge_index.requires_grad or not edge_index._nnz():
+    if not torch.jit.is_tracing() and (edge_index.shape[0] != 2 or edge_index.shape[1] == 0):
         return None
-    by_row, values = to_edge_index(edge_index)
-    return Edges(as_adjacency(by_row.flip(0), num_src, num_dst, device), values)
+    if isinstance(edge_index, EdgeIndex) and not _fits(edge_index, num_src, num_dst):
+        return None
+    return Edges(as_adjacency(edge_index, num_src, num_dst, device))
+
+
+def _read_matrix(adj_t: Adj, num_src: int, num_dst: int, device: torch.device) -> Edges | None:
+    if isinstance(adj_t, SparseTensor) and tuple(adj_t.sizes()) == (num_dst, num_src) and adj_t.nnz():
+        dst, src, values = adj_t.coo()
+    elif not isinstance(adj_t, Tensor) or adj_t.shape != (num_dst, num_src) or adj_t.requires_grad:
+        return None
+    elif adj_t.layout == torch.sparse_csr and adj_t._nnz():
+        return Edges(as_adjacency(adj_t, num_src, num_dst, device), adj_t.values())
+    elif adj_t.is_sparse and adj_t.is_coalesced() and adj_t._nnz():
+        (dst, src), values = adj_t.indices(), adj_t.values()
+    else:
+        return None
+    if values is not None and values.dim() != 1:  # which PyG takes as edge features
+        return None
+    # A graph's indices are kept while its list of edges lives, so that is kept while the matrix lives.
+    edges, listed = torch.stack([src, dst]), _listed.get(adj_t)
+    if dispatch.is_capturing(edges):
+        listed = edges
+    elif listed is None or not torch.equal(listed, edges):
+        listed = _listed[adj_t] = edges
+    return Edges(as_adjacency(listed, num_src, num_dst, device), values)
 
 
 def _fits(edge_index: EdgeIndex, num_src: int, num_dst: int) -> bool:

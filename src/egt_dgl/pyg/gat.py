@@ -6,6 +6,7 @@ from packaging.version import Version
 from torch import Tensor
 from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor, Size
+from torch_geometric.utils import is_sparse
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands
@@ -105,7 +106,7 @@ def _prepare(
 ) -> tuple[Adjacency, OptTensor] | None:
     """The graph and the edge features after `add_self_loops`, or None if this call is for PyG's code."""
     edges = fusable_edges(conv, x, edge_index, size)
-    if edges is None or (edges.values is not None and (_returns_weights(asked) or edge_attr is not None)):
+    if edges is None or (is_sparse(edge_index) and (_returns_weights(asked) or conv.edge_dim is not None)):
         return None
     if edge_attr is not None and not is_matrix(as_matrix(edge_attr), edges.graph.num_edges):
         return None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import Adj, OptTensor, Size
+from torch_geometric.utils import is_sparse
 
 from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
@@ -41,8 +42,8 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
     egt_aggregations = SUMS | MEANS
 
     def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
-        edges = fusable_edges(self, x, edge_index, size)
-        if edges is None or not _multiplies_alike(self, edges, sides(x)[0]):
+        edges = _summed_edges(self, x, edge_index, size)
+        if edges is None:
             return super().forward(x, edge_index, size)
         src, dst = sides(x)
         if self.project and hasattr(self, "lin"):
@@ -66,8 +67,8 @@ class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
     """Takes the arguments and state dicts of PyG's layer."""
 
     def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
-        edges = fusable_edges(self, x, edge_index, size)
-        if edges is None or not _multiplies_alike(self, edges, sides(x)[0]):
+        edges = _summed_edges(self, x, edge_index, size)
+        if edges is None:
             return super().forward(x, edge_index, size)
         src, dst = sides(x)
         return self.nn(_sum(edges, src) + (1 + self.eps) * dst)
@@ -98,43 +99,54 @@ def _counts(graph: Adjacency, dtype: torch.dtype) -> Tensor:
     return derived(graph, ("counts", dtype), lambda: graph.in_degrees.clamp(min=1).to(dtype)[:, None])
 
 
-def _multiplies_alike(conv: DropIn, edges: Edges, x: Tensor) -> bool:
-    """Whether, for a sparse matrix, PyG would simply multiply `x` by it."""
-    return edges.values is None or (conv.fuse and edges.values.dtype == x.dtype and not dispatch.autocast_enabled(x))
+def _multiplies_alike(conv: DropIn, edges: Edges, edge_index: Adj, x: Tensor) -> bool:
+    """Whether, given a sparse matrix, PyG would simply multiply `x` by it."""
+    same_type = edges.values is None or edges.values.dtype == x.dtype
+    return not is_sparse(edge_index) or (conv.fuse and same_type and not dispatch.autocast_enabled(x))
+
+
+def _summed_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size) -> Edges | None:
+    """As SAGE and GIN see them: they multiply by the values of PyTorch's matrices, but not of torch_sparse's."""
+    edges = fusable_edges(conv, x, edge_index, size)
+    if edges is None or not _multiplies_alike(conv, edges, edge_index, sides(x)[0]):
+        return None
+    return edges if isinstance(edge_index, Tensor) else Edges(edges.graph)
 
 
 def _weighted_edges(conv: GCNConv, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Edges | None:
     """The graph that GCN sums over, with its weights as the values, or None if this call is for PyG's code."""
-    nodes = x.shape[0]
+    nodes, is_tensor = x.shape[0], isinstance(edge_index, Tensor)
 
-    def read(edge_index: Adj, edge_weight: OptTensor) -> Edges | None:
+    def read(edge_index: Adj, edge_weight: OptTensor = None) -> Edges | None:
         edges = read_edges(edge_index, nodes, nodes, x.device)
-        if edges is None or not _multiplies_alike(conv, edges, x):
+        if edges is None or not _multiplies_alike(conv, edges, edge_index, x):
             return None
         if edge_weight is None:
             return edges
-        fits = edges.values is None and edge_weight.shape == (edges.graph.num_edges,)
+        fits = not is_sparse(edge_index) and edge_weight.shape == (edges.graph.num_edges,)
         return Edges(edges.graph, edge_weight) if fits else None
 
-    def normalise() -> tuple[Adj, OptTensor]:
-        return gcn_norm(edge_index, edge_weight, nodes, conv.improved, conv.add_self_loops, conv.flow, x.dtype)
+    def normalised() -> Edges | None:
+        result = gcn_norm(edge_index, edge_weight, nodes, conv.improved, conv.add_self_loops, conv.flow, x.dtype)
+        return read(*result) if is_tensor else read(result)
 
-    if conv.normalize and conv.cached and isinstance(edge_index, Tensor) and conv._cached_edge_index is None:
-        conv._cached_edge_index = normalise()
-    if conv.normalize and isinstance(edge_index, Tensor) and conv._cached_edge_index is not None:
-        return read(*conv._cached_edge_index)
+    cache = conv._cached_edge_index if is_tensor else conv._cached_adj_t
+    if conv.normalize and cache is not None:
+        return read(*cache) if is_tensor else read(cache)
+    if conv.normalize and conv.cached:  # PyG's code fills the cache
+        return None
     given = read(edge_index, edge_weight)
     if given is None or not conv.normalize:
         return given
     weights = given.values
     if not can_keep(given.graph) or (weights is not None and weights.requires_grad):
-        return read(*normalise())
+        return normalised()
     # The last result for this graph serves every layer with these settings, while the weights stay the same.
     settings = conv.improved, conv.add_self_loops, x.dtype, None if weights is None else weights.dtype
     last: dict[str, Any] = derived(given.graph, ("gcn_norm", *settings), dict)
     if not last or (weights is not None and not torch.equal(weights, last["weights"])):
         with torch.inference_mode(False):  # so that a later backward pass may save the tensors
-            edges = read(*normalise())
+            edges = normalised()
             # Without new loops it is the given graph, which would keep itself alive.
             edges = edges and edges._replace(graph=replace(edges.graph))
             last.update(weights=None if weights is None else weights.clone(), edges=edges)

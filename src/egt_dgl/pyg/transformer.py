@@ -61,7 +61,10 @@ class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips
             else:
                 gate = self.lin_beta(torch.cat([out, root, out - root], 1)).sigmoid()
                 out = gate * root + (1 - gate) * out
-        return out if weights is None else (out, (edge_index, weights))
+        if weights is None:
+            return out
+        is_tensor = isinstance(edge_index, Tensor)
+        return out, (edge_index, weights) if is_tensor else edge_index.set_value(weights, layout="coo")
 
     def message(
         self,
