@@ -1,9 +1,20 @@
-"""`all_pairs_attention`."""
+"""`all_pairs_attention`, and `attend_pairs` for models that know their offsets."""
 
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.functional import edge_attention
+from egt_dgl.attention.activations import Activation
+from egt_dgl.attention.all_pairs import plain
+from egt_dgl.attention.all_pairs.call import Call, all_pairs, check_bias
+from egt_dgl.attention.all_pairs.pairs import Pairs, as_pairs
+from egt_dgl.attention.backends.choice import check_options
+from egt_dgl.attention.backends.operator import backend_for
+from egt_dgl.attention.dropout import draw_seed
+from egt_dgl.attention.functional import check_dense, check_dropout, check_features, edge_attention
+from egt_dgl.attention.spec import Variant, as_type, sum_type
+from egt_dgl.native import dispatch
+
+_WIDEST_TRITON_HEAD = 256  # a wider one's tiles outgrow the shared memory of some GPUs
 
 
 def all_pairs_attention(
@@ -12,15 +23,61 @@ def all_pairs_attention(
     k: Tensor,
     v: Tensor,
     *,
-    activation: str = "sigmoid",
+    activation: Activation = "sigmoid",
     scale: float | None = None,
     bias: Tensor | None = None,
     dropout: float = 0.0,
     backend: str = "auto",
 ) -> Tensor:
-    """For each node i and head, the sum over the nodes j of its graph of `act(scale * q[i] · k[j] + bias) * v[j]`."""
-    graph = torch.repeat_interleave(ptr.diff())
-    edges, bias = (graph[:, None] == graph).nonzero().T.flip(0), None if bias is None else bias.T
-    return edge_attention(
-        edges, q, k, v, activation=activation, scale=scale, edge_bias=bias, dropout=dropout, backend=backend
+    """For each node i and head, the sum over all nodes j of its graph of `act(scale * q[i] · k[j]) * v[j]`.
+
+    Args:
+        ptr: graph g has the nodes from `ptr[g]` up to `ptr[g + 1]`, as in a PyG batch. It may stay on the CPU.
+        activation: as for `edge_attention`. A function or module is given the pairs as edges, which is slower.
+        scale: multiplies the dot products; by default 1 / sqrt(head width).
+        bias: is added to the scores, after `scale`. Each head's row holds the graphs' `[i, j]` matrices,
+            flattened and laid end to end.
+        dropout: the share of weights to set to zero, with the rest scaled up to match. Pass 0 when evaluating.
+        backend: "cpu" or "triton" (fused), "torch" (batched products), or "auto" for the fastest that fits.
+
+    Shapes:
+        ptr `[graphs + 1]`; q, k, v and the result `[nodes, heads, width]`; bias `[heads, pairs]`.
+    """
+    check_options(activation, backend, scale)
+    check_dropout("dropout", dropout)
+    if not torch.jit.is_tracing():
+        check_features(q, k, v)
+        if q.shape != k.shape:
+            raise ValueError(f"q and k must have one shape, not {list(q.shape)} and {list(k.shape)}")
+        if bias is not None:
+            check_dense("bias", bias)
+            check_bias(bias, q)
+    pairs, scale = as_pairs(ptr, k, bias), int(q.shape[2]) ** -0.5 if scale is None else float(scale)
+    if isinstance(activation, str):
+        return attend_pairs(pairs, q, k, v, bias, Variant("dot", activation, scale, dropout=float(dropout)), backend)
+    options = {"activation": activation, "scale": scale, "dropout": dropout, "backend": backend}
+    return edge_attention(pairs.edges(), q, k, v, edge_bias=None if bias is None else bias.T, **options)
+
+
+def attend_pairs(
+    pairs: Pairs, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, variant: Variant, backend: str = "auto"
+) -> Tensor:
+    """For a named activation. A graph may have other numbers of queries and of keys."""
+    seed, chosen = draw_seed(q.device) if variant.dropout else None, backend_for(backend, q)
+    if chosen == "torch" or (chosen == "triton" and q.shape[2] > _WIDEST_TRITON_HEAD):
+        return as_type(dispatch.uncompiled(plain.attend)(pairs, variant, seed, q, k, v, bias), q.dtype)
+    dtype = q.dtype if chosen == "triton" else sum_type(q.dtype)  # Triton reads half precision itself
+    call = Call(
+        as_type(q, dtype),
+        as_type(k, dtype),
+        as_type(v, dtype),
+        None if bias is None else as_type(bias, sum_type(dtype)),
+        seed,
+        pairs.q_ptr,
+        pairs.ptr,
+        str(variant.activation),
+        variant.scale,
+        variant.dropout,
+        backend if chosen == "triton" else chosen,
     )
+    return as_type(all_pairs(call), q.dtype)

@@ -1,13 +1,26 @@
 """`gated_sum`."""
 
+from typing import Any, Literal, overload
+
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.backends.operator import backend_for
+from egt_dgl.attention.functional import check_dense
+from egt_dgl.attention.gate.call import INPUTS, Call, check_inputs, formula, gate
 from egt_dgl.attention.graph.convert import Graph, as_adjacency
-from egt_dgl.attention.spec import sum_type
+from egt_dgl.attention.spec import as_type, sum_type
+
+_UNKNOWN_LENGTH = 2**31
 
 
+@overload
 def gated_sum(
+    graph: Graph, a: Tensor, b: Tensor, v: Tensor, *, get_edges: Literal[True], **options: Any
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def gated_sum(graph: Graph, a: Tensor, b: Tensor, v: Tensor, **options: Any) -> Tensor: ...
+def gated_sum(  # type: ignore[misc]
     graph: Graph,
     a: Tensor,
     b: Tensor,
@@ -20,13 +33,42 @@ def gated_sum(
     get_edges: bool = False,
     backend: str = "auto",
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """For each node i, the sum over edges j → i of `sigmoid(a[i] + b[j] + edge_feat) * (v[j] + edge_value)`."""
-    graph, dtype = as_adjacency(graph, len(v), len(a), v.device), sum_type(v.dtype)
-    score = a.to(dtype).index_select(0, graph.dst) + b.to(dtype).index_select(0, graph.src)
-    score = score if edge_feat is None else score + edge_feat.to(dtype)
-    gate, value = score.sigmoid(), v.to(dtype).index_select(0, graph.src)
-    value = value if edge_value is None else value + edge_value.to(dtype)
-    zeros = torch.zeros_like(a, dtype=dtype)
-    out = zeros.index_add(0, graph.dst, gate * value)
-    out = out / (zeros.index_add(0, graph.dst, gate) + eps) if normalise else out
-    return (out.to(v.dtype), score.to(v.dtype)) if get_edges else out.to(v.dtype)
+    """For each node i, the sum over edges j → i of `sigmoid(a[i] + b[j]) * v[j]`, with a gate for each column.
+
+    A repeated edge counts each time, and a node without in-edges gets zero. The results have the type of `v`.
+
+    Args:
+        graph: as for `edge_attention`.
+        edge_feat: is added inside the sigmoid.
+        edge_value: is added to `v[j]`.
+        normalise: divide by the sum of the node's gates plus `eps`, as GatedGCN does.
+        get_edges: also return `a[i] + b[j] + edge_feat` in edge-id order, from which GatedGCN updates its edges.
+        backend: "cpu" or "triton" (fused), "torch" (gather and scatter), or "auto" for the fastest that fits.
+
+    Shapes:
+        a and the result `[destinations, width]`; b, v `[sources, width]`; the rest `[edges, width]`.
+    """
+    inputs = a, b, v, edge_feat, edge_value
+    for name, x in zip(INPUTS, inputs, strict=True):
+        if x is not None or name in INPUTS[:3]:
+            check_dense(name, x)  # type: ignore[arg-type]
+    if not (isinstance(eps, int | float) and eps > 0):
+        raise ValueError(f"eps must be a positive number, not {eps!r}")
+    if a.dim() != 2 or v.dim() != 2:
+        raise ValueError(f"a and v must have shape [nodes, width], not {list(a.shape)} and {list(v.shape)}")
+    adjacency, chosen = as_adjacency(graph, v.shape[0], a.shape[0], v.device), backend_for(backend, v)
+    if not torch.jit.is_tracing():
+        check_inputs(inputs, adjacency.num_dst, adjacency.num_edges)
+    dtype = v.dtype if chosen == "triton" else sum_type(v.dtype)  # Triton reads half precision itself
+    cast = [x if x is None else as_type(x, dtype) for x in inputs]
+    if chosen == "torch":
+        out, scores, *_ = formula(adjacency, eps if normalise else None, *cast)
+    else:
+        # A trace may later be run with or without gradients, so it must not depend on them.
+        learns = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
+        by_src = adjacency.rows("src") if chosen == "triton" and learns and not torch.jit.is_tracing() else [None] * 3
+        constants = bool(normalise), float(eps), bool(get_edges), adjacency.longest_row or _UNKNOWN_LENGTH
+        arguments: list[Any] = [*cast, *adjacency.rows("dst"), *by_src, *constants]
+        out, scores, *_ = gate(Call(*arguments, backend if chosen == "triton" else chosen))
+    assert out is not None and scores is not None
+    return (as_type(out, v.dtype), as_type(scores, v.dtype)) if get_edges else as_type(out, v.dtype)

@@ -1,0 +1,122 @@
+"""All-pairs attention as an operator. For each query i and head h, over the keys j of the same graph,
+
+    out[i] = Σ activation(scale · q[i] · k[j] + bias[h, pair]) · dropout[pair, h] · v[j]
+
+`pairs.py` numbers the pairs. Dropout takes that number for an edge's id, so the same weights are dropped as by
+`edge_attention` on the pairs listed in that order. Nothing is saved: the backward pass computes the scores again.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from egt_dgl.attention.activations import ACTIVATIONS
+from egt_dgl.attention.all_pairs import plain
+from egt_dgl.attention.all_pairs.pairs import Pairs
+from egt_dgl.attention.backends.accuracy import sample_values
+from egt_dgl.attention.backends.operator import Operator, Tensors
+from egt_dgl.attention.functional import check_dropout, check_features
+from egt_dgl.attention.spec import Variant, sum_type
+
+
+def check_bias(bias: Tensor, q: Tensor) -> None:
+    if bias.dim() != 2 or bias.shape[0] != q.shape[1]:
+        raise ValueError(f"bias must have shape [heads, pairs] = [{q.shape[1]}, pairs], not {list(bias.shape)}")
+    if bias.device != q.device:
+        raise ValueError(f"q is on {q.device}, but bias is on {bias.device}")
+
+
+class Call(NamedTuple):
+    """Exported programs hold these names."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    bias: Tensor | None  # never in half precision
+    seed: Tensor | None  # an int64 scalar, if there is dropout
+    q_ptr: Tensor
+    ptr: Tensor
+    activation: str
+    scale: float
+    dropout: float
+    backend: str
+
+    @property
+    def has_small_graphs(self) -> bool:
+        return self.k.shape[0] < 64 * (self.ptr.shape[0] - 1)
+
+    def check(self) -> None:
+        """The kernels check the offsets' values."""
+        q, seed, device = self.q, self.seed, self.q.device
+        check_features(q, self.k, self.v)
+        check_dropout("dropout", self.dropout)
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(f"egt_dgl::all_pairs has no activation {self.activation!r}")
+        if self.bias is not None:
+            check_bias(self.bias, q)
+            if self.bias.dtype != sum_type(q.dtype):
+                raise TypeError(f"bias must be {sum_type(q.dtype)}, not {self.bias.dtype}")
+        if seed is not None and (seed.shape, seed.dtype, seed.device) != ((), torch.int64, device):
+            raise ValueError(f"seed must be an int64 scalar on {device}")
+        for x in (self.q_ptr, self.ptr):
+            if (x.shape, x.dtype, x.device) != ((max(1, self.ptr.numel()),), torch.int64, device):
+                raise ValueError(f"q_ptr and ptr must be int64 tensors of shape [graphs + 1] on {device}")
+
+    def empty_outputs(self, device: torch.device | None = None) -> Tensors:
+        return (self.q.new_empty(self.q.shape, device=device),)
+
+    def formula(self) -> Callable[..., Tensors]:
+        pairs = Pairs(self.q_ptr, self.ptr).read()
+        variant = Variant("dot", self.activation, self.scale, dropout=self.dropout)
+        return lambda *inputs: (plain.attend(pairs, variant, self.seed, *inputs),)
+
+    def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
+        return Case(
+            activation=self.activation,
+            bias=self.bias is not None,
+            dropout=self.seed is not None,
+            dtype=self.q.dtype,
+            heads=self.q.shape[1],
+            width=self.q.shape[2],
+            small_graphs=self.has_small_graphs,
+            backward=grads is not None,
+            bias_grad=grads is not None and grads[3] is not None,
+        )
+
+
+all_pairs = Operator("all_pairs", Call, inputs=4, results=1, saved=0)
+
+
+class Case(NamedTuple):
+    """All that tells one compiled kernel from another, for `accuracy.measure`."""
+
+    activation: str
+    bias: bool = False
+    dropout: bool = False
+    dtype: torch.dtype = torch.float32
+    heads: int = 4
+    width: int = 16
+    small_graphs: bool = True
+    backward: bool = True
+    bias_grad: bool = True
+
+    @property
+    def name(self) -> str:
+        return " +".join([f"all pairs {self.activation}", *["bias"] * self.bias, *["dropout"] * self.dropout])
+
+    def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
+        generator, sizes = torch.Generator().manual_seed(0), torch.tensor([0, 3, 0, 40] if self.small_graphs else [0, 3, 130])
+        ptr, nodes = sizes.cumsum(0).to(device), int(sizes.sum())
+        q, k, v, d_out = (sample_values((nodes, self.heads, self.width), generator, device, dtype) for _ in range(4))
+        bias = sample_values((self.heads, int(sizes.square().sum())), generator, device, sum_type(dtype))
+        seed = torch.tensor(2**40 + 1, device=device) if self.dropout else None
+        scale = 2.0 ** -(self.width.bit_length() // 2)  # exact, so that no rounding crosses the kink of a ReLU
+        constants = self.activation, scale, 0.25 * self.dropout, backend
+        call = Call(q, k, v, bias if self.bias else None, seed, ptr, ptr, *constants)
+        return all_pairs.trial(call, [d_out] if self.backward else None, [True, True, True, self.bias_grad])
+
+
+CASES = [*map(Case, ACTIVATIONS), Case("softmax", bias=True, dropout=True, width=20, small_graphs=False)]
+"""What `egt check` runs: each activation bare, and one with everything."""
