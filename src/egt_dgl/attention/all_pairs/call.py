@@ -107,7 +107,10 @@ class Case(NamedTuple):
         return " +".join([f"all pairs {self.activation}", *["bias"] * self.bias, *["dropout"] * self.dropout])
 
     def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
-        generator, sizes = torch.Generator().manual_seed(0), torch.tensor([0, 3, 0, 40] if self.small_graphs else [0, 3, 130])
+        generator, sizes = (
+            torch.Generator().manual_seed(0),
+            torch.tensor([0, 3, 0, 40] if self.small_graphs else [0, 3, 130]),
+        )
         ptr, nodes = sizes.cumsum(0).to(device), int(sizes.sum())
         q, k, v, d_out = (sample_values((nodes, self.heads, self.width), generator, device, dtype) for _ in range(4))
         bias = sample_values((self.heads, int(sizes.square().sum())), generator, device, sum_type(dtype))

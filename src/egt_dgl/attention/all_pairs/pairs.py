@@ -31,7 +31,9 @@ class Pairs(NamedTuple):
         if self.sizes is not None:
             return self
         if torch.jit.is_tracing() or dispatch.is_exporting_to_onnx():
-            raise RuntimeError("all_pairs_attention's plain formula cannot be traced, as it depends on the graphs' sizes")
+            raise RuntimeError(
+                "all_pairs_attention's plain formula cannot be traced, as it depends on the graphs' sizes"
+            )
         return self._replace(sizes=list(zip(_sizes(self.q_ptr), _sizes(self.ptr), strict=True)))
 
     def edges(self) -> Tensor:

@@ -245,7 +245,9 @@ def all_pairs_by_key(
             query, key, i, j, queries, keys, pair, bias, pairs, scale, seed, threshold, boost, H, PRECISION
         )
         d_weight = tl.dot(upstream, tl.trans(value), input_precision=PRECISION)
-        weight, d_score = _back_through_weights(score, kept, used, d_weight, row_max, row_sum, mean, ACTIVATION, SOFTMAX)
+        weight, d_score = _back_through_weights(
+            score, kept, used, d_weight, row_max, row_sum, mean, ACTIVATION, SOFTMAX
+        )
         key_total += tl.dot(tl.trans(d_score), query, input_precision=PRECISION)
         value_total += tl.dot(tl.trans(weight), upstream, input_precision=PRECISION)
         at += BLOCK

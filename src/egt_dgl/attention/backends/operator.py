@@ -100,7 +100,9 @@ class Operator:
             if y is None or (x is None and 0 < index < self.results):  # a later result may have gone unused
                 continue
             if x is None or (x.shape, x.dtype, x.device) != (y.shape, y.dtype, device):
-                raise ValueError(f"egt_dgl::{self.name}_backward takes the saved outputs, and gradients like the others")
+                raise ValueError(
+                    f"egt_dgl::{self.name}_backward takes the saved outputs, and gradients like the others"
+                )
         upstream, saved = given[: self.results], given[self.results :]
         grads = _empty_grads(arguments, [wanted[index] for index in range(self.inputs)])
         self._backward_on(self._backend(call, arguments[0], upstream, grads), call, saved, upstream, grads)

@@ -1,4 +1,4 @@
-"""Shortest-path distances within graphs, and the padded groups of graphs in which Graphormer reads them."""
+"""Shortest-path distances within graphs, and the batches in which Graphormer reads them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,11 +11,13 @@ from scipy.sparse import csgraph
 from torch import Tensor
 from torch.nn import functional as F
 
+from egt_dgl.attention.all_pairs.pairs import Pairs
 from egt_dgl.indexing import upload
 
-# A pair's code is its distance, capped, or one of these three.
+# A pair's code is its distance, capped, or one of these two.
 MAX_DISTANCE = 20
-UNREACHABLE, TOKEN, PADDING = range(MAX_DISTANCE + 1, MAX_DISTANCE + 4)
+UNREACHABLE, TOKEN = MAX_DISTANCE + 1, MAX_DISTANCE + 2
+_MOST_PAIRS = 2**22  # of one part, unless it is a single graph
 
 
 def shortest_paths(edges: np.ndarray, sizes: np.ndarray) -> list[Tensor]:
@@ -30,53 +32,44 @@ def shortest_paths(edges: np.ndarray, sizes: np.ndarray) -> list[Tensor]:
     return codes
 
 
-class Group(NamedTuple):
-    """Graphs of similar sizes, padded to the largest."""
+class Part(NamedTuple):
+    """Consecutive graphs of a batch. Each has a row for its token, and then one for each node."""
 
-    nodes: Tensor  # [graphs, size], rows of the batch; any row stands in for padding
-    codes: Tensor  # uint8 [graphs, size + 1, size + 1], the graph token first
-
-
-class Padded(NamedTuple):
-    groups: list[Group]
-    place: Tensor  # where each graph of the batch stands among the groups' graphs
-    pairs: int  # of nodes within one graph, over the whole batch
+    rows: Tensor  # 0 for a token, and for a node 1 + its number in the batch
+    pairs: Pairs  # of all rows within each graph
+    codes: Tensor  # uint8 [pairs]
+    token_pairs: Pairs  # with the tokens as the only queries
 
 
 class Distances:
-    """The codes of many graphs, as one array on the device."""
+    """The codes of many graphs, on the device."""
 
     def __init__(self, codes: Sequence[Tensor], device: torch.device) -> None:
-        self._sizes = np.array([len(square) for square in codes], np.int64)
-        self._first = (self._sizes**2).cumsum() - self._sizes**2
-        self._codes = torch.cat([square.flatten() for square in codes]).to(device, torch.uint8)
+        self._sizes = np.array([len(square) + 1 for square in codes], np.int64)
+        with_tokens = [F.pad(square, (1, 0, 1, 0), value=TOKEN).flatten() for square in codes]
+        self._codes = torch.cat(with_tokens).to(device, torch.uint8).split((self._sizes**2).tolist())
 
-    def padded(self, graphs: np.ndarray) -> Padded:
-        """For the batch that lays these graphs end to end."""
-        sizes = self._sizes[graphs]
-        order = sizes.argsort(kind="stable")
-        columns = np.stack([sizes, sizes.cumsum() - sizes, self._first[graphs]])[:, order]
-        table = upload(np.vstack([columns, order.argsort()]), self._codes.device)
-        ascending = columns[0].tolist()
-        cuts = _group_cuts(ascending, self._codes.is_cpu)
-        groups = [self._group(table[:3, start:end, None], ascending[end - 1]) for start, end in pairwise(cuts)]
-        return Padded(groups, table[3], int((sizes**2).sum()))
+    def parts(self, graphs: np.ndarray) -> list[Part]:
+        """For the batch that lays these graphs end to end. It is cut only so that each part's bias fits in memory."""
+        sizes, cuts, pairs = self._sizes[graphs], [0], 0
+        for index, size in enumerate(sizes.tolist()):
+            if pairs and pairs + size**2 > _MOST_PAIRS:
+                cuts, pairs = [*cuts, index], 0
+            pairs += size**2
+        spans = pairwise([*cuts, len(graphs)])
+        return [self._part(graphs[start:end], int(sizes[:start].sum()) - start) for start, end in spans]
 
-    def _group(self, columns: Tensor, size: int) -> Group:
-        sizes, first_node, first_code = columns
-        node = torch.arange(size, device=sizes.device)
-        real = node < sizes
-        pair = ((first_code + node * sizes)[:, :, None] + node) * (real[:, :, None] & real[:, None])
-        codes = F.pad(self._codes.index_select(0, pair.flatten()).view_as(pair), (1, 0, 1, 0), value=TOKEN)
-        codes[:, :, 1:].masked_fill_(~real[:, None], PADDING)
-        return Group((first_node + node) * real, codes)
+    padded = parts
+
+    def _part(self, graphs: np.ndarray, first_node: int) -> Part:
+        sizes, codes = self._sizes[graphs], torch.cat([self._codes[graph] for graph in graphs.tolist()])
+        starts = np.concatenate([[0], sizes.cumsum()])
+        is_node = np.ones(starts[-1], np.int64)
+        is_node[starts[:-1]] = 0
+        columns = (first_node + is_node.cumsum()) * is_node, starts, np.arange(len(starts))
+        rows, ptr, token_ptr = upload(np.concatenate(columns), codes.device).split([len(x) for x in columns])
+        pairs = Pairs(ptr, ptr, [(size, size) for size in sizes.tolist()])
+        return Part(rows, pairs, codes, Pairs(token_ptr, ptr, [(1, size) for size in sizes.tolist()]))
 
 
-def _group_cuts(ascending: Sequence[int], on_cpu: bool) -> list[int]:
-    """On the CPU a group loses little to padding and fits the cache. A GPU loses more to many small launches."""
-    ratio, slack, max_pairs = (1.15, 3, 2**17) if on_cpu else (2, 32, 2**22)
-    cuts = [0]
-    for index, size in enumerate(ascending):
-        if size > ratio * ascending[cuts[-1]] + slack or (index - cuts[-1]) * size**2 > max_pairs:
-            cuts.append(index)
-    return [*cuts, len(ascending)]
+Padded = list[Part]
