@@ -37,7 +37,7 @@ def attend(
 
 
 def _groups(pairs: Pairs) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    """For each size of graph, its `[graphs, queries]` and `[graphs, keys]` rows, and `[graphs, queries, keys]` pairs."""
+    """For each size, its graphs' `[graphs, queries]` and `[graphs, keys]` rows and `[graphs, queries, keys]` pairs."""
     counts = dict(sorted(Counter(pairs.sizes).items())) or {(0, 0): 0}
     order = (pairs.q_ptr.diff() * 2**31 + pairs.ptr.diff()).argsort(stable=True)
     starts = torch.stack([pairs.q_ptr[:-1], pairs.ptr[:-1], pairs.first_pairs()]).index_select(1, order)

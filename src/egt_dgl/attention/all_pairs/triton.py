@@ -18,7 +18,7 @@ from egt_dgl.attention.all_pairs.call import Call
 from egt_dgl.attention.all_pairs.pairs import Pairs
 from egt_dgl.attention.backends.operator import Tensors
 from egt_dgl.attention.backends.triton import launch, tiles
-from egt_dgl.attention.backends.triton.tiles import LOWEST
+from egt_dgl.attention.backends.triton.tiles import finish_softmax, start_softmax
 
 _UNSPECIALISED = ["indptr", "other_ptr", "first_pairs", "graphs", "rows", "others", "pairs", "seed", "threshold"]
 
@@ -83,7 +83,7 @@ def _score(
     first_pair: tl.tensor, bias: tl.tensor, pairs: tl.tensor, scale: tl.tensor,
     seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor, H: tl.constexpr, PRECISION: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """For the tile of queries i and keys j: the scores, dropout's factors, which pairs exist, and their bias' places."""
+    """For queries i and keys j: the scores, dropout's factors, which pairs exist, and their bias' places."""
     pair, used = first_pair + i[:, None] * keys + j[None, :], (i[:, None] < queries) & (j[None, :] < keys)
     score, place = tl.dot(query, tl.trans(key), input_precision=PRECISION) * scale, pair
     if bias is not None:
@@ -96,27 +96,12 @@ def _score(
 
 
 @triton.jit
-def _empty_softmax(ACTIVATION: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
-    """row_max and row_sum before any key."""
-    row_max, row_sum = tl.full([BLOCK], LOWEST, tl.float32), tl.zeros([BLOCK], tl.float32)
-    if ACTIVATION == "softmax_plus_one":
-        row_max, row_sum = row_sum, row_sum + 1
-    return row_max, row_sum
-
-
-@triton.jit
 def _extend_softmax(score: tl.tensor, used: tl.tensor, row_max: tl.tensor, row_sum: tl.tensor) -> tl.tensor:
     """The tile's terms against the highest score so far, the factor for earlier terms, and the new row statistics."""
     score = tl.where(used, score, float("-inf"))
     higher = tl.maximum(row_max, tl.max(score, 1))
     terms, shrink = tl.exp(score - higher[:, None]), tl.exp(row_max - higher)
     return terms, shrink, higher, row_sum * shrink + tl.sum(terms, 1)
-
-
-@triton.jit
-def _floored(row_sum: tl.tensor) -> tl.tensor:
-    """The largest term is one, so the floor only matters where there is no finite score, and gives zeros there."""
-    return tl.where(row_sum < 0.5, 0.5, row_sum)
 
 
 @triton.jit
@@ -147,7 +132,7 @@ def all_pairs_forward(
     i, q_first, queries, k_first, keys, pair = _find_tile(indptr, other_ptr, first_pairs, graphs, rows, others, BLOCK)
     query = _load_rows(q, q_stride, q_first + i, i < queries, D, BLOCK_D)
     total = tl.zeros([BLOCK, BLOCK_D], tl.float32)
-    row_max, row_sum = _empty_softmax(ACTIVATION, BLOCK)
+    row_max, row_sum = start_softmax(ACTIVATION == "softmax_plus_one", BLOCK)
     at = keys * 0
     while at < keys:
         j = at + tl.arange(0, BLOCK)
@@ -164,7 +149,7 @@ def all_pairs_forward(
         total += tl.dot(weight * kept, value, input_precision=PRECISION)
         at += BLOCK
     if SOFTMAX:
-        total /= _floored(row_sum)[:, None]
+        total /= finish_softmax(row_sum)[:, None]
     _store_rows(out, total, q_first + i, i < queries, H, D, BLOCK_D)
 
 
@@ -184,7 +169,7 @@ def all_pairs_by_query(
     query = _load_rows(q, q_stride, q_first + i, i < queries, D, BLOCK_D)
     upstream = _load_rows(d_out, H * D, q_first + i, i < queries, D, BLOCK_D)
     total, mean = tl.zeros([BLOCK, BLOCK_D], tl.float32), tl.zeros([BLOCK], tl.float32)
-    row_max, row_sum = _empty_softmax(ACTIVATION, BLOCK)
+    row_max, row_sum = start_softmax(ACTIVATION == "softmax_plus_one", BLOCK)
     for walk in tl.static_range(0 if SOFTMAX else 1, 2):
         at = keys * 0
         while at < keys:
@@ -207,7 +192,7 @@ def all_pairs_by_query(
                 total += tl.dot(d_score, key, input_precision=PRECISION)
             at += BLOCK
         if walk == 0:
-            row_sum = _floored(row_sum)
+            row_sum = finish_softmax(row_sum)
             mean /= row_sum
             of_row = stats + ((q_first + i) * H + tl.program_id(1)) * 3
             tl.store(of_row, row_max, i < queries)
@@ -231,7 +216,7 @@ def all_pairs_by_key(
     key = _load_rows(k, k_stride, k_first + j, j < keys, D, BLOCK_D)
     value = _load_rows(v, v_stride, k_first + j, j < keys, D, BLOCK_D)
     key_total, value_total = tl.zeros([BLOCK, BLOCK_D], tl.float32), tl.zeros([BLOCK, BLOCK_D], tl.float32)
-    row_max, row_sum = _empty_softmax(ACTIVATION, BLOCK)
+    row_max, row_sum = start_softmax(ACTIVATION == "softmax_plus_one", BLOCK)
     at, mean = queries * 0, tl.zeros([BLOCK], tl.float32)
     while at < queries:
         i = at + tl.arange(0, BLOCK)

@@ -5,7 +5,8 @@ The kernel's package describes one use of it as a `Call`, and has the modules `c
     forward(call, outputs)                  fills `outputs`
     backward(call, saved, upstream, grads)  fills the tensors in `grads`
 
-By then every tensor's last dimension is contiguous, and an absent tensor is None.
+By then every tensor's last dimension is contiguous, and an absent tensor is None. The trip through an operator costs
+more than a small batch's kernel, so ordinary tensors in eager mode go straight to the kernels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -70,48 +71,51 @@ class Operator:
         self.tensors = sum(field.startswith("Tensor") for field in fields)
         self.forward = dispatch.register(
             f"{name}({', '.join(fields)}) -> {_tuple_of(results + saved)}",
-            self._forward,
+            self._forward_operator,
             fake=lambda *arguments: _returned(kind(*arguments).empty_outputs()),
         )
         self.backward = dispatch.register(
             f"{name}_backward(Tensor?[] saved, Tensor?[] upstream, bool[] wanted, {', '.join(fields)}) "
             f"-> {_tuple_of(inputs)}",
-            self._backward,
+            self._backward_operator,
             fake=lambda _, __, wanted, *arguments: _returned(_empty_grads(arguments, wanted)),
         )
         self._function = _autograd_function(self)
         dispatch.register_autograd(name, self._function)
 
     def __call__(self, call: Call) -> Any:
-        run = self.forward if dispatch.is_traced() else self._function.apply  # which spares a trip through dispatch
-        return run(*call)
+        return (self.forward if dispatch.is_traced() else self._function.apply)(*call)
 
-    def _forward(self, *arguments: Any) -> Returned:
-        call = self._validated(arguments)
+    def _forward_operator(self, *arguments: Any) -> Returned:
+        call = self._readable_call(arguments)
+        call.check()
         outputs = call.empty_outputs()
         self._forward_on(self._backend(call, arguments[0], None, None), call, outputs)
         return _returned(outputs)
 
-    def _backward(self, saved: Tensors, upstream: Tensors, wanted: Sequence[bool], *arguments: Any) -> Returned:
-        call = self._validated(arguments)
+    def _backward_operator(
+        self, saved: Tensors, upstream: Tensors, wanted: Sequence[bool], *arguments: Any
+    ) -> Returned:
+        call = self._readable_call(arguments)
+        call.check()
         outputs, device = call.empty_outputs(torch.device("meta")), arguments[0].device
-        given = [None if y is None else _readable(x) for x, y in zip([*upstream, *saved], outputs, strict=True)]
+        given = [None if y is None else x for x, y in zip([*upstream, *saved], outputs, strict=True)]
         for index, (x, y) in enumerate(zip(given, outputs, strict=True)):
             if y is None or (x is None and 0 < index < self.results):  # a later result may have gone unused
                 continue
             if x is None or (x.shape, x.dtype, x.device) != (y.shape, y.dtype, device):
-                raise ValueError(
-                    f"egt_dgl::{self.name}_backward takes the saved outputs, and gradients like the others"
-                )
-        upstream, saved = given[: self.results], given[self.results :]
-        grads = _empty_grads(arguments, [wanted[index] for index in range(self.inputs)])
-        self._backward_on(self._backend(call, arguments[0], upstream, grads), call, saved, upstream, grads)
-        return _returned(grads)
+                raise ValueError(f"egt_dgl::{self.name}_backward takes saved outputs, and gradients like the results")
+        wanted = [wanted[index] for index in range(self.inputs)]
+        return _returned(self._grads(given[self.results :], given[: self.results], wanted, arguments))
 
-    def _validated(self, arguments: Sequence[Any]) -> Call:
-        call = self.kind(*map(_readable, arguments[: self.tensors]), *arguments[self.tensors :])
-        call.check()
-        return call
+    def _grads(self, saved: Tensors, upstream: Tensors, wanted: Sequence[bool], arguments: Sequence[Any]) -> Tensors:
+        call, grads = self._readable_call(arguments), _empty_grads(arguments, wanted)
+        saved, upstream = [*map(_readable, saved)], [*map(_readable, upstream)]
+        self._backward_on(self._backend(call, arguments[0], upstream, grads), call, saved, upstream, grads)
+        return grads
+
+    def _readable_call(self, arguments: Sequence[Any]) -> Call:
+        return self.kind(*map(_readable, arguments[: self.tensors]), *arguments[self.tensors :])
 
     def _backend(self, call: Call, x: Tensor, upstream: Tensors | None, grads: Tensors | None) -> str:
         """An exported model may be moved to another device, so a GPU tensor never goes to C, whatever was asked."""
@@ -152,11 +156,15 @@ def _autograd_function(operator: Operator) -> type[torch.autograd.Function]:
     class Fused(torch.autograd.Function):
         @staticmethod
         def forward(ctx: Any, *arguments: Any) -> Returned:
-            with dispatch.below_autograd():
-                outputs = operator.forward(*arguments)
+            tensors = arguments[: operator.tensors]
+            if dispatch.may_skip_dispatcher(*tensors) and all(x is not None for x in tensors[:_ALWAYS_WANTED]):
+                outputs = operator._forward_operator(*arguments)
+            else:
+                with dispatch.below_autograd():
+                    outputs = operator.forward(*arguments)
             saved = outputs[operator.results :] if operator.saved else ()
-            ctx.save_for_backward(*saved, *arguments[: operator.tensors])
-            ctx.constants = arguments[operator.tensors :]
+            ctx.save_for_backward(*saved, *tensors)
+            ctx.constants, ctx.layouts = arguments[operator.tensors :], _layouts(tensors)
             ctx.mark_non_differentiable(*saved)
             ctx.set_materialize_grads(False)  # an unused result for each edge costs nothing going backward
             return outputs
@@ -164,18 +172,31 @@ def _autograd_function(operator: Operator) -> type[torch.autograd.Function]:
         @staticmethod
         def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
             tensors, (d_out, *others) = ctx.saved_tensors, given[: operator.results]
-            saved, arguments = tensors[: operator.saved], (*tensors[operator.saved :], *ctx.constants)
-            upstream = [torch.zeros_like(arguments[0]) if d_out is None else d_out, *others]
-            wanted = ctx.needs_input_grad[: operator.inputs]
+            saved, tensors = tensors[: operator.saved], tensors[operator.saved :]
+            arguments, wanted = (*tensors, *ctx.constants), ctx.needs_input_grad[: operator.inputs]
+            upstream = [torch.zeros_like(tensors[0]) if d_out is None else d_out, *others]
+            grads: Tensors
             if any(x is not None and dispatch.backward_needs_formula(x) for x in upstream):
-                formula, inputs = operator.kind(*arguments).formula(), arguments[: operator.inputs]
+                formula, inputs = operator.kind(*arguments).formula(), tensors[: operator.inputs]
                 grads = dispatch.formula_grads(formula, inputs, [*upstream, *[None] * operator.saved])
+            elif dispatch.may_skip_dispatcher(*upstream, *tensors) and _layouts(tensors) == ctx.layouts:
+                grads = operator._grads(_present(saved), _present(upstream), wanted, arguments)
             else:
                 grads = operator.backward(saved, upstream, wanted, *arguments)
             grads = [grad if want else None for grad, want in zip(grads, wanted, strict=True)]
             return *grads, *[None] * (len(arguments) - len(grads))
 
     return Fused
+
+
+def _layouts(tensors: Tensors) -> list[tuple[torch.Size, torch.dtype, torch.device]]:
+    """What was checked going forward, and changes if a tensor's `.data` is replaced."""
+    return [(x.shape, x.dtype, x.device) for x in tensors if x is not None]
+
+
+def _present(tensors: Tensors) -> Tensors:
+    """None again where `_returned` has put a placeholder."""
+    return [x if x is not None and x.dim() > 1 else None for x in tensors]
 
 
 @cache

@@ -21,9 +21,8 @@ _UNSPECIALISED = [*OF_THE_GRAPH, "indices", "edge", "others", "windows"]
 @triton.jit
 def _read(x: tl.tensor, offsets: tl.tensor, inside: tl.tensor) -> tl.tensor:
     """In float32. An absent tensor is zero."""
-    if x is None:
-        tile = tl.zeros([1, 1], tl.float32)
-    else:
+    tile = tl.zeros([1, 1], tl.float32)
+    if x is not None:
         tile = tl.load(x + offsets, inside, 0.0).to(tl.float32)
     return tile
 
