@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from egt_dgl import checks, native
-from egt_dgl.attention.backends import accuracy
 
 
 @pytest.fixture(autouse=True)
@@ -16,8 +15,9 @@ def small(monkeypatch):
 
 def test_every_variant_is_listed_and_passes(egt):
     printed = egt("check --device cpu")
-    assert all(case.name in printed for case in accuracy.CASES)
-    assert f"{len(accuracy.CASES) + 2} of {len(accuracy.CASES) + 2} checks passed on cpu" in printed
+    names = [case.name for kernel in checks.KERNELS for case in kernel.CASES]
+    assert all(name in printed for name in names)
+    assert f"{len(names) + 2} of {len(names) + 2} checks passed on cpu" in printed
 
 
 def test_a_kernel_that_raises_fails_every_check_and_is_quoted(egt, monkeypatch):

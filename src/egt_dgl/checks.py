@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from egt_dgl.attention import edge_attention
+from egt_dgl.attention.all_pairs import call as all_pairs
 from egt_dgl.attention.backends import accuracy
+from egt_dgl.attention.gate import call as gate
 from egt_dgl.datasets import load_dataset
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
@@ -18,6 +20,7 @@ from egt_dgl.training.capture import WARM_UP
 from egt_dgl.training.loop import Fitting
 from egt_dgl.training.preparation import prepare
 
+KERNELS = (accuracy, gate, all_pairs)
 LOSS_TOLERANCE = 1e-3
 NODES, EDGES = 20_000, 400_000
 
@@ -29,7 +32,10 @@ class Outcome(NamedTuple):
 
 def checks(device: torch.device, backend: str) -> Iterator[tuple[str, Callable[[], Outcome]]]:
     halves = [torch.bfloat16, torch.float16] if device.type == "cuda" else []
-    for case in [*accuracy.CASES, *(accuracy.CASES[0]._replace(dtype=dtype) for dtype in halves)]:
+    cases: list[accuracy.Checkable] = []
+    for kernel in KERNELS:
+        cases += [*kernel.CASES, *(kernel.CASES[0]._replace(dtype=dtype) for dtype in halves)]
+    for case in cases:
         yield f"{case.name}, {str(case.dtype).removeprefix('torch.')}", partial(_kernel, case, device, backend)
     yield "eager epochs against plain PyTorch on the CPU", partial(_eager, device, backend)
     if device.type == "cuda":
@@ -37,7 +43,7 @@ def checks(device: torch.device, backend: str) -> Iterator[tuple[str, Callable[[
     yield f"forward and backward on {EDGES:,} edges, 4 x 16", partial(_timing, device, backend)
 
 
-def _kernel(case: accuracy.Case, device: torch.device, backend: str) -> Outcome:
+def _kernel(case: accuracy.Checkable, device: torch.device, backend: str) -> Outcome:
     errors = accuracy.measure(case, device, backend)
     return Outcome(errors.passes, f"error {errors.forward:.0e} forward, {errors.backward:.0e} backward")
 
