@@ -21,18 +21,18 @@ MOLECULES = 32
 class Edges(NamedTuple):
     """A graph in order of destination. If it is a block, its destinations are its first sources."""
 
-    index: Tensor
+    ends: Tensor
     num_src: int
     num_dst: int
 
     def as_new(self, form: str, device: torch.device) -> Any:
         """An object that no library has indexed yet. `form` is "edges", "csr" or "dgl"."""
-        index = self.index.to(device, copy=True)
+        index = self.ends.to(device, copy=True)
         if form == "edges":
             return index
         if form == "csr":
-            ones = torch.ones(index.shape[1], device=device)
-            return torch.sparse_coo_tensor(index.flip(0), ones, (self.num_dst, self.num_src)).to_sparse_csr()
+            ones, size = torch.ones(index.shape[1], device=device), (self.num_dst, self.num_src)
+            return torch.sparse_coo_tensor(index.flip(0), ones, size, check_invariants=True).to_sparse_csr()
         if self.num_src == self.num_dst:
             return import_dgl().graph(tuple(index), num_nodes=self.num_src)
         return import_dgl().create_block(tuple(index), self.num_src, self.num_dst)

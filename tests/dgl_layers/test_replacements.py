@@ -14,6 +14,7 @@ from torch.nn.utils import parametrizations, prune
 dgl = pytest.importorskip("dgl")
 import egt_dgl.dgl as ours  # noqa: E402
 from egt_dgl.attention import family  # noqa: E402
+from egt_dgl.conversion import convert  # noqa: E402
 from egt_dgl.dgl.inputs import adjacency_for  # noqa: E402
 
 NODES, DESTINATIONS, EDGES, WIDTH = 12, 7, 50, 6
@@ -203,7 +204,7 @@ def test_autocast_where_dgl_has_none_on_the_cpu(layer):
     torch.testing.assert_close(found.double(), original(graph, x), rtol=0.1, atol=0.1)
 
 
-@pytest.mark.parametrize("layer", ["gcn, bare"])
+@pytest.mark.parametrize("layer", ["gatv2, shared", "dot", "gcn, bare"])
 def test_the_output_may_be_changed_in_place(layer, agree):
     layers = both(layer)
     for each in layers:
@@ -342,3 +343,18 @@ def test_another_activation_is_never_dropped_in_silence():
     _hook_on("attn_drop")(replacement)
     with pytest.raises(ValueError, match="only softmax: its attn_drop is replaced or has hooks"):
         replacement(*graph_and_features())
+
+
+def test_convert(agree):
+    layers = [both(layer)[0] for layer in KINDS] + [dgl.nn.SAGEConv(WIDTH, 4, "pool")]
+    model, (graph, x) = nn.ModuleList(copy.deepcopy(layers)), graph_and_features()
+    convert(model)
+    for original, converted in zip(layers, model[:-1], strict=False):
+        agree(original, converted, graph, x)
+    assert type(model[-1]) is dgl.nn.SAGEConv
+
+    convert(model, activation="sigmoid")
+    for layer, original, converted in zip(ATTENTION, layers, model, strict=False):
+        built = both(layer, attn_activation="sigmoid")[1]
+        built.load_state_dict(original.state_dict())
+        agree(built, converted, graph, x)
