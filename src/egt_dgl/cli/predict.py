@@ -50,7 +50,7 @@ def main(arguments: Namespace) -> None:
 def _with_unknown_pairs(scored: pd.DataFrame, pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
     """A row for each of `pairs`. One with an end that is no node, and so is -1, has its `ids` and the reason."""
     is_known = (pairs >= 0).all(0)
-    table = scored.set_axis(pd.Index(np.flatnonzero(is_known))).reindex(range(len(is_known)))
+    table = scored.set_axis(pd.Index(np.flatnonzero(is_known))).reindex(range(pairs.shape[1]))
     reasons = np.full(len(table), None, object)
     for end, nodes, cells in reversed(list(zip(("source", "target"), pairs, ids, strict=True))):
         reasons[nodes < 0] = [f"the {end} is {'not in the graph' if cell else 'blank'}" for cell in cells[nodes < 0]]

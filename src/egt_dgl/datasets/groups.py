@@ -4,6 +4,8 @@ Identical graphs always get one hash. Different ones get two, unless they agree 
 distances and in their numbers of walks, as strongly regular graphs may.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -13,7 +15,7 @@ _LARGEST_FOR_DISTANCES = 1000  # nodes in a graph; the memory grows with their s
 _PRIME = 65521  # counts below it multiply exactly in float64
 _CELLS_AT_ONCE = 2**22
 
-Values = np.ndarray | sparse.csr_matrix
+Values: TypeAlias = np.ndarray | sparse.csr_matrix
 
 
 def first_copies(

@@ -49,7 +49,8 @@ def official_splits(data: Dataset, settings: Settings) -> range:
 def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> Split:
     """The data's official split number `fold`, or one of its labelled nodes or graphs: by scaffold, or at random."""
     if data.scaffolds is not None and data.split is not None:
-        split = scaffold_split(data, *settings.scaffold_shares)
+        is_default = list(settings.scaffold_shares) == DEFAULTS["scaffold_shares"]
+        split = data.split if is_default else scaffold_split(data, *settings.scaffold_shares)
         return _filled(split, f"{data.name}: its molecules have too few scaffolds", "pass --split random")
     if data.split is not None:
         return data.splits[fold]

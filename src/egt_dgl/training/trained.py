@@ -130,7 +130,8 @@ class TrainedModel:
         names = np.array(self.metadata.label_names, object)
         with memory_advice(data):
             if pairs is None and has_many_classes(self.metadata.objective, len(vectors), len(names)):
-                (classes, chances), columns = likeliest_classes(self.network.classifier, vectors, 3), {}
+                classes, chances = likeliest_classes(self.network.classifier, vectors, 3)
+                columns: dict[str, np.ndarray] = {}
                 for rank, end in enumerate(("", "_2", "_3")):
                     columns |= {f"prediction{end}": names[classes[:, rank]], f"probability{end}": chances[:, rank]}
                 return item_table(data, columns)
