@@ -97,7 +97,7 @@ def as_matrix(name: str, weight: Tensor, graph: Adjacency, heads: int) -> Tensor
     if not isinstance(weight, Tensor) or weight.is_complex():
         raise TypeError(f"{name} must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}")
     if not torch.jit.is_tracing():
-        edges, per_edge = graph.num_edges, tuple(weight.shape[1:])
-        if weight.dim() == 0 or weight.shape[0] != edges or per_edge not in ((), (1,), (heads,), (1, 1), (heads, 1)):
+        edges, shape = graph.num_edges, (*weight.shape, 1, 1)
+        if not 1 <= weight.dim() <= 3 or shape[0] != edges or (shape[1] != heads and shape[1] != 1) or shape[2] != 1:
             raise ValueError(f"{name} must have shape [{edges}] or [{edges}, {heads}], not {list(weight.shape)}")
     return weight[:, None] if weight.dim() == 1 else weight.flatten(1)

@@ -35,7 +35,7 @@ class Rows(Structure):
 
 
 def arrays(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[Array]:
-    fields = _arrays(tensors, dtype)
+    fields = array_fields(tensors, dtype)
     return [Array(*fields[at : at + 3]) for at in range(0, len(fields), 3)]
 
 
@@ -61,12 +61,12 @@ def _packed(call: Call, outputs: Attended, grads: Operands | None) -> bytes:
         variant.scale, variant.negative_slope, dropout, variant.clamp or 0, seed,
         *map(native.data_pointer, call.by_dst),
         *(_ABSENT if call.by_src is None else map(native.data_pointer, call.by_src)),
-        *_operands(x, dtype), *_arrays(outputs, dtype), *(_NO_GRADS if grads is None else _operands(grads, dtype)),
+        *_operands(x, dtype), *array_fields(outputs, dtype), *(_NO_GRADS if grads is None else _operands(grads, dtype)),
     )  # fmt: skip
 
 
 def _operands(operands: Operands, dtype: torch.dtype) -> list[int]:
-    fields = _arrays(operands, dtype)
+    fields = array_fields(operands, dtype)
     if operands.att is not None:  # one row for all nodes
         fields[_ATT + 1 : _ATT + 3] = 0, operands.att.shape[1]
     if operands.edge_weight is not None:  # one weight for all heads, or one each
@@ -74,7 +74,7 @@ def _operands(operands: Operands, dtype: torch.dtype) -> list[int]:
     return fields
 
 
-def _arrays(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[int]:
+def array_fields(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[int]:
     """Each one's address, row stride and head stride."""
     if dtype not in (torch.float32, torch.float64):
         raise TypeError(f"the CPU kernel takes float32 or float64, not {dtype}")
