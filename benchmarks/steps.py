@@ -19,7 +19,7 @@ def in_steps(edges: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 def measure(edges: Tensor, nodes: int, activation: str) -> dict[tuple[str, int], Row]:
-    """All methods compute one function: the custom activation is `torch.sigmoid`, which the kernels do not recognise."""
+    """All methods compute one function: the custom activation is `torch.sigmoid`, which is not fused."""
     fused = partial(edge_attention, edges, activation=activation)
     methods: dict[str, Callable[..., Tensor]] = {
         "fused": fused,
