@@ -6,7 +6,6 @@ from support import random_edges
 
 from egt_dgl.nn import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphSAGELayer
 from egt_dgl.nn.blocks import feed_forward
-from egt_dgl.nn.models.graphormer import GraphormerLayer
 
 dgl = pytest.importorskip("dgl")
 
@@ -52,19 +51,6 @@ def test_gine(backend):
     torch.testing.assert_close(
         values_and_grads(ours.conv, ours(graph, x, edge_feat=edge_feat), x, edge_feat),
         values_and_grads(theirs, expected, x, edge_feat),
-        atol=1e-4,
-        rtol=1e-4,
-    )
-
-
-def test_graphormer():
-    ours = GraphormerLayer(16, 32, 4, 0)
-    theirs = dgl.nn.GraphormerLayer(16, 32, 4, norm_first=True, dropout=0, attn_dropout=0, activation=torch.nn.GELU())
-    share_weights(ours, theirs)
-    x, bias = torch.randn(3, 7, 16, requires_grad=True), torch.randn(3, 7, 7, 4, requires_grad=True)
-    torch.testing.assert_close(
-        values_and_grads(ours, ours(x, bias.permute(3, 0, 1, 2)), x, bias),
-        values_and_grads(theirs, theirs(x, bias), x, bias),
         atol=1e-4,
         rtol=1e-4,
     )

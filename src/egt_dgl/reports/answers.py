@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from egt_dgl.reports import leaderboard
+from egt_dgl.reports.comparison import WORDS, pools
 from egt_dgl.reports.effects import Claim, Comparison, Verdict
 from egt_dgl.reports.reproduction import NODE_SETS, Reproduction
 from egt_dgl.reports.resemblance import correlation, distance, paired_cells
@@ -39,7 +40,7 @@ def answers(runs: Reproduction, theorems: list[Theorem], papers: list[Claim], ow
     yield _on_unfinished(runs)
     yield _on_leads("On nodes, with all trained to the end", claims["C"])
     yield _on_leads("On graphs", claims["1a"])
-    yield from (_on_softmax(claims["4b"]), leaderboard.answer(runs), _on_claims(papers))
+    yield from (_on_softmax(claims["4b"]), _on_activations(runs), leaderboard.answer(runs), _on_claims(papers))
 
 
 def _on_leads(where: str, claim: Claim) -> str:
@@ -77,6 +78,24 @@ def _on_softmax(claim: Claim) -> str:
         if pooled := Comparison(kind, sets, both.margin).pooled:
             sentences.append(f"On {kind}, its average lead is {pooled} points.")
     return " ".join(["**Is sigmoid better than softmax?**", *sentences]) if sentences else ""
+
+
+def _on_activations(runs: Reproduction) -> str:
+    found = pools(runs.studies["activations"]) if "activations" in runs.studies else []
+    others = {
+        x.name.split()[0].removeprefix("EGT-"): x
+        for pool in found
+        for x in pool.comparisons
+        if x.name.endswith(" against EGT")
+    }
+    if not others or any(comparison.missing for comparison in others.values()):
+        return ""
+    sentences = ["**Is [another activation](#every-named-activation) better than sigmoid on nodes?**"]
+    for verdict in reversed(Verdict):
+        gains = [f"{name} ({x.pooled.mean:+.2f})" for name, x in others.items() if x.pooled and x.verdict() == verdict]
+        if gains:
+            sentences.append(f"{WORDS[verdict].capitalize()}: {listed(gains)}.")
+    return " ".join(sentences)
 
 
 def _on_claims(claims: list[Claim]) -> str:

@@ -126,10 +126,11 @@ def terminal(results: StudyResults) -> list[str]:
     """Paragraphs, with a line for each comparison on each data set."""
     found, tables = pools(results), []
     for pool in found:
-        rows, among = [], sum(len(_parts(comparison)) for comparison in pool.comparisons)
+        rows, on_sets = [], sum(len(comparison.sets) for comparison in pool.comparisons)
         for comparison in pool.comparisons:
             for index, part in enumerate(_parts(comparison)):
                 name = "" if index else comparison.name
+                among = len(pool.comparisons) if len(part.sets) > 1 else on_sets
                 rows.append([name, part.name, _runs(part), pool.text(part.pooled), _verdict(part, among)])
         tables.append(tabulate(rows, ["", "data set", "runs", pool.axis, "verdict"], disable_numparse=True))
     return tables + _notes(results, found, "".join(tables))
@@ -141,10 +142,10 @@ def markdown(results: StudyResults) -> list[str]:
     for pool in found:
         rows = []
         for x in pool.comparisons:
-            leads = [name for name, sample in x.sets.items() if sample.estimate and sample.estimate.mean > 0]
+            leads = [sample.estimate.mean > 0 for sample in x.sets.values() if sample.estimate]
             effect = f"too few runs on {escape(listed(x.missing))}" if x.missing else pool.text(x.pooled)
             verdict = _verdict(x, len(pool.comparisons))
-            rows.append([escape(x.name), effect, f"**{verdict}**", f"{len(leads)} of {len(x.sets)}", _runs(x)])
+            rows.append([escape(x.name), effect, f"**{verdict}**", f"{sum(leads)} of {len(leads)}", _runs(x)])
         names = escape(listed(list(dict.fromkeys(name for x in pool.comparisons for name in x.sets))))
         headers = ["comparison", pool.axis, "verdict", "sets with a higher mean", "runs on each"]
         tables += [f"On {names}:", pipe_table(rows, headers)]
@@ -160,7 +161,7 @@ def _notes(results: StudyResults, found: list[Pool], tables: str) -> list[str]:
             "Undecided does not mean equal; more seeds narrow the intervals."
         )
         if " (a)" in tables:
-            notes.append("(a) Undecided, once the interval is widened for the number of lines in its table.")
+            notes.append("(a) Undecided, once the interval is widened for the number of such comparisons.")
         if fixed := list(dict.fromkeys(group.dataset for group in groups if _has_one_split(group))):
             notes.append(f"All runs on {listed(fixed)} share one split, so the intervals say nothing of other splits.")
         notes += cautions(groups)

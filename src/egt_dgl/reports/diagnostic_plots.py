@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from egt_dgl.metrics import METRICS
 from egt_dgl.reports.figures import COLOURS, drawing
@@ -30,9 +31,10 @@ def plot_curves(groups: Sequence[Group], path: Path) -> None:
                 scores = _mean_curve(right, group, "validation", styles)
                 later += list(scores[len(scores) // 4 :])
             # The first epochs would leave no room to see the differences.
-            if (room := (max(later) - min(later)) / 8) > 0:
+            if (room := (max(later) - min(later)) / 3) > 0:
                 right.set_ylim(min(later) - room, max(later) + room)
             left.set(title=dataset, xlabel="epoch", ylabel="training loss", yscale="log")
+            _plain_ticks(left.yaxis)
             right.set(title=dataset, xlabel="epoch", ylabel=f"validation {METRICS[here[0].metric].unit}")
         _finish(figure, "Means over runs, ± one standard deviation")
 
@@ -64,10 +66,21 @@ def plot_attention_mass(groups: Sequence[Group], path: Path) -> None:
                 means = points.groupby(np.frexp(points["degree"].to_numpy())[1])[["degree", "mass"]].mean()
                 axes.plot(means["degree"], means["mass"], marker="o", markersize=3, **styles[str(model)])
             axes.set(title=dataset, xlabel="in-degree", ylabel="Σ |weight| into a node", xscale="log")
-            axes.set_yscale("log" if (here["mass"] > 0).any() else "linear")
+            _plain_ticks(axes.xaxis)
+            if (here["mass"] > 0).all():
+                axes.set_yscale("log")
+                _plain_ticks(axes.yaxis)
         absent = [name for name in styles if name not in set(table["model"])]
         notes = "At the chosen epoch; means over heads, layers and runs"
         _finish(figure, notes + (f". None recorded for {listed(absent)}" if absent else ""))
+
+
+def _plain_ticks(axis: Axis) -> None:
+    """For a logarithmic axis, whose own labels are formulas, which our style does not typeset."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 50 * low else (1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def _styles(groups: Sequence[Group]) -> dict[str, dict]:

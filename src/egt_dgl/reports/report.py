@@ -59,8 +59,9 @@ def _plots(results: StudyResults) -> dict[Path, str]:
 
 def _write_comparisons(results: StudyResults) -> None:
     folder, pools = results.folder, comparison.pools(results)
-    for stale in (*_plots(results), folder / "effects.csv"):
-        stale.unlink(missing_ok=True)
+    if (folder / "forest-1.png").exists():  # from an earlier report, which may have had more to show
+        for stale in (*_plots(results), folder / "effects.csv"):
+            stale.unlink(missing_ok=True)
     if not pools:
         return
     from egt_dgl.reports.diagnostic_plots import plot_attention_mass, plot_curves  # as Matplotlib is slow to import

@@ -145,5 +145,6 @@ def _measure(run: Run, data: Dataset, device: torch.device, on_epoch: Callable) 
             further["attention_mass"] = attention_mass(model, prepared)
     without_op = "dgl" if architecture.needs_dgl else "torch"
     # Asked only now, as "auto" falls back when a kernel fails the check on its first use.
-    backend = choose_backend(run.backend, device) if architecture.has_backend else without_op
+    on_kernels = architecture.has_backend or architecture.distances
+    backend = choose_backend(run.backend, device) if on_kernels else without_op
     return {"curves": curves, **further}, backend, device
