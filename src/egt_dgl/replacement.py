@@ -7,7 +7,7 @@ It is a subclass of the original with no state of its own, so that `convert` has
 it adds to the class has `egt` in its name, or is a function outside it, so as not to collide with a subclass's names.
 """
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import nn
@@ -20,7 +20,7 @@ from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.native.dispatch import constant_when_compiled
 from egt_dgl.nn.parts import degree_scale, reset_children
 
-DEGREE_POWER = 0.75
+DEGREE_POWER = 0.9
 """The default for activations that are not normalised. `benchmarks/borrowed.py` chose it."""
 
 
@@ -35,6 +35,10 @@ class Replacement(nn.Module):
     egt_original: ClassVar[type[nn.Module]]
     egt_replacement: ClassVar[type["Replacement"]]  # the class itself, as its subclasses see it
     egt_skips: ClassVar[tuple[str, ...]]
+
+    if TYPE_CHECKING:  # the originals' attributes have no annotations
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init_subclass__(cls, skips: tuple[str, ...] | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
