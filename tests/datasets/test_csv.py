@@ -9,8 +9,6 @@ from support import REAL_DATA, dense, needs_real_data
 from egt_dgl.datasets import read_dataset
 from egt_dgl.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
-
 NODES = "id,age,colour,kind\n007,1.5,red,NA\nNA,2,blue,007\n7,,red,\nz,4,red,NA\n"
 EDGES = "from,to\n007,NA\nNA,007\n7,007\n7,007\n"
 
@@ -18,7 +16,7 @@ EDGES = "from,to\n007,NA\nNA,007\n7,007\n7,007\n"
 @pytest.fixture
 def read(tmp_path):
     def read(suffix=".csv", **options):
-        options = {"nodes": NODES, "edges": EDGES, "label": "kind", **options}
+        options = {"nodes": NODES, "edges": EDGES, "label": "kind", "missing_labels": (), **options}
         for table in ("nodes", "edges", "features", "graphs"):
             if (content := options.get(table)) is not None:
                 options[table] = tmp_path / f"{table}{suffix}"
@@ -93,11 +91,10 @@ def test_long_features_and_huge_ids(read):
 
 
 def test_long_features_by_their_headers_and_either_form_of_an_accent(read):
-    data = read(
-        nodes="id,kind\n1,é\n2,e\u0301\n3,É\n", edges="s,t\n1,2\n", features="value,feature_id,node_id\n3,2,1\n"
-    )
+    nodes = "id,kind\n1,é\n2,e\u0301\n3,É\n"
+    data = read(nodes=nodes, edges="s,t\n1,2\n", features="value,feature_id,node_id\n3,2,1\n", exact_case=True)
     assert dense(data.features).tolist() == [[3], [0], [0]]
-    assert data.labels.tolist() == [1, 1, 0] and "('É' and 'é' count as two)" in "".join(data.notes)
+    assert data.labels.tolist() == [1, 1, 0]
 
 
 def test_graph_tables_with_ids_that_restart(read):
@@ -118,7 +115,7 @@ def test_own_split(read):
         ({"edges": EDGES + "\n7,07\n"}, "edges.csv, line 7, column 'to': '07' is not a node"),
         ({"nodes": NODES + "7,1,red,NA\n"}, "nodes.csv, line 6, column 'id': '7' is a repeated id"),
         ({"nodes": NODES.replace(",4,", ",four,")}, "line 5, column 'age': 'four' is not a plain number"),
-        ({"nodes": NODES.replace(",4,", ',"4,000",')}, "line 5, column 'age': '4,000' is not a plain number"),
+        ({"nodes": NODES.replace(",4,", ',"4,00",')}, "line 5, column 'age': '4,00' is not a plain number"),
         ({"nodes": NODES.replace(",4,", ",-inf,")}, "line 5, column 'age': '-inf' is infinite"),
         ({"nodes": NODES.replace("blue,007", "blue,NA")}, "column 'kind': holds a single class"),
         ({"nodes": NODES.replace("colour", "Age")}, "two columns are named 'age'"),

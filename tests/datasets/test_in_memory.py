@@ -102,6 +102,19 @@ def test_bad_arrays(arguments, message):
         from_arrays(**{"edges": ENDS, "features": X, "labels": Y, **arguments})
 
 
+def test_labels_that_are_plainly_two_classes():
+    for labels, names in ((2 * Y - 1, ["-1", "1"]), (Y.float(), ["0", "1"])):
+        data = from_arrays(ENDS, X, labels)
+        assert (data.label_names, data.labels.tolist()) == (names, Y.tolist())
+
+
+def test_arrays_that_may_have_two_sides():
+    ends = ENDS + torch.tensor([[0], [30]])
+    with pytest.raises(InputError, match="pass bipartite=True; if there is one kind, pass bipartite=False"):
+        from_arrays(ends, task="link")
+    assert from_arrays(ends, task="link", bipartite=False).num_sources is None
+
+
 def test_pyg():
     pyg = pytest.importorskip("torch_geometric.data")
     graph = pyg.Data(x=X, edge_index=ENDS, edge_attr=ENDS.T.float(), y=Y[:, None], other=1 - Y)
@@ -178,7 +191,7 @@ def test_faulty_masks(masked):
     with pytest.warns(UserWarning, match="no validation mask, so a fifth of the training part"):
         split = masked(TRAIN, None, TEST).split
     assert (len(split.validation), sorted(np.concatenate(split))) == (2, [*range(10), *range(20, 30)])
-    with pytest.warns(UserWarning, match="no test mask, so its masks are not used"):
-        assert masked(TRAIN, VALIDATION, None).split is None
+    with pytest.raises(InputError, match="no test mask; add that, or remove the others"):
+        masked(TRAIN, VALIDATION, None)
     with pytest.raises(InputError, match="its test part has no labelled node"):
         train(masked(TRAIN, VALIDATION, TEST & TRAIN))

@@ -22,20 +22,20 @@ def test_scaffolds_stay_together():
     assert (data.sizes[0], np.count_nonzero(data.edges[1] < 7)) == (7, 14)  # toluene
     assert [len(set(part // 4)) for part in data.split] == [8, 1, 1] and [len(x) for x in data.split] == [32, 4, 4]
     assert read_dataset(graphs=TABLE, smiles="structure", label="polar", split="random").split is None
-    with pytest.raises(InputError, match="'m0' is no molecule that RDKit can read"):
+    with pytest.raises(InputError, match="'m0' is no molecule: RDKit cannot read"):
         read_dataset(graphs=TABLE, smiles="mol_id", label="polar")
 
 
 def test_from_a_file_to_predictions(egt):
     Path("m.csv").write_text(TABLE.to_csv(index=False) + "bad,C1CC,unsure\n")
-    with pytest.warns(UserWarning, match="m.csv, line 42: RDKit cannot read 1 molecules, such as 'C1CC'"):
+    with pytest.warns(UserWarning, match="m.csv, line 42: 1 rows have no molecule.*'C1CC': RDKit cannot read"):
         egt("train --graphs m.csv --smiles structure --label polar --epochs 2 --layers 1 --out model")
         again = read_dataset(graphs="m.csv", smiles="structure", label="polar", split="model/split.csv")
     assert [len(part) for part in again.split] == [32, 4, 4] and again.label_names == ["0", "1"]
     Path("new.csv").write_text("smiles,note\nCC O,x\nO,x\n,x\nC,x\n")
     with pytest.warns(UserWarning) as caught:
         egt("predict model --graphs new.csv --out p.csv")
-    assert "new.csv, line 2, 4: RDKit cannot read 2" in str(caught[0].message)
+    assert "new.csv, line 2, 4: 2 rows have no molecule" in str(caught[0].message)
     found = pd.read_csv("p.csv").fillna({"id": ""})
     assert found["id"].tolist() == ["CC O", "O", "", "C"] and found["prediction"].isna().tolist() == [True, False] * 2
 

@@ -94,13 +94,15 @@ def test_an_id_in_doubt(ring):
     with pytest.raises(InputError, match="any of the columns old_id, new_id; name it with --id"):
         ring(nodes=two)
     check_ring(ring(nodes=two, id="new_id", ignore=["old_id"]))
-    with pytest.warns(UserWarning, match="'paper' was read as the id, but 'column 1' fits too"):
-        check_ring(ring(nodes=node_text(",paper,size,group\n", "{k},{i},{size},{group}", SHUFFLED)))
+    indexed = node_text(",paper,size,group\n", "{k},{i},{size},{group}", SHUFFLED)
+    with pytest.raises(InputError, match="the id may be column 'paper' or the unnamed column 1; pass --id 'paper' or"):
+        ring(nodes=indexed)
+    check_ring(ring(nodes=indexed, id="paper"))
 
 
 def test_a_faulty_id_is_not_passed_over_for_the_row_index(ring):
     nodes = node_text(",user_id,size,group\n", "{k},{i},{size},{group}", SHUFFLED).replace(",7,", ",77,")
-    with pytest.raises(InputError, match=r"'7' is not a node of nodes.csv.*read from the column 'user_id'"):
+    with pytest.raises(InputError, match=r"'7' is not a node of nodes.csv.*read from column 'user_id'"):
         ring(nodes=nodes)
 
 
@@ -132,8 +134,6 @@ def labels_of(ring, cells, **options):
 def test_unknown_labels(ring):
     assert labels_of(ring, ["NA", "1", "0.0", "1.0", "0", "NaN", "NULL"]) == (["0", "1"], [-1, 1, 0, 1, 0, -1, -1])
     assert labels_of(ring, ["0.0", "1.0"]) == (["0.0", "1.0"], [0, 1])
-    with pytest.warns(UserWarning, match="'NA' read as a class; if unknown, pass --missing-labels=NA"):
-        assert labels_of(ring, ["EU", "NA"]) == (["EU", "NA"], [0, 1])
     assert labels_of(ring, ["EU", "NA"], missing_labels=[]) == (["EU", "NA"], [0, 1])
     assert labels_of(ring, ["a", "NA", "b", "-1.0"], missing_labels="NA,-1") == (["a", "b"], [0, -1, 1, -1])
     assert labels_of(ring, ["1", "NA", "2", "-1"], missing_labels=[-1]) == (["1", "2"], [0, -1, 1, -1])
@@ -143,8 +143,9 @@ def test_unknown_labels(ring):
 
 def test_labels_that_are_lists(ring):
     cells = ["a", "b", "a;b", "b;a", "c"]
-    with pytest.warns(UserWarning, match="such as 'a;b' look like lists.*--multi-label"):
-        assert labels_of(ring, cells)[0] == sorted(cells)
+    with pytest.raises(InputError, match=r"such as 'a;b' may be lists or classes.*--multi-label.*--no-multi-label"):
+        labels_of(ring, cells)
+    assert labels_of(ring, cells, multi_label=False)[0] == sorted(cells)
     names, targets = labels_of(ring, [*cells, "['c', 'a']", "[]", ""], multi_label=True)
     assert names == ["a", "b", "c"]
     expected = [[1, 0, 0], [0, 1, 0], [1, 1, 0], [1, 1, 0], [0, 0, 1], [1, 0, 1], [0, 0, 0], [np.nan] * 3]
@@ -160,22 +161,29 @@ def test_several_label_columns(ring):
     assert ring(nodes=nodes.replace(",1.0", ",2.5"), label=["p", "q"]).objective == "regression"
 
 
+def test_most_nodes_without_an_edge(ring):
+    with pytest.warns(UserWarning, match="28 of the 30 nodes have no edge"):
+        ring("source,target\n0,1\n")
+
+
 @pytest.mark.parametrize(
-    ("edges", "nodes", "message"),
+    ("edges", "message", "options", "nodes"),
     [
-        ("source,target\n0,1\n", NODES, "28 of the 30 nodes have no edge"),
-        (edge_text("p,r,q\n", "g{u},pp,g{v}"), None, "nearly every edge meets the one node 'pp'"),
-        (edge_text("user_id,item_id\n"), None, "look like two kinds of node, but 30 ids stand in both"),
-        (EDGES + "NA,1\n", None, "most ids are whole numbers, but 1 are not, such as 'NA'"),
-        (edge_text("id,source,target\n", "{k},{u},{v}") + "Total,870,870\n", None, "line 62: begins with 'Total'"),
-        (edge_text("id,source\n"), None, "has a column for the source, but none for the target"),
-        (EDGES + "1.23457E+17,1\n", None, "'1.23457E+17' look rounded"),
+        (edge_text("p,r,q\n", "g{u},pp,g{v}"), "may be (p, r) or (p, q)", {"source": "p", "target": "q"}, 30),
+        (edge_text("order,p,q\n", "9{k}9,{u},{v}"), "may be (order, p) or (p, q)", {"source": "p", "target": "q"}, 30),
+        (edge_text("id,source\n"), "none for the target; name that with --target", {"target": "id"}, 30),
+        (edge_text("author,paper\n"), "two kinds of node, but 30 ids stand in both", {"bipartite": True}, 60),
+        (edge_text("p,q\n", "a{u},b{v}"), "no node is both a source and a target", {"bipartite": False}, 60),
+        (EDGES + "NA,1\n", "line 62, column 'source': 'NA' may stand for a missing", {"missing_ids": "NA"}, 30),
+        (EDGES + "1,-1\n", "pass --missing-ids=-1", {"missing_ids": ""}, 31),
+        (EDGES + "1,see above\n", "'see above' may stand for a missing node", {"missing_ids": "see above"}, 30),
+        (EDGES + "1.23457E+17,1\n", "'1.23457E+17' is an id that was rounded", {"missing_ids": ""}, 31),
     ],
 )
-def test_a_graph_that_looks_wrong(ring, edges, nodes, message):
-    with pytest.warns(UserWarning, match=re.escape(message)):
-        data = ring(edges, nodes)
-    assert message not in "".join(data.notes)
+def test_edges_with_two_readings(ring, edges, message, options, nodes):
+    with pytest.raises(InputError, match=re.escape(message)):
+        ring(edges, None)
+    assert ring(edges, None, **options).num_nodes == nodes
 
 
 def test_users_and_their_friends_are_one_kind(ring):

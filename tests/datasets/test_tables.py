@@ -76,8 +76,9 @@ def test_marks_and_spaces_that_belong_to_the_data(ring):
     data = ring("source,target\nAnn Lee,Bob Ray\n", nodes)
     assert data.features.names == ["text=x\n# Heading, one\ny", "text=z"]
     assert ring("source,target\nAnn Lee,Bob Ray\n", "full name\nAnn Lee\nBob Ray\n", label=None).num_nodes == 2
-    with pytest.warns(UserWarning, match="1 lines such as '#ai ann' were skipped as comments"):
+    with pytest.raises(InputError, match=r"1 lines such as '#ai ann' may be rows or comments. Pass --sep space"):
         ring("ann bob\n#ai ann\nbob ann\n", None)
+    assert ring("ann bob\n#ai ann\nbob ann\n", None, sep="space").num_nodes == 3
 
 
 @pytest.mark.parametrize(
@@ -212,7 +213,7 @@ def test_thousands(ring):
     assert column(ring, ["950", "1.050", "1.234.567,5"], ";", decimal=",")[1] == [[950], [1050], [1234567.5]]
     assert column(ring, ["950", "1.125", "1,050.5"], ";", decimal=".")[1] == [[950], [1.125], [1050.5]]
     assert column(ring, ["950", "1.125", "0.5"], ";")[1] == [[950], [1.125], [0.5]]
-    with pytest.warns(UserWarning, match="1.125 were read as fractions"):
+    with pytest.raises(InputError, match="may be 1125 or a fraction"):
         column(ring, ["1.125", "2.250"], ";")
     with pytest.raises(InputError, match=r"'1\.5' is not a plain number"):
         column(ring, ["1.5"], ";", decimal=",")
@@ -227,7 +228,7 @@ def test_vectors_in_one_cell(ring, form):
 
 @pytest.mark.parametrize(("odd", "cause"), [("[1, 2]", "have 2 to 3 numbers"), ("[1 ... 3]", "some hold '...'")])
 def test_vectors_that_do_not_fit(ring, odd, cause):
-    with pytest.warns(UserWarning, match=f"look like vectors.*{cause}"):
+    with pytest.raises(InputError, match=f"look like vectors.*{cause}.*--categorical"):
         column(ring, ["[1, 2, 3]", odd])
     with pytest.raises(InputError, match=f"line 3, column 'x'.*{cause}"):
         column(ring, ["[1, 2, 3]", odd], numeric=["x"])

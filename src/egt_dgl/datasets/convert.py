@@ -9,12 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import SIDES, Dataset, Features, as_task, by_density, canonical_id, class_labels
-from egt_dgl.datasets.diagnostics import warn_if_bipartite, warn_of_odd_shape
+from egt_dgl.datasets.dataset import (
+    SIDES,
+    Dataset,
+    Features,
+    as_task,
+    by_density,
+    canonical_id,
+    class_labels,
+    known_classes,
+)
+from egt_dgl.datasets.diagnostics import doubt_if_bipartite, warn_of_isolated_nodes
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.io.files import check_finite, check_ids
+from egt_dgl.datasets.limits import check_classes, check_numbering
 from egt_dgl.datasets.masks import find_parts, splits_of
-from egt_dgl.errors import InputError, import_dgl, import_extra, warn
+from egt_dgl.errors import InputError, import_dgl, import_extra
 
 Values = Any
 """A NumPy array, tensor, SciPy matrix, pandas object or list."""
@@ -35,24 +45,26 @@ def from_arrays(
     regression: bool | None = None,
     directed: bool = False,
     keep_repeats: bool = False,
-    bipartite: bool = False,
+    bipartite: bool | None = None,
 ) -> Dataset:
     """A data set from NumPy arrays, tensors, SciPy matrices or lists. Features are used as they are, not standardised.
 
     Args:
         edges: node indices, `[2, edges]` or `[edges, 2]`; or a sparse adjacency matrix.
         features, edge_features: a row for each node, or each edge; dense or sparse.
-        labels: one for each node, or each graph. Floating-point labels are regression targets, unknown where NaN.
-            Others are classes; on nodes, a negative one is unknown. Several columns of integers are yes-or-no
-            targets: 1, 0, or -1 for unknown. A DataFrame's columns name the targets.
+        labels: one for each node, or each graph. Floating-point labels are regression targets, unknown where NaN,
+            unless they are just 0 and 1. Others are classes; on nodes, a negative one is unknown, unless they are just
+            -1 and 1. Several columns of integers are yes-or-no targets: 1, 0, or -1 for unknown. A DataFrame's
+            columns name the targets.
         sizes: for a graph task, each graph's node count. The graphs' nodes are numbered on from one to the next.
         split: the training, validation and test parts, as three masks or lists of indices. A mask with several
             columns holds several splits.
         task: "link" for link prediction.
-        regression: False takes floating-point labels as classes, and a matrix of 0 and 1 as yes-or-no targets.
+        regression: whether the labels are regression targets, whatever their type.
         directed, keep_repeats: as for `read_dataset`.
         bipartite: link prediction between two sides. The sources and the targets each count from 0, a matrix has
-            a row for each source, and `features` is a pair, either of which may be None.
+            a row for each source, and `features` is a pair, either of which may be None. False says that
+            there is one kind of node, even though no source is also a target.
     """
     if bipartite:
         if task not in (None, "link") or any(x is not None for x in (labels, sizes, split)):
@@ -75,14 +87,14 @@ def from_arrays(
         count = int(edges.max(initial=-1)) + 1 if known is None else np.shape(known)[0]
     data = _assemble(edges, count, nodes, _as_features(edge_features, "edge_features"), sizes, labels, regression)
     data = as_task(data, task)
-    if task == "link":
-        warn_if_bipartite("edges", edges)
+    if task == "link" and bipartite is None:
+        doubt_if_bipartite(edges)
     if split is not None:
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
             raise InputError("split must be three masks or lists of indices, (train, validation, test), of the labels")
         data = _with_masks(data, split, "split")
     data = _coalesced(data, directed, keep_repeats)
-    warn_of_odd_shape(data)
+    warn_of_isolated_nodes(data)
     return data
 
 
@@ -207,6 +219,8 @@ def _bipartite(edges: Values, features: Values, edge_features: Values) -> Datase
         count = shape[index] if shape else int(edges[index].max(initial=-1)) + 1
         if own is not None and shape and own.values.shape[0] != count:
             raise InputError(f"the {side}s' features have {own.values.shape[0]:,} rows, but there are {count:,}")
+        if own is None:
+            check_numbering(f"the edges' {side}s", count, edges.shape[1])
         blocks.append(sparse.csr_matrix((count, 0) if own is None else own.values))
         names += [f"{side} {column}" for column in range(blocks[-1].shape[1])]
         check_ids(f"the edges' {side}s", edges[index], blocks[-1].shape[0])
@@ -236,6 +250,8 @@ def _assemble(
         if given is not None and given.values.shape[0] != rows:
             raise InputError(f"the {kind} features have {given.values.shape[0]:,} rows, but there are {rows:,} {kind}s")
     check_ids("edges", edges, count)
+    if features is None and (labels is None or sizes is not None):
+        check_numbering("edges", count, edges.shape[1])
     node_ptr = None if sizes is None else np.concatenate([[0], sizes.cumsum()])
     features = features or Features.constant(count)
     data = Dataset.unlabelled("graph", edges.astype(np.int64), features, node_ptr, edge_features)
@@ -316,16 +332,14 @@ def _with_labels(data: Dataset, given: Values, regression: bool | None) -> Datas
                 )
             return data.with_targets(np.where(targets < 0, np.nan, targets), titles, "binary")
         if regression is None and values == {0, 1}:
-            warn(
-                "labels hold only 0 and 1, but as floating-point numbers, so they are read as amounts; "
-                "pass regression=False for yes-or-no targets, or regression=True to confirm"
-            )
+            return _with_labels(data, given, regression=False)
         return data.with_targets(targets, titles, "regression")
     labels, codes = labels.ravel(), np.full(count, -1)
     known = ~pd.isna(labels)
     if labels.dtype.kind in "if" and data.node_ptr is None:
-        known &= labels >= 0
+        known &= known_classes(labels)
     codes[known], names = class_labels(labels[known])
+    check_classes("labels", len(names), count)
     if labels.dtype.kind == "f":
         names = [canonical_id(name) for name in names]
     return replace(data, labels=codes, label_names=names)

@@ -16,7 +16,7 @@ from egt_dgl.datasets.schema import Schema
 from egt_dgl.errors import InputError
 
 SIDES = ("source", "target")
-MAX_FEATURES = 1_000_000
+FEW = 10  # below this many rows, nodes or edges, any shape may be chance
 SPARSE_BELOW = 0.4  # the share of filled entries under which a sparse matrix multiplies faster
 
 Matrix = Any
@@ -274,7 +274,7 @@ class Dataset:
         return replace(self, labels=labels.astype(np.float32), label_names=names, objective=objective, metric=metric)
 
     def with_splits(self, splits: Sequence[Split]) -> "Dataset":
-        return replace(self, split=splits[0] if splits else None, further_splits=tuple(splits[1:]))
+        return replace(self, split=splits[0] if splits else None, further_splits=tuple(splits[1:]), scaffolds=None)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -306,6 +306,12 @@ def as_task(data: Dataset, task: str | None) -> Dataset:
     if task not in (None, data.task):
         raise InputError(f"{data.name} is a {data.task} task, and cannot serve as a {task} task")
     return data
+
+
+def known_classes(numbers: np.ndarray) -> np.ndarray:
+    """Which nodes have a class. A negative one is unknown, unless the classes are just -1 and 1."""
+    is_signed = (numbers == 1).any() and np.isin(numbers[numbers == numbers], (-1, 1)).all()
+    return numbers >= -int(is_signed)
 
 
 def class_labels(values: ArrayLike) -> tuple[np.ndarray, list[str]]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features
+from egt_dgl.datasets.diagnostics import count_isolated
 from egt_dgl.datasets.pairs import PairSpace
 
 COALESCE_BYTES = 180
@@ -17,34 +18,65 @@ def coalesce(data: Dataset, *, directed: bool = False, keep_repeats: bool = Fals
 
     With `keep_repeats`, an undirected pair counts as often as its more frequent direction is listed.
     """
-    n, listed = data.num_nodes, data.edges.shape[1]
+    n, listed = max(data.num_nodes, 1), data.edges.shape[1]
     src, dst = data.edges
-    key = dst * n + src
+    key = dst * n
+    key += src
+    if data.edge_features or keep_repeats:
+        key, origin, repeats, added = _sorted_with_origins(key, n, directed, keep_repeats)
+        data = replace(data, edge_features=data.edge_features and data.edge_features.rows(origin))
+    else:
+        key, repeats, added = _sorted(key, n, directed)
+    edges = np.empty((2, len(key)), np.int64)
+    np.divmod(key, n, out=(edges[1], edges[0]))
+    del key
+    direction = "directed, as listed" if directed else f"undirected, {added:,} reverse edges added"
+    note = (
+        f"{data.num_nodes:,} nodes, {count_isolated(data.edges, data.num_nodes):,} of them isolated",
+        f"{listed:,} edges listed; {repeats:,} repeats {'kept' if keep_repeats else 'removed'}; {direction}; "
+        f"{edges.shape[1]:,} directed edges result, {np.count_nonzero(edges[0] == edges[1]):,} of them self-loops",
+    )
+    return replace(data, edges=edges, notes=(*note, *data.notes))
+
+
+def _sorted(key: np.ndarray, n: int, directed: bool) -> tuple[np.ndarray, int, int]:
+    """The distinct keys, and how many were repeats and were added. Sorting keys alone is several times as fast."""
+
+    def distinct(keys: np.ndarray) -> np.ndarray:
+        return np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
+
+    key.sort()
+    own = distinct(key)
+    if directed:
+        return own, len(key) - len(own), 0
+    both = np.concatenate([own, own])
+    back = both[len(own) :]
+    np.divmod(own, n, out=(own, back))
+    back *= n
+    back += own
+    back.sort()
+    both.sort(kind="stable")  # which merges two sorted runs in one pass
+    both = distinct(both)
+    return both, len(key) - len(own), len(both) - len(own)
+
+
+def _sorted_with_origins(
+    key: np.ndarray, n: int, directed: bool, keep_repeats: bool
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """As `_sorted`, and after the keys, the listed edge that each came from."""
     origin = np.argsort(key, kind="stable")
     key = key[origin]
-    rank = np.arange(listed) - np.searchsorted(key, key)  # how many equal edges came before
+    rank = np.arange(len(key)) - np.searchsorted(key, key)  # how many equal edges came before
     repeats = int(np.count_nonzero(rank))
     if not keep_repeats:
         key, origin, rank = key[rank == 0], origin[rank == 0], rank[rank == 0]
-    added = 0
-    if not directed:
-        back = key % max(n, 1) * n + key // max(n, 1)
-        absent = rank >= np.searchsorted(key, back, "right") - np.searchsorted(key, back)
-        added = int(absent.sum())
-        key, origin = np.concatenate([key, back[absent]]), np.concatenate([origin, origin[absent]])
-        order = np.argsort(key, kind="stable")
-        key, origin = key[order], origin[order]
-    edges = np.stack([key % max(n, 1), key // max(n, 1)])
-    loops = edges[0] == edges[1]
-    isolated = n - np.count_nonzero(np.bincount(edges[:, ~loops].ravel()))
-    direction = "directed, as listed" if directed else f"undirected, {added:,} reverse edges added"
-    note = (
-        f"{n:,} nodes, {isolated:,} of them isolated",
-        f"{listed:,} edges listed; {repeats:,} repeats {'kept' if keep_repeats else 'removed'}; {direction}; "
-        f"{len(key):,} directed edges result, {loops.sum():,} of them self-loops",
-    )
-    edge_features = data.edge_features and data.edge_features.rows(origin)
-    return replace(data, edges=edges, edge_features=edge_features, notes=(*note, *data.notes))
+    if directed:
+        return key, origin, repeats, 0
+    back = key % n * n + key // n
+    absent = rank >= np.searchsorted(key, back, "right") - np.searchsorted(key, back)
+    key, origin = np.concatenate([key, back[absent]]), np.concatenate([origin, origin[absent]])
+    order = np.argsort(key, kind="stable")
+    return key[order], origin[order], repeats, int(absent.sum())
 
 
 def keep_edges(data: Dataset, mask: np.ndarray) -> Dataset:

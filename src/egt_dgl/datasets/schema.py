@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 _OfGraph = Literal["source", "target", "id", "graph id", "side", "SMILES"]
 _OfLongForm = Literal["node", "feature", "value"]
-Role = _OfGraph | _OfLongForm | Literal["label", "split", "time", "numeric", "categorical"]
+FeatureRole = Literal["numeric", "categorical", "dates", "text"]
+Role = _OfGraph | _OfLongForm | FeatureRole | Literal["label", "split", "time"]
+LabelKind = Literal["classes", "regression", "yes or no", "lists", "links"]
+
+INDEX = "(index)"
+"""Stands for a DataFrame's index that has no name."""
 
 
 @dataclass
 class TableSchema:
-    """`roles` lists the columns of each role. `remarks` say more of a column, such as why it is ignored."""
+    """`roles` lists the columns of each role. `remarks` say more of a column, such as why it is ignored.
+
+    `formats` has the decimal mark of each column of numbers that shows one, and the order of each of dates: "dmy".
+    """
 
     name: str
     rows: int
@@ -19,6 +29,7 @@ class TableSchema:
     notes: list[str]
     roles: dict[Role, list[str]] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
+    formats: dict[str, str] = field(default_factory=dict)
 
     def assign(self, role: Role, *columns: str) -> None:
         self.roles.setdefault(role, []).extend(columns)
@@ -33,7 +44,8 @@ class TableSchema:
         said = {column: role for role, columns in self.roles.items() for column in columns} | self.remarks
         alike: dict[str, list[str]] = {}
         for column in self.columns:
-            alike.setdefault(said.get(column, "ignored"), []).append(column)
+            if column in said or column != INDEX:
+                alike.setdefault(said.get(column, "ignored"), []).append(column)
         heading = "; ".join([f"{self.name}: {self.rows:,} rows", *self.notes])
         return [heading, *(f"  {listed(columns, 12)}: {text}" for text, columns in alike.items())]
 
@@ -44,12 +56,13 @@ class Schema:
 
     task: str
     tables: dict[str, TableSchema]
-    options: dict[str, str | bool | list[str]] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    labels: LabelKind | None = None
 
     def __str__(self) -> str:
         return "\n".join(line for table in self.tables.values() for line in table.lines())
 
 
-def listed(names: Sequence[object], most: int = 20) -> str:
+def listed(names: Sequence[object] | np.ndarray, most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more

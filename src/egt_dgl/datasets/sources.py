@@ -10,20 +10,26 @@ import numpy as np
 
 from egt_dgl.datasets.catalogue import load_dataset, load_with_public_split
 from egt_dgl.datasets.dataset import Dataset, as_task
-from egt_dgl.datasets.diagnostics import warn_of_odd_shape
+from egt_dgl.datasets.diagnostics import warn_of_isolated_nodes
+from egt_dgl.datasets.doubts import doubt, warning_of_doubts
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.io import registry, split_files
 from egt_dgl.datasets.io.assembly import Assembler, BipartiteAssembler
 from egt_dgl.datasets.io.inference import infer_schema, open_tables
 from egt_dgl.datasets.io.molecules import assemble_molecules
 from egt_dgl.datasets.io.options import OF_EDGES, ReadOptions, is_networkx
-from egt_dgl.errors import InputError, SettingsWarning, warn
+from egt_dgl.datasets.limits import check_classes
+from egt_dgl.errors import InputError
 
 if TYPE_CHECKING:
     import networkx as nx
 
 _FOR_LABELS = {"label", "regression", "multi_label", "missing_labels", "split"}
-_FOR_CELLS = ("encoding", "decimal", "exact_ids", "assume_decimal")
+_FOR_FILES = {"skip_rows", "sheet", "only_named_features", "formats"}
+_REMEMBERED = (  # by a model, if they were given
+    *("encoding", "sep", "decimal", "date_order", "exact_case", "censored", "missing_ids", "all_links"),
+    *("exact_ids", "assume_decimal", "plain_columns", "keep_all_rows", "warn_of_doubts"),
+)
 
 
 class Source(ReadOptions):
@@ -38,10 +44,11 @@ class Source(ReadOptions):
             return source
         edges = source.edge_input
         lists_nodes = is_networkx(edges) or (isinstance(edges, Path) and registry.format_of(edges).has_node_columns)
-        needs_nodes = any(not name.startswith(OF_EDGES) for name in source.numeric + source.categorical)
+        features = source.numeric + source.categorical + source.dates + source.text
+        needs_nodes = any(not name.startswith(OF_EDGES) for name in features)
         if needs_nodes and source.nodes is None and not lists_nodes:
             raise InputError("the model was trained on features from --nodes; give that table too")
-        if source.feature_columns and source.features is None:
+        if (source.feature_columns or "wide" in source.layout) and source.features is None:
             raise InputError("the model was trained on features from --features; give that table too")
         return source
 
@@ -55,37 +62,47 @@ class Source(ReadOptions):
 
     def load(self, folder: Path = Path()) -> Dataset:
         """Relative paths start at `folder`."""
+        if self.path is not None and self.graphs is None and registry.format_of(self.path).of_molecules:
+            return self.model_copy(update={"path": None, "graphs": self.path}).load(folder)
         self._check()
+        with warning_of_doubts(self.warn_of_doubts):
+            return self._load(folder)
+
+    def _load(self, folder: Path) -> Dataset:
         is_molecules = self.edge_input is None
         if self.path is None or self.has_tables:
             data = self._read_tables(folder)
         elif self.path.suffix or len(self.path.parts) > 1 or (folder / self.path).exists():
             data = registry.open_dataset(folder / self.path, self)
+            check_classes(self.path, len(data.label_names), len(data.labels))
         else:
             return self._load_named(folder)
-        directed = self.directed and not is_molecules and not self.bipartite
+        directed = self.directed and not is_molecules and data.num_sources is None
         data = self._with_split(as_task(data, self.wanted_task), folder)
-        data = coalesce(data, directed=directed, keep_repeats=self.keep_repeats)
         if data.metric != "pairs" and not is_molecules:
-            warn_of_odd_shape(data)
-        of_cells = {key: value for key in _FOR_CELLS if (value := getattr(self, key))}
-        return replace(
-            data, reading={**data.reading, **of_cells, "directed": directed, "keep_repeats": self.keep_repeats}
-        )
+            warn_of_isolated_nodes(data)
+        data = coalesce(data, directed=directed, keep_repeats=self.keep_repeats)
+        remembered = self.model_dump(mode="json", include={*_REMEMBERED}, exclude_defaults=True)
+        reading = {**data.reading, **remembered, "directed": directed, "keep_repeats": self.keep_repeats}
+        return replace(data, reading=reading, schema=data.schema and replace(data.schema, options=reading))
 
-    def read_pairs(self, path: Path, data: Dataset) -> np.ndarray:
-        """`[2, pairs]` node indices, from a table like that of the edges. In a bipartite graph, within each side."""
-        return split_files.read_pairs(path, data, self)
+    def read_pairs(self, path: Path, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """From a table like that of the edges: `[2, pairs]` node indices, and the ids as typed.
+
+        An index is -1 for a blank or unknown id. In a bipartite graph, it counts within its side.
+        """
+        with warning_of_doubts(self.warn_of_doubts):
+            return split_files.read_pairs(path, data, self)
 
     def _check(self) -> None:
         if (self.path is not None and self.edges is not None) or (self.edge_input is None and self.graphs is None):
             raise InputError(
                 "give either a data set's name or path, or --edges with the other tables, or --graphs with --smiles"
             )
-        if self.is_for_links and self.label:
-            raise InputError("link prediction takes no --label: it holds out edges itself")
+        if self.is_for_links and self.all_links and "label" in self.given:
+            raise InputError("--label tells links from non-links, and --all-links says that there are none; give one")
         for key in ("bipartite", "time"):
-            if getattr(self, key) and not self.is_for_links:
+            if key in self.given and getattr(self, key) and not self.is_for_links:
                 raise InputError(f"--{key} is for link prediction; pass --task link")
         if self.time and self.split:
             raise InputError("--time and --split are two ways to split the links; give one")
@@ -94,21 +111,21 @@ class Source(ReadOptions):
         if self.has_tables:
             self.allow(set(self.given) - {"smiles"}, "tables of edges")
         else:
-            self.allow({"graphs", "smiles", "task", "id", *_FOR_CELLS, *_FOR_LABELS}, "molecules")
+            self.allow({"graphs", "smiles", "task", "id", *_FOR_FILES, *_REMEMBERED, *_FOR_LABELS}, "molecules")
         tables = open_tables(self, folder)
         schema = infer_schema(tables, self)
         if self.has_tables:
-            data = (BipartiteAssembler if self.bipartite else Assembler)(tables, schema, self).assemble()
+            data = (BipartiteAssembler if schema.options["bipartite"] else Assembler)(tables, schema).assemble()
         else:
-            data = assemble_molecules(tables["graphs"], schema.tables["graphs"], self)
+            data = assemble_molecules(tables["graphs"], schema, self)
+        schema.options["formats"] = {role: x.formats for role, x in schema.tables.items() if x.formats}
         return replace(data, schema=schema, reading=schema.options, notes=[*str(schema).split("\n"), *data.notes])
 
     def _load_named(self, folder: Path) -> Dataset:
         """A named set is coalesced already."""
         self.allow_for_whole_set()
         if {"directed", "keep_repeats"} & set(self.given):
-            advice = "to keep those, give its file's path"
-            warn(f"{self.path} is always undirected and without repeats; {advice}", SettingsWarning)
+            doubt(f"{self.path} is always undirected and without repeats; to keep those, give its file's path")
         data = (load_with_public_split if self.split_is("public") else load_dataset)(str(self.path))
         return self._with_split(as_task(data, self.task), folder)
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import re
 import unicodedata
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,8 @@ import pandas as pd
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Matrix
-from egt_dgl.datasets.memory import check_memory, machine_memory
+from egt_dgl.datasets.limits import MAX_LINE, check_expansion
+from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError
 
 _PICKLED = "holds pickled Python objects, which are never read, as they could run code; save plain arrays or tables"
@@ -25,8 +27,7 @@ _IMPOSTORS = {  # how a file begins, and what it then is
     rb"\x80[\x02-\x05]": _PICKLED,
     rb"PK\x03\x04.{26}[^/]*/data\.pkl": _PICKLED,  # torch.save
 }
-_BYTES_PER_BYTE_OF_NUMBERS, BYTES_PER_BYTE = 3, 15  # the least that such a file takes while it is being read
-_CHUNK = 2**24
+_BYTES_PER_BYTE_OF_NUMBERS, BYTES_PER_BYTE = 3, 6  # the least that such a file takes while it is being read
 
 
 def refuse_impostor(path: Path, content: bytes | None = None, *, pickles: bool = False) -> None:
@@ -61,9 +62,9 @@ def reading(path: Path, *, expansion: int = 0, pickles: bool = False) -> Iterato
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}".strip()) from error
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+def read_text(path: Path, encoding: str | None, *, lines: bool = True) -> tuple[str, list[str]]:
     """Unicode if it is valid as such, else in `encoding` or Windows-1252, which a note then says."""
-    content = _content(path)
+    content = read_bytes(path, lines=lines)
     refuse_impostor(path, content)
     try:
         other = codecs.lookup(encoding or "cp1252").name
@@ -72,25 +73,41 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     for name in ("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig", other):
         with suppress(UnicodeError, LookupError):
             if "\0" not in (text := content.decode(name)):
-                text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+                text = unicodedata.normalize("NFC", text)
+                if "\r" in text:
+                    text = text.replace("\r\n", "\n").replace("\r", "\n")
                 return text, [] if name.startswith("utf") else [f"not UTF-8, so read as {name} (see --encoding)"]
     raise InputError(
         f"{path}: is not text in UTF-8, UTF-16 or {other}; save it as UTF-8, or name its encoding in --encoding"
     )
 
 
-def _content(path: Path) -> bytes:
-    with reading(path, expansion=BYTES_PER_BYTE):
-        if path.suffix.lower() != ".gz":
-            return path.read_bytes()
-        with gzip.open(path) as file:
-            parts, size, room = [], 0, machine_memory() / BYTES_PER_BYTE
-            while part := file.read(_CHUNK):
-                size += len(part)
-                if size <= room:  # beyond that it is only measured, for the message
-                    parts.append(part)
-        check_memory(path, BYTES_PER_BYTE * size)
-        return b"".join(parts)
+def read_bytes(path: Path, *, lines: bool = True) -> bytes:
+    """Unpacked if it is a .gz, and refused as soon as it passes a limit. Without `lines`, it may be one long line."""
+    parts: list[bytes] = []
+    size = line = 0
+    with (
+        reading(path, expansion=BYTES_PER_BYTE),
+        (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file,
+    ):
+        while part := file.read(MAX_LINE // 16):
+            parts.append(part)
+            end = max(part.rfind(b"\n"), part.rfind(b"\r"))
+            size, line = size + len(part), len(part) - end - 1 + line * (end < 0)
+            if lines and line > MAX_LINE:
+                raise InputError(f"{path}: has a line of more than {MAX_LINE:,} characters, which is the limit")
+            if isinstance(file, gzip.GzipFile):
+                check_expansion(path, path.stat().st_size, size)
+                check_memory(path, BYTES_PER_BYTE * size)
+    return b"".join(parts)
+
+
+def unpacked_size(path: Path, *, arrays: bool = False) -> int:
+    """Of a zip archive, as workbooks and NumPy's archives are, which is refused if it passes the limit."""
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    check_expansion(path, path.stat().st_size, size, arrays=arrays)
+    return size
 
 
 def read_numbers(path: Path, *, rows: int | None = None, whole: bool = False, gaps: bool = False) -> np.ndarray:

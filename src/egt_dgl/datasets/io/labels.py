@@ -1,111 +1,150 @@
-"""A table's columns as labels and as splits."""
+"""A table's columns as labels: what kind they are, and then their values."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Split, canonical_id
-from egt_dgl.datasets.io.features import in_order, near_twins
-from egt_dgl.datasets.io.numbers import MISSING, looks_numeric, numbers
-from egt_dgl.datasets.io.options import ReadOptions
-from egt_dgl.datasets.io.table import Column, Table
-from egt_dgl.datasets.schema import TableSchema, listed
-from egt_dgl.errors import InputError, warn
+from egt_dgl.datasets.dataset import Dataset, canonical_id
+from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.io.columns import matches
+from egt_dgl.datasets.io.features import categories, in_order
+from egt_dgl.datasets.io.numbers import CENSORED, MISSING, is_bound, is_number, looks_numeric, numbers
+from egt_dgl.datasets.io.parts import read_splits
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.limits import check_classes
+from egt_dgl.datasets.schema import LabelKind, Schema, TableSchema, listed
+from egt_dgl.errors import InputError
 
-MAX_CLASSES = 10_000
 _UNKNOWN = MISSING - {"", "none"}  # "none" is too often a real class
-_NUMBER = re.compile(r"[-+−]?((0|[1-9]\d*)([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_PERHAPS_UNKNOWN = _UNKNOWN | {"?", "-", "--", ".", "n.a.", "unknown", "unlabeled", "unlabelled", "missing"}
+_PLACEHOLDERS = (-1, -9, -99, -999, -9999)
+_NUMBER = r"[-+−]?((0|[1-9]\d*)([.,]\d*)?|\.\d+)(e[-+]?\d+)?"
 _YES_OR_NO = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "": np.nan}
-_PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "": -1}
+_ADVICE = "correct it, or name it in --missing-labels"
 
 
-def with_labels(data: Dataset, table: Table, schema: TableSchema, rows: np.ndarray, options: ReadOptions) -> Dataset:
-    """With the labels and their splits. `rows` are the table's rows in the order of the data's nodes or graphs."""
-    columns = schema.having("label")
+def infer_labels(table: Table, schema: Schema, role: str) -> None:
+    """Set `schema.labels`, and blank the labels of the table `role` that are unknown."""
+    columns, options = schema.tables[role].having("label"), table.options
     for column in columns:
-        if len(rows) < len(table):  # the other rows' labels must not become classes
-            cells, is_used = table[column], np.isin(np.arange(len(table)), rows)
-            table[column] = Column.of(np.where(is_used, cells.cells, ""))
-        _blank_unknown(table, column, options.missing_labels)
+        _blank_unknown(table, column)
     if options.multi_label and (len(columns) > 1 or options.regression):
         raise InputError("--multi-label is for one column of lists; it takes neither several columns nor --regression")
     if options.multi_label:
-        data = _lists(data, table, columns[0])
-    elif len(columns) > 1:
-        titles = [table.title(column) or column for column in columns]  # in the user's own case
-        data = replace(_several(data, table, columns, options.regression), label_names=titles)
+        schema.labels = "lists"
     else:
-        data = _one(data, table, columns[0], options)
-    data = replace(data, labels=data.labels[rows])
-    count = len(data.label_names)
-    kinds = {"classes": f"of {count} classes", "binary": f"of {count} yes-or-no targets", "regression": "to regress on"}
-    remark = (
-        f"label {kinds[data.objective]}{near_twins(data.label_names)}, {np.count_nonzero(~data.labelled):,} unknown"
-    )
-    schema.remarks |= dict.fromkeys(columns, remark)
-    return data.with_splits([read_split(table, column, rows, data.labelled) for column in schema.having("split")])
+        schema.labels = _kind_of_several(table, columns) if len(columns) > 1 else _kind_of_one(table, columns[0])
+    if schema.labels == "regression" and len(columns) == 1:
+        _apply_relations(table, columns[0])
 
 
-def _blank_unknown(table: Table, column: str, missing: Sequence[str] | None) -> None:
-    """Blank the labels that the user calls `missing`, and among numbers NA and its kin, unless `missing` is empty."""
-    cells, named = table[column], {canonical_id(word) for word in missing or ()}
-    values = ["" if canonical_id(value) in named else value for value in cells.values]
-    known = [value for value in values if value and value.lower() not in _UNKNOWN]
-    if missing != () and known and all(map(_NUMBER.fullmatch, known)):
-        values = ["" if value.lower() in _UNKNOWN else value for value in values]
+def _blank_unknown(table: Table, column: str) -> None:
+    """Blank the labels that the user calls missing, and among numbers NA and its kin, unless the user names none."""
+    cells, missing = table[column], table.options.missing_labels
+    named = {canonical_id(word) for word in missing or ()}
+    values = np.array(["" if canonical_id(x) in named else x for x in cells.values], object) if named else cells.values
+    unknown = matches(values, "|".join(map(re.escape, _UNKNOWN)))
+    known = values[~unknown & (values != "")]
+    if missing != () and unknown.any() and len(known) and is_number(known).all() and not matches(known, r"0\d+").any():
+        values = np.where(unknown, "", values)
     table[column] = cells.renamed(values)
 
 
-def _regression(data: Dataset, table: Table, columns: list[str]) -> Dataset:
-    advice = "correct it, or name it in --missing-labels"
-    return data.with_targets(np.column_stack([numbers(table, x, advice) for x in columns]), columns, "regression")
+def _doubt_unknown(table: Table, column: str, odd: list[str]) -> None:
+    if odd and table.options.missing_labels is None:
+        doubt(
+            f"{table.about(column)}: {listed([repr(x) for x in odd])} may be a label or mean unknown; "
+            f"pass --missing-labels={','.join(odd)} if unknown, or --missing-labels '' if not"
+        )
 
 
-def _one(data: Dataset, table: Table, column: str, options: ReadOptions) -> Dataset:
-    names, codes = in_order(table.merged(column))
-    if len(names) and names[0] == "":
-        names, codes = names[1:], codes - 1
-    where, regression = f"{table.name}, column {column!r}", options.regression
-    if regression is None and len(names) > max(10, (codes >= 0).sum() ** 0.5) and looks_numeric(table, column):
-        if not np.nansum(numbers(table, column, "correct it, or name it in --missing-labels") % 1):
+def _kind_of_one(table: Table, column: str) -> LabelKind:
+    cells, regression = table.merged(column), table.options.regression
+    names = cells.values[cells.values != ""]
+    are_many = len(names) > max(10, np.count_nonzero(~cells.blank) ** 0.5)
+    if regression is None and (bounds := is_bound(names)).any() and (is_number(names) & ~bounds).any():
+        regression = True if table.options.censored else None
+        if not regression:
+            advice = f"{CENSORED}; or --no-regression if they are classes"
+            doubt(table.fault(cells.among(names[bounds]), column, "is a bound, and not an amount", advice))
+    if regression is None and are_many and looks_numeric(table, column):
+        if not np.nansum(numbers(table, column, _ADVICE) % 1):
             raise InputError(
-                f"{where}: its {len(names):,} different whole numbers may be classes or amounts; "
+                f"{table.about(column)}: its {len(names):,} different whole numbers may be classes or amounts; "
                 "pass --regression or --no-regression"
             )
         regression = True
     if regression:
-        return _regression(data, table, [column])
-    if not 2 <= len(names) <= MAX_CLASSES:
-        found = f"a single class, {names[0]!r}" if len(names) == 1 else f"{len(names):,} classes"
-        raise InputError(
-            f"{where}: holds {found if len(names) else 'no labels'}; training takes 2 to {MAX_CLASSES:,} classes"
+        _doubt_placeholder(table, column)
+        return "regression"
+    if regression is None and are_many and matches(names, r"[-+<>~]?[1-9.\s]\d*\D.{0,20}|0\..{1,20}").mean() > 0.5:
+        doubt(
+            f"{table.about(column)}: its {len(names):,} different labels, such as {names[0]!r}, may be amounts or "
+            "classes; write amounts as plain numbers in one unit, or pass --no-regression"
         )
-    _warn_of_odd_classes(where, names.tolist(), options.missing_labels)
-    return replace(data, labels=codes.astype(np.int64), label_names=names.tolist())
+    _doubt_classes(table, column, names)
+    return "classes"
 
 
-def _warn_of_odd_classes(where: str, names: list[str], missing: Sequence[str] | None) -> None:
-    words = [name for name in names if not re.search("[0-9]", name)]
-    is_stray = len(words) == 1 and sum(map(bool, map(_NUMBER.fullmatch, names))) >= 2  # one word among numbers
-    odd = [name for name in words if name.lower() in _UNKNOWN or name == "?" or is_stray]
-    short = {canonical_id(name) for name in names}
-    if {"-1", "2"} <= short and "-2" not in short and all(map(_NUMBER.fullmatch, names)):
-        odd.append("-1")
-    if odd and missing != ():
-        option = ",".join([*(missing or ()), *odd])
-        warn(f"{where}: {listed([repr(x) for x in odd])} read as a class; if unknown, pass --missing-labels={option}")
-    items = {name: _items(name) for name in names if not _NUMBER.fullmatch(name)}
-    alone = {parts[0] for parts in items.values() if len(parts) == 1}
-    sets = [frozenset(parts) for parts in items.values()]
+def _doubt_placeholder(table: Table, column: str) -> None:
+    """A lone negative amount, such as -999."""
+    values = numbers(table, column, _ADVICE)
+    negative = np.unique(values[values < 0])
+    if len(negative) == 1 and negative[0] in _PLACEHOLDERS and len(table[column].distinct) > 2:
+        _doubt_unknown(table, column, table[column].rows(values < 0).values.tolist())
+
+
+def _doubt_classes(table: Table, column: str, names: np.ndarray) -> None:
+    are_numbers = matches(names, _NUMBER)
+    words = [name for name in names[~are_numbers] if not re.search("[0-9]", name)]
+    is_stray = len(words) == 1 and are_numbers.sum() >= 2  # one word among numbers
+    odd = [name for name in words if name.lower() in _PERHAPS_UNKNOWN or is_stray]
+    negative = [name for name in names[are_numbers] if name[0] in "-−"]
+    if len(negative) == 1 and len(names) - len(odd) > 2 and canonical_id(negative[0]) in map(str, _PLACEHOLDERS):
+        odd += negative
+    _doubt_unknown(table, column, odd)
+    if table.options.multi_label is not None:
+        return
+    items = {name: _items(name) for name in names[~are_numbers]}
+    uses = Counter(item for parts in items.values() for item in set(parts))
+    sets, alone = Counter(map(frozenset, items.values())), {parts[0] for parts in items.values() if len(parts) == 1}
     for name, parts in items.items():
-        if len(parts) > 1 and (name[0] in "[{" or alone & set(parts) or sets.count(frozenset(parts)) > 1):
-            warn(
-                f"{where}: labels such as {name!r} look like lists, but each was read as a class of its own; "
-                "--multi-label reads their items as labels that may occur together"
+        is_marked = name[0] + name[-1] in ("[]", "{}") or (re.search("[;|]", name) and any(uses[x] > 1 for x in parts))
+        if len(parts) > 1 and (is_marked or alone & set(parts) or sets[frozenset(parts)] > 1):
+            doubt(
+                f"{table.about(column)}: labels such as {name!r} may be lists or classes of their own; "
+                "pass --multi-label if their items may occur together, or --no-multi-label"
             )
             return
+
+
+def _kind_of_several(table: Table, columns: list[str]) -> LabelKind:
+    """Columns of 0 and 1 are yes-or-no targets, and other numbers regression targets. Each may have gaps."""
+    words, regression = {word for x in columns for word in _words(table, x)}, table.options.regression
+    if regression is None and "-1" in words and words - {"-1"} <= set(_YES_OR_NO):
+        other = "--missing-labels=-1 if it means unknown" if "0" in words else "--no-regression if it means no"
+        doubt(f"{table.name}: among the labels {listed(columns)}, -1 has two readings; pass {other}, or --regression")
+    if regression or (regression is None and not words <= set(_YES_OR_NO)):
+        for column in columns if not words <= {"-1", *_YES_OR_NO} else ():
+            _doubt_placeholder(table, column)
+        return "regression"
+    return "yes or no"
+
+
+def _apply_relations(table: Table, column: str) -> None:
+    """ChEMBL and others write a bound's sign in a column of its own."""
+    for other in (x for x in table.columns if matches(table[x].sample, r"'?([<>]=?|[<>]{2}|[=~≤≥])'?|").all()):
+        bounds = ~table[other].among(["", "=", "'='"]) & ~table[column].blank
+        if bounds.any() and table.options.censored is None:
+            doubt(table.fault(bounds, other, f"makes {column!r} a bound, and not an amount", CENSORED))
+        elif table.options.censored == "unknown":
+            table[column] = table[column].blanked(bounds)
+
+
+def _words(table: Table, column: str) -> list[str]:
+    return [canonical_id(value).lower() for value in table[column].values]
 
 
 def _items(cell: str) -> list[str]:
@@ -114,47 +153,63 @@ def _items(cell: str) -> list[str]:
     return [item for part in re.split(r"[;|,]", cell) if (item := part.strip().strip("'\""))]
 
 
+def with_labels(data: Dataset, table: Table, schema: TableSchema, kind: LabelKind | None, rows: np.ndarray) -> Dataset:
+    """With the labels and their splits. `rows` are the table's rows in the order of the data's nodes or graphs."""
+    columns, twins = schema.having("label"), ""
+    titles = [table.title(x) or x for x in columns] if len(columns) > 1 else columns  # in the user's own case
+    if kind == "lists":
+        data = _lists(data, table, columns[0])
+    elif kind == "regression":
+        data = data.with_targets(np.column_stack([numbers(table, x, _ADVICE) for x in columns]), titles, "regression")
+    elif kind == "yes or no":
+        data = data.with_targets(_yes_or_no(table, columns), titles, "binary")
+    else:
+        data, twins = _classes(data, table, columns[0])
+    data = replace(data, labels=data.labels[rows])
+    count = len(data.label_names)
+    kinds = {"classes": f"of {count} classes", "binary": f"of {count} yes-or-no targets", "regression": "to regress on"}
+    remark = f"label {kinds[data.objective]}{twins}, {np.count_nonzero(~data.labelled):,} unknown"
+    schema.remarks |= dict.fromkeys(columns, remark)
+    return data.with_splits(read_splits(table, schema.having("split"), rows, data.labelled))
+
+
+def _classes(data: Dataset, table: Table, column: str) -> tuple[Dataset, str]:
+    cells, twins = categories(table, column)
+    names, codes = in_order(cells)
+    if len(names) and names[0] == "":
+        names, codes = names[1:], codes - 1
+    if len(names) < 2:
+        found = f"a single class, {names[0]!r}" if len(names) else "no labels"
+        raise InputError(f"{table.about(column)}: holds {found}; training takes at least 2 classes")
+    check_classes(table.about(column), len(names), len(table))
+    return replace(data, labels=codes, label_names=names.tolist()), twins
+
+
 def _lists(data: Dataset, table: Table, column: str) -> Dataset:
     """A blank is unknown, and [] says that no label applies."""
     cells = table[column]
+    fold = str if table.options.exact_case else str.casefold
     items = [[canonical_id(item) for item in _items(value)] for value in cells.values]
-    place = {name: index for index, name in enumerate(sorted({item for parts in items for item in parts}))}
-    if not 1 <= len(place) <= MAX_CLASSES:
-        raise InputError(f"{table.name}, column {column!r}: lists {len(place):,} labels, not 1 to {MAX_CLASSES:,}")
+    spellings = {fold(item): item for item in sorted({item for parts in items for item in parts}, reverse=True)}
+    names = sorted(spellings.values())
+    if not names:
+        raise InputError(f"{table.about(column)}: lists no labels")
+    check_classes(table.about(column), len(names), len(table))
+    place = {fold(name): index for index, name in enumerate(names)}
     targets = np.zeros((len(items), len(place)), np.float32)
     for row, parts in zip(targets, items, strict=True):
-        row[[place[item] for item in parts]] = 1
+        row[[place[fold(item)] for item in parts]] = 1
     targets[cells.values == ""] = np.nan
-    return data.with_targets(targets[cells.codes], list(place), "binary")
+    return data.with_targets(targets[cells.codes], names, "binary")
 
 
-def _several(data: Dataset, table: Table, columns: list[str], regression: bool | None) -> Dataset:
-    """Columns of 0 and 1 are yes-or-no targets, and other numbers regression targets. Each may have gaps."""
-    words = {x: [canonical_id(value).lower() for value in table[x].values] for x in columns}
-    is_yes_or_no = all(word in _YES_OR_NO for column in columns for word in words[column])
-    if regression or (regression is None and not is_yes_or_no):
-        return _regression(data, table, columns)
+def _yes_or_no(table: Table, columns: list[str]) -> np.ndarray:
+    """Where no label is 0, -1 means no."""
+    words = {column: _words(table, column) for column in columns}
+    meanings = _YES_OR_NO if any("0" in found for found in words.values()) else {**_YES_OR_NO, "-1": 0}
     targets = []
     for column in columns:
-        answers = np.array([_YES_OR_NO.get(word, -1) for word in words[column]], np.float32)[table[column].codes]
+        answers = np.array([meanings.get(word, -1) for word in words[column]], np.float32)[table[column].codes]
         table.refuse(answers < 0, column, "is not 0, 1 or blank, as several labels must be unless they are amounts")
         targets.append(answers)
-    return data.with_targets(np.column_stack(targets), columns, "binary")
-
-
-def read_parts(table: Table, column: str) -> np.ndarray:
-    """Each row's part, as an index into `Split`; -1 for a blank."""
-    cells = table[column]
-    part = np.array([_PARTS.get(value.lower(), -2) for value in cells.values], int)[cells.codes]
-    table.refuse(part == -2, column, "is not train, validation, test or blank")
-    return part
-
-
-def read_split(table: Table, column: str, rows: np.ndarray, labelled: np.ndarray) -> Split:
-    """`rows` holds the table's row for each node or graph, or -1 for one that it lacks."""
-    part = np.append(read_parts(table, column), -1)[rows]
-    split = Split(*(np.flatnonzero((part == index) & labelled) for index in range(3)))
-    for name, items in split._asdict().items():
-        if not len(items):
-            raise InputError(f"{table.name}, column {column!r}: no labelled row is marked {name}")
-    return split
+    return np.column_stack(targets)

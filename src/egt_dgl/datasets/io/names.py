@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 
@@ -35,14 +36,30 @@ _ID = re.compile(r"(node|vertex)(id|name|index|idx)?|id|nid")
 _GRAPH_ID = re.compile(r"graph(id)?|id")
 _NEO4J = re.compile(r".*:(id|start_id|end_id)(\(.*\))?(\{.*\})?")
 _NEVER_AN_END = re.compile(r"(edge|link|rel|relationship)(id|type)|eid|weights?|interaction|")
+_TYPE = re.compile(r"(?<=.):(token|float|int|long|double|string|boolean|date|datetime)(_seq|\[\])?$")
+_LINK_LABEL = re.compile(r"(is|has)?(labels?|link|linked|edge|exists|connected|click|clicked|interacts?|interaction)|y")
+_STRENGTH = re.compile(r"labels?|weights?|counts?|ratings?|value|strength|relevance|clicks|plays")
+_CODE = re.compile(
+    r"(.* )?(id|uuid|key|code|zip|tel|mobile|fax|ssn|iban|isbn|ean|sku|serial|account)|.*(zipcode|postcode|phone)"
+)
+_SERIAL = re.compile(r"(.* )?(no|nr|num|nbr|#)|.*(number|nummer|numero)")
 _RARELY_AN_END = re.compile(r"value|score|count|type|kind|label|relation|time|timestamp|date")
 _ITEMS = "item product movie book song track artist article business place venue course game video tag sku asin isbn"
 _USERS = "user customer client member buyer visitor reviewer player"
+_OTHER_KINDS = (
+    "author paper drug compound protein gene disease actor film student playlist session order basket group company "
+    "patient doctor word document page store shop restaurant hotel recipe ingredient skill job event anime news post"
+)
+
+
+def untyped(name: str) -> str:
+    """Without the type that RecBole and Neo4j write after a name, as in user_id:token."""
+    return _TYPE.sub("", name)
 
 
 def squashed(name: str) -> str:
     """Letters and digits alone, so that src_id, SrcId and "src id" are one name. Neo4j's :ID(Person) is id."""
-    name = name.casefold()
+    name = untyped(name.casefold())
     if neo4j := _NEO4J.fullmatch(name):
         name = neo4j.group(1)
     return re.sub(r"[\W_]", "", name)
@@ -52,6 +69,7 @@ def named_ends(columns: Sequence[str]) -> list[Ends]:
     """The pairs of columns whose names differ only by a word for a source and one for a target."""
     by_name = {squashed(column): column for column in reversed(columns)}
     found = []
+    place = {column: index for index, column in reversed(list(enumerate(columns)))}
     for column in columns:
         name = squashed(column)
         for sources, targets, evidence, is_ordered in _END_WORDS:
@@ -62,7 +80,7 @@ def named_ends(columns: Sequence[str]) -> list[Ends]:
                 for rest, other in (x for x in others if x[1] in by_name):
                     pair = [column, by_name[other]]
                     if not is_ordered:
-                        pair.sort(key=columns.index)
+                        pair.sort(key=place.__getitem__)
                     found.append(Ends(pair[0], pair[1], _evidence(evidence, rest)))
     return found
 
@@ -98,10 +116,36 @@ def is_like_an_id(name: str) -> bool:
     return squashed(name).endswith(("id", "name", "key"))
 
 
-def are_two_kinds(source: str, target: str) -> bool:
-    """Whether the names are such as user_id and item_id."""
+def is_link_label(name: str) -> bool:
+    return bool(_LINK_LABEL.fullmatch(squashed(name)))
+
+
+def is_strength(name: str) -> bool:
+    """Whether a 0 in such a column may mean that there is no link."""
+    return bool(_STRENGTH.fullmatch(squashed(name)))
+
+
+def is_code(title: str) -> bool:
+    """Whether the digits under such a title name something, as those under zip_code or StoreId do."""
+    return bool(_CODE.fullmatch(_words(title)))
+
+
+def is_serial(title: str) -> bool:
+    """Whether they may do so: account_number, but also copy_number."""
+    return bool(_SERIAL.fullmatch(_words(title)))
+
+
+def _words(title: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", untyped(title)))).casefold()
+
+
+def may_be_two_kinds(source: str, target: str) -> bool:
+    """Whether the names are such as author_id and paper_id."""
     first, second = kind(source), kind(target)
-    return (_is_among(source, _ITEMS) or _is_among(target, _ITEMS)) and not (first in second or second in first)
+    are_kinds = all(_is_among(name, f"{_USERS} {_OTHER_KINDS}") for name in (source, target))
+    return (are_kinds or _is_among(source, _ITEMS) or _is_among(target, _ITEMS)) and not (
+        first in second or second in first
+    )
 
 
 def user_and_item(columns: Sequence[str]) -> list[str | None]:
@@ -116,4 +160,9 @@ def kind(name: str) -> str:
 
 
 def _is_among(name: str, words: str) -> bool:
-    return kind(name) in map(kind, words.split())
+    return kind(name) in _kinds(words)
+
+
+@cache
+def _kinds(words: str) -> frozenset[str]:
+    return frozenset(map(kind, words.split()))

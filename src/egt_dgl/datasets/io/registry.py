@@ -9,11 +9,23 @@ import pandas as pd
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.io.files import reading, refuse_impostor
-from egt_dgl.datasets.io.formats import frames, gin, graph6, networks, npz, planetoid, text, tu
-from egt_dgl.datasets.io.formats.layout import Request
+from egt_dgl.datasets.io.formats import (
+    chemistry,
+    frames,
+    gin,
+    graph6,
+    lines,
+    networks,
+    npz,
+    planetoid,
+    sheets,
+    text,
+    tu,
+)
 from egt_dgl.datasets.io.options import ReadOptions, TableInput, is_networkx
+from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import Table
-from egt_dgl.errors import InputError, warn
+from egt_dgl.errors import InputError
 
 
 class Format(NamedTuple):
@@ -24,18 +36,21 @@ class Format(NamedTuple):
     dataset: Callable[[Path], Dataset] | None = None
     always_a_graph: bool = False  # so `--data` takes it as well as `--edges`
     has_node_columns: bool = False
-    has_own_decimal_mark: bool = False
+    of_molecules: bool = False  # so `--data` takes it as well as `--graphs`
 
 
 TEXT = Format(text.read_table)
 FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), TEXT),
     **dict.fromkeys((".parquet", ".pq"), Format(frames.read_parquet)),
-    **dict.fromkeys((".xlsx", ".xlsm"), Format(frames.read_sheet, has_own_decimal_mark=True)),
+    **dict.fromkeys((".xlsx", ".xlsm"), Format(sheets.read_sheet)),
+    **dict.fromkeys((".smi", ".smiles", ".ism"), Format(chemistry.read_smi, of_molecules=True)),
+    **dict.fromkeys((".sdf", ".sd", ".mol"), Format(chemistry.read_sdf, of_molecules=True)),
     ".txt": Format(text.read_table, dataset=gin.read_gin),
     ".json": Format(frames.read_feature_lists),
     ".edgelist": Format(text.read_table, always_a_graph=True),
-    ".sif": Format(graph=text.read_sif, always_a_graph=True),
+    ".adjlist": Format(text.read_lists, always_a_graph=True),
+    ".sif": Format(graph=lines.read_sif, always_a_graph=True),
     ".mtx": Format(graph=networks.read_matrix_market, always_a_graph=True),
     ".graphml": Format(graph=networks.read_graphml, always_a_graph=True, has_node_columns=True),
     ".gexf": Format(graph=networks.read_gexf, always_a_graph=True, has_node_columns=True),
@@ -63,13 +78,13 @@ def split_file(options: ReadOptions) -> Path | None:
 def open_table(given: TableInput, request: Request, folder: Path) -> Table:
     """Relative paths start at `folder`."""
     if isinstance(given, pd.DataFrame):
-        return _prepared(frames.indexed_table(request.role, given, request.role), request.options)
+        return _prepared(frames.indexed_table(request.role, given, request.role), request)
     found, path = format_of(given), folder / given
     if found.table is None:
         raise InputError(
             f"{path}: {request.role} are not read from {suffix_of(path)}; save them as CSV, xlsx or Parquet"
         )
-    return _prepared(found.table(path, request), request.options, found)
+    return _prepared(found.table(path, request), request)
 
 
 def open_graph(given: TableInput, request: Request, folder: Path) -> tuple[Table, Table | None]:
@@ -80,17 +95,12 @@ def open_graph(given: TableInput, request: Request, folder: Path) -> tuple[Table
         edges, nodes = read(folder / given, request)
     else:
         return open_table(given, request, folder), None
-    nodes.id_column = "id"
-    return _prepared(edges, request.options), _prepared(nodes, request.options)
+    nodes.id_column, edges.layout = "id", "edges"
+    return _prepared(edges, request), _prepared(nodes, request, "nodes")
 
 
-def _prepared(table: Table, options: ReadOptions, found: Format = TEXT) -> Table:
-    table.decimal = None if found.has_own_decimal_mark else options.decimal
-    table.exact_ids, table.assume_decimal = options.exact_ids, options.assume_decimal
-    if len(table) > 1 and table.content and table.content[0].stored is None:
-        first = table.content[0].values[table.content[0].codes[-1]]
-        if first.lower().rstrip(":") in ("total", "grand total"):
-            warn(f"{table.place(len(table) - 1)}: begins with {first!r}, but was read as a row like the others")
+def _prepared(table: Table, request: Request, role: str | None = None) -> Table:
+    table.options, table.formats = request.options, dict(request.options.formats.get(role or request.role, {}))
     return table
 
 

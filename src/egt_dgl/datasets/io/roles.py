@@ -7,26 +7,28 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from egt_dgl.datasets.dataset import FEW
+from egt_dgl.datasets.doubts import doubt
 from egt_dgl.datasets.io import names
+from egt_dgl.datasets.io.columns import Column, locate
 from egt_dgl.datasets.io.names import NUMBER, Evidence
-from egt_dgl.datasets.io.table import Column, Table
+from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.schema import listed
-from egt_dgl.errors import InputError, warn
+from egt_dgl.errors import InputError
 
 NodeShare = Callable[[Sequence[str]], float]
 """The share of these cells that are nodes."""
 
 _CYTOSCAPE = re.compile(r"(.+?) \([^()]+\) (.+)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d\d(\d\d)?\b.*|\d\d?:\d\d(:\d\d)?|")
-_SAMPLE = 1000
 
 
 def row_indices(table: Table) -> list[str]:
     """The columns that hold a saved row index: those without a name, and a first one that is named so and counts."""
     first = table.columns[:1]
     if first and names.squashed(first[0]) in ("", "index", "level0", "x", "row") and first[0] not in table.unnamed:
-        cells = table.content[0].values.tolist()
-        if len(cells) == len(table) and any(cells == list(map(str, range(x, x + len(cells)))) for x in (0, 1)):
+        cells = table.content[0]
+        if cells.is_whole and any((cells.distinct[cells.codes] == np.arange(len(table)) + x).all() for x in (0, 1)):
             return [*first, *table.unnamed]
     return table.unnamed
 
@@ -49,16 +51,19 @@ def settle_header(table: Table, share: NodeShare | None, named: Collection[str |
     if table.header == "certain" or usual == Evidence.SURE or sum(map(table.has, named)) >= 2:
         return table
     titles = [title for title in table.titles if title][:2]
-    cells = table.keys(cell for column in table.content[:2] for cell in column.values)
-    numbers = [title.isdecimal() for title in table.keys(titles)]
-    known = [share([title]) > 0 for title in titles] if share else table.keys(titles).isin(cells).tolist()
+    numbers = [str(title).isdecimal() for title in table.keys(titles)]
+    known = [
+        share([x]) > 0 if share else any(table.keys([x])[0] in table.keys_of(c) for c in table.content[:2])
+        for x in titles
+    ]
+    are_numbers = all(NUMBER.fullmatch(cell) for column in table.content[:2] for cell in column.sample)
     if any(numbers) or any(known):
         is_of_pandas = table.titles == [str(index) for index in range(len(table.titles))]
         if table.header == "rarely" and usual == Evidence.ALIKE:
             return table.without_header()
         if table.separator == "\t" and all(numbers) and not is_of_pandas and all(table.titles):
             return table.without_header()
-    elif table.header == "usually" or share or usual == Evidence.LIKELY or all(map(NUMBER.fullmatch, cells)):
+    elif table.header == "usually" or share or usual == Evidence.LIKELY or are_numbers:
         return table
     raise InputError(
         f"{table.name}, {table.unit} {table.header_line}: the first row ({', '.join(titles)}) may be an edge; "
@@ -72,6 +77,8 @@ def with_cytoscape_ends(table: Table) -> Table:
     if column is None or not len(table) or any(x.evidence for x in names.named_ends(table.columns)):
         return table
     cells = table[column]
+    if not all(map(_CYTOSCAPE.fullmatch, cells.sample)):
+        return table
     matches = [match for value in cells.values if (match := _CYTOSCAPE.fullmatch(value))]
     if len(matches) < len(cells.values):
         return table
@@ -92,9 +99,10 @@ def choose_ends(
     for unlikely in (table.unnamed.__contains__, names.is_never_an_end):
         free = _without(free, unlikely, source or target)
     if len(free) < 2:
+        found = f"only {table.describe(free[0])}" if free and table.title(free[0]) else f"{len(free)} left for those"
         raise InputError(
-            f"{table.name}: needs a column for the source and one for the target, but has only: {listed(free)}. "
-            "Separate columns by commas, semicolons, tabs or spaces"
+            f"{table.name}: needs a column for the source and one for the target, but has {found}. "
+            "Name what separates the columns in --sep, or see --layout"
         )
     if given := source or target:
         pairs = sorted(names.named_ends(free), key=lambda pair: -pair.evidence)
@@ -115,18 +123,21 @@ def _infer_ends(table: Table, free: list[str], share: NodeShare | None) -> tuple
 
     def could_be(ends: Sequence[str]) -> bool:
         """Whether most of their cells are nodes; without a table of nodes, whether they are not just dates."""
-        samples = [table[column].values[:_SAMPLE].tolist() for column in ends]
+        samples = [table[column].sample.tolist() for column in ends]
         if share is None:
             return not any(sample and all(map(_DATE.fullmatch, sample)) for sample in samples)
         return all(share(sample) >= 0.5 for sample in samples)
 
-    def doubt(*choices: Sequence[str]) -> InputError:
-        either = " or ".join(f"({source}, {target})" for source, target in choices)
-        return InputError(f"{table.name}: an edge's ends may be {either}; name them with --source and --target")
+    def either(*choices: Sequence[str]) -> str:
+        found = " or ".join(f"({source}, {target})" for source, target in choices)
+        unnamed = ' (a column without a title is "column 1" and so on)' * any(x[0] in table.unnamed for x in choices)
+        return f"{table.name}: an edge's ends may be {found}; name them with --source and --target{unnamed}"
 
     likely, pairs, first_two = _without(free, names.is_rarely_an_end), names.named_ends(free), (free[0], free[1])
-    is_like_edge_ids = names.squashed(likely[0]) in ("id", "key", "index", "idx") or likely[0] in row_indices(table)
-    if is_like_edge_ids and len(likely) > 2 and len(table[likely[0]].values) == len(table):
+    user, item = names.user_and_item(free)
+    if user and item and not table.options.plain_columns and not any(x.evidence for x in pairs):
+        pairs.append(names.Ends(user, item, Evidence.LIKELY))
+    if len(likely) > 2 and _numbers_the_edges(table, likely, pairs):
         likely = likely[1:]
     leading = next((x for x in pairs if {x.source, x.target} == set(likely[:2])), None)
     ends = leading[:2] if leading else (likely[0], likely[1])
@@ -137,19 +148,51 @@ def _infer_ends(table: Table, free: list[str], share: NodeShare | None) -> tuple
         if leading in best:
             return ends
         if len(best) > 1:
-            raise doubt(*(x[:2] for x in best))
+            raise InputError(either(*(x[:2] for x in best)))
         if leading in named or (best[0].evidence < Evidence.SURE and could_be(ends)):
-            raise doubt(ends, best[0][:2])
+            raise InputError(either(ends, best[0][:2]))
         return best[0][:2]
     is_settled = leading is not None and (leading.evidence or set(ends) == set(free[1:3]))
     if set(ends) != set(first_two) and not is_settled and could_be(first_two):
         if could_be(ends):
-            raise doubt(first_two, ends)
+            raise InputError(either(first_two, ends))
         ends = first_two
     if names.squashed(ends[0]) == "id" and names.side(ends[1]) == "source":
-        warn(f"{table.name}: has a column for the source, but none for the target, so {ends[0]!r} was taken")
+        doubt(f"{table.name}: has a column for the source, but none for the target; name that with --target")
+    elif leading is None and len(likely) > 2 and _is_relation(table, *likely[:3]):
+        doubt(either(ends, (likely[0], likely[2])))
     is_reversed = names.side(ends[0]) == "target" or names.side(ends[1]) == "source"
     return (ends[1], ends[0]) if is_reversed else ends
+
+
+def _overlap(table: Table, first: str, second: str) -> float:
+    """The share of the first column's distinct cells that the second holds too."""
+    return table.ids(first).isin(table.ids(second)).mean()
+
+
+def _numbers_the_edges(table: Table, columns: list[str], pairs: list[names.Ends]) -> bool:
+    """Whether the first column differs in every row, and its name or the next two columns suggest an edge's id."""
+    first, second, third = columns[:3]
+    if not table[first].all_differ():
+        return False
+    if names.squashed(first) in ("id", "key", "index", "idx") or first in row_indices(table):
+        return True
+    if table.options.plain_columns or len(table) < FEW or any(first in pair[:2] for pair in pairs):
+        return False
+    is_pair = any({second, third} == {*pair[:2]} for pair in pairs) or names.may_be_two_kinds(second, third)
+    are_alike = min(_overlap(table, second, third), _overlap(table, third, second)) >= 0.5
+    return is_pair or are_alike or not _overlap(table, second, first)
+
+
+def _is_relation(table: Table, first: str, second: str, third: str) -> bool:
+    """Whether the middle column is the kind of edge, as in "ann knows bob"."""
+    is_few = len(table) >= FEW and 2 * len(table[second].distinct) <= len(table[third].distinct)
+    return (
+        is_few
+        and not table[second].is_whole
+        and not _overlap(table, second, first)
+        and _overlap(table, third, first) > 0.3
+    )
 
 
 def choose_id(
@@ -171,16 +214,20 @@ def choose_id(
 
     def fit(column: str) -> float:
         """The share of the wanted ids that it holds. A column with a fitting name may have faults, named later."""
-        stored = table[column].stored
-        if rank(column) > 0 and stored is not None and stored.dtype.kind == "f" and (stored % 1).any():
-            return 0
         cells = table[column]
-        distinct = len(cells.values)
+        if (
+            rank(column) > 0
+            and cells.stored is not None
+            and cells.stored.dtype.kind == "f"
+            and (cells.stored % 1).any()
+        ):
+            return 0
+        distinct = len(cells.distinct)
         if within is not None:
             distinct = len(pd.unique(table[within].codes.astype(np.int64) * distinct + cells.codes))
         if distinct < (0, 0.9, 1, 1)[rank(column)] * len(table):
             return 0
-        held = wanted.isin(table.ids(column)).mean() if len(wanted) else 1
+        held = (locate(table.ids(column).unique(), wanted) >= 0).mean() if len(wanted) else 1
         return held if held >= (0.5 if rank(column) < 2 else 1) else 0
 
     for level in range(4):
@@ -198,7 +245,8 @@ def choose_id(
         if names.is_id(best, graphs) or names.is_like_an_id(best):
             passed = [x for x in passed if x not in indices]
         if other := next((x for x in passed if len(wanted) and fit(x) == 1 and _differ(table, best, x)), None):
-            warn(f"{table.name}: {best!r} was read as the id, but {other!r} fits too; --id says which it is")
+            options = f"--id {best!r} or --id {other!r}"
+            doubt(f"{table.name}: the id may be {table.describe(best)} or {table.describe(other)}; pass {options}")
         return best
     # None fits. The nearest is taken, so that the error which follows names an id that it lacks.
     return min(free, key=lambda x: (rank(x) > 0, -wanted.isin(table.ids(x)).sum(), rank(x)))

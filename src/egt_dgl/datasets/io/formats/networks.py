@@ -1,6 +1,6 @@
 """Whole graphs as a table of edges and one of nodes: NetworkX's graphs and files, and adjacency matrices."""
 
-import gzip
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from egt_dgl.datasets.io.files import BYTES_PER_BYTE, read_text, reading
+from egt_dgl.datasets.io.columns import objects
+from egt_dgl.datasets.io.files import read_bytes, read_text, reading
 from egt_dgl.datasets.io.formats.frames import frame_table
-from egt_dgl.datasets.io.formats.layout import Request
 from egt_dgl.datasets.io.formats.npz import read_matrix
 from egt_dgl.datasets.io.names import is_id, is_like_an_id
-from egt_dgl.datasets.io.table import Table, objects
+from egt_dgl.datasets.io.request import Request
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.limits import check_numbering
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError
 
@@ -26,11 +28,9 @@ _BYTES_PER_NODE, _BYTES_PER_ENTRY = 400, 200
 def read_graphml(path: Path, request: Request) -> tuple[Table, Table]:
     import networkx as nx
 
-    with (
-        reading(path, expansion=BYTES_PER_BYTE),
-        (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file,
-    ):
-        graphs = list(nx.readwrite.graphml.GraphMLReader()(path=file)) or [nx.read_graphml(path)]
+    content = read_bytes(path, lines=False)
+    with reading(path):
+        graphs = list(nx.readwrite.graphml.GraphMLReader()(string=content)) or [nx.read_graphml(io.BytesIO(content))]
     if len(graphs) > 1:  # `nx.read_graphml` would give the first without a word
         raise InputError(f"{path}: holds {len(graphs):,} graphs; save the one to read in a file of its own")
     return graph_tables(str(path), graphs[0], request)
@@ -39,8 +39,8 @@ def read_graphml(path: Path, request: Request) -> tuple[Table, Table]:
 def read_gexf(path: Path, request: Request) -> tuple[Table, Table]:
     import networkx as nx
 
-    with reading(path, expansion=BYTES_PER_BYTE):
-        graph = nx.read_gexf(path)
+    with reading(path):
+        graph = nx.read_gexf(io.BytesIO(read_bytes(path, lines=False)))
     if all(about.get("label") == node for node, about in graph.nodes(data=True)):
         _drop_labels(graph)
     return graph_tables(str(path), graph, request)
@@ -51,7 +51,7 @@ def read_gml(path: Path, request: Request) -> tuple[Table, Table]:
     import networkx as nx
 
     with reading(path):
-        graph = nx.parse_gml(read_text(path, request.options.encoding)[0], label=None)
+        graph = nx.parse_gml(read_text(path, request.options.encoding, lines=False)[0], label=None)
         labels = nx.get_node_attributes(graph, "label")
         if len(set(labels.values())) == len(graph):
             _drop_labels(graph)
@@ -81,12 +81,14 @@ def graph_tables(name: str, graph: "nx.Graph", request: Request) -> tuple[Table,
 
 
 def read_matrix_market(path: Path, request: Request) -> tuple[Table, Table]:
-    from scipy import io
+    from scipy.io import mminfo, mmread
 
     with reading(path):
-        rows, _, entries, *_ = io.mminfo(path)
+        if path.suffix.lower() == ".gz":
+            read_bytes(path)  # for its limits
+        rows, _, entries, *_ = mminfo(path)
         check_memory(path, _BYTES_PER_NODE * rows + _BYTES_PER_ENTRY * entries)
-        return _matrix_tables(str(path), io.mmread(path), request.nodes)
+        return _matrix_tables(str(path), mmread(path), request.nodes)
 
 
 def read_sparse_matrix(path: Path, request: Request) -> tuple[Table, Table]:
@@ -102,6 +104,8 @@ def _matrix_tables(name: str, matrix: sparse.spmatrix, nodes: Table | None) -> t
     if matrix.shape != (count, count):
         raise InputError(f"{name}: the matrix has shape {matrix.shape}, but an adjacency matrix is square")
     check_memory(name, _BYTES_PER_NODE * count)
+    if nodes is None or len(nodes) < count:
+        check_numbering(name, count, matrix.nnz)
     first, kept = int(nodes is not None and _counts_from_one(nodes, count)), matrix.data != 0
     ends = {"source": matrix.row[kept] + first, "target": matrix.col[kept] + first}
     frame = pd.DataFrame({**ends, "weight": matrix.data[kept]})
@@ -115,6 +119,6 @@ def _counts_from_one(nodes: Table, count: int) -> bool:
     for column in sorted(nodes.columns, key=lambda x: (not is_id(x), not is_like_an_id(x), x in nodes.unnamed)):
         ids = nodes.ids(column)
         for first in (0, 1):
-            if len(ids) >= count and ids.isin([str(node + first) for node in range(count)]).sum() == count:
+            if len(ids) >= count and ids.isin(range(first, first + count)).sum() == count:
                 return bool(first)
     return False

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import MAX_FEATURES, Dataset, Features, Matrix, canonical_id, class_labels
+from egt_dgl.datasets.dataset import Dataset, Features, Matrix, canonical_id, class_labels, known_classes
 from egt_dgl.datasets.edges import COALESCE_BYTES
-from egt_dgl.datasets.io.files import check_finite, check_ids, reading
+from egt_dgl.datasets.io.files import check_finite, check_ids, reading, unpacked_size
+from egt_dgl.datasets.limits import MAX_FEATURES, check_limit, check_numbering
 from egt_dgl.datasets.masks import find_parts, splits_of
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError
@@ -23,8 +24,7 @@ _COPIES, _BYTES_PER_NODE = 2, 50
 @contextmanager
 def open_archive(path: Path) -> Iterator[NpzFile]:
     with reading(path), path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-        assert archive.zip is not None
-        check_memory(path, _COPIES * sum(member.file_size for member in archive.zip.infolist()))
+        check_memory(path, _COPIES * unpacked_size(path, arrays=True))
         yield archive
 
 
@@ -113,15 +113,17 @@ def node_dataset(
         raise InputError(f"{path}: the adjacency matrix has shape {adjacency.shape}, which is not square")
     if values is not None and (values.ndim != 2 or values.shape[0] != n or not values.shape[1]):
         raise InputError(f"{path}: the features have shape {values.shape}, but there are {n:,} nodes")
-    if values is not None and values.shape[1] > MAX_FEATURES:
-        raise InputError(f"{path}: claims {values.shape[1]:,} features; the limit is {MAX_FEATURES:,}")
+    if values is not None:
+        check_limit(path, values.shape[1], MAX_FEATURES, "features")
     if labels is not None and labels.shape != (n,):
         raise InputError(f"{path}: the labels have shape {labels.shape}, but there are {n:,} nodes")
     check_memory(path, _BYTES_PER_NODE * n + COALESCE_BYTES * adjacency.nnz)
+    if labels is None and not isinstance(values, np.ndarray):
+        check_numbering(path, n, adjacency.nnz)
     features = Features.constant(n) if values is None else Features.stored(values)
     check_finite(path, features.values)
     codes, names = np.full(n, -1), list[str]()
     if labels is not None:
-        known = labels >= 0 if labels.dtype.kind in "iuf" else np.ones(n, bool)
+        known = known_classes(labels) if labels.dtype.kind in "iuf" else np.ones(n, bool)
         codes[known], names = class_labels(labels[known])
     return Dataset(name, "node", np.array(adjacency.nonzero(), np.int64), features, codes, names)

@@ -1,57 +1,123 @@
-"""Text as a table: CSV in its many dialects, edge lists separated by spaces, NetworkX's edge lists, and SIF."""
+"""Text as a table: CSV in its many dialects, and edge lists separated by spaces."""
 
-import ast
 import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
+from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.io.columns import Column, TextColumn
 from egt_dgl.datasets.io.files import read_text
-from egt_dgl.datasets.io.formats.frames import frame_table
-from egt_dgl.datasets.io.formats.layout import COMMENT, Layout, Request, find_layout, first_lines, is_comment, split
+from egt_dgl.datasets.io.formats import lines as by_line
+from egt_dgl.datasets.io.formats.dialect import (
+    COMMENT,
+    SEPARATORS,
+    Dialect,
+    Line,
+    find_dialect,
+    first_lines,
+    is_comment,
+    main_separator,
+    split,
+)
 from egt_dgl.datasets.io.names import NUMBER
-from egt_dgl.datasets.io.table import Column, Table, objects
+from egt_dgl.datasets.io.request import Request
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.limits import MAX_COLUMNS, MAX_LINE, check_limit
+from egt_dgl.datasets.memory import check_memory
 from egt_dgl.datasets.schema import listed
-from egt_dgl.errors import InputError, warn
+from egt_dgl.errors import InputError
 
-_WITH_ATTRIBUTES = re.compile(r"\s*([^{}]+?)([ ,;\t|])\s*([^{}]+?)\2\s*(\{(?:'.*)?\})\s*")
+_STAND_IN = "\x01"  # for a separator of several characters, which the parsers do not take
+_BYTES_PER_CELL = 8
+_LISTS = "If a line lists a node and its neighbours, pass --layout lists"
 
 
 def read_table(path: Path, request: Request) -> Table:
     text, notes = read_text(path, request.options.encoding)
     if text.startswith(("%%MatrixMarket", "%MatrixMarket")):
         raise InputError(f"{path}: is a Matrix Market file, which is read as the edges if its name ends in .mtx")
-    table = _text_table(str(path), text, request)
+    table = text_table(str(path), text, request)
     table.notes += notes
     return table
 
 
-def _text_table(name: str, text: str, request: Request) -> Table:
+def read_lists(path: Path, request: Request) -> Table:
+    """NetworkX's adjacency lists."""
+    request.layout = "lists"
+    return read_table(path, request)
+
+
+def text_table(name: str, text: str, request: Request) -> Table:
+    text, at_top = _below_skipped_rows(text, request)
     lines = first_lines(text)
     if not lines:
-        raise InputError(f"{name}: is empty")
-    rows = [line.text for line in lines if not is_comment(line)]
-    if request.role == "edges" and rows and all(map(_WITH_ATTRIBUTES.fullmatch, rows)):
-        return _networkx_table(name, text)
-    layout = find_layout(lines, request)
-    first, separator = layout.first, layout.separator
-    has_header = layout.comment_header is None and request.header is not False
-    titles = split(first.text, separator) if has_header else layout.comment_header or []
-    body, comments = _without_comments(name, text[first.start :], layout)
-    content, numbers = _parse(name, body, layout, has_header)
-    table = _titled(name, titles, content, numbers, layout)
+        raise InputError(f"{name}: is empty" + f" below line {request.skip_rows}" * at_top)
+    check_limit(name, max(len(line.text) for line in lines), MAX_LINE, "characters in one row")
+    rows = [line for line in lines if not is_comment(line)]
+    separator = _stated_separator(name, rows, request)
+    if separator and (len(separator) > 1 or not separator.isascii()):
+        text, separator = text.replace(separator, _STAND_IN), _STAND_IN
+        lines = first_lines(text)
+        rows = [line for line in lines if not is_comment(line)]
+    if request.role == "edges" and rows:
+        if all(by_line.WITH_ATTRIBUTES.fullmatch(line.text) for line in rows):
+            return by_line.networkx_table(name, text)
+        if by_line.are_lists(rows, separator, request):
+            return by_line.lists_table(name, text, rows, separator, request)
+    table = _delimited_table(name, text, find_dialect(lines, request, separator, at_top), request)
+    if at_top and request.skip_rows:
+        table.notes.insert(0, f"the first {request.skip_rows:,} lines skipped")
+    return table
+
+
+def _below_skipped_rows(text: str, request: Request) -> tuple[str, bool]:
+    """With those lines emptied, and whether `skip_rows` held. It spares one of several files that needs none."""
+    if request.skip_rows is None:
+        return text, False
+    top = Line(1, 0, text[:MAX_LINE].partition("\n")[0])
+    if not request.insists_on("skip_rows") and request.is_header(
+        split(top.text, main_separator(top, SEPARATORS + " "))
+    ):
+        return text, False
+    *skipped, rest = text.split("\n", request.skip_rows)
+    return "\n" * len(skipped) + rest * (len(skipped) == request.skip_rows), True
+
+
+def _stated_separator(name: str, rows: list[Line], request: Request) -> str | None:
+    """The user's, or MovieLens's "::" if that alone divides all rows alike."""
+    last = [line.text for line in rows[len(rows) // 2 :]]
+    if request.sep and any(request.sep in text or (request.sep == " " and "\t" in text) for text in last):
+        return request.sep
+    if request.sep and rows and request.insists_on("sep"):
+        raise InputError(f"{name}, line {rows[-1].number}: has no {request.sep!r}, which --sep names as the separator")
+    regular = [x for x in ("::", *SEPARATORS) if len({text.count(x) for text in last}) == 1 and x in last[0]]
+    return "::" if regular == ["::"] and not all(re.fullmatch(r"\S+::\S+ +\S+::\S+", text) for text in last) else None
+
+
+def _delimited_table(name: str, text: str, dialect: Dialect, request: Request) -> Table:
+    first, separator = dialect.first, dialect.separator
+    check_limit(name, dialect.width, MAX_COLUMNS, "columns")
+    has_header = dialect.comment_header is None and request.header is not False
+    titles = split(first.text, separator) if has_header else dialect.comment_header or []
+    body, comments = _without_comments(name, text[first.start :], dialect, request)
+    # A molecule whose only cell is blank still gets its row of predictions.
+    content, numbers = _parse(name, body, dialect, has_header, request.role == "graphs" and dialect.width == 1)
+    table = _titled(name, titles, content, numbers, dialect)
     if not table.content:
         raise InputError(f"{name}: is empty but for comments")
     table.header_line, table.separator = first.number, separator
     if has_header and request.header is None:
-        bare = separator == " " or any(map(is_comment, layout.above))
-        table.header = "rarely" if bare and separator in " \t" else "usually"
+        is_bare = separator in (" ", _STAND_IN) or (separator == "\t" and any(map(is_comment, dialect.above)))
+        table.header = "rarely" if is_bare else "usually"
     if separator == " ":
-        _check_even(table, layout, request)
-    skipped = [x for x in layout.above if layout.comment_header is None or x is not layout.above[-1]]
+        _check_even(table, dialect, request)
+    skipped = [x for x in dialect.above if dialect.comment_header is None or x is not dialect.above[-1]]
     if skipped:
         table.notes.append(
             f"skipped above the table, as titles or comments: line {listed([x.number for x in skipped])}"
@@ -61,45 +127,95 @@ def _text_table(name: str, text: str, request: Request) -> Table:
     return table
 
 
-def _without_comments(name: str, body: str, layout: Layout) -> tuple[str, int]:
+def _without_comments(name: str, body: str, dialect: Dialect, request: Request) -> tuple[str, int]:
     """Comments become empty lines, so that the others keep their numbers."""
-    if "#" not in body and "%" not in body:
+    if not any(body.startswith(mark) or (mark in body and re.search(rf"{mark}(?<=\s.)", body)) for mark in "#%"):
         return body, 0
-    spaced = layout.separator == " "
-    pattern = r"^[ \t]*[#%].*|[ \t]# .*" if spaced else rf"^ *(?:{COMMENT}).*"
+    spaced = dialect.separator == " "
+    pattern = r"^[ \t]*[#%].*|[ \t]# .*" if spaced and request.sep != " " else rf"^ *(?:{COMMENT}).*"
     found: list[str] = []
     quotes = counted_to = 0
 
     def blank(match: re.Match[str]) -> str:
         nonlocal quotes, counted_to
         quotes, counted_to = quotes + body.count('"', counted_to, match.start()), match.start()
-        is_row = not spaced and len(split(match.group(), layout.separator)) == layout.width  # such as "% voters,a"
-        if quotes % 2 or is_row:
+        is_row = not spaced and len(split(match.group(), dialect.separator)) == dialect.width  # such as "% voters,a"
+        if quotes % 2 or (is_row and dialect.width > 1):
             return match.group()
         found.append(match.group())
         counted_to = match.end()
         return ""
 
     cleaned = re.sub(pattern, blank, body, flags=re.MULTILINE)
-    like_rows = [x for x in found if re.match(r"\s*[#%]+[^\W\d]", x) and len(x.split()) == layout.width]
+    like_rows = [x for x in found if re.match(r"\s*[#%]+[^\W\d]", x) and len(x.split()) == dialect.width]
     if spaced and like_rows:
-        warn(
-            f"{name}: {len(like_rows):,} lines such as {like_rows[0]!r} were skipped as comments. "
-            "If they are rows, separate the columns by commas or tabs"
+        doubt(
+            f"{name}: {len(like_rows):,} lines such as {like_rows[0]!r} may be rows or comments. "
+            "Pass --sep space if they are rows, or put a space after the mark if they are comments"
         )
     return cleaned, len(found)
 
 
-def _parse(name: str, body: str, layout: Layout, has_header: bool) -> tuple[list[Column], np.ndarray]:
-    """The columns without the header and the empty rows, and each row's line. `body` begins at `layout.first`."""
-    above, advice = layout.first.number - 1, "Is a quote missing, or does a cell hold the separator?"
+def _parse(
+    name: str, body: str, dialect: Dialect, has_header: bool, keep_blank: bool
+) -> tuple[list[Column], np.ndarray]:
+    """The columns without the header and the empty rows, and each row's line. `body` begins at `dialect.first`."""
+    quoted, separator = '"' in body, dialect.separator
+    padded = quoted or not body.isascii() or any(x in body for x in " \t\v\f\x1c\x1d\x1e\x1f" if x != separator)
+    if keep_blank:
+        body = body.rstrip() + "\n"
+    cells = even_cells(body, separator, dialect.width) or uneven_cells(name, body, dialect)
+    line = dialect.first.number + has_header * (1 + dialect.first.text.count("\n"))
+    count = len(cells[0]) - has_header
+    numbers = np.arange(line, line + count, dtype=np.min_scalar_type(-line - len(body)))
+    content: list[Column] = []
+    breaks, blank = np.zeros(count if quoted else 0, numbers.dtype), np.ones(count, bool)
+    while cells:  # each column's text is let go once it is converted
+        text = cells.pop(0)[int(has_header) :]
+        if quoted and count:
+            check_limit(name, pc.max(pc.binary_length(text)).as_py(), MAX_LINE, "characters in one cell")
+            breaks += pc.count_substring(text, "\n").to_numpy().astype(breaks.dtype)
+        content.append(TextColumn(text, padded=padded))
+        blank &= content[-1].blank
+    if quoted:
+        numbers += breaks.cumsum(dtype=breaks.dtype) - breaks
+    if keep_blank or not blank.any():
+        return content, numbers
+    return [column.rows(~blank) for column in content], numbers[~blank]
+
+
+def even_cells(body: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
+    """By Arrow, which is quick. It cannot read rows of different lengths, runs of spaces, or quotes after spaces."""
+    if '"' in body and (
+        body.count('"') % 2 or f'{separator} "' in body or '  "' in body or '\n "' in body or body[0] == " "
+    ):
+        return None
+    if separator == " " and (body[0] == " " or body[-1] == " " or any(x in body for x in ("\t", "  ", "\n ", " \n"))):
+        return None
+    names = [str(index) for index in range(width)]
+    try:
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, min(2**10 * width, 2**26))),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+
+
+def uneven_cells(name: str, body: str, dialect: Dialect) -> list[pa.ChunkedArray]:
+    """By pandas, which fills up short rows, and names the line of a fault."""
+    above = dialect.first.number - 1
+    advice = f"Is a quote missing, or does a cell hold the separator? (See --sep.) {_LISTS}"
+    check_memory(name, 2 * _BYTES_PER_CELL * dialect.width * body.count("\n"))
     try:
         cells = pd.read_csv(
             io.BytesIO(("\n" * above + body).encode()),  # so that pandas' messages name the right line
-            sep=r"\s+" if layout.separator == " " else layout.separator,
+            sep=r"\s+" if dialect.separator == " " else dialect.separator,
             skiprows=above,
             skipinitialspace=True,
-            names=range(layout.width),
+            names=range(dialect.width),
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
@@ -109,101 +225,50 @@ def _parse(name: str, body: str, layout: Layout, has_header: bool) -> tuple[list
         cause = re.sub(r"row (\d+)", lambda row: f"line {int(row[1]) + 1}", cause)  # pandas counts those from 0
         raise InputError(f"{name}: {cause}. {advice}") from None
     if not isinstance(cells.index, pd.RangeIndex):  # which is what pandas makes of a first row's surplus
-        raise InputError(f"{name}, line {layout.first.number}: has more than {layout.width} cells. {advice}")
-    cells, line = cells[int(has_header) :], layout.first.number + has_header * (1 + layout.first.text.count("\n"))
-    count, quoted = len(cells), '"' in body
-    content, filled, breaks = [], np.zeros(count, bool), np.zeros(count, np.int64)
-    for _, series in cells.items():
-        content.append(column := Column.of(series.to_numpy()))
-        filled |= (column.values != "")[column.codes]
-        if quoted and "\n" in "".join(column.values):
-            breaks += np.array([value.count("\n") for value in column.values])[column.codes]
-    numbers = line + np.arange(count) + breaks.cumsum() - breaks
-    if filled.all():
-        return content, numbers
-    return [column.rows(filled) for column in content], numbers[filled]
+        raise InputError(f"{name}, line {dialect.first.number}: has more than {dialect.width} cells. {advice}")
+    return [pa.chunked_array([pa.array(column.to_numpy(), pa.large_string())]) for _, column in cells.items()]
 
 
-def _titled(name: str, titles: list[str], content: list[Column], lines: np.ndarray, layout: Layout) -> Table:
+def _titled(name: str, titles: list[str], content: list[Column], lines: np.ndarray, dialect: Dialect) -> Table:
     """Without the columns that have neither a title nor a cell."""
-    used = [any(column.values) for column in content]
+    used = [not column.blank.all() for column in content]
     if titles and any(used[len(titles) :]):
-        if not _has_row_names(titles, content, layout):
-            beyond = np.any([column.cells != "" for column in content[len(titles) :]], axis=0)
+        if not _has_row_names(titles, content, dialect):
+            beyond = ~np.all([column.blank for column in content[len(titles) :]], axis=0)
             raise InputError(
                 f"{name}, line {lines[beyond.argmax()]}: has more cells than the {len(titles)} of the header in line "
-                f"{layout.first.number}. Does a cell hold the separator, or is that line a title? (Begin it with '# '.)"
+                f"{dialect.first.number}. Does a cell hold the separator, or is that line a title? "
+                f"(See --sep and --skip-rows.) {_LISTS}"
             )
         titles = ["", *titles]
-    titles = titles + [""] * (len(content) - len(titles))
+    titles = titles[: len(content)] + [""] * (len(content) - len(titles))
     kept = [index for index in range(len(content)) if titles[index] or used[index]]
     return Table(name, [titles[index] for index in kept], [content[index] for index in kept], lines)
 
 
-def _has_row_names(titles: list[str], content: list[Column], layout: Layout) -> bool:
+def _has_row_names(titles: list[str], content: list[Column], dialect: Dialect) -> bool:
     """R's write.table begins each row with its name, but has no cell for that in the header."""
     names = content[0].cells.tolist()
     if len(content) != len(titles) + 1 or len(content[0].values) < len(names):
         return False
     counts_rows = names == [str(row + 1) for row in range(len(names))]
-    is_quoted = layout.first.text.startswith('"')
-    return (is_quoted or counts_rows) if layout.separator in " \t" else (is_quoted and counts_rows)
+    is_quoted = dialect.first.text.startswith('"')
+    return names == titles or (
+        (is_quoted or counts_rows) if dialect.separator in " \t" else (is_quoted and counts_rows)
+    )
 
 
-def _check_even(table: Table, layout: Layout, request: Request) -> None:
+def _check_even(table: Table, dialect: Dialect, request: Request) -> None:
     """Spaces cannot mark an empty cell, so rows of different lengths are not a table."""
-    last = table.content[-1]
-    short = (last.values == "")[last.codes]
-    if short.any() and not layout.first.text.startswith('"'):
+    short = table.content[-1].blank
+    if short.any() and not dialect.first.text.startswith('"'):
         raise InputError(
             f"{table.place(int(short.argmax()))}: has fewer cells than the {len(table.content)} of other lines. "
-            "List one edge on each line, and separate the columns by commas or tabs if a name holds a space"
+            f"{_LISTS}; if a name holds a space, separate the columns by commas or tabs"
         )
-    titles, words = [x for x in layout.above if x.text.lstrip()[0] not in "#%"], split(layout.first.text, " ")
+    titles, words = [x for x in dialect.above if x.text.lstrip()[0] not in "#%"], split(dialect.first.text, " ")
     if titles and not request.is_header(words) and not NUMBER.fullmatch(words[0]):
-        warn(f"{table.name}, line {titles[-1].number}: {titles[-1].text[:60]!r} was skipped as a title")
-
-
-def _numbered(text: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not re.match(COMMENT, line.lstrip()):
-            yield number, line
-
-
-def _networkx_table(name: str, text: str) -> Table:
-    """Lines such as `0 1 {'weight': 1.5}`. NetworkX's own parser would lose their numbers and their order."""
-    numbers, ends, attributes = [], [], []
-    parsed: dict[str, dict[object, object]] = {}
-    for number, line in _numbered(text):
-        match = _WITH_ATTRIBUTES.fullmatch(line)
-        if match is None or match.group(2) in match.group(3):
-            raise InputError(f"{name}, line {number}: expected two nodes and a dictionary, found {line[:60]!r}")
-        source, _, target, literal = match.groups()
-        if literal not in parsed:
-            try:
-                parsed[literal] = dict(ast.literal_eval(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", literal)))
-            except (ValueError, SyntaxError, TypeError, RecursionError):
-                raise InputError(f"{name}, line {number}: {literal[:60]!r} is not a dictionary of values") from None
-        numbers.append(number)
-        ends.append((source, target))
-        attributes.append(parsed[literal])
-    frame = pd.DataFrame(ends, columns=["source", "target"], dtype=object)
-    return frame_table(name, frame, attributes=attributes, lines=numbers, unit="line")
-
-
-def read_sif(path: Path, request: Request) -> tuple[Table, Table]:
-    """Cytoscape's format: a node, an interaction and its targets; or a lone node. Returns the edges and the nodes."""
-    name, (text, _) = str(path), read_text(path, request.options.encoding)
-    separator = "\t" if "\t" in text else None
-    numbers, edges, first_line = [], [], dict[str, int]()
-    for number, line in _numbered(text):
-        source, *rest = (word.strip() for word in line.split(separator) if word.strip())
-        if len(rest) == 1:
-            raise InputError(f"{name}, line {number}: expected a node, an interaction and its targets, or a lone node")
-        for node in (source, *rest[1:]):
-            first_line.setdefault(node, number)
-        edges += [(source, rest[0], target) for target in rest[1:]]
-        numbers += [number] * len(rest[1:])
-    content = [Column.of(objects([edge[index] for edge in edges])) for index in range(3)]
-    nodes = Table(name, ["id"], [Column.of(objects(list(first_line)))], np.array(list(first_line.values())))
-    return Table(name, ["source", "interaction", "target"], content, np.array(numbers, int)), nodes
+        doubt(
+            f"{table.name}, line {titles[-1].number}: {titles[-1].text[:60]!r} may be a title or a row. Pass "
+            f"--skip-rows {titles[-1].number} if it is a title; if names hold spaces, separate them by commas or tabs"
+        )

@@ -1,23 +1,23 @@
 """Where the table in a text file begins, below any titles and comments, and what separates its cells."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from statistics import median_low, multimode
 from typing import NamedTuple
 
-from egt_dgl.datasets.io.names import NUMBER, Evidence, is_id, named_ends
-from egt_dgl.datasets.io.options import OF_EDGES, ReadOptions
-from egt_dgl.datasets.io.table import Table, key
+from egt_dgl.datasets.io.names import NUMBER, is_id
+from egt_dgl.datasets.io.request import Request
+from egt_dgl.datasets.io.table import key
 
 COMMENT = r"[#%]+ +[^\s,;|]|[#%]{2}|[#%] *$"
 """How a comment begins. Without the space, it may as well be a hashtag, or a column named #."""
 
-_QUOTED = r'(?:^|(?<=[,;\t| ]))"(?:[^"]|"")*+"'
+_QUOTED = r'(?:^|(?<=[,;\t| \x01]))"(?:[^"]|"")*+"'
 _RECORD = re.compile(rf'(?:^ *(?:{COMMENT}).*|(?:{_QUOTED}|[^\n"]++|")*+)\n?', re.MULTILINE)
 _WORD = re.compile(r"[^\W\d]\w*")
+SEPARATORS = ",;\t|"
 LINES, TITLES = 60, 20  # how many lines are looked at, and how many of those may be titles
 
 
@@ -27,7 +27,7 @@ class Line(NamedTuple):
     text: str
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str  # " " stands for any run of spaces and tabs
     first: Line  # the header, or else the first row
     above: list[Line]  # comments and titles
@@ -35,43 +35,15 @@ class Layout(NamedTuple):
     width: int  # the most cells in any row that was looked at
 
 
-class Request:
-    """What a reader is asked for, and so what is known of a table before it is read.
-
-    `role` is edges, nodes, graphs or features. `nodes` is the user's own table of those. The header is known by the
-    columns that the options name in such a table, or for a table that they do not describe, by those `named`.
-    """
-
-    def __init__(self, role: str, options: ReadOptions, nodes: Table | None = None, named: Sequence[str] | None = None):
-        self.role, self.options, self.nodes = role, options, nodes
-        labels = (options.label if isinstance(options.label, str) else ",".join(options.label or ())).split(",")
-        features = [x for x in (*options.numeric, *options.categorical) if not x.startswith(OF_EDGES)]
-        by_role: dict[str, Sequence[str | None]] = {
-            "edges": [options.source, options.target, options.time, *options.edge_features],
-            "nodes": [options.id, options.graph, *features, *(labels if options.graphs is None else ())],
-            "graphs": [options.smiles, *labels],
-            "features": options.feature_columns,
-        }
-        self.names = [name for name in by_role[role] if name] if named is None else named
-        self.header = options.header if role == "edges" and named is None else None
-
-    def is_header(self, cells: Sequence[str]) -> bool:
-        found, names = ({key(name).lstrip("#% ") for name in group} for group in (cells, self.names))
-        if names and len(found & names) >= min(2, len(names)):
-            return True
-        if self.role == "edges":
-            return any(ends.evidence == Evidence.SURE for ends in named_ends(cells[:50]))
-        return not names and "id" in found
-
-
 def split(text: str, separator: str) -> list[str]:
-    """One line's cells. This only serves to find the table, so long cells may be cut short."""
+    """One line's cells."""
     if separator == " ":
         text = " ".join(text.split()).partition(" # ")[0]
     if '"' not in text:
         return [cell.strip() for cell in text.split(separator)]
-    text = re.sub(r'"([^"]{200})[^"]*', r'"\1', text) if len(text) > csv.field_size_limit() else text
-    return [cell.strip() for cell in next(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))]
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    cells = csv.reader([text.replace("\n", " ")], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(cells)]
 
 
 def first_lines(text: str) -> list[Line]:
@@ -92,28 +64,35 @@ def is_comment(line: Line) -> bool:
     return bool(re.match(COMMENT, line.text.lstrip()))
 
 
-def find_layout(lines: list[Line], request: Request) -> Layout:
+def find_dialect(lines: list[Line], request: Request, separator: str | None, at_top: bool) -> Dialect:
+    """`separator` is the user's, if any. With `at_top`, the user has said that no titles are left."""
     rows = [line for line in lines if not is_comment(line)] or lines[-1:]
-    separator, first = _delimited(rows, request) or _spaced(rows, request) or _one_column(rows, request)
+    if separator == " ":
+        found = _spaced(rows, request) or (" ", rows[0])
+    elif separator:
+        found = _delimited(rows, request, separator) or (separator, rows[0])
+    else:
+        found = _delimited(rows, request, SEPARATORS) or _spaced(rows, request) or _one_column(rows, request)
+    separator, first = found[0], rows[0] if at_top else found[1]
     above, cells = lines[: lines.index(first)], [split(x.text, separator) for x in rows if x.number >= first.number]
     header = None
     if above and above[-1].text.lstrip()[0] in "#%" and request.header is not False:
         header = _comment_header(above[-1].text, separator, cells, request)
-    return Layout(separator, first, above, header, max(map(len, cells)))
+    return Dialect(separator, first, above, header, max(map(len, cells)))
 
 
-def _separator(line: Line) -> str:
-    return max(",;\t|", key=re.sub(r'"[^"]*"', "", line.text).count)
+def main_separator(line: Line, among: str = SEPARATORS) -> str:
+    return max(among, key=re.sub(r'"[^"]*"', "", line.text).count)
 
 
-def _delimited(rows: list[Line], request: Request) -> tuple[str, Line] | None:
-    """The first line that a comma, semicolon, tab or bar divides as it does most lines below, and is no title."""
+def _delimited(rows: list[Line], request: Request, among: str) -> tuple[str, Line] | None:
+    """The first line that one of the separators divides as it does most lines below, and is no title."""
 
     def names_columns(line: Line) -> bool:
-        return request.is_header(split(line.text, _separator(line)))
+        return request.is_header(split(line.text, main_separator(line, among)))
 
     for index, line in enumerate(rows[:TITLES]):
-        separator = _separator(line)
+        separator = main_separator(line, among)
         cells, *below = (split(row.text, separator) for row in rows[index:])
         if names_columns(line) and len(cells) > 1:
             return separator, line
@@ -160,7 +139,7 @@ def _spaced(rows: list[Line], request: Request) -> tuple[str, Line] | None:
 def _one_column(rows: list[Line], request: Request) -> tuple[str, Line]:
     named = (line for line in rows[:TITLES] if request.is_header([line.text]))
     first = rows[0] if is_id(rows[0].text) else next(named, rows[0])
-    return _separator(first), first
+    return main_separator(first), first
 
 
 def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
