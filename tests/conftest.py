@@ -52,7 +52,12 @@ def offline(monkeypatch):
 
 
 @pytest.fixture
-def egt(monkeypatch, tmp_path, capsys):
+def rendered():
+    """Rendering is slow, so without this `egt` builds its plots but saves them as empty files."""
+
+
+@pytest.fixture
+def egt(monkeypatch, tmp_path, capsys, request):
     """Runs the command in a scratch folder, and its runs in this process. Checks its status, returns its output."""
     from egt_dgl.cli import main
     from egt_dgl.studies.workers import attempt
@@ -61,6 +66,8 @@ def egt(monkeypatch, tmp_path, capsys):
         for run, data in work:
             yield attempt(run, data, "cpu")
 
+    if "rendered" not in request.fixturenames:
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("egt_dgl.cli.run.local_executor", lambda _: in_process)
 

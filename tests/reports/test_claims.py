@@ -75,7 +75,7 @@ def test_each_claim_subtracts_what_it_says(tmp_path, monkeypatch):
     assert ratios == pytest.approx({"1a": 20 / 72, "2a": 10 / 90, "3a": 20 / 60}, rel=1e-3)
 
 
-def test_the_page_says_what_is_missing(egt):
+def test_the_page_says_what_is_missing(egt, rendered):
     def score(cell):
         return {"EGT": 90, "EGT-tanh": 80}.get(cell.model) if cell.dataset == "Cora" else None
 
@@ -89,7 +89,7 @@ def test_the_page_says_what_is_missing(egt):
     assert Path("results/comparisons/4c.png").exists() and not Path("results/comparisons/1a.png").exists()
 
 
-def test_the_resemblance_of_table_2(egt):
+def test_the_resemblance_of_table_2(egt, rendered):
     # The paper has 96.22, 97.30 and 98.38 for these.
     tests = {"GCN": 83, "GIN": 82, "EGT": 81}
     plant(Path("results"), "table2", lambda cell: tests.get(cell.model) if cell.dataset == "MUTAG" else None, seeds=1)

@@ -115,7 +115,7 @@ def test_a_layer_of_dgls_runs_with_the_studys_heads(egt):
     assert read_records(Path("results/s"))[0]["settings"]["heads"] == 2
 
 
-def test_compare_pairs_the_runs_and_goes_on(egt, monkeypatch):
+def test_compare_pairs_the_runs_and_goes_on(egt, monkeypatch, rendered):
     write_communities(".")
     monkeypatch.setitem(GENERATED, "connected8", GENERATED["regular"])  # five graphs, in place of 11,117
     data = "--edges edges.csv --nodes nodes.csv --label group --epochs 3 --set width=8"

@@ -95,7 +95,7 @@ def test_filtered_runs_add_up_and_other_settings_stay_apart(egt):
     pd.testing.assert_frame_equal(summary()[:2], full)
 
 
-def test_studies_share_runs_but_not_with_the_reference(egt):
+def test_studies_share_runs_but_not_with_the_reference(egt, rendered):
     Path("s.toml").write_text(STUDY)
     Path("t.toml").write_text(STUDY + "[sweep]\nnoise = [0, 0.2]\n")
     egt("run s.toml --out results/reference")
@@ -105,7 +105,7 @@ def test_studies_share_runs_but_not_with_the_reference(egt):
     assert Path("results/t/figure.pdf").read_bytes().startswith(b"%PDF") and Path("results/t/figure.png").exists()
 
 
-def test_a_legend_of_long_names_is_not_cut_off(egt):
+def test_a_legend_of_long_names_is_not_cut_off(egt, rendered):
     names = [f"A-model-with-a-long-name-{index}" for index in range(3)]
     variants = "".join(f'[model.{name}]\nbase = "EGT"\n' for name in names)
     Path("s.toml").write_text(STUDY.replace('["EGT"]', json.dumps(names)) + "[sweep]\nnoise = [0]\n" + variants)

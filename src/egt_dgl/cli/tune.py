@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> None:
     models = list(dict.fromkeys(match_name("model", name, MODELS) for name in arguments.models))
     budget = Budget(*(getattr(arguments, key) for key in Budget._fields))
     datasets, sources = _datasets(arguments)
-    searches = {}
+    searches: dict[tuple[str, str], Search] = {}
     for name, data in datasets.items():
         fixed = fixed_settings(data, pinned)
         try_activation(fixed)

@@ -97,6 +97,6 @@ def _styles(groups: Sequence[Group]) -> dict[str, dict]:
 
 
 def _finish(figure: Figure, note: str) -> None:
-    lines = {line.get_label(): line for axes in figure.axes for line in axes.get_lines()}
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=4 if figure.get_figwidth() > 6 else 3)
     figure.suptitle(note, fontsize=8, color="#555555", wrap=True)
