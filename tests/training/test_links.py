@@ -52,6 +52,11 @@ def test_a_user_item_table_from_file_to_suggestions(egt):
     new.rename(columns={"source": "user_id", "target": "item_id"}).iloc[:, 1::-1].to_csv("pairs.csv", index=False)
     egt("predict model --edges ratings.csv --pairs pairs.csv --out scored.csv")
     pd.testing.assert_frame_equal(pd.read_csv("scored.csv"), new, atol=1e-5)
+    Path("pairs.csv").write_text("user_id,item_id\n5,150\n5,1\n,2\n5,1\n")
+    egt("predict model --edges ratings.csv --pairs pairs.csv --out scored.csv")
+    scored = pd.read_csv("scored.csv")
+    assert scored["target"].tolist() == [150, 1, 2, 1] and scored["probability"].isna().tolist() == [True, False] * 2
+    assert scored["reason"].dropna().tolist() == ["the target is not in the graph", "the source is blank"]
     Path("pairs.csv").write_text("user_id,item_id\n5,150\n")
     assert "'150' is not a target" in egt("predict model --edges ratings.csv --pairs pairs.csv --out scored.csv", 1)
     pd.concat([table, pd.DataFrame({"user_id": [999], "item_id": [1]})]).to_csv("more.csv", index=False)
@@ -60,10 +65,9 @@ def test_a_user_item_table_from_file_to_suggestions(egt):
 
 
 @pytest.mark.parametrize("prefixes", [("", ""), ("u", "i")])
-def test_a_graph_that_looks_bipartite_brings_a_warning(prefixes):
-    edges = ratings().astype(str).radd(list(prefixes))
-    with pytest.warns(UserWarning, match="pass --bipartite"):
-        read_dataset(edges=edges, task="link")
+def test_users_and_items_are_two_sides_unasked(prefixes):
+    data = read_dataset(edges=ratings().astype(str).radd(list(prefixes)), task="link")
+    assert (data.num_sources, data.num_nodes) == (200, 240)
 
 
 EDGES = pd.DataFrame({"user": [1, 1, 2, 3], "movie": [1, 2, 1, 2]})

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.cli.data_options import source_options
-from egt_dgl.cli.train import describe
+from egt_dgl.cli.inspect import describe
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv
 from egt_dgl.training.trained import load_model
@@ -29,8 +29,7 @@ def main(arguments: Namespace) -> None:
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
     if arguments.pairs:
-        found = source.read_pairs(arguments.pairs, data)
-        listed, ids = found if isinstance(found, tuple) else (found, found)
+        listed, ids = source.read_pairs(arguments.pairs, data)
         pairs = listed[:, (listed >= 0).all(0)]
     tables, top = {}, arguments.top
     if arguments.embeddings:

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +11,7 @@ from tqdm import tqdm
 
 from egt_dgl.cli.arguments import setting_options
 from egt_dgl.cli.data_options import source_options
+from egt_dgl.cli.inspect import describe
 from egt_dgl.cli.model_folder import ModelFolder
 from egt_dgl.cli.scores import print_scores
 from egt_dgl.datasets.dataset import Dataset
@@ -21,8 +23,6 @@ from egt_dgl.metrics import METRICS
 from egt_dgl.migrations import FORMER_READING, FORMER_SHARES
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves
-from egt_dgl.tasks import find_task
-from egt_dgl.tasks.task import Changes
 from egt_dgl.training import checkpoint
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import check_fit
@@ -30,43 +30,60 @@ from egt_dgl.training.recipes import settings_for
 from egt_dgl.training.trainer import MINUTES, Interrupted, train
 
 
-def describe(data: Dataset) -> None:
-    graphs = f"{len(data.sizes):,} graphs, " if find_task(data.task).many_graphs else ""
-    if data.num_sources is not None:
-        graphs = f"{data.num_sources:,} sources, {data.num_nodes - data.num_sources:,} targets, "
-    found = f"Read a {data.task} task: {graphs}{data.features.width:,} node features"
-    print(found, *data.notes, sep="\n  ", flush=True)
-
-
-def read_labelled(arguments: Namespace) -> tuple[Source, Dataset]:
+def _labelled_source(arguments: Namespace) -> Source:
     source = Source.of(**source_options(arguments))
     if (source.has_tables or source.graphs) and not source.label and not source.is_for_links:
         raise InputError("name the column to predict with --label, or pass --task link")
-    data = source.load()
-    describe(data)
+    return source
+
+
+def read_labelled(arguments: Namespace) -> tuple[Source, Dataset]:
+    source = _labelled_source(arguments)
+    describe(data := source.load())
     return source, data
+
+
+def _read_to_resume(source: Source, is_begun: Callable[[Dataset, bool], bool]) -> tuple[Dataset, bool]:
+    """The data, and whether it is read and split as by the earlier release that began the training."""
+
+    def former() -> Dataset | None:
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            data = with_plain_split(source.remembering(FORMER_READING).load(), True)
+            return data if is_begun(data, True) else None
+        return None
+
+    try:
+        data = source.load()
+    except InputError:
+        if earlier := former():
+            return earlier, True
+        raise
+    earlier = None if is_begun(data, False) else former()
+    return earlier or data, earlier is not None
 
 
 def main(arguments: Namespace) -> int:
     folder = ModelFolder(arguments.out, arguments.force, arguments.resume)
     name = match_name("model", "EGT" if arguments.model is None else arguments.model, MODELS)
-    changes, (_, data) = setting_options(arguments), read_labelled(arguments)
     model = None if arguments.auto and arguments.model is None else name
+    changes, source = setting_options(arguments), _labelled_source(arguments)
 
-    def command(data: Dataset, changes: Changes) -> object:
-        return [data.fingerprint, model, settings_for(data, changes, name).changes(), arguments.seed, arguments.auto]
+    def command(data: Dataset, is_former: bool) -> object:
+        settings = settings_for(data, changes | FORMER_SHARES if is_former else changes, name)
+        return [data.fingerprint, model, settings.changes(), arguments.seed, arguments.auto]
 
-    to_split = with_plain_split(data, False)
-    if arguments.resume and folder.holds_work() and not folder.holds_work(command(data, changes)):
-        with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            former = with_plain_split(Source.of(**source_options(arguments), **FORMER_READING).load(), True)
-            if folder.holds_work(command(former, changes | FORMER_SHARES)):
-                data, to_split, changes = former, former, changes | FORMER_SHARES
-                print("  an earlier release began this training, so its reading and its split are kept")
+    if arguments.resume and folder.holds_work():
+        data, is_former = _read_to_resume(source, lambda *read: folder.holds_work(command(*read)))
+    else:
+        data, is_former = source.load(), False
+    describe(data)
+    if is_former:
+        changes |= FORMER_SHARES
+        print("  an earlier release began this training, so its reading and its split are kept")
     settings = settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
-    summary = summary_of(to_split, settings, arguments.seed)
-    progress = folder.begin(command(data, changes))
+    summary = summary_of(with_plain_split(data, is_former), settings, arguments.seed)
+    progress = folder.begin(command(data, is_former))
     if folder.is_finished:
         print(f"{arguments.out} holds this command's finished model; there is nothing to resume.")
         print_scores(checkpoint.load(arguments.out)[0], data)
