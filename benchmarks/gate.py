@@ -49,7 +49,6 @@ def compare(
         return [*(y.detach() for y in results), *torch.autograd.grad(results, inputs, upstream)[:3]]
 
     calls = {(name, n): on_threads(n, partial(step, *method)) for name, method in methods.items() for n in THREADS}
-    torch.compiler.reset()  # so that each case gets code of its own
     check_agreement(calls, 1e-4)
     timed = interleaved(calls, rounds, warm_up=0)
     for name in methods:
@@ -57,14 +56,21 @@ def compare(
     return timed
 
 
-def gather_scatter(edges: Tensor, a: Tensor, b: Tensor, v: Tensor, e: Tensor | None = None) -> tuple[Tensor, ...]:
+def gather_scatter(
+    edges: Tensor, a: Tensor, b: Tensor, v: Tensor, e: Tensor | None = None, *, by_index_add: bool = False
+) -> tuple[Tensor, ...]:
     """With edge features it is GatedGCN's sum: normalised, and with the edges' output."""
     src, dst = edges
+
+    def total(x: Tensor) -> Tensor:
+        zeros = torch.zeros_like(a)
+        return zeros.index_add_(0, dst, x) if by_index_add else zeros.scatter_add_(0, dst[:, None].expand_as(x), x)
+
     score = a.index_select(0, dst) + b.index_select(0, src)
     score = score if e is None else score + e
-    gate, index = score.sigmoid(), dst[:, None].expand_as(score)
-    out = torch.zeros_like(a).scatter_add_(0, index, gate * v.index_select(0, src))
-    return (out,) if e is None else (out / (torch.zeros_like(a).scatter_add_(0, index, gate) + 1e-6), score)
+    gate = score.sigmoid()
+    out = total(gate * v.index_select(0, src))
+    return (out,) if e is None else (out / (total(gate) + 1e-6), score)
 
 
 def fused(edges: Tensor, a: Tensor, b: Tensor, v: Tensor, e: Tensor | None = None) -> tuple[Tensor, ...]:
@@ -76,13 +82,20 @@ def fused(edges: Tensor, a: Tensor, b: Tensor, v: Tensor, e: Tensor | None = Non
 def main() -> None:
     options = options_with(GRAPHS)
     table = table_for(options.out / "gate.csv", options.device)
-    functions = {"ours": fused, "eager": gather_scatter, "compiled": torch.compile(gather_scatter, dynamic=False)}
+    functions: dict[str, Callable[..., Any]] = {
+        "ours": fused,
+        "scatter_add": gather_scatter,
+        "index_add": partial(gather_scatter, by_index_add=True),
+        "compiled": torch.compile(gather_scatter, dynamic=False),
+    }
     for graph in options.graphs.split(","):
         edges, sizes = load_batch(graph, options.device)
         nodes, count = int(sizes.sum()), edges.shape[1]
         for layer, width in CASES:
             rows = [nodes] * 3 + [count] * (layer == "GatedGCN")
             inputs = [torch.randn(n, width, device=options.device, requires_grad=True) for n in rows]
+            for x in (edges, *inputs):  # compiled for the width, and for any numbers of nodes and edges
+                torch._dynamo.mark_dynamic(x, int(x is edges))
             methods = {name: (partial(function, edges), inputs) for name, function in functions.items()}
             timed = compare(methods, 3 + options.rounds // (10 if count > 50_000 else 1))
             table.add_case({"graph": graph, "edges": count, "layer": layer, "width": width}, timed)
