@@ -62,6 +62,7 @@ def test_graphs(place, graph):
         (16, {"extras": ["edge_value"], "normalise": True, "eps": 0.5}),
         (70, {"extras": ["edge_feat"], "get_edges": True, "use": lambda results: results[0]}),
         (131, {"get_edges": True, "use": lambda results: results[1]}),
+        (40, {"normalise": True}),
         (5, {"extras": ["edge_feat"], "size": 1e3, "tolerance": 1e-3}),
     ],
 )
@@ -90,6 +91,13 @@ def test_threads_change_no_bit(monkeypatch, sources):
         return values_and_grads(lambda *x: gated_sum(edges, *x[:3], edge_feat=x[3], normalise=True), *inputs)
 
     torch.testing.assert_close(run(3), run(1), atol=0, rtol=0)
+
+
+def test_infinite_scores_shut_or_open_a_gate(place):
+    (backend, device), x = place, torch.ones(2, 3, device=place[1])
+    edges, scores = torch.tensor([[0, 1], [0, 0]]), torch.tensor([[-torch.inf] * 3, [torch.inf] * 3], device=device)
+    found = values_and_grads(lambda e: gated_sum(edges, x, x, x, edge_feat=e, backend=backend), scores)
+    torch.testing.assert_close(found, [torch.tensor([[1.0] * 3, [0] * 3]).double(), torch.zeros(2, 3).double()])
 
 
 def test_views_of_one_projection(place):

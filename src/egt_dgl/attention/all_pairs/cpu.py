@@ -1,40 +1,32 @@
-"""Hands a `Call` to the kernel in `native/csrc/all_pairs.cpp`, which declares this structure too."""
+"""Hands a `Call` to the kernel in `native/csrc/all_pairs.cpp`, as the structure `AllPairs` that it declares."""
 
-from ctypes import Structure, c_double, c_int64, c_void_p
+import struct
 
 import torch
 
 from egt_dgl import native
 from egt_dgl.attention.activations import ACTIVATIONS
 from egt_dgl.attention.all_pairs.call import Call
-from egt_dgl.attention.backends.cpu import Array, arrays
+from egt_dgl.attention.backends.cpu import array_fields
 from egt_dgl.attention.backends.operator import Tensors
-from egt_dgl.native import fields
 
-
-class _AllPairs(Structure):
-    _fields_ = (
-        *fields(c_int64, "is_double", "activation", "graphs", "queries", "keys", "pairs", "heads", "width"),
-        *fields(c_double, "scale", "dropout"),
-        ("seed", c_int64),
-        *fields(c_void_p, "q_ptr", "ptr"),
-        *fields(Array, "q", "k", "v", "bias", "out", "d_q", "d_k", "d_v", "d_bias"),
-    )
+# Its kind and sizes, the scale, dropout and its seed, the offsets, then four inputs, the result and four gradients.
+_ALL_PAIRS = struct.Struct("8q2dq2P" + "P2q" * 9)
 
 
 def forward(call: Call, outputs: Tensors) -> None:
-    native.call("all_pairs", _describe(call, outputs))
+    native.call("all_pairs", _packed(call, [*outputs, *[None] * 4]))
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
-    native.call("all_pairs_backward", _describe(call, [*upstream, *grads]))
+    native.call("all_pairs_backward", _packed(call, [*upstream, *grads]))
 
 
-def _describe(call: Call, others: Tensors) -> _AllPairs:
+def _packed(call: Call, others: Tensors) -> bytes:
     (queries, heads, width), dtype = call.q.shape, call.q.dtype
     pairs = 0 if call.bias is None else call.bias.shape[1]
     sizes = call.ptr.shape[0] - 1, queries, call.k.shape[0], pairs, heads, width
     dropout = (0, 0) if call.seed is None else (call.dropout, int(call.seed))
     offsets = native.data_pointer(call.q_ptr), native.data_pointer(call.ptr)
     kind = dtype == torch.float64, ACTIVATIONS.index(call.activation)
-    return _AllPairs(*kind, *sizes, call.scale, *dropout, *offsets, *arrays([*call[:4], *others], dtype))
+    return _ALL_PAIRS.pack(*kind, *sizes, call.scale, *dropout, *offsets, *array_fields([*call[:4], *others], dtype))

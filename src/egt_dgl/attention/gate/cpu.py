@@ -1,34 +1,26 @@
-"""Hands a `Call` to the kernel in `native/csrc/gate.cpp`, which declares these structures too."""
+"""Hands a `Call` to the kernel in `native/csrc/gate.cpp`, as the structure `Gate` that it declares."""
 
-from ctypes import Structure, c_double, c_int64
+import struct
 
 import torch
 
 from egt_dgl import native
-from egt_dgl.attention.backends.cpu import Array, Rows, arrays
+from egt_dgl.attention.backends.cpu import array_fields
 from egt_dgl.attention.backends.operator import Tensors
 from egt_dgl.attention.gate.call import INPUTS, Call
-from egt_dgl.native import fields
 
-
-class _Gate(Structure):
-    _fields_ = (
-        *fields(c_int64, "is_double", "sources", "destinations", "edges", "width"),
-        ("eps", c_double),
-        ("by_dst", Rows),
-        *fields(Array, *INPUTS, "out", "edge_out", "value_sum", "gate_sum", *(f"d_{name}" for name in INPUTS)),
-    )
+_GATE = struct.Struct("5qd3P" + "P2q" * 14)  # the sizes, eps, a CSR, then five inputs, four outputs and five gradients
 
 
 def forward(call: Call, outputs: Tensors) -> None:
-    native.call("gate", _describe(call, outputs))
+    native.call("gate", _packed(call, [*outputs, *[None] * len(INPUTS)]))
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
-    native.call("gate_backward", _describe(call, [*upstream, *saved, *grads]))
+    native.call("gate_backward", _packed(call, [*upstream, *saved, *grads]))
 
 
-def _describe(call: Call, others: Tensors) -> _Gate:
+def _packed(call: Call, others: Tensors) -> bytes:
     (sources, width), rows, dtype = call.v.shape, call.by_dst, call.v.dtype
     sizes = dtype == torch.float64, sources, rows.num_rows, rows.num_edges, width
-    return _Gate(*sizes, call.eps, Rows(*map(native.data_pointer, rows)), *arrays([*call.inputs, *others], dtype))
+    return _GATE.pack(*sizes, call.eps, *map(native.data_pointer, rows), *array_fields([*call.inputs, *others], dtype))
