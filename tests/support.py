@@ -1,6 +1,5 @@
 """Formulas and graphs that several test files share."""
 
-import hashlib
 import os
 import random
 from importlib.util import find_spec
@@ -65,17 +64,10 @@ def write_communities(folder, nodes=120, seed=0):
     rng, folder = random.Random(seed), Path(folder)
     folder.mkdir(exist_ok=True)
     rows = [
-        f"n{i},{rng.gauss(100 + 10 * (i % 2), 8):.1f},{rng.choice('xyz')},{('NA', '=007')[i % 2]}" for i in range(nodes)
+        f"n{i},{rng.gauss(100 + 10 * (i % 2), 8):.1f},{rng.choice('xyz')},{('None', '=007')[i % 2]}"
+        for i in range(nodes)
     ]
     edges = [f"n{i},n{(i + 2 * rng.randint(1, 6)) % nodes}" for i in range(nodes) for _ in range(4)]
     (folder / "nodes.csv").write_text("\n".join(["id,size,letter,group", *rows]))
     (folder / "edges.csv").write_text("\n".join(["source,target", *edges]))
     return {"edges": folder / "edges.csv", "nodes": folder / "nodes.csv"}
-
-
-def record(dataset, model, seed, fold, settings, curves, **facts):
-    """A run's record, as release 0.1.0 would have written it."""
-    run = {"dataset": dataset, "model": model, "seed": seed, "fold": fold, "settings": settings}
-    same = dict.fromkeys(("backend", "device", "data", "code", "finished", "commit", "hardware"), "x")
-    rest = {"format": 1, "maths": 1, "metric": "accuracy", "seconds": 1, "cpu_seconds": 1, "versions": {}}
-    return {"id": hashlib.sha256(repr(run).encode()).hexdigest()[:16], **run, **same, **rest, "curves": curves, **facts}
