@@ -118,3 +118,19 @@ def test_max_runs_takes_the_first_splits_unless_seeds_are_asked_for(egt, three_s
 def test_a_bad_max_runs_is_refused(egt, limit, message):
     Path("s.toml").write_text(f"max_runs = {{ {limit} }}\n" + STUDY)
     assert message in egt("run s.toml", 1)
+
+
+def test_a_study_of_an_earlier_release_keeps_its_reading_and_no_other_does(egt):
+    write_communities(".")
+    Path("nodes.csv").write_text(Path("nodes.csv").read_text().replace("=007", "unknown"))  # now a doubt that stops
+    data = '[data.Ours]\nedges = "edges.csv"\nnodes = "nodes.csv"\nlabel = "group"\n'
+    study = f'datasets = ["Ours"]\nmodels = ["MLP"]\nseeds = 1\n[settings]\nepochs = 1\n{data}'
+    Path("s.toml").write_text(study + "warn_of_doubts = true")
+    egt("run s.toml")
+    Path("s.toml").write_text(study)
+    assert "--missing-labels" in egt("run s.toml", 1)
+    (path,) = Path("results/s/records").iterdir()
+    path.write_text(json.dumps({key: x for key, x in json.loads(path.read_text()).items() if key != "checksum"}))
+    with pytest.warns(UserWarning, match="Ours is read as by the release that began"):
+        assert "1 of 2 runs to do" in egt("run s.toml --seeds 2")
+    assert "--missing-labels" in egt("run s.toml --out other", 1)

@@ -12,6 +12,7 @@ from egt_dgl.errors import InputError, match_name
 from egt_dgl.records import write_layout
 from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.studies.cluster import ray_executor
+from egt_dgl.studies.former_reading import with_stored_reading
 from egt_dgl.studies.plan import Loaded, RunOptions, make_plan
 from egt_dgl.studies.resources import device_for, seconds, worker_devices
 from egt_dgl.studies.runner import carry_out, still_to_do
@@ -35,6 +36,7 @@ def main(arguments: Namespace) -> int:
     for first, second in combinations(studies, 2):
         if first.stem == second.stem:
             raise InputError(f"{first} and {second} would share the folder {arguments.out / first.stem}; rename one")
+    studies = {path: with_stored_reading(x, path.parent, arguments.out / path.stem) for path, x in studies.items()}
     return run_studies(studies, RunOptions(**options), arguments, {})
 
 
