@@ -19,8 +19,6 @@ from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
 from egt_dgl.training.recipes import settings_for
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
-
 RNG = np.random.default_rng(0)
 FEATURES, EDGES = RNG.standard_normal((800, 3)), RNG.integers(800, size=(2, 1600))
 RARE = (FEATURES[:, 0] + RNG.standard_normal(800) > 2.3).astype(int)
@@ -86,8 +84,8 @@ def test_an_error_metric_keeps_the_lowest_epoch():
 def test_label_matrices():
     flags = (FEATURES[:, :2] > 0).astype(int)
     assert from_arrays(EDGES, FEATURES, flags).objective == "binary"
-    with pytest.warns(UserWarning, match="pass regression=False"):
-        assert from_arrays(EDGES, FEATURES, flags.astype(float)).objective == "regression"
+    assert from_arrays(EDGES, FEATURES, flags.astype(float)).objective == "binary"
+    assert from_arrays(EDGES, FEATURES, flags.astype(float), regression=True).objective == "regression"
     with pytest.raises(InputError, match="must be 1, 0"):
         from_arrays(EDGES, FEATURES, 2 * flags - 1)
     frame = pd.DataFrame(flags, columns=["a", "b"], dtype="Int64").mask(np.eye(800, 2, dtype=bool))

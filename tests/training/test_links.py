@@ -129,7 +129,7 @@ def test_a_split_by_time_tests_on_the_latest_links():
         links = data.node_ids[held.pairs[:, part[held.data.labels[part, 0] == 1]]]
         assert as_set(np.sort(links, 0)) == as_set(edges.iloc[rows, :2].T)
     assert held.data.edges.shape[1] == 2 * 160
-    with pytest.raises(InputError, match="'3/4/2020' is neither a number nor a date"):
+    with pytest.raises(InputError, match="'3/4/2020'; pass --date-order"):
         read_dataset(edges=edges.assign(when="3/4/2020"), task="link", time="when")
 
 
@@ -197,7 +197,7 @@ def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions():
 
 @pytest.mark.parametrize("order", ["user_id item_id rating", "rating item_id user_id"])
 def test_users_are_the_sources_wherever_their_column_stands(order):
-    table = ratings(users=30, items=10, each=2).assign(rating=np.arange(60) % 5)
+    table = ratings(users=30, items=10, each=2).assign(rating=1 + np.arange(60) % 5)
     data = read_dataset(edges=table[order.split()], bipartite=True)
     assert (data.num_sources, data.num_nodes) == (30, 40)
     assert read_dataset(edges=table, bipartite=True, source="item_id", target="user_id").num_sources == 10

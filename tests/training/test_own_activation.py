@@ -10,8 +10,6 @@ from support import write_communities
 from egt_dgl import load_model, train
 from egt_dgl.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
-
 
 class Tempered(torch.nn.Module):
     def __init__(self, heads=4):

@@ -18,8 +18,6 @@ from egt_dgl.training import checkpoint, trials
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.progress import read_snapshot
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
-
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label group --epochs 6 --width 16"
 
 

@@ -20,8 +20,6 @@ from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
 from egt_dgl.training import checkpoint
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*read as a class")
-
 FILES = "--edges edges.csv --nodes nodes.csv"
 
 
@@ -39,7 +37,9 @@ def test_nodes_on_an_unseen_graph_in_any_order(egt):
     write_communities(".", nodes=60, seed=1)
     egt(f"predict model {FILES} --out first.csv --embeddings vectors.csv --attention weights.csv")
     first, nodes = table("first.csv"), table("nodes.csv")
-    assert list(first) == ["id", "prediction", "probability_=007", "probability_NA"] and first["id"].equals(nodes["id"])
+    assert list(first) == ["id", "prediction", "probability_=007", "probability_None"] and first["id"].equals(
+        nodes["id"]
+    )
     assert (first["prediction"] == nodes["group"].replace("=007", "'=007")).mean() > 0.85
     assert table("vectors.csv").shape == (60, 65)
     assert list(table("weights.csv")) == ["source", "target", "layer", "head_0", "head_1", "head_2", "head_3"]

@@ -79,7 +79,7 @@ def main(arguments: Namespace) -> int:
     describe(data)
     if is_former:
         changes |= FORMER_SHARES
-        print("  an earlier release began this training, so its reading and its split are kept")
+        print("  an earlier release began this training, so it keeps that reading and that less careful split")
     settings = settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
     summary = summary_of(with_plain_split(data, is_former), settings, arguments.seed)

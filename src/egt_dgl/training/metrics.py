@@ -35,22 +35,37 @@ def check_metric(data: Dataset, settings: Settings) -> None:
 
 
 def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
-    """The setting that replaces accuracy on skewed classes, unless the user or a benchmark has chosen a metric."""
+    """`better_metric` as a setting, of which the user is told."""
+    if not (better := better_metric(data, settings, seed)):
+        return {}
+    tell_of_skew(data, better)
+    return {"metric": better}
+
+
+def better_metric(data: Dataset, settings: Settings, seed: int) -> str | None:
+    """The one that replaces accuracy on skewed classes, unless the user or a benchmark has chosen a metric."""
     if settings.metric or data.metric != "accuracy" or data.evaluator or not data.labelled.any():
-        return {}
-    counts = np.bincount(data.labels[data.labelled])
-    shares = counts[counts > 0] / counts.sum()
+        return None
+    shares = _class_shares(data)
     if shares.max() < _DOMINANT and shares.min() * len(shares) >= _RARE:
-        return {}
+        return None
     folds = official_splits(data, settings) or range(settings.folds or 1)
     parts = (part for fold in folds for part in split_items(data, settings, seed, fold))
     can_rank = len(data.label_names) == 2 and not any(has_one_class(data.labels[part]) for part in parts)
-    better = "rocauc" if can_rank else "macro-f1"
+    return "rocauc" if can_rank else "macro-f1"
+
+
+def tell_of_skew(data: Dataset, metric: str) -> None:
+    shares = _class_shares(data)
     warn(
         f"{data.name}: its classes are skewed, from {shares.min():.1%} to {shares.max():.1%} of the labels, and "
-        f"accuracy would say little of the rare ones; so this is run with --metric {better}. See also --class-weights"
+        f"accuracy would say little of the rare ones; so this is run with --metric {metric}. See also --class-weights"
     )
-    return {"metric": better}
+
+
+def _class_shares(data: Dataset) -> np.ndarray:
+    counts = np.bincount(data.labels[data.labelled])
+    return counts[counts > 0] / counts.sum()
 
 
 def has_one_class(labels: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ from egt_dgl.settings import DEFAULTS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.task import Changes
 from egt_dgl.training.metadata import Columns, ModelMetadata
-from egt_dgl.training.metrics import metric_for_skew
+from egt_dgl.training.metrics import better_metric, tell_of_skew
 from egt_dgl.training.own_activation import sample_weights
 from egt_dgl.training.preparation import check_fit
 from egt_dgl.training.recipes import base_settings, candidates, settings_for
@@ -87,6 +87,8 @@ def train(
         begun = trials if auto else [replace(x, settings=settings_for(data, changes, x.model)) for x in trials]
         if former.recall(begun):
             runner, trials = former, begun
+    if (metric := trials[0].settings.metric) and not changes.get("metric"):
+        tell_of_skew(data, metric)
     summary = summary_of(runner.data, trials[0].settings, seed)
     if summary.repeated:
         warn(f"{data.name}: {summary.notes[0]}")
@@ -115,7 +117,7 @@ def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes, seed: 
     try_activation(base_settings(data, changes))
     settings = settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
-    changes = {**changes, **metric_for_skew(data, settings, seed)}
+    changes = {**changes, "metric": better_metric(data, settings, seed) or settings.metric}
     settings = settings_for(data, changes, name)
     warn_of_ignored(name, changes, pools=find_task(data.task).head.pools)
     first = next(iter(official_splits(data, settings)), 0)
