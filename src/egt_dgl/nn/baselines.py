@@ -11,7 +11,15 @@ from egt_dgl.nn.conv import Conv
 from egt_dgl.nn.conv.gat import GATConv, GATv2Conv
 from egt_dgl.nn.conv.sums import GINConv, GraphConv, SAGEConv
 from egt_dgl.nn.egt import EGTLayer
-from egt_dgl.nn.parts import Features, Output, check_edge_feat, project_edges, read_inputs, reset_children
+from egt_dgl.nn.parts import (
+    Features,
+    Output,
+    check_edge_feat,
+    is_bare_linear,
+    project_edges,
+    read_inputs,
+    reset_children,
+)
 
 
 class BlockOptions(TypedDict, total=False):
@@ -105,7 +113,10 @@ class GINLayer(ConvBlock):
             check_edge_feat(edge_feat, None, graph, src)
         else:
             check_edge_feat(edge_feat, linear.in_features, graph, linear.weight)
-            edge_data["edge_feat"] = project_edges(edge_feat, linear.weight, linear.bias)
+            is_bare = is_bare_linear(linear)
+            edge_data["edge_feat"] = (
+                project_edges(edge_feat, linear.weight, linear.bias) if is_bare else linear(edge_feat)
+            )
         return self.conv(graph, src, dst, **edge_data)
 
 

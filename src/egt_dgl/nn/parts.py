@@ -87,6 +87,14 @@ def check_edge_feat(edge_feat: EdgeFeatures | None, width: int | None, graph: Ad
         _check_like("edge_feat", edge_feat, parameter)
 
 
+def is_bare_linear(module: nn.Module) -> bool:
+    """Whether reading its weights is as good as calling it. Pruning and spectral norm are hooks, or change its type."""
+    kind = type(module)
+    is_stock = kind is nn.Linear or (kind.__module__, kind.__name__) == ("torch_geometric.nn.dense.linear", "Linear")
+    hooks = module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
+    return is_stock and not hooks and "forward" not in module.__dict__
+
+
 def project_edges(edge_feat: EdgeFeatures, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, for sparse features too."""
     if isinstance(edge_feat, SparseRows):

@@ -10,7 +10,7 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
-from egt_dgl.nn.parts import EdgeFeatures, degree_scale, project_edges, projection, reset_children
+from egt_dgl.nn.parts import EdgeFeatures, degree_scale, is_bare_linear, project_edges, projection, reset_children
 
 AGGREGATES = ("sum", "times-degree", "normalised")
 
@@ -82,7 +82,11 @@ class DotConv(AttentionConv):
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The weighted sums `[destinations, heads, head width]`; if needed, the sums of the weights; the weights."""
         width, normalised = self.head_width, self.aggregate == "normalised"
-        if isinstance(edge_feat, Tensor) and self.edge_key.weight.shape[1] <= WIDEST_EDGE_ATTR:
+        if (
+            isinstance(edge_feat, Tensor)
+            and self._has_bare_edge_maps()
+            and self.edge_key.weight.shape[1] <= WIDEST_EDGE_ATTR
+        ):
             q_edge = torch.einsum("nhd,hdf->nhf", operands.q, self._by_head(self.edge_key))
             operands = operands._replace(edge_attr=edge_feat, q_edge=q_edge)
         elif edge_feat is not None:
@@ -111,6 +115,9 @@ class DotConv(AttentionConv):
             sums = sums / row_sum.masked_fill(row_sum.abs() <= 1e-15, 1)
         return (sums if self.gain is None else sums * self.gain).flatten(1)
 
+    def _has_bare_edge_maps(self) -> bool:
+        return all(is_bare_linear(linear) and linear.bias is None for linear in (self.edge_key, self.edge_value))
+
     def _by_head(self, linear: nn.Linear) -> Tensor:
         """A projection's weight as `[heads, head width, input width]`."""
         return linear.weight.unflatten(0, (self.num_heads, -1))
@@ -120,7 +127,11 @@ class DotConv(AttentionConv):
         is doubled: its first half carries the values, and its second half the queries and keys."""
         assert x.q is not None and x.k is not None
         width = self.head_width
-        weight = torch.cat([self._by_head(self.edge_value), self._by_head(self.edge_key)], 1)
-        projected = project_edges(edge_feat, weight.flatten(0, 1)).unflatten(1, (self.num_heads, 2 * width))
+        maps = self.edge_value, self.edge_key
+        if self._has_bare_edge_maps():
+            weight = torch.cat([self._by_head(linear) for linear in maps], 1)
+            projected = project_edges(edge_feat, weight.flatten(0, 1)).unflatten(1, (self.num_heads, 2 * width))
+        else:
+            projected = torch.cat([each(edge_feat).unflatten(1, (self.num_heads, width)) for each in maps], 2)
         q, k, v = F.pad(x.q, (width, 0)), F.pad(x.k, (width, 0)), F.pad(x.v, (0, width))
         return x._replace(q=q, k=k, v=v, edge_feat=projected)

@@ -8,7 +8,7 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
-from egt_dgl.nn.parts import Output
+from egt_dgl.nn.parts import Output, is_bare_linear
 
 
 def _draw(*weights: Tensor) -> None:
@@ -33,12 +33,17 @@ class GATConv(AttentionConv):
     def forward(
         self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
     ) -> Output:
-        # attn · (W f) = (Wᵀ attn) · f, which is one small product for each node.
         heads = self.num_heads, self.head_width
-        by_head = self.fc.weight.unflatten(0, heads)
-        q = F.linear(dst, (self.attn_r[0, :, :, None] * by_head).sum(1))
-        k = F.linear(src, (self.attn_l[0, :, :, None] * by_head).sum(1))
-        operands = Operands(q=q, k=k, v=self.fc(src).unflatten(1, heads), edge_weight=edge_weight)
+        if is_bare_linear(self.fc) and self.fc.bias is None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
+            by_head = self.fc.weight.unflatten(0, heads)
+            q = F.linear(dst, (self.attn_r[0, :, :, None] * by_head).sum(1))
+            k = F.linear(src, (self.attn_l[0, :, :, None] * by_head).sum(1))
+            v = self.fc(src).unflatten(1, heads)
+        else:
+            v = self.fc(src).unflatten(1, heads)
+            of_dst = v if dst is src else self.fc(dst).unflatten(1, heads)
+            q, k = (self.attn_r * of_dst).sum(2), (self.attn_l * v).sum(2)
+        operands = Operands(q=q, k=k, v=v, edge_weight=edge_weight)
         variant = Variant("gat", "softmax", dropout=self._dropout_rate())
         result = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
         out = result.out + self.bias.view(heads)
