@@ -14,7 +14,7 @@ from torch.nn.utils import prune
 
 from egt_dgl.conversion import convert
 from egt_dgl.errors import SettingsWarning
-from tests.pyg.cases import assert_same, features, geometric, is_fused
+from tests.pyg.cases import assert_same, features, geometric, is_fused, kernels_on_small_graphs  # noqa: F401
 
 pyg, models = pytest.importorskip("egt_dgl.pyg"), geometric.nn.models
 EDGES, BATCH = random_edges(12, 12, 50), torch.tensor([0] * 5 + [1] * 7)

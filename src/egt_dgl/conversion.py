@@ -68,13 +68,12 @@ def convert(
 
 def _plan(model: nn.Module) -> Iterator[Step]:
     for name, layer in model.named_modules():
-        parents = type(layer).__mro__
-        homes = {kind.__module__.partition(".")[0] for kind in parents}
+        homes = {kind.__module__.partition(".")[0] for kind in type(layer).__mro__}
         # Our layers for a library are imported only once the model shows that it is there.
         known = [kind for home in homes & _LIBRARIES.keys() for kind in import_module(_LIBRARIES[home]).REPLACEMENTS]
         replacement = next((kind for kind in known if isinstance(layer, kind.egt_original)), None)
         if replacement is None:
-            if any(kind.__module__.startswith(("torch_geometric.nn.conv", "dgl.nn.pytorch.conv")) for kind in parents):
+            if _is_graph_layer(type(layer)):
                 yield Step(name, layer, None, "there is no replacement for it")
         elif isinstance(layer, Replacement):
             yield Step(name, layer, replacement)
@@ -85,6 +84,12 @@ def _plan(model: nn.Module) -> Iterator[Step]:
             yield Step(name, layer, replacement, "its forward is overridden")
         else:
             yield Step(name, layer, replacement, replacement.egt_why_leave(layer))
+
+
+def _is_graph_layer(kind: type) -> bool:
+    """Whether it derives from a convolution of either library, and is neither ours nor a mere container."""
+    derives = any(x.__module__.startswith(("torch_geometric.nn.conv", "dgl.nn.pytorch.conv")) for x in kind.__mro__)
+    return derives and not kind.__module__.startswith(("egt_dgl.", "torch_geometric.nn.conv.hetero_conv"))
 
 
 def _swap(steps: list[Step]) -> None:
@@ -115,7 +120,8 @@ def _compare(model: nn.Module, sample: Sample) -> dict[str, float]:
     if not isinstance(sample, tuple) and not callable(sample):
         raise TypeError("check must be a tuple of the model's arguments, or a function that calls the model")
     before, after = _copy(model), _copy(model)
-    steps, calls = list(_plan(after)), []
+    steps = list(_plan(after))
+    calls: list[None] = []
     _swap(steps)
     for step in steps:
         step.layer.register_forward_pre_hook(lambda *_: calls.append(None))

@@ -7,6 +7,7 @@ It is a subclass of the original with no state of its own, so that `convert` has
 it adds to the class has `egt` in its name, or is a function outside it, so as not to collide with a subclass's names.
 """
 
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -71,6 +72,7 @@ def _overridden(kind: type[Replacement]) -> str | None:
     return None
 
 
+@cache
 def is_stock(function: object, kind: type) -> bool:
     """Whether the function was written in the package that `kind` comes from, and is not wrapped."""
     home = getattr(function, "__module__", None) or ""

@@ -29,6 +29,14 @@ ATTENTION = ["GATConv", "GATv2Conv", "TransformerConv"]
 MESSAGE_PASSING = [name for name in LAYERS if name != "GPSConv"]
 
 
+@pytest.fixture(autouse=True)
+def kernels_on_small_graphs(monkeypatch):
+    """In force for each test file that imports it."""
+    for kind in pytest.importorskip("egt_dgl.pyg").REPLACEMENTS:
+        if hasattr(kind, "egt_least_work"):
+            monkeypatch.setattr(kind, "egt_least_work", -torch.inf)
+
+
 def layer(name, **options):
     """PyG's layer, with no parameter left at zero or one."""
     conv = LAYERS[name](**options)

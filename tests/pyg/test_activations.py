@@ -65,6 +65,8 @@ def test_gps_takes_the_activation_over_all_pairs(activation):
     hidden = x + gps.attn.out_proj(torch.einsum("hij,jhd->ihd", weights, v).flatten(1))
     torch.testing.assert_close(gps(x, edges, batch), hidden + gps.mlp(hidden))
     torch.testing.assert_close(gps(x[:5], edges), gps(x, edges, batch)[:5])
+    if torch.__version__ >= "2.6" and activation == "tanh":
+        torch.testing.assert_close(torch.compile(gps, backend="eager")(x, edges, batch), gps(x, edges, batch))
     gps.attn.register_forward_hook(lambda *_: None)
     with pytest.raises(ValueError, match="only run PyG's softmax here, as its attn is replaced or has hooks"):
         gps(x, edges, batch)

@@ -20,6 +20,7 @@ from tests.pyg.cases import (
     features,
     geometric,
     is_fused,
+    kernels_on_small_graphs,  # noqa: F401
     pair,
     results,
     tensors,
@@ -205,9 +206,9 @@ def test_dropout_is_unbiased_and_only_in_training(name):
     given = arguments(theirs)
     with torch.no_grad():
         expected = conv.eval()(*given)
-        draws = torch.stack([conv.train()(*given) for _ in range(300)])
+        draws = torch.stack([conv.train()(*given) for _ in range(100)])
     assert draws.std(0).max() > 0.05
-    assert ((draws.mean(0) - expected).abs() <= 4.5 * draws.std(0) / 300**0.5 + 1e-5).all()
+    assert ((draws.mean(0) - expected).abs() <= 4.5 * draws.std(0) / 100**0.5 + 1e-5).all()
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from tests.pyg.cases import (
     assert_same,
     geometric,
     is_fused,
+    kernels_on_small_graphs,  # noqa: F401
     layer,
     pair,
     results,

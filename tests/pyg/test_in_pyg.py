@@ -13,6 +13,7 @@ geometric = pytest.importorskip("torch_geometric")
 from torch_geometric.explain import AttentionExplainer, Explainer, GNNExplainer  # noqa: E402
 
 from egt_dgl import pyg  # noqa: E402
+from tests.pyg.cases import is_fused, pair  # noqa: E402
 
 
 @pytest.fixture(params=["EGTConv", "GATConv", "GATv2Conv", "TransformerConv"])
@@ -124,3 +125,11 @@ def test_egtconv_names_what_is_wrong():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             conv(*arguments)
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GINConv", "GINEConv", "ResGatedGraphConv"])
+def test_a_layer_without_attention_leaves_small_graphs_to_pyg(name):
+    _, conv = pair(name)
+    for count, expected in ((40, False), (60_000, True)):
+        attr = [torch.randn(count, 8)] if name == "GINEConv" else []
+        assert is_fused(conv, torch.randn(9, 8), random_edges(9, 9, count), *attr) == expected

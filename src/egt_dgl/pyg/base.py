@@ -1,7 +1,7 @@
 """What the replacements for PyG's message-passing layers share: when a call can be fused, and how they meet PyG."""
 
 from functools import reduce
-from typing import Any
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -93,7 +93,7 @@ def sides(x: PairOrTensor) -> tuple[Tensor, Tensor]:
     return (x, x) if isinstance(x, Tensor) else (x[0], x[1])
 
 
-def is_matrix(x: Any, rows: int | None = None) -> bool:
+def is_matrix(x: object, rows: int | None = None) -> TypeGuard[Tensor]:
     """Whether it is a dense, floating-point matrix that is not empty, and has so many rows."""
     if not (isinstance(x, Tensor) and x.layout == torch.strided and x.dim() == 2 and x.is_floating_point()):
         return False

@@ -52,7 +52,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         own = v if isinstance(x, Tensor) and self.lin is not None else split_heads(self, of_dst(dst))
         q, k = (own * self.att_dst).sum(2), (v * self.att_src).sum(2)
         operands = Operands(q=q, k=k, v=v, bias=_edge_scores(self, edge_attr))
-        return _finish(self, graph, operands, "gat", residual, return_attention_weights)
+        return _finish(self, graph, edge_index, operands, "gat", residual, return_attention_weights)
 
     def edge_update(
         self, alpha_j: Tensor, alpha_i: OptTensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
@@ -60,7 +60,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         weighting = weighting_of(self)
         if weighting is None or index.numel() == 0:
             return super().edge_update(alpha_j, alpha_i, edge_attr, index, ptr, dim_size)
-        scores = sum(part for part in (alpha_j, alpha_i, _edge_scores(self, edge_attr)) if part is not None)
+        scores = alpha_j + sum(part for part in (alpha_i, _edge_scores(self, edge_attr)) if part is not None)
         weights = weigh(self, weighting, F.leaky_relu(scores, self.negative_slope), index, dim_size)
         return F.dropout(weights, dropout_rate(self))
 
@@ -84,7 +84,7 @@ class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
         k = split_heads(self, self.lin_l(src))
         q = k if isinstance(x, Tensor) and self.share_weights else split_heads(self, self.lin_r(dst))
         operands = Operands(q=q, k=k, v=k, att=self.att[0], edge_feat=_edge_features(self, edge_attr))
-        return _finish(self, graph, operands, "gatv2", residual, return_attention_weights)
+        return _finish(self, graph, edge_index, operands, "gatv2", residual, return_attention_weights)
 
     def edge_update(
         self, x_j: Tensor, x_i: Tensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
@@ -141,7 +141,13 @@ def _edge_scores(conv: AttentionDropIn, edge_attr: OptTensor) -> OptTensor:
 
 
 def _finish(
-    conv: AttentionDropIn, graph: Adjacency, operands: Operands, score: str, residual: OptTensor, asked: bool | None
+    conv: AttentionDropIn,
+    graph: Adjacency,
+    edge_index: Tensor,
+    operands: Operands,
+    score: str,
+    residual: OptTensor,
+    asked: bool | None,
 ) -> Output:
     operands, slope, weights = in_pygs_type(operands), float(conv.negative_slope), None
     q = operands.q
@@ -156,4 +162,6 @@ def _finish(
     out = join_heads(conv, out)
     out = out if residual is None else out + residual
     out = out if conv.bias is None else out + conv.bias
-    return out if weights is None else (out, (torch.stack([graph.src, graph.dst]), weights))
+    if weights is None:
+        return out
+    return out, (torch.stack([graph.src, graph.dst]) if conv.add_self_loops else edge_index, weights)

@@ -10,12 +10,14 @@ from egt_dgl.attention.gate import gated_sum
 from egt_dgl.nn.parts import project_edges
 from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, plain_weight, sides
 from egt_dgl.pyg.edges import fusable_edges
-from egt_dgl.pyg.sums import SumDropIn
+from egt_dgl.pyg.sums import SumDropIn, is_small
 from egt_dgl.replacement import is_plain
 
 
 class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=STEPS):
     """Takes the arguments and state dicts of PyG's layer."""
+
+    egt_least_work = 100_000
 
     def egt_why_slow(self) -> str | None:
         if self.act is not torch.sigmoid and not is_plain(self.act, nn.Sigmoid):
@@ -26,7 +28,10 @@ class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=S
         return super().egt_why_slow()
 
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None) -> Tensor:
-        edges = fusable_edges(self, x, edge_index) if (edge_attr is None) == (self.edge_dim is None) else None
+        # With edge features PyG projects every edge three times, so the kernel pays on small graphs too.
+        usual = (edge_attr is None) == (self.edge_dim is None)
+        usual = usual and (edge_attr is not None or not is_small(self, x, edge_index, self.out_channels))
+        edges = fusable_edges(self, x, edge_index) if usual else None
         if edges is None or (edge_attr is not None and not is_matrix(edge_attr, edges.graph.num_edges)):
             return super().forward(x, edge_index, edge_attr)
         src, dst = sides(x)

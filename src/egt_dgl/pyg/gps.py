@@ -46,11 +46,11 @@ class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
         return with_weighting(super().__repr__(), self)
 
     def forward(self, x: Tensor, edge_index: Adj, batch: OptTensor = None, **kwargs: Any) -> Tensor:
-        obstacle = self.egt_why_slow() or _why_pad(x, batch)
-        # One graph needs no padding, and PyTorch's own kernel is as quick.
-        if weighting_of(self) is None and (obstacle or batch is None):
-            return super().forward(x, edge_index, batch, **kwargs)
-        if obstacle:
+        if weighting_of(self) is None:
+            # One graph needs no padding, and PyTorch's own kernel is as quick.
+            if batch is None or not dispatch.is_eager() or self.egt_why_slow() or _why_pad(x, batch):
+                return super().forward(x, edge_index, batch, **kwargs)
+        elif obstacle := self.egt_why_slow() or _why_pad(x, batch):
             raise ValueError(f"GPSConv can only run PyG's softmax here, as {obstacle}")
 
         def add_and_norm(update: Tensor, norm: nn.Module | None) -> Tensor:
@@ -60,14 +60,14 @@ class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
             return h if norm is None else norm(h, batch=batch) if self.norm_with_batch else norm(h)
 
         local = None if self.conv is None else add_and_norm(self.conv(x, edge_index, **kwargs), self.norm1)
-        out = add_and_norm(_attend(self, x, batch), self.norm2)
+        out = add_and_norm(dispatch.uncompiled(_attend)(self, x, batch), self.norm2)
         out = out if local is None else local + out
         return normed(out + self.mlp(out), self.norm3)
 
 
 def _why_pad(x: Tensor, batch: OptTensor) -> str | None:
-    if not dispatch.is_eager() or dispatch.is_exporting_to_onnx():
-        return "it is being traced or transformed"
+    if torch.jit.is_tracing() or dispatch.is_exporting_to_onnx():
+        return "it is being traced"
     if not is_matrix(x):
         return "x is not a matrix"
     if batch is not None and (batch.shape != x.shape[:1] or bool((batch[1:] < batch[:-1]).any())):

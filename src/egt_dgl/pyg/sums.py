@@ -18,18 +18,37 @@ from egt_dgl.native import dispatch
 from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, plain_weight, sides
 from egt_dgl.pyg.edges import Edges, can_keep, derived, fusable_edges, read_edges
 
+GPU_FACTOR = 16  # an estimate of how many more numbers a GPU moves during a call's fixed cost
+
 
 class SumDropIn(DropIn):
+    """The first parent of a replacement without attention. On a small graph, PyG's few operations are quicker."""
+
+    egt_least_work = 400_000  # for `is_small`; where a training step on new graphs broke even on one CPU core
+
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
         return None if str(layer.aggr) in cls.egt_aggregations else f"it aggregates by {layer.aggr}"
 
 
+def is_small(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, width: int | None = None) -> bool:
+    """Whether the per-edge numbers that a kernel saves would not pay for its call. `width` is that of a message."""
+    src, dst = sides(x)
+    is_list = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided and edge_index.dim() == 2
+    if not (is_list and is_matrix(src) and isinstance(dst, Tensor)) or dispatch.is_traced():  # a trace takes any size
+        return False
+    work = (edge_index.shape[1] - dst.shape[0]) * (width or src.shape[1])
+    return work < conv.egt_least_work * (1 if src.is_cpu else GPU_FACTOR)
+
+
 class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
     """Takes the arguments and state dicts of PyG's layer."""
 
+    egt_least_work = 100_000
+
     def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
-        edges = _weighted_edges(self, x, edge_index, edge_weight) if is_matrix(x) and not self.egt_why_slow() else None
+        usual = is_matrix(x) and not is_small(self, x, edge_index, self.out_channels) and not self.egt_why_slow()
+        edges = _weighted_edges(self, x, edge_index, edge_weight) if usual else None
         if edges is None:
             return super().forward(x, edge_index, edge_weight)
         out = _sum(edges, self.lin(x))
@@ -49,7 +68,7 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
         if self.project and hasattr(self, "lin"):
             src = self.lin(src).relu()
         # A projection that narrows the rows, and has no more of them, is cheaper before the sum.
-        narrows = not torch.jit.is_tracing() and 2 * self.out_channels <= src.shape[1] and len(src) <= len(dst)
+        narrows = not torch.jit.is_tracing() and 2 * self.out_channels <= src.shape[1] and _no_longer(src, dst)
         weight = plain_weight(self.lin_l) if narrows else None
         out = _sum(edges, src if weight is None else F.linear(src, weight))
         if self.aggr in MEANS:
@@ -78,11 +97,14 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
     """Takes the arguments and state dicts of PyG's layer."""
 
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None, size: Size = None) -> Tensor:
-        edges, (src, dst) = fusable_edges(self, x, edge_index, size), sides(x)
-        usual = edges is not None and is_matrix(edge_attr, edges.graph.num_edges)
-        if not usual or (self.lin is None and edge_attr.shape[1] != src.shape[1]):
+        src, dst = sides(x)
+        edges = None if is_small(self, x, edge_index) else fusable_edges(self, x, edge_index, size)
+        if not (
+            edges is not None
+            and is_matrix(edge_attr, edges.graph.num_edges)
+            and (self.lin is not None or edge_attr.shape[1] == src.shape[1])
+        ):
             return super().forward(x, edge_index, edge_attr, size)
-        assert edges is not None
         edge_feat = edge_attr if self.lin is None else self.lin(edge_attr)
         if edge_feat.shape[1] != src.shape[1]:  # one column stands for all
             width = max(edge_feat.shape[1], src.shape[1])
@@ -95,6 +117,11 @@ def _sum(edges: Edges, x: Tensor) -> Tensor:
     return neighbour_sum(edges.graph, as_type(x, common_type(x, edges.values)), edge_weight=edges.values)
 
 
+def _no_longer(src: Tensor, dst: Tensor) -> bool:
+    """A compiler is not made to assume an order between two sizes."""
+    return src is dst or (not torch.compiler.is_compiling() and src.shape[0] <= dst.shape[0])
+
+
 def _counts(graph: Adjacency, dtype: torch.dtype) -> Tensor:
     return derived(graph, ("counts", dtype), lambda: graph.in_degrees.clamp(min=1).to(dtype)[:, None])
 
@@ -105,9 +132,9 @@ def _multiplies_alike(conv: DropIn, edges: Edges, edge_index: Adj, x: Tensor) ->
     return not is_sparse(edge_index) or (conv.fuse and same_type and not dispatch.autocast_enabled(x))
 
 
-def _summed_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size) -> Edges | None:
+def _summed_edges(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, size: Size) -> Edges | None:
     """As SAGE and GIN see them: they multiply by the values of PyTorch's matrices, but not of torch_sparse's."""
-    edges = fusable_edges(conv, x, edge_index, size)
+    edges = None if is_small(conv, x, edge_index) else fusable_edges(conv, x, edge_index, size)
     if edges is None or not _multiplies_alike(conv, edges, edge_index, sides(x)[0]):
         return None
     return edges if isinstance(edge_index, Tensor) else Edges(edges.graph)
