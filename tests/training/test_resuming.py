@@ -13,7 +13,9 @@ from support import write_communities
 
 from egt_dgl import load_model, train
 from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
+from egt_dgl.migrations import FORMER_READING
 from egt_dgl.training import checkpoint, trials
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.progress import read_snapshot
@@ -211,3 +213,19 @@ def test_a_training_of_an_earlier_release_goes_on_with_its_own_split(tmp_path, s
     epochs = stop(0)
     assert train(data, progress=tmp_path, **options).split.equals(expected.split) and len(epochs) == 1
     assert not train(data, **options).split.equals(expected.split)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_resume_reads_the_files_as_the_earlier_release_did(egt, stop, monkeypatch):
+    """It took NA for a class, where reading now stops."""
+    nodes = write_communities(".")["nodes"]
+    nodes.write_text(nodes.read_text().replace("None", "NA"))
+    load = Source.load
+    with monkeypatch.context() as earlier, pytest.raises(Killed):
+        earlier.setattr(Source, "load", lambda source: load(source.remembering(FORMER_READING)))
+        stop(4, Killed)
+        egt(f"{TRAIN} --out model")
+    assert "--missing-labels" in egt(f"{TRAIN} --out other --resume", 1)
+    epochs = stop(0)
+    assert "an earlier release began" in egt(f"{TRAIN} --out model --resume") and len(epochs) == 3
+    assert load_model("model").metadata.label_names == ["=007", "NA"]
