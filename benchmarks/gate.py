@@ -21,7 +21,7 @@ CASES = [("ResGatedGraphConv", 64), ("GatedGCN", 64), ("GatedGCN", 70)]
 def options_with(graphs: str) -> Namespace:
     parser = ArgumentParser()
     parser.add_argument("--graphs", default=graphs, help="NAME, or NAME:N for a random batch of N graphs")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=9, help="beyond three; a tenth as many on large graphs")
     return parse(parser)
 
 
