@@ -145,6 +145,13 @@ def test_the_cpu_kernel_at_widths_that_it_does_not_pad(instructions, case, activ
         )
 
 
+@pytest.mark.parametrize("case", ["sum", "weighted-sum"])
+def test_the_cpu_kernels_plain_sum_at_any_width(instructions, case):
+    edges = random_edges(9, 4, 500)  # rows of several pieces, and one of none
+    for shape in [(1, 1), (1, 10), (3, 5), (4, 16), (1, 100), (1, 128), (2, 131)]:
+        check(("cpu", "cpu"), edges, (9, 4), case, "sigmoid", shape)
+
+
 @pytest.mark.parametrize("width", [12, 20])
 def test_a_nan_stays_in_its_head(place, width):
     backend, device = place

@@ -288,6 +288,15 @@ def test_opcheck_of_attention(case):
     torch.library.opcheck(fused.attention_backward, backward_arguments(arguments_of(case, requires_grad=False)))
 
 
+def test_the_operator_takes_the_arguments_that_earlier_exports_hold():
+    arguments = arguments_of("dot-attr")[:-2]
+    names = "score activation scale negative_slope dropout longest_row backend".split()
+    assert [x.name for x in fused.attention._schema.arguments[-9:-2]] == names
+    out, edge_out, _ = fused.attention(*arguments)
+    assert_same([out, edge_out], list(fused.attention(*arguments, None, "both")[:2]))
+    assert torch.autograd.grad(out.sum(), arguments[0])[0].any()
+
+
 @recent
 def test_opcheck_of_the_other_operators():
     edges, (x, y), (gain, bias) = random_edges(7, 5, 20), torch.randn(2, 5, 16), torch.randn(2, 16)

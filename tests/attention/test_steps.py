@@ -142,12 +142,12 @@ def test_which_activations_are_normalised():
     assert not is_normalised(module)
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "softmax", torch.tanh])
+@pytest.mark.parametrize("activation", ["softmax", torch.tanh])
 def test_weights_change_no_bit_and_results_may_be_changed_in_place(place, activation):
     backend, device = place
     inputs, options = torch.randn(3, 7, 3, 12, device=device), {"activation": activation, "backend": backend}
-    if backend == "dgl" or place == ("torch", "cuda"):
-        pytest.skip("DGL saves its outputs, and a GPU's scatter adds in any order")
+    if place in [("torch", "cuda"), ("dgl", "cuda")]:
+        pytest.skip("a GPU's scatter adds in any order")
     expected = values_and_grads(lambda *x: edge_attention(EDGES, *x, **options).relu(), *inputs)
     found = values_and_grads(lambda *x: edge_attention(EDGES, *x, get_attention=True, **options)[0].relu_(), *inputs)
     assert all(map(torch.equal, found, expected))

@@ -35,10 +35,6 @@ def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None)
     return Attended(graph.sum(weight * message), edge_out, weights)
 
 
-def weights(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Tensor | None:
-    return activate(graph, _scores(graph, x, variant), variant)
-
-
 def activate(
     graph: Adjacency, score: Tensor, variant: Variant, reductions: tuple[_Reduction, _Reduction] | None = None
 ) -> Tensor:

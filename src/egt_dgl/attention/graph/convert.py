@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.attention.graph.indexing import check_edges, check_edges_in_onnx, checked_copy
+from egt_dgl.attention.graph.indexing import check_edges, check_edges_in_onnx, checked_copy, is_same
 from egt_dgl.errors import import_dgl
 from egt_dgl.native import dispatch
 
@@ -119,6 +119,13 @@ def _checked(edges: Tensor, num_src: int, num_dst: int, device: torch.device) ->
     return Adjacency(src.to(device), dst.to(device), num_src, num_dst)
 
 
+def _indexed(edges: Tensor, num_src: int, num_dst: int) -> _Known:
+    """The same in eager mode, on the edges' own device."""
+    copy, rows = checked_copy(edges, num_src, num_dst)
+    src, dst = copy.unbind()
+    return _Known(Adjacency(src, dst, num_src, num_dst, by_dst=None if rows is None else CSR(*rows)), copy)
+
+
 def _remember(owner: object, known: _Known) -> Adjacency:
     if dispatch.may_keep(known.adjacency.src):
         if id(owner) not in _known:
@@ -141,10 +148,14 @@ def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
         return known.adjacency
     src_type, _, dst_type = graph.canonical_etypes[0]
     with torch.inference_mode(False):
-        # A graph restricted to CSC or CSR cannot list its edges by id, but every format can list them with their ids.
-        *ends, ids = graph.edges(form="all", order=None)
-        edges = ids.new_empty(2, len(ids)).index_copy_(1, ids.long(), torch.stack(ends))
-        adjacency = _checked(edges, graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type), device)
+        if "coo" in graph.formats()["created"]:
+            edges = torch.stack(graph.edges())
+        else:  # CSC and CSR cannot list the edges by id, but they can list them with their ids
+            *ends, ids = graph.edges(form="all", order=None)
+            edges = ids.new_empty(2, len(ids)).index_copy_(1, ids.long(), torch.stack(ends))
+        counts = graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type)
+        is_in_place = edges.device == device and _may_remember(edges)
+        adjacency = _indexed(edges, *counts).adjacency if is_in_place else _checked(edges, *counts, device)
     return _remember(index, _Known(adjacency))
 
 
@@ -166,7 +177,7 @@ def _from_csr(matrix: Tensor, device: torch.device) -> Adjacency:
             if len(degrees) != num_dst or indptr[0] != 0 or indptr[-1] != len(src) or (degrees < 0).any():
                 raise ValueError(f"graph's row offsets do not describe {num_dst} rows and {len(src)} edges")
             dst = torch.repeat_interleave(degrees, output_size=len(src))
-            src, dst = checked_copy(torch.stack([src, dst]), num_src, num_dst)
+            src, dst = check_edges(torch.stack([src, dst]), num_src, num_dst)
             rows = CSR(indptr, src.int(), torch.arange(len(src), dtype=torch.int32, device=src.device))
             seen = _remember(matrix, _Known(Adjacency(src, dst, num_src, num_dst, by_dst=rows)))
     return _moved(seen, device)
@@ -195,8 +206,7 @@ def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device
     known = _known.get(id(edges))
     if known is None or not _still_holds(known, edges, num_src, num_dst):
         with torch.inference_mode(False):  # so that a later backward pass may save the indices
-            copy = checked_copy(edges, num_src, num_dst)
-            known = _Known(Adjacency(copy[0], copy[1], num_src, num_dst), copy)
+            known = _indexed(edges, num_src, num_dst)
         _remember(edges, known)
     return _moved(known.adjacency, device)
 
@@ -205,7 +215,7 @@ def _still_holds(known: _Known, edges: Tensor, num_src: int, num_dst: int) -> bo
     """By the contents: a tensor's version shows no write through `.data`, NumPy, or the replay of a CUDA graph."""
     seen = known.adjacency
     same_kind = (seen.num_src, seen.num_dst, seen.src.device) == (num_src, num_dst, edges.device)
-    return same_kind and known.edges is not None and torch.equal(edges, known.edges)
+    return same_kind and known.edges is not None and is_same(edges, known.edges)
 
 
 def _moved(adjacency: Adjacency, device: torch.device) -> Adjacency:

@@ -1,6 +1,6 @@
 """The operators that turn edges into indices. Tracers record them, so a compiled model takes any graph."""
 
-from ctypes import Structure, c_int64, c_void_p
+from ctypes import Structure, addressof, c_bool, c_int64, c_void_p
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from egt_dgl import native
 from egt_dgl.native import address, dispatch, fields
 
 _MOST_IDS = 2**31 - 1  # ids are stored as int32
+_Rows = tuple[Tensor, Tensor, Tensor]  # the row offsets, the other ends, and the edge ids
 
 
 def check_edges(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tensor]:
@@ -16,13 +17,29 @@ def check_edges(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tens
     return _check_edges_op(edges, _of_length(num_src, edges), _of_length(num_dst, edges))
 
 
-def checked_copy(edges: Tensor, num_src: int, num_dst: int) -> Tensor:
-    """The same as one tensor, in eager mode."""
-    if not dispatch.may_skip_dispatcher(edges):
-        return torch.stack(check_edges(edges, num_src, num_dst))
+def checked_copy(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, _Rows | None]:
+    """The same as one tensor, in eager mode. The CPU kernel groups the edges by destination as it checks them."""
+    if not _fits_kernel(edges):
+        return torch.stack(check_edges(edges, num_src, num_dst)), None
     copy = edges.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
-    _check_ids(copy, num_src, num_dst)
-    return copy
+    src, dst = copy.unbind()
+    try:
+        return copy, _group_edges(dst, src, num_dst, num_src)
+    except ValueError as error:
+        raise _bad_id(copy, num_src, num_dst) or error from None
+
+
+def is_same(edges: Tensor, copy: Tensor) -> bool:
+    """Whether `edges` still hold what `checked_copy` copied."""
+    if not (_fits_kernel(edges) and (edges.shape, edges.dtype) == (copy.shape, copy.dtype) and edges.is_contiguous()):
+        return torch.equal(edges, copy)
+    same = c_bool()
+    native.call("compare_ids", _Comparison(copy.numel(), *map(native.data_pointer, (edges, copy)), addressof(same)))
+    return same.value
+
+
+def _fits_kernel(edges: Tensor) -> bool:
+    return edges.is_cpu and native.instruction_set() is not None and dispatch.may_skip_dispatcher(edges)
 
 
 def check_edges_in_onnx(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tensor]:
@@ -34,7 +51,7 @@ def check_edges_in_onnx(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tens
     return src, dst
 
 
-def group_edges(own: Tensor, other: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def group_edges(own: Tensor, other: Tensor, count: int) -> _Rows:
     """Sort edges by the end `own`, stably: the `count + 1` row offsets, then the other ends and the edge ids."""
     if dispatch.is_eager() and dispatch.may_skip_dispatcher(own, other):
         return _group_edges(own, other, count)
@@ -51,20 +68,21 @@ def _check_edges(edges: Tensor, sources: Tensor, destinations: Tensor) -> tuple[
         raise ValueError(f"graph must be integers of shape [2, edges], not {edges.dtype} of {list(edges.shape)}")
     if dispatch.is_capturing(edges):  # a CUDA graph cannot read back, so it fails as PyTorch's own indexing would
         torch._assert_async(((edges >= 0).all(0) & (edges[0] < len(sources)) & (edges[1] < len(destinations))).all())
-    else:
-        _check_ids(edges, len(sources), len(destinations))
+    elif error := _bad_id(edges, len(sources), len(destinations)):
+        raise error
     src, dst = _empty_ends(edges)
     return src.copy_(edges[0]), dst.copy_(edges[1])
 
 
-def _check_ids(edges: Tensor, num_src: int, num_dst: int) -> None:
+def _bad_id(edges: Tensor, num_src: int, num_dst: int) -> ValueError | None:
     if not edges.shape[1]:
-        return
+        return None
     extremes = torch.stack([edges.amin(1), edges.amax(1)], 1).tolist()  # the one read from the device
     for end, ids, count in zip(("source", "destination"), extremes, (num_src, num_dst), strict=True):
         for node in ids:
             if not 0 <= node < count:
-                raise ValueError(f"graph has {end} node id {node}, but there are {count} {end} nodes")
+                return ValueError(f"graph has {end} node id {node}, but there are {count} {end} nodes")
+    return None
 
 
 def _empty_ends(edges: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,10 +90,17 @@ def _empty_ends(edges: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _Grouping(Structure):
-    _fields_ = (*fields(c_int64, "rows", "edges"), *fields(c_void_p, "own", "other", "indptr", "indices", "edge"))
+    _fields_ = (
+        *fields(c_int64, "rows", "others", "edges"),
+        *fields(c_void_p, "own", "other", "indptr", "indices", "edge"),
+    )
 
 
-def _group_edges(own: Tensor, other: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+class _Comparison(Structure):
+    _fields_ = (("count", c_int64), *fields(c_void_p, "ids", "known", "is_same"))
+
+
+def _group_edges(own: Tensor, other: Tensor, count: int, others: int = _MOST_IDS) -> _Rows:
     edges = own.shape[0]
     if max(edges, count) > _MOST_IDS:
         raise ValueError(f"graph has {count:,} nodes and {edges:,} edges; the limit of each is 2**31 - 1")
@@ -86,11 +111,11 @@ def _group_edges(own: Tensor, other: Tensor, count: int) -> tuple[Tensor, Tensor
     own, other = own.long().contiguous(), other.long().contiguous()
     rows = _empty_rows(own, count)
     ends = (address(x, edges, dtype=torch.int64) for x in (own, other))
-    native.call("group_edges", _Grouping(count, edges, *ends, *(x.data_ptr() for x in rows)))
+    native.call("group_edges", _Grouping(count, min(others, _MOST_IDS), edges, *ends, *(x.data_ptr() for x in rows)))
     return rows
 
 
-def _empty_rows(own: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def _empty_rows(own: Tensor, count: int) -> _Rows:
     indptr = own.new_empty(count + 1, dtype=torch.int64)
     return indptr, own.new_empty(own.shape, dtype=torch.int32), own.new_empty(own.shape, dtype=torch.int32)
 

@@ -7,10 +7,11 @@
 //   products.h  the two inner loops: dot products, and weighted sums (unpadded.h has them for odd widths)
 //   steps.h     scores, messages and factors for a tile, with the activations of weights.h
 //   softmax.h   the softmax over a chunk's rows
-//   forward.h, backward.h
+//   forward.h, backward.h, and neighbour_sum.h for a member that needs none of the above
 #pragma once
 #include "backward.h"
 #include "forward.h"
+#include "neighbour_sum.h"
 
 // Calls f(inputs, G) with the panel's number of slots as a constant.
 template <class T, int G = (sizeof(T) == 4 ? LANES<T> : 1), class F> void with_heads(const Inputs<T>& in, F f) {
@@ -26,21 +27,30 @@ template <class T, class F> void for_panels(const Call& call, int64_t threads, F
   }
 }
 
-template <class F> Status checked_run(const Call& call, int64_t threads, F f) {
+inline Status check(const Call& call) {
   if (call.score >= SCORE_COUNT || call.activation >= ACTIVATION_COUNT) return UNKNOWN_VARIANT;
-  if (!call.by_dst.is_valid(call.destinations, call.sources, call.edges)) return BAD_INDEX;
-  if (call.by_src.indptr && !call.by_src.is_valid(call.sources, call.destinations, call.edges)) return BAD_INDEX;
-  if (call.is_double) for_panels<double>(call, threads, f);
-  else for_panels<float>(call, threads, f);
+  const Operands& x = call.operands;
+  const bool with_ids = x.edge_feat || x.edge_attr || x.bias || x.edge_weight || call.weights;
+  if (!call.by_dst.is_valid(call.destinations, call.sources, call.edges, with_ids)) return BAD_INDEX;
+  if (call.by_src.indptr && !call.by_src.is_valid(call.sources, call.destinations, call.edges, with_ids)) return BAD_INDEX;
   return DONE;
 }
 
 inline Status attention(const Call& call, int64_t threads) {
-  return checked_run(call, threads, [=](const auto& in, auto G) { forward<G>(in, threads); });
+  if (const Status status = check(call)) return status;
+  auto run = [=](const auto& in, auto G) { forward<G>(in, threads); };
+  if (call.is_double) for_panels<double>(call, threads, run);
+  else if (is_neighbour_sum(call)) neighbour_sum<float>(call, threads);
+  else for_panels<float>(call, threads, run);
+  return DONE;
 }
 ENTRY_POINT(attention, Call)
 
 inline Status attention_backward(const Call& call, int64_t threads) {
-  return checked_run(call, threads, [=](const auto& in, auto G) { backward<G>(in, threads); });
+  if (const Status status = check(call)) return status;
+  auto run = [=](const auto& in, auto G) { backward<G>(in, threads); };
+  if (call.is_double) for_panels<double>(call, threads, run);
+  else for_panels<float>(call, threads, run);
+  return DONE;
 }
 ENTRY_POINT(attention_backward, Call)

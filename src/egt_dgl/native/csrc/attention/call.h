@@ -28,9 +28,9 @@ struct CSR {
   const int32_t* indices;  // the node at each edge's other end
   const int32_t* edge;     // each edge's id
 
-  bool is_valid(int64_t count, int64_t others, int64_t edges) const {
+  bool is_valid(int64_t count, int64_t others, int64_t edges, bool with_ids = true) const {
     return indptr[0] == 0 && indptr[count] == edges && std::is_sorted(indptr, indptr + count + 1) &&
-           all_below(indices, edges, others) && all_below(edge, edges, edges);
+           all_below(indices, edges, others) && (!with_ids || all_below(edge, edges, edges));
   }
 };
 

@@ -14,15 +14,18 @@ template <class T> struct Picked {
 };
 
 // Rows are fetched this many edges before their use, so an index must be readable that far past its end.
-constexpr int LOOK_AHEAD = 12;
+constexpr int LOOK_AHEAD = 32;
+
+// Into the second level of cache: that many rows would push each other out of the first.
+INLINE void prefetch_line(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 template <int Columns, class T> INLINE void prefetch(const T* row) {
   constexpr int line = 64 / sizeof(T);
-  unroll<(Columns + line - 1) / line>([&](int i) INLINED { __builtin_prefetch(row + i * line); });
+  unroll<(Columns + line - 1) / line>([&](int i) INLINED { prefetch_line(row + i * line); });
 }
 
 template <class T> INLINE void prefetch_columns(const T* row, int64_t columns) {
-  for (int64_t c = 0; c < columns; c += 64 / sizeof(T)) __builtin_prefetch(row + c);
+  for (int64_t c = 0; c < columns; c += 64 / sizeof(T)) prefetch_line(row + c);
 }
 
 // sums[e][g] += a[e][g] · b[e][g]. `count` is rounded up to fill a vector. b is the one picked at random.

@@ -31,18 +31,9 @@ template <class T> class Unpadded {
 
   // As add_dots. The sums are laid out for G heads, of which the last may be absent.
   template <int G> void add_dots(Picked<T> a, Picked<T> b, int count, T* sums) const {
-    for (int e = 0; e < count; e += W / G) {
-      for (int i = 0; i < W / G; i++) prefetch_columns(b[e + i + LOOK_AHEAD], columns);
-      auto products = [&](int i) INLINED {
-        const T *x = a[e + i / G], *y = b[e + i / G];
-        Vec<T> sum{};
-        if (i % G < heads)
-          for (const Piece *p = piece + i % G * pieces, *end = p + pieces; p < end; p++)
-            sum += choose<T>(p->mask, load(x + p->column) * load(y + p->column), Vec<T>{});
-        return sum;
-      };
-      store(sums + e * G, load(sums + e * G) + lane_sums<T>(products));
-    }
+    if (pieces == 1) add_dots<G, 1>(a, b, count, sums);
+    else if (pieces == 2) add_dots<G, 2>(a, b, count, sums);
+    else add_dots<G, 0>(a, b, count, sums);
   }
 
   // As scatter, or as sum_runs if the edges come `in_runs`. Each edge has `stride` weights.
@@ -75,6 +66,23 @@ template <class T> class Unpadded {
     Bits<T> mask;
     int column;
   };
+
+  // With the number of each head's pieces as a constant, unless that is zero.
+  template <int G, int Pieces> void add_dots(Picked<T> a, Picked<T> b, int count, T* __restrict sums) const {
+    for (int e = 0; e < count; e += W / G) {
+      for (int i = 0; i < W / G; i++) prefetch_columns(b[e + i + LOOK_AHEAD], columns);
+      auto products = [&](int i) INLINED {
+        const int head = i % G, own = Pieces ? Pieces : pieces;
+        if (2 * head > G && head >= heads) return Vec<T>{};  // G is the least power of two that holds the heads
+        const T *x = a[e + i / G], *y = b[e + i / G];
+        auto of = [&](const Piece& p) INLINED { return choose<T>(p.mask, load(x + p.column) * load(y + p.column), Vec<T>{}); };
+        Vec<T> sum = of(piece[head * own]);
+        for (int p = 1; p < own; p++) sum += of(piece[head * own + p]);
+        return sum;
+      };
+      store(sums + e * G, load(sums + e * G) + lane_sums<T>(products));
+    }
+  }
 
   int within_row(int column) const { return std::min(column, columns - W); }
 
