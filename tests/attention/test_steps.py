@@ -55,7 +55,7 @@ def test_each_row_of_the_table_from_dgl(theirs, ours):
     dgl = pytest.importorskip("dgl")
     shapes = {"q": (5, 2, 4), "k": (7, 2, 4), "v": (7, 2, 4), "a": (7, 2), "b": (5, 2), "w": (30, 2)}
     inputs = {name: torch.randn(shape) for name, shape in shapes.items() if re.search(rf"\b{name}\b", theirs)}
-    edges = random_edges(7, 5, 30)
+    edges = random_edges(7, 6, 30)  # into all of five nodes: DGL's maximum gives edge 0 an isolated node's gradient
     g = dgl.create_block(tuple(edges), num_src_nodes=7, num_dst_nodes=5)
     names = {**vars(attention), "ops": dgl.ops, "g": g, "graph": as_adjacency(g, 7, 5)}
 
@@ -182,7 +182,7 @@ def test_compiled_once_for_any_graph():
     module = Tempered()
 
     def function(edges, q, k, v):
-        custom = (edge_attention(edges, q, k, v, activation=f) for f in (module, torch.exp, lambda x: x * x))
+        custom = (edge_attention(edges, q, k, v, activation=f) for f in (module, torch.exp, nn.functional.elu))
         return in_steps(edges, q, k, v) + aggregate(edges, None, v, reduce="mean") + sum(custom)
 
     torch.compiler.reset()

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
+from types import BuiltinFunctionType, MethodDescriptorType
 
 import torch
 from torch import Tensor
@@ -41,12 +43,18 @@ def activation_name(activation: Activation) -> str:
 
 def takes_graph(activation: Activation) -> bool:
     """Whether it is a function or module with a parameter called `graph`."""
-    if isinstance(activation, str):
+    if isinstance(activation, torch.nn.Module):
+        return takes_graph(activation.forward)
+    if isinstance(activation, partial):
+        return takes_graph(activation.func)
+    # None of PyTorch's own does, and `torch.compile` cannot read their signatures.
+    if isinstance(activation, str | BuiltinFunctionType | MethodDescriptorType):
+        return False
+    if getattr(activation, "__module__", None) == F.__name__:
         return False
     try:
-        function = activation.forward if isinstance(activation, torch.nn.Module) else activation
-        return "graph" in inspect.signature(function).parameters
-    except ValueError:  # PyTorch's built-in functions have no signature
+        return "graph" in inspect.signature(activation).parameters
+    except ValueError:  # compiled code has no signature
         return False
 
 

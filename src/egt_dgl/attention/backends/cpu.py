@@ -2,14 +2,12 @@
 
 import struct
 from collections.abc import Iterable
-from ctypes import Structure, c_int64, c_void_p
 
 import torch
 from torch import Tensor
 
 from egt_dgl import native
 from egt_dgl.attention.backends.call import Call
-from egt_dgl.attention.graph.adjacency import CSR
 from egt_dgl.attention.spec import Attended, Operands, check_known
 
 SCORES = ("dot", "gat", "gatv2", "given", "none")  # both in the order of call.h
@@ -22,21 +20,6 @@ _CALL = struct.Struct("9q4dq" + "3P" * 2 + "P2q" * (2 * len(Operands._fields) + 
 _ABSENT = (0, 0, 0)
 _NO_GRADS = _ABSENT * len(Operands._fields)
 _ATT, _EDGE_WEIGHT = (3 * Operands._fields.index(name) for name in ("att", "edge_weight"))
-
-
-class Array(Structure):
-    """With `Rows` and `arrays`, for other kernels that use the types of call.h."""
-
-    _fields_ = (("data", c_void_p), *native.fields(c_int64, "row_stride", "head_stride"))
-
-
-class Rows(Structure):
-    _fields_ = native.fields(c_void_p, *CSR._fields)
-
-
-def arrays(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[Array]:
-    fields = array_fields(tensors, dtype)
-    return [Array(*fields[at : at + 3]) for at in range(0, len(fields), 3)]
 
 
 def forward(call: Call, outputs: Attended) -> None:

@@ -120,7 +120,7 @@ template <class T> INLINE Vec<T> total(Vec<T> x) {
   return lane_sums<T>([&](int) INLINED { return x; });
 }
 
-// exp(x) = power * (1 + rest) for x <= 0. Kept apart, they give exp(x) - 1 without cancellation.
+// exp(x) = power * (1 + rest) for x <= -lowest_exponent. Kept apart, they give exp(x) - 1 without cancellation.
 template <class T> struct Exp {
   Vec<T> power, rest;
   INLINE explicit Exp(Vec<T> x) {

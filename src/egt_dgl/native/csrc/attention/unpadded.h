@@ -31,9 +31,10 @@ template <class T> class Unpadded {
 
   // As add_dots. The sums are laid out for G heads, of which the last may be absent.
   template <int G> void add_dots(Picked<T> a, Picked<T> b, int count, T* sums) const {
-    if (pieces == 1) add_dots<G, 1>(a, b, count, sums);
-    else if (pieces == 2) add_dots<G, 2>(a, b, count, sums);
-    else add_dots<G, 0>(a, b, count, sums);
+    if (pieces == 1) return add_dots<G, 1>(a, b, count, sums);
+    if constexpr (G <= MOST_VECTORS)  // more heads would not fit
+      if (pieces == 2) return add_dots<G, 2>(a, b, count, sums);
+    add_dots<G, 0>(a, b, count, sums);
   }
 
   // As scatter, or as sum_runs if the edges come `in_runs`. Each edge has `stride` weights.
