@@ -290,7 +290,7 @@ def test_opcheck_of_attention(case):
 
 def test_the_operator_takes_the_arguments_that_earlier_exports_hold():
     arguments = arguments_of("dot-attr")[:-2]
-    names = "score activation scale negative_slope dropout longest_row backend".split()
+    names = ["score", "activation", "scale", "negative_slope", "dropout", "longest_row", "backend"]
     assert [x.name for x in fused.attention._schema.arguments[-9:-2]] == names
     out, edge_out, _ = fused.attention(*arguments)
     assert_same([out, edge_out], list(fused.attention(*arguments, None, "both")[:2]))
