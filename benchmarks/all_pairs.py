@@ -88,7 +88,9 @@ def main() -> None:
                 [random(int(ptr[-1]), heads, width) for _ in range(3)],
                 random(heads, pairs) if has_bias else None,
             )
-            methods = {"ours": (partial(fused, ptr, activation), features if bias is None else [*features, bias])}
+            methods: dict[str, tuple[Callable[..., tuple[Tensor]], list[Tensor]]] = {
+                "ours": (partial(fused, ptr, activation), features if bias is None else [*features, bias])
+            }
             for name, growth in growths.items():
                 peer, biases = padded(sizes, groups_of(sizes, growth), activation, bias)
                 methods[name] = peer, [*features, *biases]

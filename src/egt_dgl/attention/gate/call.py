@@ -75,7 +75,7 @@ class Call(NamedTuple):
 
     @property
     def inputs(self) -> Tensors:
-        return self[: len(INPUTS)]
+        return self.a, self.b, self.v, self.edge_feat, self.edge_value
 
     @property
     def by_dst(self) -> CSR:

@@ -51,7 +51,7 @@ def gated_sum(  # type: ignore[misc]
     inputs = a, b, v, edge_feat, edge_value
     for name, x in zip(INPUTS, inputs, strict=True):
         if x is not None or name in INPUTS[:3]:
-            check_dense(name, x)  # type: ignore[arg-type]
+            check_dense(name, x)
     if not (isinstance(eps, int | float) and eps > 0):
         raise ValueError(f"eps must be a positive number, not {eps!r}")
     if a.dim() != 2 or v.dim() != 2:
@@ -68,7 +68,7 @@ def gated_sum(  # type: ignore[misc]
         learns = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
         by_src = adjacency.rows("src") if chosen == "triton" and learns and not torch.jit.is_tracing() else [None] * 3
         constants = bool(normalise), float(eps), bool(get_edges), adjacency.longest_row or _UNKNOWN_LENGTH
-        arguments: list[Any] = [*cast, *adjacency.rows("dst"), *by_src, *constants]
-        out, scores, *_ = gate(Call(*arguments, backend if chosen == "triton" else chosen))
+        route = backend if chosen == "triton" else chosen
+        out, scores, *_ = gate(Call._make([*cast, *adjacency.rows("dst"), *by_src, *constants, route]))
     assert out is not None and scores is not None
     return (as_type(out, v.dtype), as_type(scores, v.dtype)) if get_edges else as_type(out, v.dtype)

@@ -160,7 +160,7 @@ def _sweep(
     }  # fmt: skip
     blocks = triton.cdiv(width, columns)
     launch.launch(
-        kernel, (windows + rows.num_rows, blocks), **rows._asdict(),
+        kernel, (windows + rows.num_rows, blocks), indptr=rows.indptr, indices=rows.indices, edge=rows.edge,
         others=others, windows=windows, first=first, second=second, **shared, **arguments,
     )  # fmt: skip
     if windows:
