@@ -30,9 +30,9 @@ STUDIES := reproduce-table2 reproduce-table4 reproduce-table5 noise-sweep hyperp
 	tuned reproduce controls counting leak converged leaderboard activations
 AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls hyperparameters expressivity counting \
 	underfitting ogb sampling tuned leaderboard published-recipes activations
-BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg
+BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps
 
-.PHONY: help install $(STUDIES) reference report check test lint test-triton test-gpu bench $(BENCHMARKS) bench-models bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install $(STUDIES) reference report check test lint test-triton test-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
@@ -40,7 +40,7 @@ help:
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
 	@echo "Checks:     check test lint test-triton test-gpu"
-	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
+	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
 	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
 
 install: $(BASE)
@@ -88,7 +88,7 @@ $(BENCHMARKS): $(call extra,bench)
 	$(BIN)python -m benchmarks.$(@:bench-%=%) $(call option,DATASETS,datasets) $(BENCH_OPTIONS)
 bench-models: $(call extra,bench) $(call extra,ogb)
 	$(BIN)python -m benchmarks.models $(call option,CASES,cases) $(BENCH_OPTIONS)
-bench-scale bench-growth: $(BASE)
+bench-scale bench-growth bench-gate bench-all_pairs: $(BASE)
 	$(BIN)python -m benchmarks.$(@:bench-%=%) $(BENCH_OPTIONS)
 defaults: $(call extra,molecules) $(call extra,ogb)
 	$(BIN)python -m benchmarks.defaults $(call option,DATASETS,datasets) $(call option,MINUTES,minutes) \

@@ -21,7 +21,7 @@ FORMER_READING: Json = {
     "keep_all_rows": True,  # a closing total and a repeated header were rows
     "warn_of_doubts": True,  # where reading now stops at a doubt, it took the first reading
 }
-"""The options under which files are read as they were for models of format 2 and earlier, and for their snapshots."""
+"""The options under which files are read as they were for models of format 1, and for their snapshots."""
 
 FORMER_SHARES: Json = {"scaffold_shares": (0.1, 0.1)}
 """Those trainings took these, whatever shares were asked for."""
@@ -31,9 +31,8 @@ def upgrade_model(content: Json) -> Json:
     """A model.json. Format 1 named no device, and its earliest models took ids and numbers exactly as typed."""
     if content["format"] == 1:
         as_typed = {"exact_ids": True, "assume_decimal": True} if content.get("reading_rules", 1) == 1 else {}
-        content = {**content, "format": 2, "device": None, "reading": {**content["reading"], **as_typed}}
-    if content["format"] == 2:
-        content = {**content, "format": 3, "reading": {**FORMER_READING, **content["reading"]}}
+        reading = {**FORMER_READING, **content["reading"], **as_typed}
+        return {**content, "format": 2, "device": None, "reading": reading}
     return content
 
 

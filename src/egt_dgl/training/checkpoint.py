@@ -18,7 +18,7 @@ from egt_dgl.migrations import upgrade_model
 from egt_dgl.settings import explain
 from egt_dgl.training.metadata import ModelMetadata
 
-FORMAT = 3
+FORMAT = 2
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
