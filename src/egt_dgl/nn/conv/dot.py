@@ -21,8 +21,6 @@ class DotConv(AttentionConv):
     It takes three steps, `operands`, `sums` and `message`, so that PyG's message passing can stand in for the second.
     """
 
-    clamp: float | None = None  # which a layer that was pickled whole by an earlier release lacks
-
     def __init__(
         self,
         in_feats: int | tuple[int, int],
