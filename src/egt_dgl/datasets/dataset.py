@@ -99,7 +99,7 @@ class Features:
             return parts[0]
         scaled = [part.numeric for part in parts if part.numeric is not None]
         return cls(
-            by_density(sparse.hstack([sparse.csr_matrix(part.values) for part in parts], format="csr")),
+            side_by_side([part.values for part in parts]),
             [name for part in parts for name in part.names],
             sum(scaled) if scaled else None,
             all(part.categorical for part in parts),
@@ -138,12 +138,22 @@ def dense(values: Matrix) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
+def _filled(values: Matrix) -> int:
+    return values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+
+
 def by_density(values: Matrix) -> Matrix:
     """Sparse or dense, whichever the embedding multiplies faster."""
-    filled = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
-    if filled < SPARSE_BELOW * values.shape[0] * values.shape[1]:
+    if _filled(values) < SPARSE_BELOW * values.shape[0] * values.shape[1]:
         return sparse.csr_matrix(values, dtype=np.float32)
     return np.ascontiguousarray(dense(values), dtype=np.float32)
+
+
+def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+    """As `by_density` stores it, without taking the other form on the way."""
+    if sum(map(_filled, blocks)) < SPARSE_BELOW * sum(block.shape[0] * block.shape[1] for block in blocks):
+        return sparse.hstack([sparse.csr_matrix(block) for block in blocks], "csr", np.float32)
+    return np.hstack([dense(block) for block in blocks], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,18 +18,12 @@ def coalesce(data: Dataset, *, directed: bool = False, keep_repeats: bool = Fals
 
     With `keep_repeats`, an undirected pair counts as often as its more frequent direction is listed.
     """
-    n, listed = max(data.num_nodes, 1), data.edges.shape[1]
-    src, dst = data.edges
-    key = dst * n
-    key += src
+    listed = data.edges.shape[1]
     if data.edge_features or keep_repeats:
-        key, origin, repeats, added = _sorted_with_origins(key, n, directed, keep_repeats)
+        edges, origin, repeats, added = _sorted_with_origins(data.edges, data.num_nodes, directed, keep_repeats)
         data = replace(data, edge_features=data.edge_features and data.edge_features.rows(origin))
     else:
-        key, repeats, added = _sorted(key, n, directed)
-    edges = np.empty((2, len(key)), np.int64)
-    np.divmod(key, n, out=(edges[1], edges[0]))
-    del key
+        edges, repeats, added = _sorted(data.edges, data.num_nodes, directed)
     direction = "directed, as listed" if directed else f"undirected, {added:,} reverse edges added"
     note = (
         f"{data.num_nodes:,} nodes, {count_isolated(data.edges, data.num_nodes):,} of them isolated",
@@ -39,44 +33,35 @@ def coalesce(data: Dataset, *, directed: bool = False, keep_repeats: bool = Fals
     return replace(data, edges=edges, notes=(*note, *data.notes))
 
 
-def _sorted(key: np.ndarray, n: int, directed: bool) -> tuple[np.ndarray, int, int]:
-    """The distinct keys, and how many were repeats and were added. Sorting keys alone is several times as fast."""
-
-    def distinct(keys: np.ndarray) -> np.ndarray:
-        return np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
-
-    key.sort()
-    own = distinct(key)
-    if directed:
-        return own, len(key) - len(own), 0
-    both = np.concatenate([own, own])
-    back = both[len(own) :]
-    np.divmod(own, n, out=(own, back))
-    back *= n
-    back += own
-    back.sort()
-    both.sort(kind="stable")  # which merges two sorted runs in one pass
-    both = distinct(both)
-    return both, len(key) - len(own), len(both) - len(own)
+def _sorted(edges: np.ndarray, n: int, directed: bool) -> tuple[np.ndarray, int, int]:
+    """The distinct edges, and how many were repeats and were added. SciPy sorts by counting, in linear time."""
+    matrix = sparse.csr_matrix((np.ones(edges.shape[1], bool), (edges[1], edges[0])), (n, n))
+    distinct = matrix.nnz
+    if not directed:
+        matrix = matrix + matrix.T
+    found = np.empty((2, matrix.nnz), np.int64)
+    found[0], found[1] = matrix.indices, np.arange(n, dtype=matrix.indices.dtype).repeat(np.diff(matrix.indptr))
+    return found, edges.shape[1] - distinct, matrix.nnz - distinct
 
 
 def _sorted_with_origins(
-    key: np.ndarray, n: int, directed: bool, keep_repeats: bool
+    edges: np.ndarray, n: int, directed: bool, keep_repeats: bool
 ) -> tuple[np.ndarray, np.ndarray, int, int]:
-    """As `_sorted`, and after the keys, the listed edge that each came from."""
+    """As `_sorted`, and after the edges, the listed one that each came from."""
+    key = edges[1] * n + edges[0]
     origin = np.argsort(key, kind="stable")
     key = key[origin]
     rank = np.arange(len(key)) - np.searchsorted(key, key)  # how many equal edges came before
-    repeats = int(np.count_nonzero(rank))
+    repeats, added = int(np.count_nonzero(rank)), 0
     if not keep_repeats:
         key, origin, rank = key[rank == 0], origin[rank == 0], rank[rank == 0]
-    if directed:
-        return key, origin, repeats, 0
-    back = key % n * n + key // n
-    absent = rank >= np.searchsorted(key, back, "right") - np.searchsorted(key, back)
-    key, origin = np.concatenate([key, back[absent]]), np.concatenate([origin, origin[absent]])
-    order = np.argsort(key, kind="stable")
-    return key[order], origin[order], repeats, int(absent.sum())
+    if not directed:
+        back = key % n * n + key // n
+        absent = rank >= np.searchsorted(key, back, "right") - np.searchsorted(key, back)
+        key, origin = np.concatenate([key, back[absent]]), np.concatenate([origin, origin[absent]])
+        order, added = np.argsort(key, kind="stable"), int(absent.sum())
+        key, origin = key[order], origin[order]
+    return np.stack([key % n, key // n]), origin, repeats, added
 
 
 def keep_edges(data: Dataset, mask: np.ndarray) -> Dataset:

@@ -34,6 +34,7 @@ class Assembler:
         self.ends = self.of["edges"].having("source", "target")
         self.id = "" if self.nodes is None else self.of["nodes"].having("id")[0]
         self.graph = None if self.nodes is None else self.of["nodes"].first("graph id")
+        self.known: dict[tuple[str, str], np.ndarray] = {}  # without a table of nodes, each row's node by column
         self.ids_restart = bool(self.of["edges"].having("graph id"))
 
     def assemble(self) -> Dataset:
@@ -49,14 +50,17 @@ class Assembler:
     def _with_edges(self, data: Dataset) -> Dataset:
         """A row that lacks an end, or is marked as a non-link, has named its nodes, but makes no edge."""
         table, schema = self.edges, self.of["edges"]
-        if table.has_lone_nodes:
-            table = table.rows(~table[self.ends[0]].blank & ~table[self.ends[1]].blank)
-        linked = None
-        if label := schema.first("label"):
-            answers = read_linked(table, label)
-            table, linked = table.rows(~np.isnan(answers)), answers[~np.isnan(answers)] == 1
+        answers = read_linked(table, label) if (label := schema.first("label")) else None
+        if table.has_lone_nodes or answers is not None:
+            kept = ~(table[self.ends[0]].blank | table[self.ends[1]].blank) | (not table.has_lone_nodes)
+            if answers is not None:
+                kept &= ~np.isnan(answers)
+                answers = answers[kept]
+            self.edges = self.tables["edges"] = table = table.rows(kept)
+            self.known = {key: x[kept] if key[0] == "edges" else x for key, x in self.known.items()}
+        linked = None if answers is None else answers == 1
+        if label and linked is not None:
             schema.remarks[label] = f"label, of {linked.sum():,} links and {(~linked).sum():,} known non-links"
-        self.edges = self.tables["edges"] = table
         schema.rows, pairs = len(table), self._read_edges()
         if self.graph:
             crossing = np.not_equal(*data.graph_of_node[pairs])
@@ -108,9 +112,9 @@ class Assembler:
 
     def _with_nodes_of_edges(self, data: Dataset) -> Dataset:
         """All that the edges and the features name. They count as listed in the order in which they appear."""
-        columns = [self.edges[end] for end in self.ends]
-        if (table := self.tables.get("features")) is not None:
-            columns.append(table[self.of["features"].having("node")[0]])
+        keys = [("edges", end) for end in self.ends]
+        keys += [("features", x) for x in self.of["features"].having("node")] if "features" in self.of else []
+        columns = [self.tables[role][column] for role, column in keys]
         rows = [column.first_rows.astype(np.int64) for column in columns]
         places = np.concatenate([2 * rows[0], 2 * rows[1] + 1, *(2 * len(self.edges) + x for x in rows[2:])])
         are_whole = all(column.is_whole for column in columns)
@@ -121,7 +125,11 @@ class Assembler:
         self.order = self.order[0 if are_whole else np.count_nonzero(cells.values == "") :]
         if not len(self.order):
             raise InputError(f"{self.edges.name}: lists no edges")
-        self.ids, first = self.edges.keys_of(cells)[self.order], np.full(len(cells.distinct), places.max())
+        nodes = np.full(len(cells.distinct), -1, cells.codes.dtype)
+        nodes[self.order] = np.arange(len(self.order))
+        found = np.split(nodes[cells.codes], np.cumsum([len(x) for x in rows[:-1]]))
+        self.known = {key: x[column.codes] for key, x, column in zip(keys, found, columns, strict=True)}
+        first = np.full(len(cells.distinct), places.max())
         np.minimum.at(first, cells.codes, places)
         stored = [x.stored.to_numpy()[at] for x, at in zip(columns, rows, strict=True) if x.stored is not None]
         if len(stored) == len(columns) and len({x.dtype for x in stored}) == 1:
@@ -132,6 +140,8 @@ class Assembler:
 
     def _keys(self, role: str, column: str) -> np.ndarray:
         """A number for each row's node, negative for an unknown id."""
+        if self.nodes is None:
+            return self.known.pop((role, column))
         keys = self.tables[role].positions(column, self.ids)
         if not self.ids_restart:
             return keys

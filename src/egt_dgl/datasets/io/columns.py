@@ -128,7 +128,7 @@ class Column:
 
     def merged(self) -> "Column":
         """With one value for each id. A column that never spells an id in two ways stays as typed."""
-        if self.is_whole or self.keys.is_unique:
+        if self.is_whole or not matches(self.distinct, r"-?\d+\.0").any() or self.keys.is_unique:
             return self
         return self.renamed([canonical_id(value) for value in self.values])
 
@@ -144,8 +144,8 @@ class TextColumn(Column):
     @cached_property
     def _encoded(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
         found = self.text.dictionary_encode().combine_chunks()
-        distinct = found.dictionary.to_numpy(zero_copy_only=False)
-        return distinct, found.indices.to_numpy().astype(_index_type(len(distinct)), copy=False)
+        codes = found.indices.to_numpy().astype(_index_type(len(found.dictionary)), copy=False)
+        return found.dictionary.to_numpy(zero_copy_only=False), codes
 
     @property
     def is_whole(self) -> bool:

@@ -16,6 +16,7 @@ _NARROW = 4  # fewer columns are never taken for a matrix
 _COLUMNS_ASKED = 50
 _MOST_GRADES = 11  # as of ratings from 0 to 10
 _MARKS = {"-": "", ".": "", "x": "1", "true": "1", "false": "0", "yes": "1", "no": "0"}
+_EMPTY = r"|0([.,]0*)?(e[-+]0+)?|na|nan|[-.]|false|no"
 _WHOLE = r"\d+(\.0)?"
 
 
@@ -30,7 +31,7 @@ def is_matrix(table: Table) -> bool:
     block = table.content[1:_COLUMNS_ASKED]
     if min(len(table.columns), len(table) + 1) < _NARROW or not all(map(_holds_entries, block)):
         return False
-    empty = [column.among(["", "0", "0.0", "NA", "NaN"]).mean() for column in block]
+    empty = [matches(column.rows(slice(1000)).cells, _EMPTY).mean() for column in block]
     is_sparse, has_names = np.mean(empty) > 0.3, _has_row_names(table)
     is_square = len(table.columns) == len(table) + _first_row_is_data(table) > _NARROW and not has_names
     # In a list of edges, the second column would hold nodes.

@@ -95,7 +95,7 @@ def _doubt_placeholders(table: Table, end: str, listed_nodes: pd.Index | None) -
         )
         return
     is_stray = not table.options.bipartite and 0 < words.sum() <= len(values) // 10
-    if is_stray or set(map(canonical_id, values[words & ~odd])) == {"-1"}:
+    if is_stray or values[words & ~odd][:2].tolist() in (["-1"], ["-1.0"]):
         odd = words
     found = values[odd] if listed_nodes is None else values[odd][~table.keys(values[odd]).isin(listed_nodes)]
     if len(found) and (listed_nodes is None or matches(found, f"{_NO_NODE}|-1").all()):

@@ -6,6 +6,7 @@ from egt_dgl.datasets.dataset import FEW
 from egt_dgl.datasets.doubts import doubt
 from egt_dgl.datasets.io import names
 from egt_dgl.datasets.io.columns import locate
+from egt_dgl.datasets.io.numbers import is_number
 from egt_dgl.datasets.io.table import Table
 
 _ADVICE = "Pass --bipartite if links only ever join two kinds of node, or --no-bipartite if there is one kind"
@@ -17,10 +18,14 @@ def infer_bipartite(edges: Table, source: str, target: str, for_links: bool) -> 
         return edges.options.bipartite
     if for_links and (edges.has_two_sides or all(names.user_and_item([source, target]))):
         return True
+    may_be_two = edges.has_two_sides or names.may_be_two_kinds(source, target)
+    is_plainly_one = not is_number(top := edges[target].sample).any() and edges[source].among(filter(None, top)).any()
+    if not may_be_two and (is_plainly_one or not for_links):
+        return False
     sources, targets = (edges.ids(end).unique() for end in (source, target))
     shared = np.count_nonzero(locate(sources, targets.drop("", errors="ignore")) >= 0)
     ends = f"{edges.describe(source)} and {edges.describe(target)}"
-    if shared and (edges.has_two_sides or names.may_be_two_kinds(source, target)):
+    if shared and may_be_two:
         advice = _ADVICE if for_links else "Give each kind's ids a prefix, or pass --no-bipartite if there is one kind"
         doubt(f"{edges.name}: {ends} look like two kinds of node, but {shared:,} ids stand in both. {advice}")
     elif for_links and len(edges) >= FEW and min(len(sources), len(targets)) > 2:
