@@ -45,7 +45,9 @@ def write_files(case: str, rows: int, folder: Path) -> None:
     for name, columns in tables.items():
         with (folder / f"{name}.csv").open("wb") as file:
             file.write(",".join(columns).encode() + b"\n")
-            pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
+            pyarrow.csv.write_csv(
+                pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+            )
 
 
 def memory_mb(field: str) -> float:

@@ -116,7 +116,7 @@ SPREAD = [7919 * i * i % 89_999_999 + 10_000_000 for i in range(30)]
         ("copy_number", [1, 2, 3], ["copy_number"]),
         ("paid", range(30), ["paid"]),
         ("age", ["<30", "30-40", ">40"], ["age=30-40", "age=<30", "age=>40"]),
-        ("colour", ["Red", "red", "Red", "Blue"], ["colour=Blue", "colour=Red"]),
+        ("colour", ["Red", "red", "Red", "Blue", "Red."], ["colour=Blue", "colour=Red"]),
     ],
 )
 def test_identifiers_codes_and_amounts(ring, title, cells, names):
@@ -140,7 +140,7 @@ def labelled(ring, cells, **options):
     ("cells", "message"),
     [
         (["EU", "NA", "AS"], "--missing-labels=NA if unknown"),
-        (["a", "b", "?"], r"--missing-labels=\? if unknown"),
+        (["a", "b", "?"], r"--missing-labels='\?' if unknown"),
         (["1", "2", "unknown"], "--missing-labels=unknown"),
         (["0.0", "1.0", "-999.0"], "--missing-labels=-999.0"),
         ([*(i + 0.5 for i in range(20)), -999], "--missing-labels=-999"),

@@ -28,11 +28,13 @@ RATINGS = pd.DataFrame(np.random.default_rng(0).choice([0, 0, 0, 1, 3, 5], (20, 
         MATRIX.astype(float).to_csv(sep=" ", index=False, header=False, float_format="%.3e"),
         NAMED.to_csv(sep=";", index_label="gene"),
         NAMED.to_csv(index=False),
+        NAMED.rename(columns=str.upper).to_csv(),
+        f"```csv\n{NAMED.to_csv()}```\n",
         NAMED.to_csv(sep="\t", index_label=False),
         NAMED[::-1].replace({0: "", 1: "x"}).to_csv(),
         NAMED.assign(Total=2).to_csv() + "Total" + ",2" * 30 + ",60\n",
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_adjacency_matrices(ring, text):
     check_ring(ring(text, None, directed=True), directed=True)
@@ -64,6 +66,15 @@ def test_a_block_of_numbers_in_doubt(ring, text):
     with pytest.raises(InputError, match="pass --layout matrix or --layout edges"):
         ring(text, None)
     assert ring(text, None, layout="matrix").num_nodes == 28
+
+
+def test_a_symmetric_matrix_whose_header_spells_the_names_otherwise(ring):
+    check_ring(ring((MATRIX + MATRIX.T).add_prefix("X").to_csv(), None))
+
+
+def test_a_matrix_with_a_column_of_remarks_is_no_edge_list(ring):
+    with pytest.raises(InputError, match="pass --layout matrix or --layout edges"):
+        ring(NAMED.assign(remark="seen").to_csv(), None)
 
 
 def test_edges_with_many_numbers_are_no_matrix(ring):
@@ -137,8 +148,9 @@ WIDE = pd.DataFrame(np.random.default_rng(0).integers(-99, 99, (30, 4)) / 4)
         WIDE.add_prefix("f").assign(node_id=range(30))[::-1].to_csv(index=False),
         WIDE.to_csv(index=False, header=False),
         WIDE.to_csv(index=False),
+        WIDE.to_csv(header=False, sep=";", decimal=","),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_wide_features(ring, write, text):
     data = ring(features=write("f.csv", text))
@@ -168,6 +180,21 @@ def test_rows_to_skip(ring):
     check_ring(ring(nodes='id,"of\nid,size,group\n' + NODES, skip_rows=["nodes:2"]))
     with pytest.raises(InputError, match="is empty below line 99"):
         ring(EDGES, None, skip_rows=99)
+
+
+def test_a_header_under_a_row_of_headings(ring):
+    assert ring(edge_text("Who,,What\nuser,item,rating\n", "{u},{v},5"), None).num_nodes == 60
+
+
+def test_a_frames_total_and_empty_rows(ring):
+    ring(nodes=NODES + ",,\nTotal,72000,\n")
+    check_ring(read_dataset(edges="edges.csv", nodes=pd.read_csv("nodes.csv"), label="group"))
+
+
+def test_one_mask(ring):
+    with pytest.warns(UserWarning, match="a fifth of the training part"):
+        data = ring(nodes="id,group,is_train\n" + "".join(f"{i},{i % 2},{int(i < 20)}\n" for i in range(30)))
+    assert [len(part) for part in data.split] == [16, 4, 10] and data.features.names == ["(constant)"]
 
 
 def test_totals_and_repeated_headers(ring):

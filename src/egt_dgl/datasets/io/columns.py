@@ -209,6 +209,10 @@ class StoredColumn(Column):
         distinct, joined = encode(objects(names))
         return distinct, joined[codes]
 
+    @property
+    def blank(self) -> np.ndarray:
+        return super().blank if self.stored.dtype.kind == "O" else self.stored.isna().to_numpy()
+
     def plain_numbers(self) -> np.ndarray | None:
         return self.stored.to_numpy(np.float64, na_value=np.nan) if self.stored.dtype.kind in "iuf" else None
 

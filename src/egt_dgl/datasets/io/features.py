@@ -1,5 +1,6 @@
 """A table's columns as features: numbers, vectors, dates, categories and free text, in wide or in long form."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -31,11 +32,11 @@ def in_order(column: Column) -> tuple[np.ndarray, np.ndarray]:
 
 
 def categories(table: Table, column: str) -> tuple[Column, str]:
-    """With Red and red as one, in the commoner spelling; and a remark if there were such."""
+    """With Red, red and "Red." as one, in the commoner spelling; and a remark if there were such."""
     cells = table.merged(column)
     if cells.is_whole or table.options.exact_case:
         return cells, ""
-    folded = [value.casefold() for value in cells.values]
+    folded = [unicodedata.normalize("NFKC", x).casefold().removesuffix(".") or x for x in cells.values]
     if len(set(folded)) == len(folded):
         return cells, ""
     usual: dict[str, str] = {}

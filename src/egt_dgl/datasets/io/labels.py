@@ -1,6 +1,7 @@
 """A table's columns as labels: what kind they are, and then their values."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
 
@@ -56,7 +57,7 @@ def _doubt_unknown(table: Table, column: str, odd: list[str]) -> None:
     if odd and table.options.missing_labels is None:
         doubt(
             f"{table.about(column)}: {listed([repr(x) for x in odd])} may be a label or mean unknown; "
-            f"pass --missing-labels={','.join(odd)} if unknown, or --missing-labels '' if not"
+            f"pass --missing-labels={shlex.quote(','.join(odd))} if unknown, or --missing-labels '' if not"
         )
 
 

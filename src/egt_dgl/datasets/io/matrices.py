@@ -29,7 +29,10 @@ def repeats_its_header(table: Table) -> bool:
 def is_matrix(table: Table) -> bool:
     """Yes, for a block of mostly empty entries that is square or has named rows. Another block is in doubt."""
     block = table.content[1:_COLUMNS_ASKED]
-    if min(len(table.columns), len(table) + 1) < _NARROW or not all(map(_holds_entries, block)):
+    if min(len(table.columns), len(table) + 1) < _NARROW:
+        return False
+    fitting = np.mean([_holds_entries(column) for column in block])
+    if fitting < 0.8:
         return False
     empty = [matches(column.rows(slice(1000)).cells, _EMPTY).mean() for column in block]
     is_sparse, has_names = np.mean(empty) > 0.3, _has_row_names(table)
@@ -38,7 +41,7 @@ def is_matrix(table: Table) -> bool:
     few = min(_MOST_GRADES, len(table) / 2)
     are_grades = len(block[0].distinct) <= few and (has_names or len(table.content[0].distinct) <= few)
     are_no_ids = empty[0] > 0.3 or not matches(block[0].sample, _WHOLE).all() or are_grades
-    if is_sparse and (is_square or (has_names and are_no_ids)):
+    if fitting == 1 and is_sparse and (is_square or (has_names and are_no_ids)):
         return True
     if is_square or are_no_ids:
         raise InputError(
@@ -83,8 +86,14 @@ def from_matrix(table: Table) -> Table:
     entries = [_entries(table, column) for column in columns]
     rows, weights = (np.concatenate(part) for part in zip(*entries, strict=True))
     ends = np.arange(len(columns)).repeat([len(found) for found, _ in entries])
-    # Rows with one end blank come first. They keep the nodes that have no edge.
     height, width = len(sources), len(targets)
+    if height == width and not table.options.bipartite and not set(sources) & set(targets):
+        is_mirrored = 0 < len(rows) < height * width and np.array_equal(
+            np.sort(rows * width + ends), ends * width + rows
+        )
+        if is_mirrored or [x.casefold() for x in sources] == [x.casefold() for x in targets]:
+            targets = sources  # the header spells them otherwise, as R does: X1 for 1
+    # Rows with one end blank come first. They keep the nodes that have no edge.
     rows = np.concatenate([np.arange(height), np.full(width, height), rows])
     ends = np.concatenate([np.full(height, width), np.arange(width), ends])
     weight = StoredColumn(pd.Series(np.concatenate([np.full(height + width, np.nan), weights])))

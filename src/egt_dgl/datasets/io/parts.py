@@ -31,9 +31,9 @@ def _part_named(column: str) -> int | None:
 
 
 def split_columns(table: Table, free: Sequence[str]) -> list[str]:
-    """Those that plainly hold a split: masks that are named for training and test, or columns of the parts' names."""
+    """Those that plainly hold a split: masks, of which one is named for training, or columns of the parts' names."""
     masks = [x for x in free if _part_named(x) is not None and _is_mask(table, x)]
-    if {0, 2} <= set(map(_part_named, masks)):
+    if 0 in map(_part_named, masks):
         return masks
     likely = [x for x in free if not table[x].is_whole and set(_words(table[x].sample)) <= set(_PARTS)]
     return [x for x in likely if {0, 2} <= {_PARTS.get(word) for word in _words(table[x].values)}]
@@ -41,7 +41,7 @@ def split_columns(table: Table, free: Sequence[str]) -> list[str]:
 
 def read_parts(table: Table, columns: Sequence[str]) -> np.ndarray:
     """Each row's part, as an index into `Split`; -1 for none. `columns` are one of the parts' names, or masks."""
-    if len(columns) == 1:
+    if len(columns) == 1 and not (_part_named(columns[0]) in (0, 2) and _is_mask(table, columns[0])):
         cells = table[columns[0]]
         part = np.array([_PARTS.get(word, -2) for word in _words(cells.values)], int)[cells.codes]
         table.refuse(part == -2, columns[0], "is not train, validation, test or blank")
@@ -58,6 +58,8 @@ def read_parts(table: Table, columns: Sequence[str]) -> np.ndarray:
         table.refuse(mask < 0, column, "is neither true nor false")
         table.refuse((mask == 1) & (part >= 0), column, "puts the row into a second part")
         part[mask == 1] = index
+        if len(columns) == 1:  # such as is_train, whose other rows are the test part
+            part[(mask == 0) & ~table[column].blank] = 2 - part.max()
     return part
 
 
@@ -70,6 +72,6 @@ def read_splits(table: Table, columns: Sequence[str], rows: np.ndarray, labelled
         masks = [(part == index) & labelled for index in range(3)]
         for name, mask in zip(Split._fields, masks, strict=True):
             if name != "validation" and not mask.any():
-                raise InputError(f"{table.about(group[0])}: no labelled row is marked {name}")
+                raise InputError(f"{table.about(group[0])}: no labelled row is marked {name}; or pass --split random")
         splits += splits_of([mask if mask.any() else None for mask in masks], labelled, table.name)
     return splits

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from egt_dgl.datasets.io.names import Evidence, named_ends, untyped
+from egt_dgl.datasets.io.names import Evidence, named_ends, untyped, user_and_item
 from egt_dgl.datasets.io.options import OF_EDGES, TABLES, ReadOptions
 from egt_dgl.datasets.io.table import Table, key
 
@@ -48,5 +48,6 @@ class Request:
         if names and len(found & names) >= min(2, len(names)):
             return True
         if self.role == "edges":
-            return any(ends.evidence == Evidence.SURE for ends in named_ends(cells[:50]))
+            is_of_items = all(user_and_item(cells[:50]))
+            return is_of_items or any(ends.evidence == Evidence.SURE for ends in named_ends(cells[:50]))
         return not names and "id" in found

@@ -1,20 +1,21 @@
 """Rows that are not what the others are: totals, the header again, missing ends, and pairs marked as unlinked."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.dataset import canonical_id
 from egt_dgl.datasets.doubts import doubt
 from egt_dgl.datasets.io import names
 from egt_dgl.datasets.io.columns import matches
 from egt_dgl.datasets.io.numbers import MISSING, looks_numeric, numbers
 from egt_dgl.datasets.io.parts import YES_OR_NO
 from egt_dgl.datasets.io.table import Table
-from egt_dgl.datasets.schema import listed
+from egt_dgl.datasets.schema import INDEX, listed
 
 TOTAL = (
     r"(grand |sub)?totals?|sum|average|mean|gesamt(summe|ergebnis)?|summe|total général|totale|totaal|итого|合计|合計"
@@ -31,12 +32,21 @@ def without_extra_rows(table: Table, tables: Collection[Table]) -> Table:
     end = len(table)
     while end > max(1, len(table) - _CLOSING) and _is_total(table, end - 1, tables):
         end -= 1
-    extra = _repeats_header(table)
+    extra = _repeats_header(table) | _are_blank(table)
     extra[end:] = True
     if not extra.any():
         return table
-    note = f"skipped, as totals or the header again: {table.unit} {listed(table.lines[extra], 5)}"
+    note = f"skipped, as totals, empty or the header again: {table.unit} {listed(table.lines[extra], 5)}"
     return replace(table.rows(~extra), notes=[*table.notes, note])
+
+
+def _are_blank(table: Table) -> np.ndarray:
+    """A frame's empty rows. Those of text are gone already, and a lone column of molecules keeps them."""
+    columns = [cells for x, cells in zip(table.columns, table.content, strict=True) if x != INDEX]
+    blank = np.full(len(table), len(columns) > 1 and columns[0].stored is not None)
+    for cells in takewhile(lambda _: blank.any(), columns):
+        blank &= cells.blank
+    return blank
 
 
 def _repeats_header(table: Table) -> np.ndarray:
@@ -54,6 +64,7 @@ def _repeats_header(table: Table) -> np.ndarray:
 
 def _is_total(table: Table, row: int, tables: Collection[Table]) -> bool:
     filled = [(cells, text) for cells in table.content[:100] if (text := cells.cell(row))]
+    filled = filled[1:] if filled and filled[0][0].is_whole and table.columns[0] in table.unnamed else filled
     if not filled:
         return False
     (column, word), others = filled[0], [text for _, text in filled[1:]]
@@ -99,9 +110,7 @@ def _doubt_placeholders(table: Table, end: str, listed_nodes: pd.Index | None) -
         odd = words
     found = values[odd] if listed_nodes is None else values[odd][~table.keys(values[odd]).isin(listed_nodes)]
     if len(found) and (listed_nodes is None or matches(found, f"{_NO_NODE}|-1").all()):
-        advice = (
-            f"pass --missing-ids={','.join(found[:5])} to leave out such edges, or --missing-ids '' if it is a node"
-        )
+        advice = f"pass --missing-ids={shlex.quote(','.join(found[:5]))} to leave out such edges, or --missing-ids '' if it is a node"
         doubt(table.fault(cells.among(found), end, "may stand for a missing node", advice))
 
 
@@ -120,14 +129,16 @@ def link_label(table: Table, free: Sequence[str]) -> str | None:
 
 
 def _link_words(values: np.ndarray) -> list[str]:
-    return [canonical_id(value).lower() for value in values]
+    """With one spelling for each number, and a blank for NA."""
+    words = ("" if value.lower() in MISSING else value.lower() for value in values)
+    return [f"{float(word):g}" if names.NUMBER.fullmatch(word) else word for word in words]
 
 
 def _may_mark_non_links(table: Table, column: str) -> bool:
     cells = table[column]
     if set(_link_words(cells.sample)) <= {"", *_LINKED}:
         answers = {_LINKED.get(word) for word in _link_words(cells.values) if word}
-        if answers == {True, False} and len(cells.distinct) <= 5:
+        if answers == {True, False}:
             return True
     return names.is_strength(column) and 0.05 <= cells.among(["0", "0.0"]).mean() < 1
 
@@ -137,7 +148,7 @@ def read_linked(table: Table, column: str) -> np.ndarray:
     if looks_numeric(table, column):
         values = numbers(table, column)
         return np.where(np.isnan(values), np.nan, values > 0)
-    meanings = {**_LINKED, **dict.fromkeys(MISSING, np.nan)}
+    meanings = {**_LINKED, "": np.nan}
     linked = np.array([meanings.get(x, -1) for x in _link_words(table[column].values)], float)[table[column].codes]
     table.refuse(linked < 0, column, "is neither a number, nor yes or no, so it does not tell links from non-links")
     return linked

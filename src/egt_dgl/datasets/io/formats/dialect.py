@@ -11,11 +11,15 @@ from egt_dgl.datasets.io.names import NUMBER, is_id
 from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import key
 
-COMMENT = r"[#%]+ +[^\s,;|]|[#%]{2}|[#%] *$"
-"""How a comment begins. Without the space, it may as well be a hashtag, or a column named #."""
+COMMENT = r"[#%]+ +[^\s,;|]|[#%]{2}|[#%] *$|```\w* *$"
+"""How a comment begins. Without the space, it may as well be a hashtag, or a column named #.
+
+The fences around a table that was copied from Markdown count too.
+"""
 
 _QUOTED = r'(?:^|(?<=[,;\t| \x01]))"(?:[^"]|"")*+"'
 _RECORD = re.compile(rf'(?:^ *(?:{COMMENT}).*|(?:{_QUOTED}|[^\n"]++|")*+)\n?', re.MULTILINE)
+_DECIMAL_COMMAS = re.compile(r"[^,;\t]+(?:,\d+)?(?:([;\t])-?\d+,\d+){2,}")
 _WORD = re.compile(r"[^\W\d]\w*")
 SEPARATORS = ",;\t|"
 LINES, TITLES = 60, 20  # how many lines are looked at, and how many of those may be titles
@@ -82,6 +86,8 @@ def find_dialect(lines: list[Line], request: Request, separator: str | None, at_
 
 
 def main_separator(line: Line, among: str = SEPARATORS) -> str:
+    if (found := _DECIMAL_COMMAS.fullmatch(line.text)) and found[1] in among:
+        return found[1]
     return max(among, key=re.sub(r'"[^"]*"', "", line.text).count)
 
 
@@ -114,7 +120,8 @@ def is_title(cells: list[str], below: list[list[str]], are_headers: Iterable[boo
     is_plain_header = bool(below) and len(cells) == len(below[0]) and all(map(_WORD.fullmatch, cells))
     if request.header is not False and (not is_plain_header or _heads_numbers(below)) and any(are_headers):
         return True
-    return bool(below) and len(cells) < len(below[0]) and _heads_numbers(below)
+    is_shorter = bool(below) and (len(cells) < len(below[0]) or (not all(cells[1:]) and all(below[0][1:])))
+    return is_shorter and _heads_numbers(below)
 
 
 def _spaced(rows: list[Line], request: Request) -> tuple[str, Line] | None:
@@ -146,7 +153,7 @@ def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row is words alone, above a column of numbers."""
     is_number = NUMBER.fullmatch
     columns = zip(*rows[1:], strict=False)
-    return not any(map(is_number, rows[0])) and any(all(map(is_number, column)) for column in columns)
+    return not any(map(is_number, rows[0])) and any(any(x) and all(map(is_number, filter(None, x))) for x in columns)
 
 
 def _comment_header(comment: str, separator: str, rows: list[list[str]], request: Request) -> list[str] | None:

@@ -106,6 +106,8 @@ def _delimited_table(name: str, text: str, dialect: Dialect, request: Request) -
     has_header = dialect.comment_header is None and request.header is not False
     titles = split(first.text, separator) if has_header else dialect.comment_header or []
     body, comments = _without_comments(name, text[first.start :], dialect, request)
+    if not re.search(r"\S", body):
+        raise InputError(f"{name}: is empty but for comments")
     # A molecule whose only cell is blank still gets its row of predictions.
     content, numbers = _parse(name, body, dialect, has_header, request.role == "graphs" and dialect.width == 1)
     table = _titled(name, titles, content, numbers, dialect)
@@ -129,10 +131,10 @@ def _delimited_table(name: str, text: str, dialect: Dialect, request: Request) -
 
 def _without_comments(name: str, body: str, dialect: Dialect, request: Request) -> tuple[str, int]:
     """Comments become empty lines, so that the others keep their numbers."""
-    if not any(body.startswith(mark) or (mark in body and re.search(rf"{mark}(?<=\s.)", body)) for mark in "#%"):
+    if not any(body.startswith(mark) or (mark in body and re.search(rf"{mark}(?<=\s.)", body)) for mark in "#%`"):
         return body, 0
     spaced = dialect.separator == " "
-    pattern = r"^[ \t]*[#%].*|[ \t]# .*" if spaced and request.sep != " " else rf"^ *(?:{COMMENT}).*"
+    pattern = r"^[ \t]*(?:[#%]|```).*|[ \t]# .*" if spaced and request.sep != " " else rf"^ *(?:{COMMENT}).*"
     found: list[str] = []
     quotes = counted_to = 0
 
@@ -266,7 +268,7 @@ def _check_even(table: Table, dialect: Dialect, request: Request) -> None:
             f"{table.place(int(short.argmax()))}: has fewer cells than the {len(table.content)} of other lines. "
             f"{_LISTS}; if a name holds a space, separate the columns by commas or tabs"
         )
-    titles, words = [x for x in dialect.above if x.text.lstrip()[0] not in "#%"], split(dialect.first.text, " ")
+    titles, words = [x for x in dialect.above if x.text.lstrip()[0] not in "#%`"], split(dialect.first.text, " ")
     if titles and not request.is_header(words) and not NUMBER.fullmatch(words[0]):
         doubt(
             f"{table.name}, line {titles[-1].number}: {titles[-1].text[:60]!r} may be a title or a row. Pass "
