@@ -4,7 +4,8 @@
 
 `tables` opens the files and infers their schema, which is the step that does what pandas does. `dataset` is all of
 `read_dataset`: it also joins the ids, adds each edge's reverse, sorts the edges and builds the features.
-Each call runs in a new process, on one thread, with the file in the page cache. The memory needs Linux.
+Each call runs in a new process, with the file in the page cache. Ours parses on all cores, and pandas on one.
+The memory needs Linux.
 """
 
 import argparse
@@ -56,7 +57,6 @@ def memory_mb(field: str) -> float:
 
 
 def measure(step: str, folder: Path) -> dict[str, float]:
-    pa.set_cpu_count(1)
     files = {path.stem: path for path in folder.glob("*.csv")}
     source = Source.of(**files, **({"label": "group"} if "nodes" in files else {"task": "link"}))
     resident, start = memory_mb("VmRSS"), time.perf_counter()
@@ -100,7 +100,7 @@ def main() -> None:
                 write_files(case, rows, Path(name))
                 size = round(sum(path.stat().st_size for path in Path(name).iterdir()) / 2**20, 1)
                 row = {"case": case, "rows": rows, "file_mb": size, **compare(Path(name), options.rounds)}
-            table = pd.DataFrame([{**row, "rounds": options.rounds, "pandas": pd.__version__}])
+            table = pd.DataFrame([{**row, "rounds": options.rounds, "cores": pa.cpu_count(), "pandas": pd.__version__}])
             print(table.T.to_string(header=False), flush=True)
             if options.out:
                 table = pd.concat([pd.read_csv(options.out), table]) if options.out.exists() else table

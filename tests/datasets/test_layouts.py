@@ -148,15 +148,21 @@ WIDE = pd.DataFrame(np.random.default_rng(0).integers(-99, 99, (30, 4)) / 4)
         WIDE.add_prefix("f").assign(node_id=range(30))[::-1].to_csv(index=False),
         WIDE.to_csv(index=False, header=False),
         WIDE.to_csv(index=False),
+        "30 4\n" + WIDE.to_csv(header=False, sep=" "),
         WIDE.to_csv(header=False, sep=";", decimal=","),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_wide_features(ring, write, text):
     data = ring(features=write("f.csv", text))
     assert dense(data.features)[data.listed, 1:].tolist() == WIDE.to_numpy().tolist()
     again = Source.for_model(data.reading, {"edges": "edges.csv", "nodes": "nodes.csv", "features": "f.csv"}).load()
     assert again.features.names == data.features.names
+
+
+def test_nodes_without_a_header(ring):
+    data = ring(nodes=node_text("", "{i},{size},{group}"), label="column 3")
+    assert data.fingerprint == ring().fingerprint
 
 
 def test_features_in_doubt(ring, write):
@@ -222,3 +228,17 @@ def test_messages_name_no_column_that_the_file_lacks(ring):
     pd.read_csv("nodes.csv").to_parquet("n.parquet")
     with pytest.raises(InputError, match=r"its columns are: id, size, group$"):
         read_dataset(edges="edges.csv", nodes="n.parquet", label="team")
+
+
+def test_arrays_as_people_save_them(write):
+    arrays = {"edges": np.array(LINKS), "node_features": np.eye(30), "node_labels": np.arange(30) % 2}
+
+    def read(**changes):
+        np.savez_compressed("g.npz", **arrays | changes)
+        return read_dataset("g.npz")
+
+    clean = read().fingerprint
+    assert read(edges=arrays["edges"].T.astype(np.uint8), node_features=np.eye(30, dtype=">f2")).fingerprint == clean
+    assert read(node_labels=2.0 * arrays["node_labels"][:, None] - 1).fingerprint == clean
+    with pytest.raises(InputError, match="hold fractions"):
+        read(node_labels=np.arange(30) / 7)

@@ -58,3 +58,24 @@ def test_the_twelve_tasks_of_tox21():
     data = read_dataset(graphs=table, smiles="smiles", label=list(table.columns[:12]))
     assert (data.objective, data.graph_ids[0]) == ("binary", "TOX3021") and data.label_names[0] == "NR-AR"
     np.testing.assert_array_equal(data.labels, table.iloc[:, :12])
+
+
+@pytest.mark.parametrize(
+    "text", ["CCO a\n\nCCN b\n", "CCO\ta\t7\nCCN\tb\t8", "CCO,a\nCCN,b", "SMILES Name x\nCCO a 1\nCCN b 2"]
+)
+def test_smi_files(write, text):
+    data = read_dataset(write("m.smi", text))
+    assert (data.smiles.tolist(), data.graph_ids.tolist()) == (["CCO", "CCN"], ["a", "b"])
+
+
+def test_a_faulty_record_of_an_sd_file_keeps_its_place(write):
+    text = (Path(__file__).parent / "cases/molecules.sdf").read_text().replace(" O   0", " Zz  0", 1)
+    with pytest.warns(UserWarning, match="record 1: 1 rows have no molecule"):
+        data = read_dataset(graphs=write("m.sdf", text), label="logS", regression=True, split="random")
+    assert data.skipped == {0: "cpd0"} and data.graph_ids[0] == "cpd1" and len(data.labels) == 9
+
+
+def test_an_empty_line_among_smiles_is_a_row(write):
+    with pytest.warns(UserWarning, match="line 3: 1 rows have no molecule"):
+        data = read_dataset(graphs=write("m.csv", "smiles\nCCO\n\nCCN\n\n\n"))
+    assert data.skip_reasons == {1: "the SMILES is blank"}

@@ -173,6 +173,7 @@ def test_most_nodes_without_an_edge(ring):
         (edge_text("order,p,q\n", "9{k}9,{u},{v}"), "may be (order, p) or (p, q)", {"source": "p", "target": "q"}, 30),
         (edge_text("id,source\n"), "none for the target; name that with --target", {"target": "id"}, 30),
         (edge_text("author,paper\n"), "two kinds of node, but 30 ids stand in both", {"bipartite": True}, 60),
+        (edge_text(":START_ID(Cat),:END_ID(Dog)\n"), "two kinds of node", {"bipartite": True}, 60),
         (edge_text("p,q\n", "a{u},b{v}"), "no node is both a source and a target", {"bipartite": False}, 60),
         (EDGES + "NA,1\n", "line 62, column 'source': 'NA' may stand for a missing", {"missing_ids": "NA"}, 30),
         (EDGES + "1,-1\n", "pass --missing-ids=-1", {"missing_ids": ""}, 31),

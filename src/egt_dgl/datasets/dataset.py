@@ -139,7 +139,7 @@ def dense(values: Matrix) -> np.ndarray:
 
 
 def _filled(values: Matrix) -> int:
-    return values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+    return values.nnz if sparse.issparse(values) else int(np.count_nonzero(values))
 
 
 def by_density(values: Matrix) -> Matrix:

@@ -21,7 +21,7 @@ def count_isolated(edges: np.ndarray, count: int) -> int:
     loops, is_linked = edges[0] == edges[1], np.zeros(count, bool)
     for ends in edges:
         is_linked[ends[~loops] if loops.any() else ends] = True
-    return count - np.count_nonzero(is_linked)
+    return count - int(np.count_nonzero(is_linked))
 
 
 def doubt_if_bipartite(edges: np.ndarray) -> None:

@@ -1,8 +1,10 @@
 """A column's cells as text. Each distinct cell is parsed once, and numbers never become text unless they must."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ import pyarrow.compute as pc
 from egt_dgl.datasets.dataset import canonical_id
 
 _DIGITS = 17  # longer whole numbers stay text
-_SAMPLE = 1000
+_SAMPLE, _LONG = 1000, 100_000  # rows
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def objects(values: Sequence[object]) -> np.ndarray:
@@ -24,6 +28,14 @@ def matches(values: np.ndarray, pattern: str) -> np.ndarray:
     """Which texts match as a whole, in any letter case. The syntax is RE2's, which takes linear time."""
     found = pc.match_substring_regex(pa.array(values, pa.large_string()), f"(?is)^(?:{pattern})$")
     return found.to_numpy(zero_copy_only=False)
+
+
+def in_parallel(work: Callable[[_Item], _Result], columns: Sequence[_Item], rows: int) -> list[_Result]:
+    """For work on long columns that Arrow and NumPy do, as they let other threads run meanwhile."""
+    if rows < _LONG:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, columns))
 
 
 class Column:
@@ -138,14 +150,22 @@ class TextColumn(Column):
 
     def __init__(self, text: pa.ChunkedArray, *, padded: bool = True) -> None:
         self.text = pc.utf8_trim_whitespace(text) if padded else text
+        self._found: tuple[np.ndarray, np.ndarray] | None = None
         if _are_whole(self.text):
-            self._encoded, self.text = encode(self.text.cast(pa.int64()).to_numpy()), None
+            self._found, self.text = encode(self.text.cast(pa.int64()).to_numpy()), None
 
-    @cached_property
+    @property
     def _encoded(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
-        found = self.text.dictionary_encode().combine_chunks()
-        codes = found.indices.to_numpy().astype(_index_type(len(found.dictionary)), copy=False)
-        return found.dictionary.to_numpy(zero_copy_only=False), codes
+        if self._found is None:  # not a `cached_property`, whose lock all columns would share before Python 3.12
+            found = self.text.dictionary_encode().combine_chunks()
+            codes = found.indices.to_numpy().astype(_index_type(len(found.dictionary)), copy=False)
+            self._found = found.dictionary.to_numpy(zero_copy_only=False), codes
+        return self._found
+
+    def among(self, texts: Iterable[str]) -> np.ndarray:
+        if self._found is not None:
+            return super().among(texts)
+        return pc.is_in(self.text, pa.array(list(texts), self.text.type)).to_numpy()
 
     @property
     def is_whole(self) -> bool:
@@ -186,7 +206,7 @@ class StoredColumn(Column):
         self.stored = stored
 
     @cached_property
-    def is_whole(self) -> bool:  # type: ignore[override]
+    def is_whole(self) -> bool:
         cells = self.stored
         return (
             cells.dtype.kind in "iu"

@@ -1,5 +1,6 @@
 """A table's columns as features: numbers, vectors, dates, categories and free text, in wide or in long form."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
@@ -20,6 +21,7 @@ from egt_dgl.datasets.schema import FeatureRole, TableSchema
 from egt_dgl.errors import InputError
 
 _HASHED_WORDS = 1024
+_SIGN = "[\u3040-\u30ff\u4e00-\u9fff]"  # of Chinese and Japanese, which put no spaces between words
 _FEW_VALUES = 20  # which are categories, even if each stands once
 _LONG_NUMBER = 10**6
 _SECONDS_PER_DAY = 86_400
@@ -101,7 +103,10 @@ def _is_free_text(cells: Column, distinct_share: float) -> bool:
     """Sentences that mostly differ, or lists of tags."""
     if cells.is_whole or len(cells.distinct) <= _FEW_VALUES:
         return False
-    are_sentences = distinct_share > 0.5 and np.mean([len(x.split()) for x in cells.sample if x] or [0]) >= 3
+    are_sentences = (
+        distinct_share > 0.5
+        and np.mean([len(x.split()) + len(re.findall(_SIGN, x)) / 3 for x in cells.sample if x] or [0]) >= 3
+    )
     return (are_sentences or matches(cells.sample, r".+[|;].+|\[.*\]").mean() > 0.5) and (
         matches(cells.sample, r".*\pL\pL.*").mean() > 0.5
     )
@@ -150,7 +155,11 @@ def _hashed_words(cells: Column, column: str) -> Features:
     from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
 
     words = HashingVectorizer(
-        n_features=_HASHED_WORDS, token_pattern=r"\w+", alternate_sign=False, binary=True, dtype=np.float32
+        n_features=_HASHED_WORDS,
+        token_pattern=rf"{_SIGN}|(?:(?!{_SIGN})\w)+",
+        alternate_sign=False,
+        binary=True,
+        dtype=np.float32,
     )
     matrix = words.transform([*np.where(is_missing(cells.values), "", cells.values), ""])[cells.codes]
     return Features(matrix, [f"{column}~{index}" for index in range(_HASHED_WORDS)], numeric=0)

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from egt_dgl.datasets.io import feature_files, layouts, names, roles, rows
+from egt_dgl.datasets.io.columns import in_parallel
 from egt_dgl.datasets.io.features import infer_features
 from egt_dgl.datasets.io.labels import infer_labels
 from egt_dgl.datasets.io.options import OF_EDGES, TABLES, ReadOptions
@@ -27,6 +28,8 @@ def open_tables(options: ReadOptions, folder: Path) -> dict[str, Table]:
     for role in ("nodes", "graphs", "features"):
         if (given := getattr(options, role)) is not None:
             tables[role] = open_table(given, Request(role, options), folder)
+    if "nodes" in tables and roles.begins_with_a_node(tables["nodes"]):
+        tables["nodes"] = tables["nodes"].without_header()
     request = Request("edges", options, tables.get("nodes"))
     if options.edge_input is not None:
         tables["edges"], nodes = open_graph(options.edge_input, request, folder)
@@ -153,6 +156,7 @@ class _Inference:
     def _edge_rows(self, source: str, target: str) -> None:
         """Lists in a cell become rows, and missing ends blank."""
         edges, nodes = self.tables["edges"], self.tables.get("nodes")
+        in_parallel(lambda end: edges[end].codes, (source, target), len(edges))
         listed = None if nodes is None else nodes.ids(self.of["nodes"].having("id")[0])
         if edges.layout not in ("matrix", "edges"):
             for column, other in ((target, source), (source, target)):
@@ -260,7 +264,7 @@ class _Inference:
         if (nodes := self.tables.get("nodes")) is not None:
             named = self._named_features("nodes")
             indices = [x for x in roles.row_indices(nodes) if x not in named and (x in nodes.unnamed or not o.id)]
-            unwanted = {*indices, *(nodes.column(name, "--ignore") for name in o.ignore)}
+            unwanted = {*(indices if any(nodes.titles) else ()), *(nodes.column(name, "--ignore") for name in o.ignore)}
             if not o.only_named_features:
                 splits = self._own_split("nodes")
                 self.of["nodes"].remarks |= dict.fromkeys(splits, "left out, being a split")

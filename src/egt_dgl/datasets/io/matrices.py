@@ -12,7 +12,7 @@ from egt_dgl.datasets.io.rows import TOTAL
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.errors import InputError
 
-_NARROW = 4  # fewer columns are never taken for a matrix
+_NARROW = 4  # fewer columns are never taken for a matrix, unasked
 _COLUMNS_ASKED = 50
 _MOST_GRADES = 11  # as of ratings from 0 to 10
 _MARKS = {"-": "", ".": "", "x": "1", "true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -29,7 +29,8 @@ def repeats_its_header(table: Table) -> bool:
 def is_matrix(table: Table) -> bool:
     """Yes, for a block of mostly empty entries that is square or has named rows. Another block is in doubt."""
     block = table.content[1:_COLUMNS_ASKED]
-    if min(len(table.columns), len(table) + 1) < _NARROW:
+    is_narrow = len(table.columns) < _NARROW
+    if len(block) < 2 or len(table) + 1 < _NARROW or (is_narrow and _holds_entries(table.content[0])):
         return False
     fitting = np.mean([_holds_entries(column) for column in block])
     if fitting < 0.8:
@@ -41,9 +42,9 @@ def is_matrix(table: Table) -> bool:
     few = min(_MOST_GRADES, len(table) / 2)
     are_grades = len(block[0].distinct) <= few and (has_names or len(table.content[0].distinct) <= few)
     are_no_ids = empty[0] > 0.3 or not matches(block[0].sample, _WHOLE).all() or are_grades
-    if fitting == 1 and is_sparse and (is_square or (has_names and are_no_ids)):
+    if fitting == 1 and is_sparse and not is_narrow and (is_square or (has_names and are_no_ids)):
         return True
-    if is_square or are_no_ids:
+    if is_square or (are_no_ids and (not is_narrow or table.content[0].all_differ())):
         raise InputError(
             f"{table.name}: its rows of {len(table.columns):,} cells may be a matrix or a list of edges; "
             "pass --layout matrix or --layout edges"
@@ -150,7 +151,7 @@ def _entries(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have one, and their values."""
     cells = table[column]
     if not cells.is_whole and (cells.stored is None or cells.stored.dtype.kind != "f"):
-        table[column] = cells.renamed([_MARKS.get(value.lower(), value) for value in cells.values])
+        table[column] = cells.renamed([_MARKS.get(value.lower(), str(value)) for value in cells.values])
     values = numbers(table, column, "is this a matrix? (See --layout.)")
     rows = np.flatnonzero(np.nan_to_num(values))
     return rows, values[rows]

@@ -141,6 +141,9 @@ def _words(title: str) -> str:
 
 def may_be_two_kinds(source: str, target: str) -> bool:
     """Whether the names are such as author_id and paper_id."""
+    spaces = [found[2] for name in (source, target) if (found := _NEO4J.fullmatch(name)) and found[2]]
+    if len(spaces) == 2:  # :START_ID(User) and :END_ID(Movie)
+        return spaces[0] != spaces[1]
     first, second = kind(source), kind(target)
     are_kinds = all(_is_among(name, f"{_USERS} {_OTHER_KINDS}") for name in (source, target))
     return (are_kinds or _is_among(source, _ITEMS) or _is_among(target, _ITEMS)) and not (

@@ -65,7 +65,7 @@ def _is_quick(table: Table, column: str) -> bool:
     if cells.stored is not None or cells.is_whole:
         return cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind in "iuf")
     has_fraction = matches(cells.sample, r"[-+]?((0|\d{4,})\.\d+|\d+\.(\d\d?|\d{4,}))(e[-+]?\d+)?").any()
-    return table.options.decimal != "," and has_fraction and matches(cells.sample, f"({_PLAIN})?").all()
+    return table.options.decimal != "," and bool(has_fraction and matches(cells.sample, f"({_PLAIN})?").all())
 
 
 def looks_numeric(table: Table, column: str) -> bool:

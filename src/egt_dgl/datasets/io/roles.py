@@ -33,6 +33,13 @@ def row_indices(table: Table) -> list[str]:
     return table.unnamed
 
 
+def begins_with_a_node(nodes: Table) -> bool:
+    """Whether a table's first row is mostly numbers, from its first cell on, that do not merely count the columns."""
+    are_numbers = [bool(NUMBER.fullmatch(title)) for title in nodes.titles]
+    counts = nodes.titles == [str(index) for index in range(len(nodes.titles))]
+    return nodes.header != "certain" and are_numbers[0] and 2 * sum(are_numbers) > len(are_numbers) and not counts
+
+
 def node_share(nodes: Table, id_column: str | None) -> NodeShare:
     """For use before the id is known, so any column that could be it counts."""
     leading = [x for x in nodes.columns if x not in nodes.unnamed][:1]

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -44,8 +43,9 @@ def _are_blank(table: Table) -> np.ndarray:
     """A frame's empty rows. Those of text are gone already, and a lone column of molecules keeps them."""
     columns = [cells for x, cells in zip(table.columns, table.content, strict=True) if x != INDEX]
     blank = np.full(len(table), len(columns) > 1 and columns[0].stored is not None)
-    for cells in takewhile(lambda _: blank.any(), columns):
-        blank &= cells.blank
+    for cells in columns:
+        if blank.any():
+            blank &= cells.blank
     return blank
 
 
@@ -110,7 +110,8 @@ def _doubt_placeholders(table: Table, end: str, listed_nodes: pd.Index | None) -
         odd = words
     found = values[odd] if listed_nodes is None else values[odd][~table.keys(values[odd]).isin(listed_nodes)]
     if len(found) and (listed_nodes is None or matches(found, f"{_NO_NODE}|-1").all()):
-        advice = f"pass --missing-ids={shlex.quote(','.join(found[:5]))} to leave out such edges, or --missing-ids '' if it is a node"
+        named = shlex.quote(",".join(found[:5]))
+        advice = f"pass --missing-ids={named} to leave out such edges, or --missing-ids '' if it is a node"
         doubt(table.fault(cells.among(found), end, "may stand for a missing node", advice))
 
 

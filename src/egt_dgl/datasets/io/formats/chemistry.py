@@ -31,8 +31,8 @@ def read_smi(path: Path, request: Request) -> Table:
     if "smiles" in top and any(x in top for x in SEPARATORS):
         return text_table(str(path), text, request)
     titles = lines.pop(0)[1].split() if "smiles" in top.split(" ")[0] else ["smiles", "name"]
-    separator = request.sep if request.sep != " " else None
-    rows = [line.split(separator, len(titles) - 1 or 1) for _, line in lines]
+    separator = re.escape(request.sep) if request.sep else r"[\s,;]+"  # no SMILES holds these
+    rows = [re.split(separator, line, maxsplit=len(titles) - 1 or 1) for _, line in lines]
     if len(titles) == 2:  # further columns have no title, and so no use
         rows = [[row[0], *(name.split("\t")[0] for name in row[1:])] for row in rows]
     content = [Column.of([row[i] if i < len(row) else "" for row in rows]) for i in range(len(titles))]

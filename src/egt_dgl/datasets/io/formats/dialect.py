@@ -136,6 +136,8 @@ def _spaced(rows: list[Line], request: Request) -> tuple[str, Line] | None:
     if request.role in ("nodes", "graphs"):
         return None
     width = multimode(map(len, reversed(cells)))[0]
+    if request.role == "features" and width > 2 and cells[0][1:] == [str(width - 1)]:  # word2vec's rows and columns
+        rows, cells = rows[1:], cells[1:]
     for line, words in islice(zip(rows, cells, strict=True), TITLES):
         is_data = all(map(NUMBER.fullmatch, words))
         if len(words) > 1 and (len(words) == width or is_data or line.text.startswith('"')):

@@ -11,6 +11,7 @@ from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Features, Matrix, canonical_id, class_labels, known_classes
+from egt_dgl.datasets.doubts import doubt
 from egt_dgl.datasets.edges import COALESCE_BYTES
 from egt_dgl.datasets.io.files import check_finite, check_ids, reading, unpacked_size
 from egt_dgl.datasets.limits import MAX_FEATURES, check_limit, check_numbering
@@ -79,6 +80,7 @@ def _sparse(archive: NpzFile, prefix: str) -> sparse.spmatrix:
 def _heterophilous(path: Path, archive: NpzFile) -> Dataset:
     """Platonov et al. 2023, who score two classes by ROC-AUC."""
     edges, features, labels = archive["edges"], archive["node_features"], archive.get("node_labels")
+    edges = edges.T if edges.ndim == 2 and edges.shape[1] != 2 == len(edges) else edges
     if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
         raise InputError(f"{path}: the edges are {edges.dtype} in the shape {edges.shape}, not [edges, 2] node indices")
     check_ids(path, edges, len(features))
@@ -115,7 +117,7 @@ def node_dataset(
         raise InputError(f"{path}: the features have shape {values.shape}, but there are {n:,} nodes")
     if values is not None:
         check_limit(path, values.shape[1], MAX_FEATURES, "features")
-    if labels is not None and labels.shape != (n,):
+    if labels is not None and labels.shape not in ((n,), (n, 1)):
         raise InputError(f"{path}: the labels have shape {labels.shape}, but there are {n:,} nodes")
     check_memory(path, _BYTES_PER_NODE * n + COALESCE_BYTES * adjacency.nnz)
     if labels is None and not isinstance(values, np.ndarray):
@@ -124,6 +126,11 @@ def node_dataset(
     check_finite(path, features.values)
     codes, names = np.full(n, -1), list[str]()
     if labels is not None:
+        labels = labels.ravel()
+        if labels.dtype.kind == "f" and np.nansum(labels % 1):
+            doubt(
+                f"{path}: its labels are read as classes, but hold fractions; for amounts, see from_arrays or --nodes"
+            )
         known = known_classes(labels) if labels.dtype.kind in "iuf" else np.ones(n, bool)
         codes[known], names = class_labels(labels[known])
     return Dataset(name, "node", np.array(adjacency.nonzero(), np.int64), features, codes, names)

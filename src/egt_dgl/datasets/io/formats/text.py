@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from egt_dgl.datasets.doubts import doubt
-from egt_dgl.datasets.io.columns import Column, TextColumn
+from egt_dgl.datasets.io.columns import Column, TextColumn, in_parallel
 from egt_dgl.datasets.io.files import read_text
 from egt_dgl.datasets.io.formats import lines as by_line
 from egt_dgl.datasets.io.formats.dialect import (
@@ -170,15 +170,16 @@ def _parse(
     line = dialect.first.number + has_header * (1 + dialect.first.text.count("\n"))
     count = len(cells[0]) - has_header
     numbers = np.arange(line, line + count, dtype=np.min_scalar_type(-line - len(body)))
-    content: list[Column] = []
     breaks, blank = np.zeros(count if quoted else 0, numbers.dtype), np.ones(count, bool)
-    while cells:  # each column's text is let go once it is converted
-        text = cells.pop(0)[int(has_header) :]
-        if quoted and count:
-            check_limit(name, pc.max(pc.binary_length(text)).as_py(), MAX_LINE, "characters in one cell")
-            breaks += pc.count_substring(text, "\n").to_numpy().astype(breaks.dtype)
-        content.append(TextColumn(text, padded=padded))
-        blank &= content[-1].blank
+    for text in cells if quoted and count else ():
+        check_limit(name, pc.max(pc.binary_length(text)).as_py(), MAX_LINE, "characters in one cell")
+        breaks += pc.count_substring(text[int(has_header) :], "\n").to_numpy().astype(breaks.dtype)
+    content: list[Column] = in_parallel(lambda text: TextColumn(text[int(has_header) :], padded=padded), cells, count)
+    del cells
+    pa.default_memory_pool().release_unused()
+    for column in content:
+        if blank.any():
+            blank &= column.blank
     if quoted:
         numbers += breaks.cumsum(dtype=breaks.dtype) - breaks
     if keep_blank or not blank.any():
