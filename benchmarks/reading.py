@@ -4,8 +4,7 @@
 
 `tables` opens the files and infers their schema, which is the step that does what pandas does. `dataset` is all of
 `read_dataset`: it also joins the ids, adds each edge's reverse, sorts the edges and builds the features.
-Each call runs in a new process, with the file in the page cache. Ours parses on all cores, and pandas on one.
-The memory needs Linux.
+Each call runs in a new process, with the file in the page cache. Both may use all cores. The memory needs Linux.
 """
 
 import argparse
