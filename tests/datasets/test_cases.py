@@ -10,6 +10,7 @@ import pytest
 from ring import LINKS
 from support import dense
 
+from egt_dgl import load_model
 from egt_dgl.cli.arguments import build_parser
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.datasets import read_dataset
@@ -166,3 +167,22 @@ def test_inspect_shows_the_schema_the_counts_and_the_split(egt):
     for fact in ("30 nodes", "team: label of 2 classes", "15 of 'a'", "18 nodes to train on, 6 for validation, 6 to"):
         assert fact in printed
     assert "no labels" in egt(f"inspect --edges {CASES}/edges.csv") and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ("--edges ratings-matrix.csv", "--task link"),
+        ("--edges user-lists.txt", "--bipartite --layout lists"),
+        ("--edges cites-in-cells.csv", "--task link"),
+        ("--edges clicks-labelled.csv", "--task link"),
+        (f"{NODES} nodes-dates-and-ids.csv --features nodes-wide-no-header.csv", "--label churned"),
+    ],
+)
+def test_a_saved_model_reads_its_files_again_without_options(egt, read, tmp_path, files, options):
+    data = read(f"{files} {options}")
+    egt(f"train {files} {options} --epochs 1 --layers 1 --out {tmp_path}/m")
+    again = load_model(tmp_path / "m").read(**source_options(build_parser().parse_args(["inspect", *files.split()])))
+    assert again.features.names == data.features.names and again.node_ids.tolist() == data.node_ids.tolist()
+    assert np.array_equal(again.edges, data.edges) and np.array_equal(dense(again.features), dense(data.features))
+    egt(f"predict {tmp_path}/m {files} --out {tmp_path}/p.csv")

@@ -59,7 +59,7 @@ class GraphLoader(Loader):
         edge_feat = None if self._edge_feat is None else self._edge_feat[edges.position]
         inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
         if self._distances:
-            return replace(inputs, padded=self._distances.padded(graphs)), ids
+            return replace(inputs, parts=self._distances.parts(graphs)), ids
         return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids
 
     def _subgraph(self, nodes: Ranges, edges: Ranges, node_shift: Tensor, edge_shift: Tensor) -> Adjacency:
@@ -97,8 +97,8 @@ class GraphLoader(Loader):
     def training_repeats(self, items: np.ndarray) -> bool:
         if not self.fits_one_batch(items) or self.sparse_edge_features:
             return False
-        padded = self._only_batch.get(items, self._cut)[0].padded
-        return padded is None or not recomputes(padded)  # to recompute, the host saves the random generator's state
+        parts = self._only_batch.get(items, self._cut)[0].parts
+        return parts is None or not recomputes(parts)  # to recompute, the host saves the random generator's state
 
     def _cut_all(self, items: np.ndarray) -> list[Inputs]:
         return [self._cut(graphs)[0] for graphs in self.in_batches(items)]

@@ -59,8 +59,6 @@ class Distances:
         spans = pairwise([*cuts, len(graphs)])
         return [self._part(graphs[start:end], int(sizes[:start].sum()) - start) for start, end in spans]
 
-    padded = parts
-
     def _part(self, graphs: np.ndarray, first_node: int) -> Part:
         sizes, codes = self._sizes[graphs], torch.cat([self._codes[graph] for graph in graphs.tolist()])
         starts = np.concatenate([[0], sizes.cumsum()])
@@ -70,6 +68,3 @@ class Distances:
         rows, ptr, token_ptr = upload(np.concatenate(columns), codes.device).split([len(x) for x in columns])
         pairs = Pairs(ptr, ptr, [(size, size) for size in sizes.tolist()])
         return Part(rows, pairs, codes, Pairs(token_ptr, ptr, [(1, size) for size in sizes.tolist()]))
-
-
-Padded = list[Part]

@@ -55,14 +55,14 @@ class Graphormer(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        assert inputs.padded is not None
+        assert inputs.parts is not None
         out_degree, in_degree = (degree.clamp(max=_MAX_DEGREE) for degree in inputs.graphs[0].whole_degrees())
         x = self.embedding.of(inputs.nodes)
         x = x + self.in_degree.weight.index_select(0, in_degree) + self.out_degree.weight.index_select(0, out_degree)
-        x, recompute = torch.cat([self.token[0], x]), torch.is_grad_enabled() and recomputes(inputs.padded)
+        x, recompute = torch.cat([self.token[0], x]), torch.is_grad_enabled() and recomputes(inputs.parts)
         tokens = [
             checkpoint(self._read, x, part, use_reentrant=False) if recompute else self._read(x, part)
-            for part in inputs.padded
+            for part in inputs.parts
         ]
         return self.norm(torch.cat(tokens))
 

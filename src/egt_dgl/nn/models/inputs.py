@@ -10,7 +10,7 @@ from torch import Tensor
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.graph.subgraph import Subgraph
 from egt_dgl.indexing import join_ranges
-from egt_dgl.nn.models.distances import Padded
+from egt_dgl.nn.models.distances import Part
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.nn.parts import EdgeFeatures
@@ -56,7 +56,7 @@ class Inputs:
 
     # Graph tasks
     batch_index: BatchIndex | None = None
-    padded: Padded | None = None  # for Graphormer
+    parts: list[Part] | None = None  # for Graphormer
 
     # Link tasks
     pairs: Tensor | None = None  # [2, pairs]

@@ -162,7 +162,7 @@ class GraphModel(Model):
         check_sizes(sizes.tolist())
         if distances is None:
             distances = shortest_paths(torch.stack([src, dst]).cpu().numpy(), sizes.long().cpu().numpy())
-        return replace(inputs, padded=Distances(distances, src.device).padded(np.arange(len(sizes))))
+        return replace(inputs, parts=Distances(distances, src.device).parts(np.arange(len(sizes))))
 
 
 class LinkModel(Model):
