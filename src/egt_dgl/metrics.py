@@ -3,7 +3,8 @@
 A formula takes a model's outputs `[items, columns]`, in the target's unit, and the labels: a class for each item, or
 `[items, columns]` with NaN for unknown. It gives a tensor on their device and never reads a value on the host, so it
 can be part of a captured CUDA graph. It is NaN where the labels leave it undefined. In place of the outputs for very
-many classes, each item's likeliest class may be given to the metrics that need no more.
+many classes, each item's likeliest class may be given to the metrics that need no more. A ranking metric takes each
+held-out link's place in its source's list, and that source's number, which starts at 0 and never falls.
 
 Reports use this module too, and should not wait for torch's import: hence tensor methods, and one late import.
 """
@@ -21,8 +22,8 @@ from egt_dgl.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-NEGATIVES = 100
-"""The number of unlinked targets among which a held-out link is ranked."""
+LONGEST_LIST = 100
+"""The largest K in a metric such as recall@K."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Metric:
     function: Callable[[Tensor, Tensor], Tensor]
     suits: tuple[str, ...]  # what it can score: "classes", "binary" targets, "regression" or "link"
     decimals: int = 2
-    is_ranking: bool = False  # its items are links, each followed by its `NEGATIVES`
+    is_ranking: bool = False
 
     def text(self, value: float) -> str:
         return f"{value:.{self.decimals}f}"
@@ -149,19 +150,32 @@ def _average_precision(outputs: Tensor, labels: Tensor) -> Tensor:
     return precision.masked_fill(negatives.total == 0, float("nan")).nanmean() * 100
 
 
-def _ranks(outputs: Tensor) -> Tensor:
-    """Each link's place among its negatives, from 1. A tie counts half."""
-    scores = outputs.reshape(len(outputs) // (1 + NEGATIVES), 1 + NEGATIVES)
-    link, negatives = scores[:, :1], scores[:, 1:]
-    return 1 + ((negatives > link).sum(1) + (negatives >= link).sum(1)).double() / 2
+def _by_source(values: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
+    """NaN for a number that no source has."""
+    return values.new_full(values.shape, float("nan")).scatter_reduce(0, sources, values, reduce, include_self=False)
 
 
-def _mrr(outputs: Tensor, labels: Tensor) -> Tensor:
-    return _ranks(outputs).reciprocal().mean() * 100
+def _mrr(ranks: Tensor, sources: Tensor) -> Tensor:
+    """Of each source's best placed link."""
+    return _by_source(ranks.double().reciprocal(), sources, "amax").nanmean() * 100
 
 
-def _hits(k: int, outputs: Tensor, labels: Tensor) -> Tensor:
-    return (_ranks(outputs) <= k).double().mean() * 100
+def _hits(k: int, ranks: Tensor, _: Tensor) -> Tensor:
+    return (ranks <= k).double().mean() * 100
+
+
+def _recall(k: int, ranks: Tensor, sources: Tensor) -> Tensor:
+    return _by_source((ranks <= k).double(), sources, "mean").nanmean() * 100
+
+
+def _ndcg(k: int, ranks: Tensor, sources: Tensor) -> Tensor:
+    def gains(places: Tensor) -> Tensor:
+        return _by_source((places <= k) / (places.double() + 1).log2(), sources)
+
+    import torch
+
+    ideal = 1 + torch.arange(len(ranks), device=ranks.device) - torch.searchsorted(sources, sources)
+    return (gains(ranks) / gains(ideal)).nanmean() * 100
 
 
 _LABELS = ("classes", "binary")
@@ -177,12 +191,13 @@ METRICS = {
         Metric("mae", -1, "MAE", _mae, ("regression",), decimals=3),
         Metric("mrr", 1, "MRR in %", _mrr, ("link",), is_ranking=True),
         *(
-            Metric(f"hits@{k}", 1, f"hits@{k} in %", partial(_hits, k), ("link",), is_ranking=True)
-            for k in range(1, NEGATIVES + 1)
+            Metric(f"{name.lower()}@{k}", 1, f"{name}@{k} in %", partial(function, k), ("link",), is_ranking=True)
+            for name, function in (("NDCG", _ndcg), ("recall", _recall), ("hits", _hits))
+            for k in range(1, LONGEST_LIST + 1)
         ),
     )
 }
-_USUAL = [name for name in METRICS if name == "hits@10" or not name.startswith("hits@")]
+_USUAL = [name for name in METRICS if "@" not in name or name in ("ndcg@20", "recall@10", "recall@20", "hits@10")]
 _OTHER_NAMES = {"averageprecision": "ap", "auc": "rocauc", "auroc": "rocauc", "f1macro": "macro-f1", "acc": "accuracy"}
 
 
@@ -190,7 +205,7 @@ def metric_name(given: str) -> str:
     """The key in `METRICS`, whatever the letter case and the punctuation."""
     names = {**{_squashed(name): name for name in METRICS}, **_OTHER_NAMES}
     if _squashed(given) not in names:
-        raise InputError(f"unknown metric; choose from: {', '.join(_USUAL)}, or hits@K with K up to {NEGATIVES}")
+        raise InputError(f"unknown metric; choose from: {', '.join(_USUAL)}; after @, up to {LONGEST_LIST}")
     return names[_squashed(given)]
 
 

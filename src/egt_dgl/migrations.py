@@ -23,8 +23,13 @@ FORMER_READING: Json = {
 }
 """The options under which files are read as they were for models of format 1, and for their snapshots."""
 
-FORMER_SHARES: Json = {"scaffold_shares": (0.1, 0.1)}
-"""Those trainings took these, whatever shares were asked for."""
+FORMER_SETTINGS: Json = {
+    "scaffold_shares": (0.1, 0.1),
+    **dict.fromkeys(("label_inputs", "degree_profile", "fingerprints", "ranking_decoder"), False),
+}
+"""Those trainings took these, whatever shares were asked for, and without `auto` the recipe `FORMER_RECIPE`."""
+
+FORMER_RECIPE = "plain"
 
 
 def upgrade_model(content: Json) -> Json:

@@ -34,6 +34,11 @@ CHANGES = (
         ("EGT", "EGT-softmax", "EGT-tanh"),
         lambda settings, _: settings["aggregate"] == "times-degree" and _rescaled(settings),
     ),
+    Change(
+        "a held-out link is ranked among all targets, not among 100",
+        ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN", "GT", "NAGphormer", "EGT", "EGT-softmax", "EGT-tanh", "MLP"),
+        lambda settings, _: str(settings["metric"]).startswith(("mrr", "hits@")),
+    ),
 )
 """Oldest first. Only ever append: a model's versions are counted along this list."""
 

@@ -40,12 +40,15 @@ class ModelSettings(Group):
     dropout: Rate = 0.1
     table_embedding: bool = True
     random_walks: int = Field(default=0, ge=0)
+    fingerprints: bool = False
 
 
 class StackSettings(Group):
     feature_dropout: Rate = 0.0
     virtual_node: bool = False
     readout: Literal["mean", "sum"] = "mean"
+    label_inputs: bool = False
+    degree_profile: bool = False
 
 
 class BlockSettings(Group):
@@ -97,6 +100,7 @@ class EGTSettings(Group):
 class LinkSettings(Group):
     directed_scores: bool = False
     id_embedding: bool = False
+    ranking_decoder: bool = False
 
 
 class GraphSettings(Group):

@@ -79,8 +79,11 @@ def _settings(parser: ArgumentParser) -> None:
 
 def _training(parser: ArgumentParser, backend: bool) -> None:
     """What `train` and `tune` share."""
-    add, metrics = parser.add_argument, "accuracy, balanced-accuracy, macro-f1, rocauc, ap, rmse, mae, mrr or hits@K"
-    add("--metric", metavar="NAME", help=f"what chooses the epoch: {metrics}")
+    add, metrics = (
+        parser.add_argument,
+        "accuracy, balanced-accuracy, macro-f1, rocauc, ap, rmse, mae, ndcg@K, recall@K, hits@K or mrr",
+    )
+    add("--metric", metavar="NAME", help=f"what chooses the epoch and the model: {metrics}")
     add("--class-weights", action="store_true", default=None, help="let all classes count equally")
     _settings(parser)
     _device(parser, backend)
@@ -151,7 +154,11 @@ def _train(parser: ArgumentParser) -> None:
     about = "replace a model in that folder once the new one is finished, and start an unfinished training again"
     parser.add_argument("--force", action="store_true", help=about)
     parser.add_argument("--resume", action="store_true", help="go on from where the same command was stopped")
-    parser.add_argument("--model", help="EGT (default), GCN, GraphSAGE, GIN, …")
+    parser.add_argument(
+        "--model", help="this network alone: EGT, GCN, GIN, … (default: the best of EGT and cheap methods)"
+    )
+    about = "deliver the model as it was scored, without learning from the validation and test labels"
+    parser.add_argument("--no-refit", dest="refit", action="store_false", help=about)
     parser.add_argument("--auto", action="store_true", help="keep the best by validation of several recipes and models")
     parser.add_argument("--minutes", type=float, metavar="X", help="the time for --auto (default: 10)")
     parser.add_argument("--seed", type=int, default=0)
@@ -169,6 +176,8 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="CSV")
     parser.add_argument("--embeddings", type=Path, metavar="CSV", help="also write each node's or graph's vector")
     parser.add_argument("--attention", type=Path, metavar="CSV", help="also write each edge's attention weights")
+    parser.add_argument("--explain", type=Path, metavar="CSV", help="also write what weighed most for some nodes")
+    parser.add_argument("--explain-ids", type=names, default=(), metavar="A,B", help="those nodes")
     parser.add_argument("--pairs", type=Path, metavar="CSV", help="for a link model, the pairs to score")
     parser.add_argument("--top", type=_count, default=10, metavar="N", help="else its suggestions for each node (10)")
     parser.add_argument("--activation", metavar="FILE.py:NAME", help="your own, if the model was trained with it")

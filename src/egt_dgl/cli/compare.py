@@ -13,7 +13,7 @@ from egt_dgl.errors import InputError, match_name
 from egt_dgl.settings import ACTIVATIONS, EGTSettings
 from egt_dgl.studies.plan import Loaded, RunOptions, data_key
 from egt_dgl.studies.spec import REFINEMENT, Toml, find_study, parse_study, read_study
-from egt_dgl.training.metrics import metric_for_skew
+from egt_dgl.training.metrics import metric_setting
 from egt_dgl.training.recipes import base_settings
 from egt_dgl.user_code import names_code
 
@@ -85,8 +85,8 @@ def _settings(data: Dataset, is_named: bool, pinned: Toml) -> Toml:
     for table in (read_study(find_study(name)) for name in ("table4", "table2")):
         if is_named and data.name in table.datasets:
             return {**table.settings, **pinned}
-    settings = base_settings(data, pinned)
-    return {**settings.changes(), **({} if is_named else metric_for_skew(data, settings, seed=0)), **pinned}
+    metric = {} if is_named else metric_setting(data, base_settings(data, pinned), seed=0)
+    return {**base_settings(data, {**metric, **pinned}).changes(), **pinned}
 
 
 def _add_small_graphs(content: Toml, pinned: Toml) -> None:

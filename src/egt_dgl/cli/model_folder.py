@@ -79,23 +79,22 @@ class ModelFolder:
                 self._path.rmdir()  # if nothing else is in it
 
     def save(self, model: TrainedModel) -> Path:
-        """Gives the file of the split, which lies beside the model. If the save fails, the error says where that is.
+        """Gives the folder. If the save fails, the error says where the model went.
 
         An interrupted model waits beside its snapshots, if the folder holds a finished one.
         """
         model.metadata.command = self._command
         waits = model.metadata.interrupted and holds_finished_model(self._path)
-        overwrite = waits or self._force or self._holds_own_model
+        folder, overwrite = self._progress if waits else self._path, waits or self._force or self._holds_own_model
         try:
-            split_file = model.save(self._progress if waits else self._path, overwrite=overwrite, with_split=True)
+            model.save(folder, overwrite=overwrite, with_split=True, with_report=True)
         except (OSError, InputError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             raise InputError(f"{cause}. {_save_elsewhere(model)}") from error
         if not model.metadata.interrupted:
             for progress in (self._progress, *(self._earlier if self._force else ())):
                 shutil.rmtree(progress, ignore_errors=True)
-        assert split_file is not None
-        return split_file
+        return folder
 
 
 def _key(command: object) -> str:
@@ -108,7 +107,7 @@ def _save_elsewhere(model: TrainedModel) -> str:
         folder = None
         try:
             folder = Path(tempfile.mkdtemp(prefix="egt-model-", dir=parent)).resolve()
-            model.save(folder, with_split=True)
+            model.save(folder, with_split=True, with_report=True)
             return f"The model was saved to {folder} instead"
         except OSError:
             if folder:

@@ -9,16 +9,23 @@ from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv
+from egt_dgl.tasks.objectives import class_values
 from egt_dgl.training.trained import load_model
 
 
 def main(arguments: Namespace) -> None:
+    if bool(arguments.explain) != bool(arguments.explain_ids):
+        raise InputError("--explain names the file, and --explain-ids the nodes; give both")
     model = load_model(arguments.model, device=arguments.device, activation=arguments.activation)
     source = model.source(**source_options(arguments))
     inputs = source.path, source.edges, source.nodes, source.features, source.graphs, arguments.pairs
-    saved = [path for name in ("*.safetensors", "model.json", "split*.csv") for path in arguments.model.glob(name)]
+    saved = [
+        path
+        for name in ("*.safetensors", "model.json", "split*.csv", "report*.html")
+        for path in arguments.model.glob(name)
+    ]
     taken = [path.resolve() for path in (*inputs, *saved) if path]
-    for path in filter(None, (arguments.out, arguments.embeddings, arguments.attention)):
+    for path in filter(None, (arguments.out, arguments.embeddings, arguments.attention, arguments.explain)):
         if path.resolve() in taken or path.is_dir():
             raise InputError(
                 f"{path} is {'a folder' if path.is_dir() else 'an input or another output'}; choose another file"
@@ -28,6 +35,14 @@ def main(arguments: Namespace) -> None:
     describe(data)
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
+    print(f"Predicting with {model.metadata.delivered}")
+    if model.metadata.blend_without_labels:
+        count = model.known_labels(data)
+        print(
+            f"  it uses {count:,} labels of its training"
+            if count
+            else "  this is another graph, so it does without the labels of its training"
+        )
     if arguments.pairs:
         listed, ids = source.read_pairs(arguments.pairs, data)
         pairs = listed[:, (listed >= 0).all(0)]
@@ -40,7 +55,12 @@ def main(arguments: Namespace) -> None:
         tables[arguments.out] = _with_unknown_pairs(tables[arguments.out], listed, ids)
     if arguments.attention:
         tables[arguments.attention] = model.attention(data)
+    if arguments.explain:
+        tables[arguments.explain] = model.explain(data, arguments.explain_ids)
+    spellings = {name.casefold() == "true": name for name in model.metadata.label_names}
     for path, table in tables.items():
+        if model.metadata.objective == "classes" and class_values(model.metadata.label_names).dtype == bool:
+            table = table.assign(**{key: table[key].map(spellings) for key in ("prediction", "about") if key in table})
         write_csv(path, table, "%.7g")
         blank = f", {table['reason'].count():,} of them with a reason and no value" if "reason" in table else ""
         print(f"Wrote {len(table):,} rows to {path}{blank}")

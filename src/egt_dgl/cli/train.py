@@ -19,12 +19,10 @@ from egt_dgl.datasets.leaks import summary_of
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import with_plain_split
 from egt_dgl.errors import InputError, TooLarge, match_name
-from egt_dgl.metrics import METRICS
-from egt_dgl.migrations import FORMER_READING, FORMER_SHARES
+from egt_dgl.migrations import FORMER_READING, FORMER_RECIPE, FORMER_SETTINGS
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records import Curves
 from egt_dgl.training import checkpoint
-from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import check_fit
 from egt_dgl.training.recipes import settings_for
 from egt_dgl.training.trainer import MINUTES, Interrupted, train
@@ -65,12 +63,14 @@ def _read_to_resume(source: Source, is_begun: Callable[[Dataset, bool], bool]) -
 def main(arguments: Namespace) -> int:
     folder = ModelFolder(arguments.out, arguments.force, arguments.resume)
     name = match_name("model", "EGT" if arguments.model is None else arguments.model, MODELS)
-    model = None if arguments.auto and arguments.model is None else name
+    model = None if arguments.model is None else name
     changes, source = setting_options(arguments), _labelled_source(arguments)
 
     def command(data: Dataset, is_former: bool) -> object:
-        settings = settings_for(data, changes | FORMER_SHARES if is_former else changes, name)
-        return [data.fingerprint, model, settings.changes(), arguments.seed, arguments.auto]
+        asked, recipe = ({**changes, **FORMER_SETTINGS}, FORMER_RECIPE) if is_former else (changes, None)
+        named = name if is_former and not arguments.auto else model
+        settings = settings_for(data, asked, name, recipe).changes()
+        return [data.fingerprint, named, settings, arguments.seed, arguments.auto]
 
     if arguments.resume and folder.holds_work():
         data, is_former = _read_to_resume(source, lambda *read: folder.holds_work(command(*read)))
@@ -78,28 +78,25 @@ def main(arguments: Namespace) -> int:
         data, is_former = source.load(), False
     describe(data)
     if is_former:
-        changes |= FORMER_SHARES
         print("  an earlier release began this training, so it keeps that reading and that less careful split")
-    settings = settings_for(data, changes, name)
+    settings = settings_for(data, {**changes, **FORMER_SETTINGS} if is_former else changes, name)
     check_fit(data, MODELS[name], settings, name)
     summary = summary_of(with_plain_split(data, is_former), settings, arguments.seed)
     progress = folder.begin(command(data, is_former))
     if folder.is_finished:
         print(f"{arguments.out} holds this command's finished model; there is nothing to resume.")
-        print_scores(checkpoint.load(arguments.out)[0], data)
+        print_scores(checkpoint.load(arguments.out)[0])
         return 0
     if data.edge_features and not MODELS[name].traits.edge_feat:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
     print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}", flush=True)
-    print(*summary.lines(), sep="\n", flush=True)
-    options = {key: getattr(arguments, key) for key in ("seed", "device", "backend", "auto", "minutes")}
+    print(*summary.lines(), *["  --set split_seed=N takes another"] * bool(data.further_splits), sep="\n", flush=True)
+    options = {key: getattr(arguments, key) for key in ("seed", "device", "backend", "auto", "minutes", "refit")}
     layout = f"Trying recipes for up to {arguments.minutes or MINUTES:g} min: {{elapsed}}, {{n}} epochs"
     shape = {"bar_format": layout} if arguments.auto else {"total": settings.epochs, "desc": name, "unit": "epoch"}
     try:
-        with tqdm(**shape, mininterval=1, leave=False, delay=1) as bar:
-            advance = (
-                (lambda _: bar.update()) if arguments.auto else partial(_show_epoch, bar, metric_of(data, settings))
-            )
+        with tqdm(**shape, mininterval=1, leave=False, delay=1, disable=None) as bar:
+            advance = (lambda _: bar.update()) if arguments.auto else partial(_show_epoch, bar)
             trained = train(data, model, on_epoch=advance, progress=progress, **options, **changes)
     except Interrupted as interrupt:
         trained = interrupt.model
@@ -109,12 +106,13 @@ def main(arguments: Namespace) -> int:
         folder.drop_new_progress()
         raise
     try:
-        split_file = folder.save(trained)
+        saved = folder.save(trained)
     finally:
-        print_scores(trained.metadata, data)
+        print_scores(trained.metadata)
     which = " the first fold's model" if settings.folds else ""
-    print(f"Saved{which} to {split_file.parent}, and its split to {split_file}")
-    if split_file.parent != arguments.out:
+    beside = checkpoint.files_beside(saved)
+    print(f"Saved{which} to {saved}, with its split in {beside['split']} and its report in {beside['report']}")
+    if saved != arguments.out:
         print(f"The finished model in {arguments.out} stays until this training is finished too")
     if trained.metadata.interrupted:
         print("egt: interrupted; that is the best model so far. Add --resume to the command to go on", file=sys.stderr)
@@ -122,8 +120,8 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _show_epoch(bar: tqdm, metric: str, curves: Curves) -> None:
+def _show_epoch(bar: tqdm, curves: Curves) -> None:
     if len(curves["validation"]) <= bar.n:  # the next fold
         bar.reset()
-    bar.set_postfix_str(f"validation {METRICS[metric].text(curves['validation'][-1])}", refresh=False)
+    bar.set_postfix_str(f"validation {curves['validation'][-1]:.4g}", refresh=False)
     bar.update(len(curves["validation"]) - bar.n)

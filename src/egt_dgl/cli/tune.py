@@ -23,7 +23,7 @@ from egt_dgl.studies.spec import Toml
 from egt_dgl.studies.tuned_file import TunedStudy, trials_behind
 from egt_dgl.studies.tuning import Budget, Search, fixed_settings
 from egt_dgl.tasks import find_task
-from egt_dgl.training.metrics import metric_for_skew
+from egt_dgl.training.metrics import metric_setting
 from egt_dgl.training.preparation import check_fit
 from egt_dgl.user_code import Code
 
@@ -43,13 +43,13 @@ def main(arguments: Namespace) -> None:
             check_fit(data, MODELS[model], fixed, model)
             warn_of_ignored(model, pinned, pools=find_task(data.task).head.pools)
         official_splits(data, fixed)
-        metric = metric_for_skew(data, fixed, seed=0) if name in sources else {}
+        metric = metric_setting(data, fixed, seed=0) if name in sources else {}
         searches |= {(name, x): Search(data, x, pinned | metric, budget, arguments.journal) for x in models}
     study_after = partial(_study, searches, sources, out.parent.resolve())
     _earlier(arguments, models, datasets, study_after)  # refused now, not after the search
     announce(device)
     for (name, model), search in searches.items():
-        with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial") as bar:
+        with tqdm(total=budget.trials, desc=f"{model} on {name}", unit="trial", disable=None) as bar:
             search.run(device, partial(_show, bar, search.metric.text))
     new = study_after(budget.trials)
     assert new

@@ -113,6 +113,11 @@ class Features:
     def width(self) -> int:
         return self.values.shape[1]
 
+    @property
+    def are_constant(self) -> bool:
+        """Whether they only stand in for features that the data lacks."""
+        return set(self.names) <= {"(constant)", *(f"(side)={side}" for side in SIDES)}
+
     def rows(self, index: np.ndarray) -> "Features":
         has_offset = None if self.has_offset is None else self.has_offset[index]
         return replace(self, values=self.values[index], has_offset=has_offset)
@@ -179,6 +184,7 @@ class Dataset:
         non_links: `[2, pairs]`, the pairs of nodes that the user gives as unlinked.
         smiles, scaffolds: each molecule's canonical SMILES; and its scaffold, if `split` was made from those.
         plain_split: random parts are drawn as in the paper: repeated graphs may fall apart, and non-links are uniform.
+        graph_features: under the setting `fingerprints`, a row for each graph.
     """
 
     name: str
@@ -208,6 +214,7 @@ class Dataset:
     smiles: np.ndarray | None = None
     scaffolds: np.ndarray | None = None
     plain_split: bool = False
+    graph_features: Features | None = None
 
     @classmethod
     def unlabelled(

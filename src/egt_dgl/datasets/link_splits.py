@@ -1,6 +1,7 @@
 """Holding out links, and the unlinked pairs that they are scored against."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ import pandas as pd
 from egt_dgl.datasets.dataset import Dataset, GivenLinks, Split
 from egt_dgl.datasets.edges import keep_edges, without_loops
 from egt_dgl.datasets.pairs import PairSpace
+from egt_dgl.datasets.ranking import ranking_of
 from egt_dgl.datasets.splits import SplitData, random_split
 from egt_dgl.errors import InputError
-from egt_dgl.metrics import NEGATIVES
+from egt_dgl.link_matrix import link_matrix
 from egt_dgl.settings import Settings
 
-MOST_RANKED = 2000
-"""The links of a part that are ranked among negatives. Of more, a random sample is."""
+_MOST_RANKED = {True: 5 * 10**7, False: 4 * 10**6}
+"""A part's links times targets that are ranked: with the ranking decoder, and with the slower MLP."""
 
 
 class LinkParts(NamedTuple):
@@ -67,27 +69,18 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     """Unless the scores are directed, a held-out link leaves the graph in both directions."""
     data, space, parts = without_loops(data), pair_space(data, settings), link_parts(data, settings, seed, fold)
     links, split = parts.links, parts.split
-    rng = np.random.default_rng([seed if settings.split_seed is None else settings.split_seed, fold])
-    blocks, labels = [links], [np.ones(links.shape[1])]
-
-    def added(pairs: np.ndarray, linked: np.ndarray) -> np.ndarray:
-        start = sum(map(len, labels))
-        blocks.append(pairs)
-        labels.append(linked)
-        return start + np.arange(len(linked))
-
-    scored, ranked = [], []
-    for items, unlinked in zip(split, _non_links(data, parts, space, rng), strict=True):
-        scored.append(np.concatenate([items, added(unlinked, np.zeros(unlinked.shape[1]))]))
-    for items in split[1:]:
-        sample = links[:, rng.permutation(items)[:MOST_RANKED]]
-        if space.is_undirected and not data.matches_non_links:
-            sample = rng.permuted(sample, axis=0)
-        negatives = space.negatives(parts.present, sample, NEGATIVES, rng)
-        ranked.append(added(negatives, np.arange(negatives.shape[1]) % (1 + NEGATIVES) == 0))
+    rng = np.random.default_rng(entropy := [seed if settings.split_seed is None else settings.split_seed, fold])
+    non_links = _non_links(data, parts, space, rng)
+    ends = np.cumsum([links.shape[1], *(x.shape[1] for x in non_links)])
+    scored = Split(*(np.r_[items, start:end] for items, (start, end) in zip(split, pairwise(ends), strict=True)))
     data = keep_edges(data, ~np.isin(space.keys(data.edges), space.keys(links[:, np.concatenate(split[1:])])))
-    data = replace(data, labels=np.concatenate(labels).astype(np.float32)[:, None])
-    return SplitData(data, Split(*scored), np.concatenate(blocks, axis=1), Split(scored[0], *ranked))
+    data = replace(data, labels=(np.arange(ends[-1]) < ends[0]).astype(np.float32)[:, None])
+    known, rankings = link_matrix(data.edges, data.num_nodes, space.ordered), {}
+    for index, name in enumerate(Split._fields[1:], 1):
+        wanted = link_matrix(links[:, split[index]], data.num_nodes, space.ordered)
+        cells, own_rng = _MOST_RANKED[settings.ranking_decoder], np.random.default_rng([*entropy, index])
+        rankings[name], known = ranking_of(wanted, known, data.num_sources, cells, own_rng), known + wanted
+    return SplitData(data, scored, np.concatenate([links, *non_links], axis=1), rankings)
 
 
 def _non_links(data: Dataset, parts: LinkParts, space: PairSpace, rng: np.random.Generator) -> list[np.ndarray]:

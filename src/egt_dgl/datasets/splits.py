@@ -1,6 +1,6 @@
 """Training, validation and test parts. They depend on the data, the split settings and the seed alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.errors import InputError
 from egt_dgl.settings import DEFAULTS, Settings, Values
 
@@ -16,7 +17,7 @@ class SplitData(NamedTuple):
     data: Dataset  # for links: without the held-out edges, and with a label for each pair
     split: Split  # for links, of the pairs: links, and the unlinked pairs beside them
     pairs: np.ndarray = np.zeros((2, 0), np.int64)
-    ranked: Split | None = None  # as `split`, but a held-out part is links that are each followed by their negatives
+    rankings: Mapping[str, Ranking] = {}  # for links: of "validation" and "test"
 
 
 def split_defaults(data: Dataset, changes: Values) -> Values:

@@ -1,5 +1,6 @@
 """Carries out a plan: skips what is done, and stores each record as it arrives."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -28,7 +29,7 @@ def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False)
     work, failures, said = still_to_do(plan, folder, force), [], set[tuple]()
     epochs, finished = Counter[str](), set[str]()
     total = sum(seconds(run, data) for run, data in work) * (1 + 1e-9)
-    bar = tqdm(desc=folder.name, total=total, bar_format=_BAR, disable=not work, mininterval=1, smoothing=0)
+    bar = tqdm(desc=folder.name, total=total, bar_format=_BAR, disable=not work or None, mininterval=1, smoothing=0)
 
     def advance(run: Run, count: int = 1) -> None:
         epochs[run.id()] += count
@@ -37,6 +38,8 @@ def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False)
 
     def finish(run: Run) -> None:
         finished.add(run.id())
+        if bar.disable:  # in a log, a line for each run takes the bar's place
+            print(f"{folder.name}: {len(finished)}/{len(work)} runs, {run.model} on {run.dataset}", file=sys.stderr)
         advance(run, max(0, run.settings.epochs - epochs[run.id()]))
 
     def pending() -> Iterator[tuple[Run, Dataset]]:

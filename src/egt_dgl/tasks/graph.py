@@ -1,24 +1,25 @@
 """The graph task: a label for each of many graphs. Batches are cut on the device, from arrays that are built once."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.datasets.dataset import Dataset, Matrix
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.indexing import Ranges, join_ranges, upload
+from egt_dgl.methods import on_graphs
 from egt_dgl.nn.models.distances import Distances, shortest_paths
-from egt_dgl.nn.models.embedding import SparseEntries
+from egt_dgl.nn.models.embedding import Nodes, SparseEntries
 from egt_dgl.nn.models.graphormer import check_sizes, recomputes
 from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.model import GraphModel, Model
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.loader import Batch, Kept, Loader
+from egt_dgl.tasks.loader import Batch, Kept, Loader, node_features
 from egt_dgl.tasks.task import Changes, Task
 
 
@@ -41,6 +42,8 @@ class GraphLoader(Loader):
         self._entries = None
         if isinstance(self.features, SparseEntries):
             self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
+        if graph_features := self.data.graph_features:
+            self._fingerprints = Nodes(node_features(graph_features.values, self.device))
         self._distances = None
         if self.architecture.distances:
             check_sizes(sizes)
@@ -58,6 +61,9 @@ class GraphLoader(Loader):
         entries = None if self._entries is None else int(self._entries[graphs].sum())
         edge_feat = None if self._edge_feat is None else self._edge_feat[edges.position]
         inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
+        if features := self.data.graph_features:
+            entries = features.values[graphs].nnz if isinstance(self._fingerprints.feat, SparseEntries) else None
+            inputs = replace(inputs, fingerprints=self._fingerprints.select(ids, entries))
         if self._distances:
             return replace(inputs, parts=self._distances.parts(graphs)), ids
         return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids
@@ -110,31 +116,35 @@ class GraphLoader(Loader):
 _BASE = {"epochs": 200, "patience": 40, "layers": 4, "virtual_node": True, "batch_norm": True, "batch_size": 64}
 _COSINE: Changes = {"learning_rate": 0.003, "schedule": "cosine", "warmup_epochs": 3, "epochs": 60, "clip_norm": 1}
 _WALKS = {**_COSINE, "optimiser": "adamw", "weight_decay": 0.05, "linear_skip": True, "virtual_node": False}
+_STEPS = 1400  # over all graphs, of which some are held out
 _LARGEST_FOR_WALKS = 500  # nodes in a graph; the time for random walks grows with their square
 
 
 class GraphTask(Task):
     name, head, loader = "graph", GraphModel, GraphLoader
     many_graphs = True
-    own_settings = ("virtual_node", "random_walks")
+    methods = on_graphs.METHODS
+    own_settings = ("virtual_node", "random_walks", "fingerprints", "degree_profile")
     base_settings = _BASE
     other_models = ("GIN plain", "GCN plain", "GraphSAGE plain", "EGT-softmax plain", "GIN walks")
     to_save_memory = "take fewer graphs at a time with batch_size"
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
         walks = {**_WALKS, "random_walks": 16 if data.sizes.max() <= _LARGEST_FOR_WALKS else 0}
-        return {"plain": {}, "walks": walks, "sum": {"readout": "sum", "virtual_node": False}}
+        steps = math.ceil(data.labelled.sum() / _BASE["batch_size"]) or 1
+        cosine = {
+            **_COSINE,
+            "epochs": int(np.clip(_STEPS // steps, 40, 120)),
+            "optimiser": "adamw",
+            "weight_decay": 0.05,
+        }
+        return {"cosine": cosine, "plain": {}, "walks": walks, "sum": {"readout": "sum", "virtual_node": False}}
+
+    def further_inputs(self, data: Dataset) -> Changes:
+        return {"fingerprints": True, "degree_profile": data.features.are_constant}
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(data.graph_of_node, train))
 
     def batch_share(self, data: Dataset, settings: Settings) -> float:
         return min(1, settings.batch_size / len(data.sizes)) if settings.batch_size else 1
-
-    def item_features(self, data: Dataset, train: np.ndarray) -> Matrix:
-        """A graph is the sum of its nodes' features."""
-        from sklearn.preprocessing import StandardScaler
-
-        members = sparse.csr_matrix((np.ones(data.num_nodes), np.arange(data.num_nodes), data.node_ptr))
-        sums = members @ data.features.values
-        return StandardScaler(with_mean=False).fit(sums[train]).transform(sums)

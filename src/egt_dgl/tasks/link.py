@@ -1,12 +1,13 @@
 """The link task: whether an edge joins a pair of nodes."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike
 from scipy import sparse
 from torch import Tensor
 
@@ -15,25 +16,30 @@ from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.datasets.edges import both_ways
 from egt_dgl.datasets.link_splits import has_directed_links, pair_space, split_links
 from egt_dgl.datasets.splits import SplitData
-from egt_dgl.errors import InputError
-from egt_dgl.indexing import blocks_by_cost, true_positions, upload
+from egt_dgl.indexing import true_positions, upload
+from egt_dgl.link_matrix import link_matrix
+from egt_dgl.methods import on_links
+from egt_dgl.methods.scorer import Scorer
+from egt_dgl.metrics import METRICS
 from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.model import LinkModel, Model
+from egt_dgl.nn.models.ranking_decoder import CommonNeighbours, LinkEvidence, Negatives
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.loader import Batch, Kept, Loader
+from egt_dgl.tasks.loader import Batch, Loader
 from egt_dgl.tasks.node import LIGHT, NodeLoader
-from egt_dgl.tasks.suggestions import suggest_links
-from egt_dgl.tasks.task import Changes, Decode, Task
+from egt_dgl.tasks.ranking import cells
+from egt_dgl.tasks.task import Changes, Task
 
 _STEPS, _PAIRS_AT_ONCE = 5, 2**14
+_NEGATIVES_AT_ONCE, _FEWEST_NEGATIVES = 2**19, 128
 
 
 class LinkLoader(NodeLoader):
     """Items index `pairs`. The data holds the training links alone.
 
     A held-out link carries no message, so a link that is being learned from carries none either:
-    each epoch takes the training links a fifth at a time, beside as many other pairs. Up to half of those are the
-    user's own non-links, and the rest are random.
+    each epoch takes the training links a fifth at a time. The ranking decoder sets them against a sample of the
+    targets. The MLP sets them beside as many other pairs, of which up to half are the user's own non-links.
     """
 
     def __post_init__(self) -> None:
@@ -51,10 +57,9 @@ class LinkLoader(NodeLoader):
             edges[:, count : 2 * count] = edges[:, :count]
         keys = self._space.keys(np.concatenate([pairs, edges], axis=1))
         link = np.unique(keys, return_inverse=True)[1]
-        self._link_of_pair, link_of_edge = np.split(link, [pairs.shape[1]])
-        self._edges_of_link = np.bincount(link_of_edge, minlength=link.max() + 1)
-        self._link_of_edge = self.tensor(link_of_edge)
-        self._evaluated_pairs: Kept[Tensor] = Kept()
+        self._edges, (self._link_of_pair, self._link_of_edge) = edges, np.split(link, [pairs.shape[1]])
+        self._edges_of_link = np.bincount(self._link_of_edge, minlength=link.max() + 1)
+        self._link_of_edge_there = self.tensor(self._link_of_edge)
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
         self._trains_whole = True
@@ -62,40 +67,89 @@ class LinkLoader(NodeLoader):
         order, non_links = self.order.permutation(items[is_link]), self.order.permutation(items[~is_link])
         steps = self.in_batches(order) if self.settings.batch_size else np.array_split(order, min(_STEPS, len(order)))
         for linked, given in zip(steps, np.array_split(non_links, len(steps)), strict=True):
-            links, given = self.pairs[:, linked], given[: (len(linked) + 1) // 2]
-            if self.data.matches_non_links:
-                random = self._space.with_other_targets(links[:, len(given) :], self.order)
+            carries = np.ones(len(self._edges_of_link), bool)
+            carries[self._link_of_pair[linked]] = False
+            inputs, links = self._on_links(carries), self.pairs[:, linked]
+            if self.settings.ranking_decoder:
+                yield self._among_targets(inputs, links, self._edges[:, carries[self._link_of_edge]])
             else:
-                random = self._space.draw(len(linked) - len(given), self.order)
-            pairs = upload(np.concatenate([links, self.pairs[:, given], random], axis=1), self.device)
-            labels = (torch.arange(2 * len(linked), device=self.device) < len(linked)).float()[:, None]
-            yield self.batch(replace(self._without(np.unique(self._link_of_pair[linked])), pairs=pairs), labels)
+                yield self._beside_non_links(inputs, links, self.pairs[:, given[: (len(linked) + 1) // 2]])
 
-    def _without(self, links: np.ndarray) -> Inputs:
+    def _on_links(self, carries: np.ndarray) -> Inputs:
         whole, edge_feat = self.whole_graph.graphs[0], self.whole_graph.edge_feat
-        carries = torch.ones(len(self._edges_of_link), dtype=torch.bool, device=self.device)
-        carries.index_fill_(0, upload(links, self.device), False)
-        count = whole.num_edges - int(self._edges_of_link[links].sum())
-        kept = true_positions(carries.index_select(0, self._link_of_edge), count)
+        is_kept = upload(carries, self.device).index_select(0, self._link_of_edge_there)
+        kept = true_positions(is_kept, int(self._edges_of_link[carries].sum()))
         graph = Adjacency(
             whole.src.index_select(0, kept), whole.dst.index_select(0, kept), whole.num_src, whole.num_dst
         )
         return self.on_graph(graph, self.nodes, edge_feat[0][kept] if edge_feat else None)
 
+    def _beside_non_links(self, inputs: Inputs, links: np.ndarray, given: np.ndarray) -> Batch:
+        count = links.shape[1]
+        if self.data.matches_non_links:
+            random = self._space.with_other_targets(links[:, given.shape[1] :], self.order)
+        else:
+            random = self._space.draw(count - given.shape[1], self.order)
+        pairs = upload(np.concatenate([links, given, random], axis=1), self.device)
+        labels = (torch.arange(2 * count, device=self.device) < count).float()[:, None]
+        return self.batch(replace(inputs, pairs=pairs), labels)
+
+    def _among_targets(self, inputs: Inputs, links: np.ndarray, edges: np.ndarray) -> Batch:
+        """All sources of the step share one sample of the targets."""
+        links = self.order.permuted(links, axis=0) if self._space.is_undirected else links
+        (sources, row), first = np.unique(links[0], return_inverse=True), self.data.num_sources or 0
+        count = self.data.num_nodes - first
+        size = min(count, max(_FEWEST_NEGATIVES, _NEGATIVES_AT_ONCE // len(sources)))
+        targets = first + self.order.choice(count, size, replace=False)
+        common = CommonNeighbours(edges, self.data.num_nodes, self.device, self.data.num_sources is not None)
+        taken = torch.stack(cells(self._taken[sources][:, targets], self.device))
+        negatives = Negatives(common.grid(sources, targets), upload(row, self.device), taken, math.log(size / count))
+        evidence = LinkEvidence(common.log_degrees, common.of_pairs(links), negatives)
+        inputs = replace(inputs, pairs=upload(links, self.device), evidence=evidence)
+        return self.batch(inputs, torch.ones(links.shape[1], 1, device=self.device))
+
+    @cached_property
+    def _taken(self) -> sparse.csr_matrix:
+        linked = link_matrix(self._edges, self.data.num_nodes, self._space.ordered)
+        return linked + sparse.identity(self.data.num_nodes, bool, "csr")
+
+    @cached_property
+    def _common(self) -> CommonNeighbours:
+        return CommonNeighbours(self.data.edges, self.data.num_nodes, self.device, self.data.num_sources is not None)
+
     def training_repeats(self, items: np.ndarray) -> bool:
         return False
 
+    def evaluation_repeats(self) -> bool:
+        return False
+
     def outputs(self, model: Model, items: np.ndarray) -> Tensor:
-        pairs = self._evaluated_pairs.get(items, lambda chosen: upload(self.pairs[:, chosen], self.device))
-        return pair_scores(model, self.embed(model, self._all_nodes), pairs)
+        return self.scorer(model).pairs(self.pairs[:, items])[:, None]
 
+    def scorer(self, model: Model, nodes: Tensor | None = None) -> Scorer:
+        """From the vectors of all `nodes`, which are computed unless they are given."""
+        assert isinstance(model, LinkModel)
+        nodes = self.embed(model, self._all_nodes) if nodes is None else nodes
+        targets, ranks = self._all_nodes[self.data.num_sources or 0 :], self.settings.ranking_decoder
+        ends = model.decoder.ends(nodes, self._common.log_degrees) if ranks else (model.as_sources(nodes), nodes)
 
-def pair_scores(model: Model, nodes: Tensor, pairs: Tensor) -> Tensor:
-    """`[pairs, 1]`, from the nodes' vectors, in the memory of a few thousand pairs."""
-    assert isinstance(model, LinkModel)
-    sources = model.as_sources(nodes)
-    vectors = (sources.index_select(0, x[0]) * nodes.index_select(0, x[1]) for x in pairs.split(_PAIRS_AT_ONCE, dim=1))
-    return torch.cat([model.classifier(x) for x in vectors])
+        def of_block(pairs: np.ndarray) -> Tensor:
+            there = upload(pairs, self.device)
+            if ranks:
+                return model.decoder.of_pairs(ends, there, self._common.of_pairs(pairs))
+            return model.classifier(ends[0].index_select(0, there[0]) * ends[1].index_select(0, there[1]))[:, 0]
+
+        def of_pairs(pairs: np.ndarray) -> Tensor:
+            return torch.cat([of_block(x) for x in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, 1)])
+
+        def of_rows(sources: np.ndarray) -> Tensor:
+            if ranks:
+                return model.decoder.of_grid(ends, self._common.grid(sources, targets))
+            return of_pairs(np.stack([sources.repeat(len(targets)), np.tile(targets, len(sources))])).view(
+                -1, len(targets)
+            )
+
+        return Scorer(of_pairs, of_rows)
 
 
 # Close to matrix factorisation. Deeper models learn the items' popularity, and then stall.
@@ -106,16 +160,17 @@ _BIPARTITE: Mapping[str, Changes] = {
     "deep": {},
 }
 _ONE_SIDE: Mapping[str, Changes] = {"plain": {}, "wide": {"width": 128}, "deep": {"layers": 3}}
+_RANKING: Changes = {"ranking_decoder": True, "learning_rate": 0.01, "epochs": 100, "patience": 15}
 _BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout": 0.2}
 
 
 class LinkTask(Task):
     name, head, loader = "link", LinkModel, LinkLoader
     has_labels = False
-    own_settings = ("directed_scores", "id_embedding")
+    own_settings = ("directed_scores", "id_embedding", "ranking_decoder")
     base_settings = _BASE
     other_models = ("GCN plain", "GraphSAGE plain", "EGT-softmax plain")
-    baseline_titles: Mapping[str, str] = {"common_neighbours": "common neighbours", "popularity": "popularity"}
+    methods, without_graph = on_links.METHODS, "popularity"
     to_save_memory = "take fewer links at a time with batch_size, use fewer layers"
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
@@ -124,7 +179,9 @@ class LinkTask(Task):
         return {name: {**recipe, "directed_scores": directed} for name, recipe in recipes.items()}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
-        return {"id_embedding": bool(data.num_sources)}
+        metric = Settings().updated({"metric": changes.get("metric")}).metric or data.metric
+        ranks = changes.get("ranking_decoder", METRICS[metric].is_ranking)
+        return {"id_embedding": bool(data.num_sources), **(_RANKING if ranks else {})}
 
     def label_kind(self, data: Dataset) -> str:
         return "link"
@@ -143,56 +200,9 @@ class LinkTask(Task):
         is_new = ~np.isin(loader.pairs[0, test], loader.data.edges)
         return is_new if data.matches_non_links and is_new.any() else None
 
-    def known_and_new(self, data: Dataset) -> tuple[str, str]:
-        sources = "sources" if data.num_sources is None else "users"
+    def known_and_new(self, bipartite: bool) -> tuple[str, str]:
+        sources = "users" if bipartite else "sources"
         return f"known {sources}", f"new {sources}"
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         return np.arange(data.num_nodes)
-
-    def baselines(self, loader: Loader, train: np.ndarray, items: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
-        for name, outputs in link_rules(loader.data, loader.pairs[:, items], loader.settings.directed_scores):
-            yield name, name, outputs
-
-    def predict(
-        self, network: Model, data: Dataset, vectors: Tensor, decode: Decode, pairs: ArrayLike | None, top: int
-    ) -> pd.DataFrame:
-        def score(pairs: np.ndarray) -> np.ndarray:
-            return pair_scores(network, vectors, torch.from_numpy(pairs).to(vectors.device))[:, 0].cpu().numpy()
-
-        if pairs is not None:
-            pairs = _checked_pairs(np.asarray(pairs), data)
-            scores = score(pairs)
-        elif top < 1:
-            raise InputError(f"top must be 1 or more, not {top}")
-        else:
-            pairs, scores = suggest_links(data, network.settings.directed_scores, score, top)
-        source, target = data.item_ids[pairs]
-        return pd.DataFrame({"source": source, "target": target, **decode(torch.from_numpy(scores)[:, None])})
-
-
-def _checked_pairs(pairs: np.ndarray, data: Dataset) -> np.ndarray:
-    """As indices among all nodes."""
-    first_target = data.num_sources or 0
-    counts = np.array([[data.num_sources or data.num_nodes], [data.num_nodes - first_target]])
-    if pairs.ndim != 2 or len(pairs) != 2 or pairs.dtype.kind not in "iu" or ((pairs < 0) | (pairs >= counts)).any():
-        of_targets = f" for the sources, and to {counts[1, 0] - 1} for the targets" if first_target else ""
-        raise InputError(f"pairs must be [2, pairs] node indices from 0 to {counts[0, 0] - 1}{of_targets}")
-    return pairs.astype(np.int64) + np.array([[0], [first_target]])
-
-
-def link_rules(data: Dataset, pairs: np.ndarray, directed: bool) -> Iterator[tuple[str, np.ndarray]]:
-    """Popularity, which is the product of the ends' degrees; and in a graph of one side, the common neighbours.
-
-    If `directed`, the data's edges are followed by their reverses.
-    """
-    edges = data.edges[:, : data.edges.shape[1] // 2] if directed else data.edges
-    linked = sparse.csr_matrix((np.ones(edges.shape[1], bool), tuple(edges)), (data.num_nodes,) * 2)
-    near = linked + linked.T
-    linked = linked if directed else near
-    yield "popularity", ((1.0 + linked.getnnz(1)[pairs[0]]) * (1 + linked.getnnz(0)[pairs[1]]))[:, None]
-    if data.num_sources is None:
-        common = np.zeros((pairs.shape[1], 1))
-        for block in blocks_by_cost(1 + near.getnnz(1)[pairs].sum(0), 2**22):
-            common[block, 0] = near[pairs[0, block]].multiply(near[pairs[1, block]]).getnnz(1)
-        yield "common_neighbours", common

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.dataset import Dataset, Matrix, dense
+from egt_dgl.datasets.descriptors import degree_profile
 from egt_dgl.datasets.edges import add_edges, add_noise, without_loops
 from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
 from egt_dgl.nn.fused.sparse_linear import SparseRows
@@ -37,6 +38,7 @@ Built = TypeVar("Built")
 class Batch(NamedTuple):
     inputs: Inputs
     labels: Tensor
+    scored: Tensor | None = None  # the outputs that `labels` belong to; by default all
 
 
 class Kept(Generic[Built]):
@@ -65,6 +67,7 @@ class Loader:
     seed: tuple[int, ...]
     device: torch.device
     pairs: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # where the items are pairs
+    known_labels: np.ndarray | None = None  # under `label_inputs`, a `label_matrix`
 
     def __post_init__(self) -> None:
         data, architecture, settings, device = self.data, self.architecture, self.settings, self.device
@@ -86,6 +89,9 @@ class Loader:
         if settings.random_walks:
             encodings.append(random_walk_encoding(data.edges, data.sizes, settings.random_walks))
         self.positions = self.tensor(np.hstack(encodings)) if encodings else None
+        extra = [degree_profile(data.edges, data.num_nodes) / 2 - 1] if settings.degree_profile else []
+        extra += [] if self.known_labels is None else [self.known_labels]
+        self.extra = self.tensor(np.hstack(extra)) if extra else None
         self.order = self.stream(ORDER)
         self.draws = {"signs": Draws(self.stream(SIGNS), device), "samples": Draws(self.stream(SAMPLES), device)}
         """With `order`, all the random state that an epoch moves on."""
@@ -106,7 +112,7 @@ class Loader:
 
     @property
     def nodes(self) -> Nodes:
-        return Nodes(self.features, self.positions, self._offset)
+        return Nodes(self.features, self.positions, self._offset, self.extra)
 
     @property
     def sparse_edge_features(self) -> bool:
@@ -165,6 +171,10 @@ class Loader:
         """What the classifier reads for each of `items`. The same weights give the same result each time."""
         raise NotImplementedError
 
+    def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
+        """For every item. `known` are those whose labels are inputs."""
+        return self.embed(model, np.arange(len(self.data.item_ids)))
+
     def outputs(self, model: Model, items: np.ndarray) -> Tensor:
         return model.classifier(self.embed(model, items))
 
@@ -184,5 +194,5 @@ class Loader:
             batch_index = BatchIndex(self.tensor(self.data.sizes), self.tensor(self.data.graph_of_node))
             inputs = replace(inputs, batch_index=batch_index)
         weights: list[Tensor] = []
-        model.encode(inputs, weights)
+        model.encoder(inputs, weights)
         return edges, weights

@@ -1,6 +1,7 @@
 """The node task: a label for nodes of one graph, which is trained on all at once, or on sampled blocks."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import torch
 from torch import Tensor
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.label_inputs import MOST_LABEL_INPUTS, out_of_fold
 from egt_dgl.indexing import upload
+from egt_dgl.methods import on_nodes
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.inputs import Inputs, narrow
 from egt_dgl.nn.models.model import Model, NodeModel
@@ -23,6 +26,8 @@ from egt_dgl.tasks.task import Changes, Task
 
 CHUNK = 2**21
 """Nodes plus edges in one step of layer-by-layer inference. Smaller graphs are evaluated whole."""
+
+_BLIND_EVERY, _FOLDS = 8, 5
 
 
 class _Wanted(NamedTuple):
@@ -40,6 +45,7 @@ class NodeLoader(Loader):
         self._trained_nodes: Kept[_Wanted] = Kept()
         self._trained: Kept[Inputs] = Kept()
         self._evaluated: Kept[Inputs] = Kept()
+        self._label_columns = slice(None if self.known_labels is None else -self.known_labels.shape[1], None)
 
     @cached_property
     def whole_graph(self) -> Inputs:
@@ -95,19 +101,65 @@ class NodeLoader(Loader):
             for seeds in self.in_batches(self.order.permutation(items)):
                 blocks = self._neighbourhoods.sample(seeds, settings.fanouts, self._samples, settings.rescale)
                 inputs = self._on_blocks(blocks, self.nodes.select(blocks[0].sources))
-                yield self.batch(inputs, self.labels.index_select(0, blocks[0].sources[: len(seeds)]))
+                rows = torch.arange(len(seeds), device=self.device)
+                yield self.batch(self._hidden(inputs, rows), self.labels.index_select(0, blocks[0].sources[rows]))
         elif sampled and settings.resample:
             wanted = self._trained_nodes.get(items, lambda nodes: self._wanted(nodes, sampled))
-            yield self._labelled(self._only(self._sample_all(self._samples), wanted))
+            yield self._at_once(self._only(self._sample_all(self._samples), wanted))
         elif self.fits_one_batch(items):
-            yield self._labelled(self._trained.get(items, lambda nodes: self._on_fixed_graph(nodes, sampled)))
+            yield self._at_once(self._trained.get(items, lambda nodes: self._on_fixed_graph(nodes, sampled)))
         else:
             for nodes in self.in_batches(self.order.permutation(items)):
                 yield self._labelled(self._on_fixed_graph(nodes, sampled))
 
     def _labelled(self, inputs: Inputs) -> Batch:
         assert inputs.rows is not None
-        return self.batch(inputs, self.labels.index_select(0, inputs.rows))
+        return self.batch(self._hidden(inputs, inputs.rows), self.labels.index_select(0, inputs.rows))
+
+    def _at_once(self, inputs: Inputs) -> Batch:
+        """A step on all training nodes. With label inputs, a random half is predicted from the other's labels."""
+        if self.known_labels is None:
+            return self._labelled(inputs)
+        assert inputs.rows is not None
+        order = self.draws["signs"].below(torch.full_like(inputs.rows, 2**31 - 1)).argsort(stable=True)
+        rows = inputs.rows.index_select(0, scored := order[: (len(order) + 1) // 2])
+        return self.batch(self._hidden(inputs, rows, 2), self.labels.index_select(0, rows))._replace(scored=scored)
+
+    def in_batches(self, items: np.ndarray) -> list[np.ndarray]:
+        """A batch's labels are hidden, so with label inputs none holds more than half."""
+        batches = super().in_batches(items)
+        return np.array_split(items, 2) if self.known_labels is not None and len(items) > len(batches) == 1 else batches
+
+    def _hidden(self, inputs: Inputs, rows: Tensor, scale: float = 1) -> Inputs:
+        """Without the labels of these rows, and with the others scaled to make up for them, as dropout does.
+
+        Now and then a step sees no label at all, as a model will on a new graph.
+        """
+        if self.known_labels is None or inputs.nodes.extra is None:
+            return inputs
+        extra, sees = inputs.nodes.extra.clone(), self.draws["signs"].below(rows.new_full((), _BLIND_EVERY)) > 0
+        extra[:, self._label_columns].index_fill_(0, rows, 0).mul_(sees * scale)
+        return replace(inputs, nodes=replace(inputs.nodes, extra=extra))
+
+    @contextmanager
+    def hiding(self, nodes: np.ndarray) -> Iterator[None]:
+        """For that time, the labels of these nodes are no inputs."""
+        assert self.known_labels is not None and self.extra is not None
+        labels, rows = self.extra[:, self._label_columns], self.tensor(nodes)
+        labels[rows] = 0
+        try:
+            yield
+        finally:
+            labels[rows] = self.tensor(self.known_labels[nodes])
+
+    def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
+        nodes = np.arange(self.data.num_nodes)
+
+        def without(hidden: np.ndarray) -> Tensor:
+            with self.hiding(hidden):
+                return self.embed(model, nodes)
+
+        return self.embed(model, nodes) if self.known_labels is None else out_of_fold(without, known, nodes, _FOLDS)
 
     def training_repeats(self, items: np.ndarray) -> bool:
         settings = self.settings
@@ -158,7 +210,8 @@ _DENSE = {**_DROPPING, "layers": 3, "batch_norm": True, "feature_dropout": 0, "o
 
 class NodeTask(Task):
     name, head, loader = "node", NodeModel, NodeLoader
-    own_settings = ("fanouts", "noise")
+    methods = on_nodes.METHODS
+    own_settings = ("fanouts", "noise", "label_inputs", "degree_profile")
     base_settings = _BASE
     other_models = ("GCN light", "GraphSAGE plain", "GAT plain", "EGT-softmax plain", "GraphSAGE deep-light")
     to_save_memory = "sample neighbours with small fanouts and a small batch_size, such as [10, 10] and 1024"
@@ -171,6 +224,10 @@ class NodeTask(Task):
             "deep": _DEEP,
             "deep-light": {**_DEEP, "linear_skip": True, "batch_norm": True},
         }
+
+    def further_inputs(self, data: Dataset) -> Changes:
+        takes_labels = len(data.label_names) <= MOST_LABEL_INPUTS
+        return {"label_inputs": takes_labels, "degree_profile": data.features.are_constant}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
         if isinstance(fanouts := changes.get("fanouts"), list | tuple) and fanouts:

@@ -5,17 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
+from scipy import special
 from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.methods.blend import Blend
+from egt_dgl.tasks.scalings import Scalings
 
 
 class Objective(NamedTuple):
     # Of outputs, labels, and optionally a weight for each class or for each target's yes: the mean over known labels.
     loss: Callable[[Tensor, Tensor, Tensor | None], Tensor]
-    columns: Callable[[np.ndarray, Sequence[str]], dict[str, np.ndarray]]  # of outputs and the labels' names
+    columns: Callable[[np.ndarray, Sequence[str], Blend, Scalings], dict[str, np.ndarray]]  # of a blend's outputs
     trivial: str  # what `constant_outputs` answers
     headings: tuple[str, str]  # for what an output stands for, and for its count
     target_metrics: tuple[str, ...] = ()  # reported for each target
@@ -35,13 +37,27 @@ def _squared_error(outputs: Tensor, labels: Tensor, _: Tensor | None) -> Tensor:
     return _mean_where_known(F.mse_loss, outputs, labels)
 
 
-def _class_columns(outputs: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
-    chances = torch.from_numpy(outputs).softmax(1).numpy()
-    return {"prediction": np.array(names, object)[outputs.argmax(1)], **_named("probability", chances, names)}
+def class_values(names: Sequence[str]) -> np.ndarray:
+    """The classes as text; but true and false as themselves."""
+    is_boolean = sorted(name.casefold() for name in names) == ["false", "true"]
+    return np.array([name.casefold() == "true" for name in names]) if is_boolean else np.array(names, object)
 
 
-def _binary_columns(outputs: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
-    return _named("probability", torch.from_numpy(outputs).sigmoid().numpy(), names)
+def _class_columns(outputs: np.ndarray, names: Sequence[str], blend: Blend, _: Scalings) -> dict[str, np.ndarray]:
+    chances, chosen = special.softmax(outputs, 1), (outputs + (blend.tilt or 0)).argmax(1)
+    return {"prediction": class_values(names)[chosen], **_named("probability", chances, names)}
+
+
+def _binary_columns(outputs: np.ndarray, names: Sequence[str], blend: Blend, _: Scalings) -> dict[str, np.ndarray]:
+    """With a tilt, the answer is not the likelier one, so it gets a column."""
+    answers = _named("prediction", (outputs + blend.tilt > 0).astype(int), names) if blend.tilt else {}
+    return _named("probability", special.expit(outputs), names) | answers
+
+
+def _amounts(outputs: np.ndarray, names: Sequence[str], blend: Blend, scalings: Scalings) -> dict[str, np.ndarray]:
+    ends = {"low": outputs - blend.margins, "high": outputs + blend.margins} if blend.margins else {}
+    columns = (_named(kind, scalings.in_units(x), names) for kind, x in {"prediction": outputs, **ends}.items())
+    return {name: x for part in columns for name, x in part.items()}
 
 
 def _named(kind: str, values: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -51,9 +67,7 @@ def _named(kind: str, values: np.ndarray, names: Sequence[str]) -> dict[str, np.
 OBJECTIVES = {
     "classes": Objective(F.cross_entropy, _class_columns, "the commonest class", ("class", "items")),
     "binary": Objective(_binary_loss, _binary_columns, "a constant", ("target", "yes"), ("rocauc", "ap")),
-    "regression": Objective(
-        _squared_error, partial(_named, "prediction"), "the mean", ("target", "items"), ("rmse", "mae")
-    ),
+    "regression": Objective(_squared_error, _amounts, "the mean", ("target", "items"), ("rmse", "mae")),
 }
 
 

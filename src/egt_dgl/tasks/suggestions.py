@@ -1,46 +1,77 @@
 """Each node's likeliest new links, found a block of nodes at a time, so that memory stays bounded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.errors import InputError
 from egt_dgl.indexing import blocks_by_cost
+from egt_dgl.link_matrix import link_matrix
+from egt_dgl.methods.scorer import Scorer
+from egt_dgl.settings import Settings
+from egt_dgl.tasks.ranking import without
 
 PAIRS_AT_ONCE = 2**20
 THROUGH_A_HUB = 500
 """A path of two hops goes on from a node to this many of its neighbours at most: the best connected."""
 
-ALL_PAIRS_UP_TO = 5 * 10**7
-"""In a bipartite graph of more pairs, the candidates are the most popular targets, and some three hops away."""
+ALL_PAIRS_UP_TO = {True: 10**9, False: 5 * 10**7}
+"""Sources times targets, with the ranking decoder and with the MLP. Of more, the candidates lie two hops away; or in a
+bipartite graph they are the most popular targets, and some three hops away."""
 
 _MOST_POPULAR, _THROUGH_EACH = 200, 20
 
 
-def suggest_links(
-    data: Dataset, directed: bool, score: Callable[[np.ndarray], np.ndarray], top: int
-) -> tuple[np.ndarray, np.ndarray]:
+def checked_pairs(pairs: np.ndarray, data: Dataset) -> np.ndarray:
+    """A user's, as indices among all nodes."""
+    first_target = data.num_sources or 0
+    counts = np.array([[data.num_sources or data.num_nodes], [data.num_nodes - first_target]])
+    if pairs.ndim != 2 or len(pairs) != 2 or pairs.dtype.kind not in "iu" or ((pairs < 0) | (pairs >= counts)).any():
+        of_targets = f" for the sources, and to {counts[1, 0] - 1} for the targets" if first_target else ""
+        raise InputError(f"pairs must be [2, pairs] node indices from 0 to {counts[0, 0] - 1}{of_targets}")
+    return pairs.astype(np.int64) + np.array([[0], [first_target]])
+
+
+def suggest_links(data: Dataset, settings: Settings, scorer: Scorer, top: int) -> tuple[np.ndarray, np.ndarray]:
     """The `top` candidates of each source, the best first, as `[2, pairs]`; and their scores.
 
     No pair is suggested that is a link already, or that the user gives as a non-link.
     """
-    linked = sparse.csr_matrix((np.ones(data.edges.shape[1], bool), tuple(data.edges)), (data.num_nodes,) * 2)
-    itself = sparse.identity(data.num_nodes, bool, "csr")
-    near = (linked + linked.T) > itself
-    taken = (linked if directed else near) + itself
-    if data.non_links is not None:
-        refused = sparse.csr_matrix((np.ones(data.non_links.shape[1], bool), tuple(data.non_links)), linked.shape)
-        taken += refused if directed else refused + refused.T
-    kept_pairs, kept_scores = [np.zeros((2, 0), np.int64)], [np.zeros(0, np.float32)]
+    if top < 1:
+        raise InputError(f"top must be 1 or more, not {top}")
+    nodes, first_target = data.num_nodes, data.num_sources or 0
+    listed = data.edges if data.non_links is None else np.hstack([data.edges, data.non_links])
+    taken = link_matrix(listed, nodes, settings.directed_scores) + sparse.identity(nodes, bool, "csr")
+    if (data.num_sources or nodes) * (nodes - first_target) <= ALL_PAIRS_UP_TO[settings.ranking_decoder]:
+        found = _among_all(taken[: data.num_sources, first_target:], first_target, scorer, top)
+    else:
+        found = _among_near(data, taken, scorer, top)
+    pairs, scores = zip((np.zeros((2, 0), np.int64), np.zeros(0, np.float32)), *found, strict=True)
+    return np.concatenate(pairs, axis=1), np.concatenate(scores)
+
+
+def _among_all(
+    taken: sparse.csr_matrix, first_target: int, scorer: Scorer, top: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for block in blocks_by_cost(np.full(taken.shape[0], taken.shape[1]), 4 * PAIRS_AT_ONCE):
+        best = without(scorer.rows(np.arange(block.start, block.stop)), taken[block]).topk(min(top, taken.shape[1]))
+        scores, targets = (x.cpu().numpy() for x in best)
+        is_free = scores > -np.inf
+        yield np.stack([block.start + is_free.nonzero()[0], first_target + targets[is_free]]), scores[is_free]
+
+
+def _among_near(
+    data: Dataset, taken: sparse.csr_matrix, scorer: Scorer, top: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    near = link_matrix(data.edges, data.num_nodes, directed=False)
     for rows, reached in _two_hops(near) if data.num_sources is None else _across(near, data.num_sources):
         pairs = np.array((reached > taken[rows]).sorted_indices().nonzero(), np.int64)
         pairs[0] += rows.start
-        scores = score(pairs)
+        scores = scorer.pairs(pairs).cpu().numpy()
         best = _best_of_each(pairs[0], scores, top)
-        kept_pairs.append(pairs[:, best])
-        kept_scores.append(scores[best])
-    return np.concatenate(kept_pairs, axis=1), np.concatenate(kept_scores)
+        yield pairs[:, best], scores[best]
 
 
 def _two_hops(near: sparse.csr_matrix) -> Iterator[tuple[slice, sparse.csr_matrix]]:
@@ -53,10 +84,10 @@ def _two_hops(near: sparse.csr_matrix) -> Iterator[tuple[slice, sparse.csr_matri
 def _across(near: sparse.csr_matrix, num_sources: int) -> Iterator[tuple[slice, sparse.csr_matrix]]:
     degrees = near.getnnz(1).astype(np.int64)
     num_targets = len(degrees) - num_sources
-    count = num_targets if num_sources * num_targets <= ALL_PAIRS_UP_TO else min(num_targets, _MOST_POPULAR)
+    count = min(num_targets, _MOST_POPULAR)
     popular = num_sources + np.argsort(-degrees[num_sources:], kind="stable")[:count]
     for_all = sparse.csr_matrix((np.ones(count, bool), popular, [0, count]), (1, len(degrees)))
-    onward = _best_connected(near, _THROUGH_EACH if count < num_targets else 0)
+    onward = _best_connected(near, _THROUGH_EACH)
     costs = (count + degrees[:num_sources] * _THROUGH_EACH**2).clip(max=num_targets)
     for rows in blocks_by_cost(costs, PAIRS_AT_ONCE):
         yield rows, for_all[np.zeros(rows.stop - rows.start, int)] + near[rows] @ onward @ onward

@@ -1,27 +1,21 @@
 """What a task decides. As it stands, the class serves items that carry the user's labels, as nodes and graphs do."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from torch import Tensor
 
-from egt_dgl.datasets.dataset import Dataset, Matrix, Split
+from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.datasets.leaks import has_copy_in
 from egt_dgl.datasets.splits import SplitData, split_items
-from egt_dgl.errors import InputError
+from egt_dgl.methods.method import Method
 from egt_dgl.nn.models.model import Model
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.baselines import without_graph
 from egt_dgl.tasks.loader import Loader
 
 Changes = Mapping[str, Any]
 """Settings by name."""
-
-Decode = Callable[[Tensor], dict[str, np.ndarray]]
-"""From a model's outputs to the columns of its predictions."""
 
 
 class Task:
@@ -33,12 +27,17 @@ class Task:
     own_settings: tuple[str, ...] = ()  # refused for every task that does not list them
     base_settings: Changes  # tuning's journals are named after these, so they never change; the recipes may
     other_models: tuple[str, ...] = ()  # what `auto` tries beside EGT, each as "MODEL RECIPE"
-    baseline_titles: Mapping[str, str] = {"no_graph": "without the graph ({})"}
+    methods: Sequence[Method]
+    without_graph = "no_graph"  # the score that tells whether the graph helped
     to_save_memory: str  # completes "To use less, ..."
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
-        """By name; "plain" is the default. `make defaults` scores them."""
+        """By name; the first is the default."""
         return {"plain": {}}
+
+    def further_inputs(self, data: Dataset) -> Changes:
+        """The settings that show a network what the cheap methods see, in every recipe."""
+        return {}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
         """What the data or the user's `changes` call for, whatever the recipe."""
@@ -66,7 +65,7 @@ class Task:
         is_known = has_copy_in(data, test, np.concatenate(split[:2]))
         return ~is_known if is_known.any() else None
 
-    def known_and_new(self, data: Dataset) -> tuple[str, str]:
+    def known_and_new(self, bipartite: bool) -> tuple[str, str]:
         """The report's names for those two groups."""
         return "graphs repeated from an earlier part", "the other graphs"
 
@@ -77,24 +76,6 @@ class Task:
     def batch_share(self, data: Dataset, settings: Settings) -> float:
         """The share of the data that a step of training holds in memory."""
         return 1
-
-    def item_features(self, data: Dataset, train: np.ndarray) -> Matrix:
-        """A row for each item, for learners that do not see the graph."""
-        return data.features.values
-
-    def baselines(self, loader: Loader, train: np.ndarray, items: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
-        """A key of `baseline_titles`, a name, and outputs for `items`. Of those with one key, the best is reported."""
-        balanced = loader.settings.class_weights or loader.data.metric == "balanced-accuracy"
-        for name, outputs in without_graph(loader.data, self.item_features, train, items, balanced):
-            yield "no_graph", name, outputs
-
-    def predict(
-        self, network: Model, data: Dataset, vectors: Tensor, decode: Decode, pairs: ArrayLike | None, top: int
-    ) -> pd.DataFrame:
-        """From the `vectors` that the loader's `embed` gave for all items."""
-        if pairs is not None:
-            raise InputError(f"pairs are for link models, but this is a {self.name} model")
-        return item_table(data, decode(network.classifier(vectors)))
 
 
 def item_table(data: Dataset, columns: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -6,19 +6,19 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-import pandas as pd
 import safetensors.torch
 from pydantic import ValidationError
 from torch import Tensor
 
 from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
-from egt_dgl.files import csv_text, lock_on, replacing, write_text
+from egt_dgl.files import lock_on, replacing, write_text
 from egt_dgl.migrations import upgrade_model
 from egt_dgl.settings import explain
 from egt_dgl.training.metadata import ModelMetadata
 
 FORMAT = 2
+BESIDE = {"split": "csv", "report": "html"}
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -38,51 +38,47 @@ def holds_finished_model(folder: Path) -> bool:
 
 
 def save(
-    folder: Path,
-    metadata: ModelMetadata,
-    weights: dict[str, Tensor],
-    overwrite: bool,
-    split: pd.DataFrame | None = None,
-) -> Path | None:
-    """Returns the file that `split` went to. Saves to one folder take turns."""
+    folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], overwrite: bool, **beside: str
+) -> dict[str, Path]:
+    """`beside` gives the text of the files in `BESIDE`, whose paths are returned. Saves to one folder take turns."""
     with lock_on(folder):
         check_free(folder, overwrite)
         if metadata.interrupted and holds_finished_model(folder):
             raise InputError(f"{folder} holds a finished model, which an interrupted one never replaces")
-        return _write(folder, metadata, weights, split)
+        return _write(folder, metadata, weights, beside)
 
 
 def _write(
-    folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], split: pd.DataFrame | None
-) -> Path | None:
+    folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], beside: dict[str, str]
+) -> dict[str, Path]:
     """The weights get a new name, and model.json is replaced after them, so the folder always holds one whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
-    earlier, described = _earlier_split(folder), metadata.model_dump(by_alias=True)
-    kept = earlier if split is None and (folder / name).exists() else None  # the same model, saved again
+    earlier, described = files_beside(folder), metadata.model_dump(by_alias=True)
+    kept = dict(earlier) if (folder / name).exists() else {}  # the same model, saved again
     with replacing(folder / name) as scratch:
         scratch.write_bytes(content)
     with ExitStack() as afterwards:
-        if split is not None:
-            kept = folder / "split.csv"
-            if kept.exists() and kept != earlier:  # the user's own file
-                kept = folder / f"split-{Path(name).stem.removeprefix('weights-')}.csv"
-            afterwards.enter_context(replacing(kept)).write_bytes(csv_text(split).encode())
-        files = {"weights": name} if kept is None else {"weights": name, "split": kept.name}
+        for key, text in beside.items():
+            kept[key] = folder / f"{key}.{BESIDE[key]}"
+            if kept[key].exists() and kept[key] != earlier.get(key):  # the user's own file
+                kept[key] = kept[key].with_stem(Path(name).stem.replace("weights", key))
+            afterwards.enter_context(replacing(kept[key])).write_bytes(text.encode())
+        files = {"weights": name, **{key: path.name for key, path in kept.items()}}
         write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **described}, indent=1))
-    for path in (*older, earlier):
-        if path not in (folder / name, kept) and path is not None:
-            path.unlink(missing_ok=True)
+    for path in {*older, *earlier.values()} - {folder / name, *kept.values()}:
+        path.unlink(missing_ok=True)
     return kept
 
 
-def _earlier_split(folder: Path) -> Path | None:
-    """The split that belongs to the model now in the folder."""
+def files_beside(folder: Path) -> dict[str, Path]:
+    """Those beside the model now in the folder."""
     try:
-        name = json.loads((folder / "model.json").read_bytes())["split"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return folder / name if re.fullmatch(r"split(-[0-9a-f]{12})?\.csv", str(name)) else None
+        names = dict(json.loads((folder / "model.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    patterns = {key: rf"{key}(-[0-9a-f]{{12}})?\.{suffix}" for key, suffix in BESIDE.items()}
+    return {key: folder / names[key] for key, pattern in patterns.items() if re.fullmatch(pattern, str(names.get(key)))}
 
 
 def read_metadata(folder: Path) -> tuple[ModelMetadata, Path]:

@@ -10,7 +10,9 @@ from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
+from egt_dgl.tasks.link import LinkLoader
 from egt_dgl.tasks.loader import Batch
+from egt_dgl.tasks.ranking import ranks
 from egt_dgl.training.capture import Capture, can_capture
 from egt_dgl.training.memory import has_many_classes
 from egt_dgl.training.metrics import Evaluator, class_weights
@@ -27,7 +29,7 @@ class Epoch:
     def __init__(self, model: Model, prepared: PreparedData, with_test: bool, capture: bool = True) -> None:
         self._model, self._loader, self._train_items = model, prepared.loader, prepared.split.train
         loader, settings, device = prepared.loader, prepared.loader.settings, prepared.loader.device
-        split = prepared.split_for(loader.data.metric)
+        split = prepared.split
         weights = class_weights(loader.data, split.train) if settings.class_weights else None
         self._evaluator = Evaluator(loader.data, prepared.scalings.targets, weights, device)
         self.optimiser = Optimiser(model, settings, device)
@@ -37,6 +39,7 @@ class Epoch:
             (loader.tensor(np.searchsorted(self._held_out, items)), loader.tensor(loader.data.labels[items]))
             for items in parts.values()
         ]
+        self._rankings = [prepared.rankings[name] for name in parts] if self._evaluator.metric.is_ranking else []
         self._names = ["loss", "train", "validation", "validation_loss", *list(parts)[1:]]
         data = loader.data
         self._in_blocks = has_many_classes(data.objective, int(data.labelled.sum()), len(data.label_names))
@@ -58,11 +61,15 @@ class Epoch:
 
     def __call__(self) -> dict[str, float]:
         """The epoch's entry for each of the curves."""
-        passes = zip(self._captures, (self._train, self._evaluate), strict=True)
+        passes = zip(self._captures, (self.train, self._evaluate), strict=True)
         values = torch.cat([capture.run(work) if capture else work() for capture, work in passes]).tolist()
         found = dict(zip(self._names, values, strict=True))
         if not math.isfinite(found["loss"] + found["validation_loss"]):
             raise FloatingPointError("the loss is no longer finite; lower the learning rate or scale the features")
+        if self._loader.known_labels is not None and math.isnan(
+            found["train"]
+        ):  # the half that was drawn is of one class
+            found["train"] = 0
         for part, value in found.items():
             if math.isnan(value):
                 raise InputError(
@@ -76,6 +83,7 @@ class Epoch:
         self._model.zero_grad()
         with self._loader.precision():
             outputs = self._model.encode(batch.inputs)
+            outputs = outputs if batch.scored is None else outputs.index_select(0, batch.scored)
             outputs = outputs if self._in_blocks else self._model.classifier(outputs).float()
         outputs, loss = self._with_loss(outputs, batch.labels)
         self.optimiser.descend(loss)
@@ -87,7 +95,8 @@ class Epoch:
             return self._evaluator.in_blocks(self._model.classifier, outputs, labels)
         return outputs, self._evaluator.loss(outputs, labels)
 
-    def _train(self) -> Tensor:
+    def train(self) -> Tensor:
+        """The pass over the training part: its mean loss, and its score."""
         self._model.train()
         outputs, labels, losses = [], [], []
         for batch in self._loader.training(self._train_items):
@@ -100,6 +109,8 @@ class Epoch:
 
     @torch.no_grad()
     def _evaluate(self) -> Tensor:
+        if self._rankings:
+            return self._rank()
         compute, figures = self._loader.embed if self._in_blocks else self._loader.outputs, []
         with self._loader.precision():
             held_out = compute(self._model.eval(), self._held_out).float()
@@ -107,3 +118,12 @@ class Epoch:
             outputs, loss = self._with_loss(held_out.index_select(0, rows), labels)
             figures += [self._evaluator.score(outputs, labels), loss.double()]
         return torch.stack(figures[:3])
+
+    def _rank(self) -> Tensor:
+        """The mean log of the links' places stands for the loss."""
+        assert isinstance(self._loader, LinkLoader)
+        with self._loader.precision():
+            scorer = self._loader.scorer(self._model.eval())
+            found = [ranks(scorer, ranking) for ranking in self._rankings]
+        validation, *test = (self._evaluator.score(*places) for places in found)
+        return torch.stack([validation, found[0][0].to(validation).log().mean(), *test])

@@ -23,12 +23,15 @@ def has_many_classes(objective: str, items: int, outputs: int) -> bool:
     return objective == "classes" and outputs > MANY_CLASSES and items * outputs > 4 * OUTPUTS_AT_ONCE
 
 
-def likeliest_classes(classifier: nn.Module, vectors: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+def likeliest_classes(
+    classifier: nn.Module, vectors: Tensor, count: int, scale: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """`[items, count]` classes, the likeliest first, and their probabilities."""
     rows = max(1, OUTPUTS_AT_ONCE // classifier(vectors[:1]).numel())
     classes, chances = np.zeros((len(vectors), count), np.int64), np.zeros((len(vectors), count), np.float32)
     for block in (slice(start, start + rows) for start in range(0, len(vectors), rows)):
-        chances[block], classes[block] = (x.cpu() for x in classifier(vectors[block]).float().softmax(1).topk(count))
+        logits = scale * classifier(vectors[block]).float()
+        chances[block], classes[block] = (x.cpu() for x in logits.softmax(1).topk(count))
     return classes, chances
 
 

@@ -11,6 +11,7 @@ from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.leaks import SplitSummary
 from egt_dgl.datasets.schema import Schema
 from egt_dgl.errors import match_name
+from egt_dgl.methods.blend import NETWORK, Blend, Member
 from egt_dgl.metrics import METRICS, metric_name
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.tasks import find_task
@@ -36,8 +37,21 @@ class Columns(BaseModel):
         return cls(names=list(features.names), numeric=features.numeric, categorical=features.categorical)
 
 
+class Diagnostics(BaseModel):
+    """How the errors fall on the test part."""
+
+    calibration_error: float | None = None  # the expected one, over ten bins of probability
+    reliability: list[
+        tuple[int, float, float]
+    ] = []  # each bin's items, their mean probability, and the share that was so
+    confused: list[int] = []  # the commonest classes
+    confusion: list[list[int]] = []  # a row for each of those as the truth, and a column as the prediction
+    coverage: float | None = None  # the share of a regression's targets within their intervals
+    points: list[tuple[float, float]] = []  # some predictions of its first target, and the truths
+
+
 class ModelMetadata(BaseModel):
-    """Everything about a trained model but its weights."""
+    """Everything about a trained model but its weights. `model` names its network, and `blend` says what predicts."""
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -60,13 +74,34 @@ class ModelMetadata(BaseModel):
     metrics: dict[str, Scores] = {}  # each metric that suits the labels, on validation and test
     by_class: list[Row] = []
     no_graph: str | None = None  # the learner behind the score of that name
-    tried: list[Row] = []  # what `auto` chose from
+    tried: list[Row] = []  # the networks and the cheap methods
     interrupted: bool = False
     command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
     data_schema: Schema | None = Field(default=None, alias="schema")  # what the tables of training were taken to mean
     split_summary: SplitSummary | None = None
     one_way_edges: bool | None = None  # whether the graph of training had any; None where that was not stored
     activation_weights: list[float] = []  # by which a user's own activation is known again
+    blend: Blend = Blend()
+    blend_without_labels: Blend | None = None  # for another graph, if `blend` reads the labels of that of training
+    refitted: bool = False  # to all labels, after it was scored
+    intervals: dict[str, tuple[float, float]] = {}  # of the test scores among `scores`
+    lead_of_graph: tuple[float, float] | None = None  # the interval of the test score less that of `no_graph`
+    diagnostics: Diagnostics = Diagnostics()
+    curves: dict[str, list[float]] = {}
+    from_smiles: bool = False
+    edges: int = 0  # in the data of training
+
+    @property
+    def members(self) -> dict[str, Member]:
+        """Of both blends."""
+        return {x.name: x for blend in (self.blend_without_labels, self.blend) if blend for x in blend.members}
+
+    @property
+    def delivered(self) -> str:
+        """What predicts, in words."""
+        names = [self.model if x.name == NETWORK else x.name for x in self.blend.members]
+        parts = [f"{name} ({x.weight:.0%})" for name, x in zip(names, self.blend.members, strict=True)]
+        return names[0] if len(names) == 1 else f"a blend of {', '.join(parts[:-1])} and {parts[-1]}"
 
     @model_validator(mode="after")
     def _parts_agree(self) -> "ModelMetadata":
@@ -81,6 +116,16 @@ class ModelMetadata(BaseModel):
             raise ValueError(f"scalings.targets does not go with the objective {self.objective!r}")
         if (scalings.ids is None) == bool(self.settings.get("id_embedding")):
             raise ValueError("scalings.ids does not go with the setting id_embedding")
+        if (scalings.graphs is None) == bool(self.settings.get("fingerprints")):
+            raise ValueError("scalings.graphs does not go with the setting fingerprints")
+        if unknown := self.members.keys() - {NETWORK, *(method.name for method in find_task(self.task).methods)}:
+            raise ValueError(f"its blend has the unknown member {min(unknown)!r}")
+        for blend in filter(None, (self.blend, self.blend_without_labels)):
+            if {len(x) for x in (blend.tilt, blend.margins, *(member.shift for member in blend.members))} - {
+                0,
+                targets,
+            }:
+                raise ValueError(f"the numbers in its blend do not fit {targets:,} classes or targets")
         _check_scaling("targets", scalings.targets, targets, targets)
         _check_scaling("nodes", scalings.nodes, self.features.numeric, len(self.features.names))
         if self.edge_features:

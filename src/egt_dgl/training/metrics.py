@@ -34,7 +34,7 @@ def check_metric(data: Dataset, settings: Settings) -> None:
         raise InputError(f"class_weights is for classes and yes-or-no targets, and {data.name} has neither")
 
 
-def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
+def metric_setting(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
     """`better_metric` as a setting, of which the user is told."""
     if not (better := better_metric(data, settings, seed)):
         return {}
@@ -43,7 +43,9 @@ def metric_for_skew(data: Dataset, settings: Settings, seed: int) -> dict[str, s
 
 
 def better_metric(data: Dataset, settings: Settings, seed: int) -> str | None:
-    """The one that replaces accuracy on skewed classes, unless the user or a benchmark has chosen a metric."""
+    """Unless the user or a benchmark has chosen one: a ranking for links, and no accuracy on skewed classes."""
+    if data.task == "link":
+        return None if settings.metric or data.non_links is not None else "ndcg@20"
     if settings.metric or data.metric != "accuracy" or data.evaluator or not data.labelled.any():
         return None
     shares = _class_shares(data)
@@ -56,6 +58,8 @@ def better_metric(data: Dataset, settings: Settings, seed: int) -> str | None:
 
 
 def tell_of_skew(data: Dataset, metric: str) -> None:
+    if data.objective != "classes":
+        return
     shares = _class_shares(data)
     warn(
         f"{data.name}: its classes are skewed, from {shares.min():.1%} to {shares.max():.1%} of the labels, and "
@@ -126,12 +130,12 @@ class Evaluator:
         return answers, loss + ((vectors - own) * gradient).sum().to(self._device)
 
     def score(self, outputs: Tensor, labels: Tensor, training: bool = False) -> Tensor:
-        """Training links have no negatives to be ranked among, so there ROC-AUC stands in for a ranking metric."""
+        """Training links are not ranked among all targets, so there accuracy stands in for a ranking metric."""
         outputs, labels = outputs.to(self._device), labels.to(self._device)
         if self._targets:
             centre, spread = self._targets
             outputs = outputs * spread + centre
-        return (METRICS["rocauc"] if training and self.metric.is_ranking else self.metric).function(outputs, labels)
+        return (METRICS["accuracy"] if training and self.metric.is_ranking else self.metric).function(outputs, labels)
 
 
 def score(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float | None:

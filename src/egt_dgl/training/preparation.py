@@ -1,15 +1,18 @@
 """A data set made ready for one run: checked, split, scaled, and given to its task's loader."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.label_inputs import label_matrix
 from egt_dgl.datasets.leaks import check_folds
 from egt_dgl.datasets.masks import check_disjoint
+from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.errors import InputError
-from egt_dgl.metrics import METRICS
+from egt_dgl.methods.method import Evidence
 from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.nn.models.graphormer import check_sizes
 from egt_dgl.nn.models.model import Model
@@ -26,10 +29,15 @@ class PreparedData:
     loader: Loader
     split: Split
     scalings: Scalings
-    ranked: Split | None = None  # for links, the parts as a ranking metric takes them
+    unscaled: Dataset  # for links, without the held-out ones
+    rankings: Mapping[str, Ranking]  # for links
 
-    def split_for(self, metric: str) -> Split:
-        return self.ranked if self.ranked and METRICS[metric].is_ranking else self.split
+    def with_all_labels(self) -> "PreparedData":
+        """The held-out parts join the training part. The scalings stay."""
+        loader, everything = self.loader, np.unique(np.concatenate(self.split))
+        known_labels = label_inputs(self.unscaled, everything, self.scalings, loader.architecture, loader.settings)
+        loader = replace(loader, data=self.scalings.apply(self.unscaled), known_labels=known_labels)
+        return replace(self, loader=loader, split=self.split._replace(train=everything))
 
     def new_model(self, backend: str = "auto") -> Model:
         """A fresh model, whose weights follow from the seed and the fold."""
@@ -42,6 +50,7 @@ class PreparedData:
             categorical=data.features.categorical,
             edge_feats=data.edge_features.width if data.edge_features else None,
             backend=backend,
+            **self.scalings.model_arguments,
             **dict(loader.settings),
         )
         return model.to(loader.device)
@@ -52,10 +61,26 @@ def prepare(
 ) -> PreparedData:
     check_fit(data, architecture, settings, "this model")
     task = find_task(data.task)
-    data, split, pairs, ranked = task.split(replace(data, metric=metric_of(data, settings)), settings, seed, fold)
+    data, split, pairs, rankings = task.split(replace(data, metric=metric_of(data, settings)), settings, seed, fold)
     scalings = Scalings.fit(data, split.train, task.training_nodes(data, split.train), settings)
-    loader = task.loader(scalings.apply(data), architecture, settings, (seed, fold), device, pairs)
-    return PreparedData(loader, split, scalings, ranked)
+    known_labels = label_inputs(data, split.train, scalings, architecture, settings)
+    loader = task.loader(scalings.apply(data), architecture, settings, (seed, fold), device, pairs, known_labels)
+    return PreparedData(loader, split, scalings, data, rankings)
+
+
+def label_inputs(
+    data: Dataset, known: np.ndarray, scalings: Scalings, architecture: Architecture, settings: Settings
+) -> np.ndarray | None:
+    if not (settings.label_inputs and architecture.layer):
+        return None
+    return label_matrix(replace(data, labels=scalings.standardised(data.labels)), known)
+
+
+def evidence_of(data: Dataset, known: np.ndarray, scalings: Scalings) -> Evidence:
+    """No label but the `known` ones is in it."""
+    labels = np.full_like(data.labels, -1 if data.objective == "classes" else np.nan)
+    labels[known] = scalings.standardised(data.labels[known])
+    return Evidence(replace(scalings.of_features(data), labels=labels), known)
 
 
 def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:

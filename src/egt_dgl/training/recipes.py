@@ -21,6 +21,10 @@ def _recipes(data: Dataset, metric: str | None) -> Mapping[str, Changes]:
     return {**recipes, "weighted": {"class_weights": True}} if metric == "macro-f1" else recipes
 
 
+def default_recipe(data: Dataset) -> str:
+    return next(iter(_recipes(data, None)))
+
+
 class Candidate(NamedTuple):
     model: str
     recipe: str
@@ -39,10 +43,10 @@ def base_settings(data: Dataset, changes: Changes, recipe: Changes | None = None
     return Settings().updated({**chosen, **changes})
 
 
-def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: str = "plain") -> Settings:
+def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: str | None = None) -> Settings:
     """A recipe's settings that the model would ignore are left out."""
-    asked = base_settings(data, changes)
-    chosen = {"keep_zeros": True, **_recipes(data, asked.metric)[recipe]}
+    asked, recipe = base_settings(data, changes), recipe or default_recipe(data)
+    chosen = {"keep_zeros": True, **find_task(data.task).further_inputs(data), **_recipes(data, asked.metric)[recipe]}
     if is_mean(asked.updated(MODELS[model].fixed)):
         chosen.pop("degree_power", None)
     ignored = MODELS[model].ignored_settings(chosen, pools=find_task(data.task).head.pools)
@@ -50,7 +54,7 @@ def settings_for(data: Dataset, changes: Changes, model: str = "EGT", recipe: st
 
 
 def candidates(data: Dataset, changes: Changes, model: str | None) -> list[Candidate]:
-    """What `auto` tries, the plain default first. Unless a model is named, other models follow EGT."""
+    """What `auto` tries, the default first. Unless a model is named, other models follow EGT."""
     wanted = [[model or "EGT", recipe] for recipe in _recipes(data, base_settings(data, changes).metric)]
     if model is None:
         wanted += [entry.split() for entry in find_task(data.task).other_models]

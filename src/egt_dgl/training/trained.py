@@ -1,9 +1,7 @@
 """A trained model with its preprocessing: it predicts on graphs that it has not seen, in the user's own names."""
 
-import re
 import warnings
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,29 +10,31 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Features, by_density
-from egt_dgl.datasets.edges import coalesce
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.schema import Schema
 from egt_dgl.datasets.sources import Source
 from egt_dgl.devices import announce, choose_device
-from egt_dgl.errors import InputError, warn
+from egt_dgl.errors import InputError
+from egt_dgl.files import csv_text
+from egt_dgl.methods.method import Arrays
 from egt_dgl.nn.models.architectures import find_architecture
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks import find_task
-from egt_dgl.tasks.loader import Loader
-from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.tasks.task import item_table
 from egt_dgl.training import checkpoint
-from egt_dgl.training.memory import has_many_classes, likeliest_classes, memory_advice
-from egt_dgl.training.metadata import Columns, ModelMetadata, Scores
+from egt_dgl.training.alignment import as_in_training
+from egt_dgl.training.explanations import explanations
+from egt_dgl.training.known_labels import recall
+from egt_dgl.training.memory import memory_advice
+from egt_dgl.training.metadata import ModelMetadata, Scores
 from egt_dgl.training.own_activation import settings_with
+from egt_dgl.training.prediction import Prediction
 
 if TYPE_CHECKING:
     import networkx as nx
 
-_POINT_ZERO = re.compile(r"([=:]-?(?:0|[1-9][0-9]*))\.0$")
+KNOWN = "known labels"
 
 
 def check_dataset(data: object) -> None:
@@ -48,11 +48,15 @@ def check_dataset(data: object) -> None:
 class TrainedModel:
     """From `train` or `load_model`.
 
-    `network` is the torch module. After `train`, `split` is a table of the part that each item was in.
+    `metadata.delivered` says what predicts. `network` is the torch module, which gives the embeddings and the attention
+    even where a cheap method predicts, and `arrays` holds what those methods learned.
+    After `train`, `split` is a table of the part that each item was in.
     """
 
-    def __init__(self, metadata: ModelMetadata, network: Model, split: pd.DataFrame | None = None) -> None:
-        self.metadata, self.network, self.split = metadata, network, split
+    def __init__(
+        self, metadata: ModelMetadata, network: Model, arrays: Mapping[str, Arrays], split: pd.DataFrame | None = None
+    ) -> None:
+        self.metadata, self.network, self.arrays, self.split = metadata, network, arrays, split
         self._task = find_task(metadata.task)
 
     @property
@@ -73,7 +77,7 @@ class TrainedModel:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """A row for each metric that suits the labels, with the columns `validation` and `test`."""
+        """A row for each metric that suits the labels, with `validation`, `test`, and its `low` and `high`."""
         return pd.DataFrame(self.metadata.metrics, dtype=float).T
 
     @property
@@ -83,13 +87,29 @@ class TrainedModel:
 
     @property
     def tried(self) -> pd.DataFrame:
-        """After `auto`, a row for each model and recipe, with its validation score."""
+        """A row for each network and cheap method, with its scores, its time, and its weight in what is delivered."""
         return pd.DataFrame(self.metadata.tried)
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, with_split: bool = False) -> Path | None:
-        """With `with_split`, `split` is saved beside the model, and its path is returned."""
-        split = self.split if with_split else None
-        return checkpoint.save(Path(folder), self.metadata, self.network.state_dict(), overwrite, split)
+    def save(
+        self,
+        folder: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        with_split: bool = False,
+        with_report: bool = False,
+    ) -> Path | None:
+        """`split` and the `report` are saved beside the model on request. The path of the first is returned."""
+        beside = {"split": csv_text(self.split)} if with_split and self.split is not None else {}
+        beside |= {"report": self.report()} if with_report else {}
+        learned = {f"{group}/{key}": torch.tensor(x) for group, own in self.arrays.items() for key, x in own.items()}
+        weights = self.network.state_dict() | learned
+        return checkpoint.save(Path(folder), self.metadata, weights, overwrite, **beside).get("split")
+
+    def report(self) -> str:
+        """A self-contained HTML page: all that was tried, the curves, the errors, and how each column was read."""
+        from egt_dgl.training.page import page  # matplotlib is slow to import
+
+        return page(self.metadata)
 
     def source(self, **options: Any) -> Source:
         return Source.for_model(self.metadata.reading, options)
@@ -107,35 +127,39 @@ class TrainedModel:
         A link model scores `pairs`, `[2, pairs]` indices into the data's nodes, or into the two sides of a
         bipartite graph. Without them it gives each node's, or each source's, `top` likeliest new links.
         """
-        return self._predictions(data, self._embed(data), pairs, top)
+        with memory_advice(data):
+            return self._run(data).table(pairs, top)
 
     @torch.no_grad()
     def embeddings(self, data: Dataset) -> pd.DataFrame:
-        """The last layer's vector for each node, or the readout for each graph."""
-        return _embedding_table(data, self._embed(data))
+        """The network's last layer's vector for each node, or its readout for each graph."""
+        with memory_advice(data):
+            return _embedding_table(data, self._run(data).vectors)
 
     @torch.no_grad()
     def predict_with_embeddings(
         self, data: Dataset, pairs: ArrayLike | None = None, *, top: int = 10
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """What `predict` and `embeddings` give, for the cost of one."""
-        vectors = self._embed(data)
-        return self._predictions(data, vectors, pairs, top), _embedding_table(data, vectors)
-
-    def _predictions(self, data: Dataset, vectors: torch.Tensor, pairs: ArrayLike | None, top: int) -> pd.DataFrame:
-        def decode(outputs: torch.Tensor) -> dict[str, np.ndarray]:
-            values = self.metadata.scalings.in_units(outputs)
-            return OBJECTIVES[self.metadata.objective].columns(values, self.metadata.label_names)
-
-        names = np.array(self.metadata.label_names, object)
         with memory_advice(data):
-            if pairs is None and has_many_classes(self.metadata.objective, len(vectors), len(names)):
-                classes, chances = likeliest_classes(self.network.classifier, vectors, 3)
-                columns: dict[str, np.ndarray] = {}
-                for rank, end in enumerate(("", "_2", "_3")):
-                    columns |= {f"prediction{end}": names[classes[:, rank]], f"probability{end}": chances[:, rank]}
-                return item_table(data, columns)
-            return self._task.predict(self.network, data, vectors, decode, pairs, top)
+            run = self._run(data)
+            return run.table(pairs, top), _embedding_table(data, run.vectors)
+
+    @torch.no_grad()
+    def explain(self, data: Dataset, ids: Sequence[object], *, top: int = 5) -> pd.DataFrame:
+        """For each of these nodes, the `top` neighbours and the `top` columns that weigh most in its prediction.
+
+        `effect` is how much lower the probability of the predicted class is without it; or of a first target, its
+        probability or value.
+        """
+        if self.metadata.task != "node":
+            raise InputError(f"only a node's prediction can be explained, but this is a {self.metadata.task} model")
+        with memory_advice(data):
+            return explanations(self._run(data), ids, top)
+
+    def known_labels(self, data: Dataset) -> int:
+        """How many labels of its training the model uses as inputs on `data`. On another graph it uses none."""
+        return len(recall(self.arrays[KNOWN], data)[0]) if KNOWN in self.arrays else 0
 
     @torch.no_grad()
     def attention(self, data: Dataset) -> pd.DataFrame:
@@ -143,7 +167,7 @@ class TrainedModel:
         if not find_architecture(self.metadata.model).traits.attention:
             raise InputError(f"{self.metadata.model} has no attention over edges; EGT, GT, GAT and GATv2 have")
         with memory_advice(data):
-            edges, weights = self._loader(data).attention(self.network)
+            edges, weights = self._run(data).loader.attention(self.network)
         source, target = edges if data.node_ids is None else data.node_ids[edges]
         ends = {"graph": data.item_ids[data.graph_of_node[edges[0]]]} if self._task.many_graphs else {}
         ends |= {"source": source, "target": target}
@@ -152,31 +176,14 @@ class TrainedModel:
         layers = [pd.DataFrame({**ends, "layer": i, **_numbered("head", x[..., 0])}) for i, x in enumerate(weights, 1)]
         return pd.concat(layers, ignore_index=True)
 
-    def _loader(self, data: Dataset) -> Loader:
-        metadata = self.metadata
+    def _run(self, data: Dataset) -> Prediction:
         check_dataset(data)
-        if find_task(data.task).many_graphs != self._task.many_graphs:
-            raise InputError(f"this is a {metadata.task} model, but {data.name} is a {data.task} task")
-        if bool(metadata.reading.get("bipartite")) != (data.num_sources is not None):
-            raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")
-        data = _directed_as_in_training(data, metadata)
-        edge_features, reading = None, metadata.reading
-        if metadata.edge_features:
-            edge_features = _aligned(data.edge_features, metadata.edge_features, f"{data.name}'s edges", reading)
-        features = _aligned(data.features, metadata.features, f"{data.name}'s nodes", reading)
-        data = metadata.scalings.apply(replace(data, features=features, edge_features=edge_features))
-        settings = self.network.settings.updated({"noise": 0, "sampled_evaluation": False})
-        device = next(self.network.eval().parameters()).device
-        return self._task.loader(data, find_architecture(metadata.model), settings, (metadata.seed, 0), device)
-
-    def _embed(self, data: Dataset) -> torch.Tensor:
-        with memory_advice(data):
-            vectors = self._loader(data).embed(self.network, np.arange(len(data.item_ids)))
-        if not vectors.isfinite().all():
-            raise InputError(
-                f"{data.name}: the model's output is not finite; its features lie far outside those of training"
-            )
-        return vectors
+        data, known = as_in_training(data, self.metadata), np.zeros(0, np.int64)
+        if KNOWN in self.arrays:
+            known, labels = recall(self.arrays[KNOWN], data)
+            data.labels[known] = labels
+        blend = self.metadata.blend if len(known) else self.metadata.blend_without_labels or self.metadata.blend
+        return Prediction(self.metadata, self.network.eval(), self.arrays, blend, data, known)
 
 
 def load_model(folder: str | PathLike[str], *, device: str = "auto", activation: object = None) -> TrainedModel:
@@ -192,6 +199,10 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto", activation:
     place = choose_device(device)
     announce(place, "auto")
     settings = settings_with(activation, metadata, where)
+    arrays: dict[str, Arrays] = {}
+    for name in [name for name in weights if "/" in name]:
+        group, key = name.split("/", 1)
+        arrays.setdefault(group, {})[key] = weights.pop(name).numpy()
     edge_feats = len(metadata.edge_features.names) if metadata.edge_features else None
     if settings.directed_scores:  # two further features say which way an edge runs
         edge_feats = (edge_feats or 0) + 2
@@ -200,7 +211,8 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto", activation:
 
     def build() -> Model:
         shape = len(metadata.features.names) + len(metadata.scalings.ids or ()), len(metadata.label_names)
-        return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **dict(settings))
+        options = {**metadata.scalings.model_arguments, **dict(settings)}
+        return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **options)
 
     # First without memory, so that memory follows the weights, and not the sizes that the JSON claims.
     with torch.device("meta"), warnings.catch_warnings(action="ignore"):
@@ -212,58 +224,7 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto", activation:
     with torch.random.fork_rng(devices=[]):
         network = build()
     network.load_state_dict(weights)
-    return TrainedModel(metadata, network.to(place).eval())
-
-
-def _directed_as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
-    trained, now = metadata.reading.get("directed"), data.reading.get("directed")
-    if trained is False and now and not data.is_symmetric:
-        warn(f"{data.name} has edges that run one way; their reverses are added, as they were in training")
-        return coalesce(data, keep_repeats=True)
-    if trained and now is False and metadata.one_way_edges is not False:
-        message = f"{data.name} was made undirected, but the model was trained on edges as listed; pass directed=True"
-        if metadata.one_way_edges:
-            raise InputError(message)
-        warn(message)  # the model does not say whether any of its edges ran one way
-    return data
-
-
-def _aligned(features: Features | None, trained: Columns, owner: str, reading: Mapping[str, object]) -> Features:
-    """The columns of training, by name. A category or long-form feature that is absent here is zero.
-
-    Unless the model's `reading` says otherwise, the categories 1 and 1.0 are the same, and so are Red and red.
-    """
-
-    def spelling(name: str) -> str:
-        name = name if reading.get("exact_ids") else _POINT_ZERO.sub(r"\1", name)
-        return name if reading.get("exact_case") else name.casefold()
-
-    if features is not None and not features.values.shape[0]:  # such as the bonds of single atoms
-        return Features(np.zeros((0, len(trained.names)), np.float32), trained.names, trained.numeric)
-    names = pd.Index(list(features.names) if features else [])
-    place = pd.Index(trained.names).get_indexer(names)
-    if (place < 0).any():
-        by_spelling = {spelling(name): index for index, name in enumerate(trained.names)}
-        place[place < 0] = [by_spelling.get(spelling(name), -1) for name in names[place < 0]]
-    optional = trained.categorical or trained.numeric is not None
-    needed = trained.names[: trained.numeric or 0] if optional else trained.names
-    absent = [name for name in needed if name not in names]
-    if features is None or absent or not (place >= 0).any() or (not optional and (place < 0).any()):
-        cause = f"lack the feature {absent[0]!r}" if absent else "have other features"
-        raise InputError(
-            f"{owner} {cause}: they have {len(names):,}, and the model was trained on {len(trained.names):,}"
-        )
-    if (place < 0).any():
-        new = names[place < 0]
-        warn(f"{owner}: {len(new):,} categories or features unseen in training are ignored, such as {new[0]!r}")
-    values = features.values
-    if list(names) != trained.names:
-        kept = np.flatnonzero(place >= 0)
-        move = sparse.csr_matrix(
-            (np.ones(len(kept), np.float32), (kept, place[kept])), (len(names), len(trained.names))
-        )
-        values = by_density(sparse.csr_matrix(values) @ move)
-    return Features(values, trained.names, trained.numeric, trained.categorical)
+    return TrainedModel(metadata, network.to(place).eval(), arrays)
 
 
 def _embedding_table(data: Dataset, vectors: torch.Tensor) -> pd.DataFrame:

@@ -19,7 +19,6 @@ from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.records import Curves, best_epoch
 from egt_dgl.settings import Settings
-from egt_dgl.training.evaluation import Evaluation, evaluate
 from egt_dgl.training.loop import Fitting, Snapshot, Standing, check_tensors, is_over, own_generators, take_best
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
@@ -63,6 +62,7 @@ class Runner:
     folder: Path | None
     on_epoch: Callable[[Curves], object] | None
     _built: tuple[Trial, PreparedData, Model] | None = None  # the latest
+    _unused: tuple[Trial, PreparedData] | None = None
     _store_at: float = 0.0
 
     def is_over(self, trial: Trial) -> bool:
@@ -106,18 +106,27 @@ class Runner:
                 if self.on_epoch:
                     self.on_epoch(trial.standing.curves)
 
-    def evaluated(self, trial: Trial, with_baselines: bool = True) -> tuple[PreparedData, Model, Evaluation]:
-        """At its best epoch."""
+    def at_best_epoch(self, trial: Trial) -> tuple[PreparedData, Model]:
         with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
             with trial.blaming_file():
                 check_tensors(trial.standing.weights, network.state_dict(), "best")
             take_best(network, trial.standing)
-            return prepared, network, evaluate(network.eval(), prepared, self.data, with_baselines)
+            return prepared, network.eval()
+
+    def prepare(self, trial: Trial) -> PreparedData:
+        """The trial's next run takes this, and prepares nothing again."""
+        self._built = None  # its memory is free before the next takes any
+        if not (self._unused and self._unused[0] is trial):
+            with memory_advice(self.data, trial.settings):
+                self._unused = (
+                    trial,
+                    prepare(self.data, MODELS[trial.model], trial.settings, self.seed, trial.fold, self.device),
+                )
+        return self._unused[1]
 
     def _build(self, trial: Trial) -> tuple[PreparedData, Model]:
-        self._built = None  # its memory is free before the next takes any
-        prepared = prepare(self.data, MODELS[trial.model], trial.settings, self.seed, trial.fold, self.device)
+        prepared, self._unused = self.prepare(trial), None
         self._built = trial, prepared, prepared.new_model(self.backend)
         return self._built[1:]
 
@@ -145,7 +154,7 @@ class Runner:
 def race(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
     """Share the time among the trials.
 
-    The first, which is the plain default, may take half. The others each get a start, out of half of what is left.
+    The first is the default, and runs to its end if it can. The others each get a start, out of half of what is left.
     Then the most promising of the unfinished ones runs to its end, then the next, while there is time.
     """
 
@@ -161,7 +170,7 @@ def race(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
                 raise
 
     first, *others = trials
-    run(first, seconds / 2)
+    run(first, seconds)
     for trial in others:
         if left() > 0 or not any(other.epochs for other in trials):
             run(trial, max(seconds - first.seconds, 1e-9) / (2 * len(others)))

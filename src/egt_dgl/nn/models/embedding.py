@@ -73,6 +73,7 @@ class Nodes:
     feat: NodeFeatures
     positions: Tensor | None = None
     offset: Tensor | None = None  # for each column; it lets centred features stay sparse
+    extra: Tensor | None = None  # its degree profile, then its label if that may be seen
 
     def select(self, rows: Tensor, entries: int | None = None) -> "Nodes":
         """`entries` is for `SparseEntries.select`."""
@@ -81,12 +82,12 @@ class Nodes:
             feat = self.feat.select(rows, entries)
         else:
             feat = self.feat.index_select(0, rows) if isinstance(self.feat, Tensor) else self.feat[rows]
-        positions = None if self.positions is None else self.positions.index_select(0, rows)
-        return replace(self, feat=feat, positions=positions)
+        positions, extra = (None if x is None else x.index_select(0, rows) for x in (self.positions, self.extra))
+        return replace(self, feat=feat, positions=positions, extra=extra)
 
 
 class Embedding(nn.Module):
-    """`feat @ weight + bias`, plus a linear map of `positions` if there are any.
+    """`feat @ weight + bias`, plus linear maps of `positions` and of `extra` columns, if there are any.
 
     The columns of `positions` are that many `positions` eigenvectors, then `walks` random-walk encodings. The latter
     pass through a BatchNorm, as their sizes differ widely.
@@ -95,12 +96,15 @@ class Embedding(nn.Module):
     under `nn.Linear`'s small weights the attention scores start near zero, and the model underfits.
     """
 
-    def __init__(self, in_feats: int, width: int, *, table: bool = False, positions: int = 0, walks: int = 0) -> None:
+    def __init__(
+        self, in_feats: int, width: int, *, table: bool = False, positions: int = 0, walks: int = 0, extra: int = 0
+    ) -> None:
         super().__init__()
         linear = nn.Linear(in_feats, width)
         weight = torch.randn(in_feats, width) if table else linear.weight.detach().T.contiguous()
         self.weight, self.bias = nn.Parameter(weight), linear.bias
         self.position_map = nn.Linear(positions + walks, width, bias=False) if positions + walks else None
+        self.extra_map = nn.Linear(extra, width, bias=False) if extra else None
         self.walks = walks
         if walks:
             self.walk_norm = NormActDropout(norm_width=walks, relu=False)
@@ -128,4 +132,9 @@ class Embedding(nn.Module):
         return out + self.position_map(positions)
 
     def of(self, nodes: Nodes) -> Tensor:
-        return self(nodes.feat, nodes.positions, nodes.offset)
+        out = self(nodes.feat, nodes.positions, nodes.offset)
+        if self.extra_map is None:
+            return out
+        if nodes.extra is None:
+            raise ValueError("label_inputs and degree_profile need the data set; call the trained model's predict")
+        return out + self.extra_map(nodes.extra)

@@ -13,6 +13,7 @@ from egt_dgl.indexing import join_ranges
 from egt_dgl.nn.models.distances import Part
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.pooling import BatchIndex
+from egt_dgl.nn.models.ranking_decoder import LinkEvidence
 from egt_dgl.nn.parts import EdgeFeatures
 
 
@@ -57,6 +58,8 @@ class Inputs:
     # Graph tasks
     batch_index: BatchIndex | None = None
     parts: list[Part] | None = None  # for Graphormer
+    fingerprints: Nodes | None = None  # a row for each graph
 
     # Link tasks
     pairs: Tensor | None = None  # [2, pairs]
+    evidence: LinkEvidence | None = None  # for the ranking decoder

@@ -18,11 +18,16 @@ from egt_dgl.nn.models.embedding import Embedding, NodeFeatures, Nodes
 from egt_dgl.nn.models.graphormer import Graphormer, check_sizes
 from egt_dgl.nn.models.inputs import Inputs, narrow
 from egt_dgl.nn.models.pooling import BatchIndex
+from egt_dgl.nn.models.ranking_decoder import CommonNeighbours, LinkEvidence, RankingDecoder
 from egt_dgl.nn.models.stack import Stack
 from egt_dgl.settings import Settings
 
 PerLayer = Tensor | Sequence[Tensor]
 """One tensor for all layers, or one for each layer's block."""
+
+
+PROFILE_WIDTH = 6
+"""Of `datasets.descriptors.degree_profile`."""
 
 
 class Model(nn.Module):
@@ -68,7 +73,8 @@ class Model(nn.Module):
         self.backend = backend
         positions = s.eigenvectors if architecture.positions else 0
         table = categorical and s.table_embedding
-        embedding = Embedding(in_feats, s.width, table=table, positions=positions, walks=s.random_walks)
+        extra = (PROFILE_WIDTH * s.degree_profile + (out_feats + 1) * s.label_inputs) if architecture.layer else 0
+        embedding = Embedding(in_feats, s.width, table=table, positions=positions, walks=s.random_walks, extra=extra)
         self.encoder = architecture.build(embedding, s, backend, edge_feats)
         self.classifier = self._classifier(s, out_feats)
 
@@ -127,6 +133,7 @@ class NodeModel(Model):
     """
 
     task = "node"
+    own_settings = ("label_inputs",)
 
 
 class GraphModel(Model):
@@ -137,7 +144,25 @@ class GraphModel(Model):
     """
 
     task, pools = "graph", True
-    own_settings = ("virtual_node", "random_walks")
+    own_settings = ("virtual_node", "random_walks", "fingerprints")
+
+    def __init__(self, *arguments: Any, graph_feats: int = 0, **options: Any) -> None:
+        """`graph_feats` is the width of the fingerprints."""
+        super().__init__(*arguments, **options)
+        if self.settings.fingerprints:
+            width = self.settings.width
+            self.fingerprint_map = Embedding(max(graph_feats, 1), width)
+            self.fingerprint_mlp = nn.Sequential(NormActDropout(dropout=0.5), nn.Linear(width, width))
+
+    def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
+        readout = super().encode(inputs, attention)
+        if not self.settings.fingerprints:
+            return readout
+        if inputs.fingerprints is None:
+            raise ValueError("the setting fingerprints needs the data set; call the trained model's predict")
+        # Half of the graphs train without them; else they are learned by heart, and the layers learn little.
+        share = nn.functional.dropout(readout.new_full((len(readout), 1), 0.5), 0.5, self.training)
+        return readout + share * self.fingerprint_mlp(self.fingerprint_map.of(inputs.fingerprints))
 
     def inputs(  # type: ignore[override]
         self,
@@ -169,14 +194,18 @@ class LinkModel(Model):
     """`model(graph, feat, pairs)` scores `[2, pairs]` node pairs, the same in either direction.
 
     The classifier is an MLP of the two nodes' elementwise product. With the setting `directed_scores`, the first
-    node's vector passes through a linear map before that, so the directions differ. See `Model` for the arguments.
+    node's vector passes through a linear map before that, so the directions differ. The setting `ranking_decoder` puts
+    a `RankingDecoder` in the classifier's place. See `Model` for the arguments.
     """
 
     task = "link"
-    own_settings = ("directed_scores",)
+    own_settings = ("directed_scores", "ranking_decoder")
 
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
         width = settings.width
+        if settings.ranking_decoder:
+            self.decoder = RankingDecoder(width, settings.directed_scores)
+            return nn.Identity()
         if settings.directed_scores:
             self.source_map = nn.Linear(width, width)
         return nn.Sequential(
@@ -187,6 +216,8 @@ class LinkModel(Model):
         nodes = super().encode(inputs, attention)
         if inputs.pairs is None:
             return nodes
+        if self.settings.ranking_decoder:
+            return self.decoder(nodes, inputs.pairs, inputs.evidence)
         return self.as_sources(nodes).index_select(0, inputs.pairs[0]) * nodes.index_select(0, inputs.pairs[1])
 
     def as_sources(self, nodes: Tensor) -> Tensor:
@@ -194,4 +225,9 @@ class LinkModel(Model):
 
     def inputs(self, graph: Graph, feat: NodeFeatures, pairs: Tensor | None = None, **options: Any) -> Inputs:
         """Without `pairs`, `embed` gives the nodes' own vectors: all, or those of `rows`."""
-        return replace(super().inputs(graph, feat, **options), pairs=pairs)
+        inputs = replace(super().inputs(graph, feat, **options), pairs=pairs)
+        if pairs is None or not self.settings.ranking_decoder:
+            return inputs
+        first = inputs.graphs[0]
+        common = CommonNeighbours(torch.stack([first.src, first.dst]).cpu().numpy(), len(feat), first.src.device)
+        return replace(inputs, evidence=LinkEvidence(common.log_degrees, common.of_pairs(pairs.cpu().numpy())))

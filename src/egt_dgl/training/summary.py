@@ -1,0 +1,136 @@
+"""A trained model's report as sentences and tables, which the command prints and the page shows."""
+
+from typing import NamedTuple
+
+from egt_dgl.methods.blend import COVERAGE
+from egt_dgl.metrics import METRICS
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.objectives import OBJECTIVES
+from egt_dgl.training.metadata import ModelMetadata, Row
+
+_MOST_CLASSES = 30
+
+
+class Table(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def text(value: float | None, metric: str) -> str:
+    if value is None:
+        return "–"
+    return METRICS[metric].text(value) if metric in METRICS else f"{value:.2f}"
+
+
+def _with_interval(value: float | None, low: float | None, high: float | None, metric: str) -> str:
+    return text(value, metric) + ("" if low is None else f" ({text(low, metric)} to {text(high, metric)})")
+
+
+def _score(metadata: ModelMetadata, key: str) -> str:
+    if metadata.folds and f"{key}_mean" in metadata.scores:
+        return " ± ".join(text(metadata.scores[f"{key}_{x}"], metadata.metric) for x in ("mean", "std"))
+    low, high = metadata.intervals.get(key, (None, None))
+    return _with_interval(metadata.scores[key], low, high, metadata.metric)
+
+
+def _of_fold(metadata: ModelMetadata) -> str:
+    return " of the first fold" if metadata.folds else ""
+
+
+def tried(metadata: ModelMetadata) -> Table:
+    def cells(x: Row) -> list[str]:
+        name = f"{x['model']}, {x['recipe']}, {x['epochs']} epochs" if x["recipe"] else x["model"]
+        share = f"{x['weight']:.0%} of the blend" if 0 < x.get("weight", 0) < 1 else "delivered" * x["kept"]
+        test = _with_interval(x.get("test"), x.get("low"), x.get("high"), metadata.metric)
+        seconds = "" if x["seconds"] is None else f"{x['seconds']:.1f}"
+        notes = ", ".join(filter(None, [share, "" if x["end"] == "finished" else x["end"]]))
+        return [name, text(x["validation"], metadata.metric), test, seconds, notes]
+
+    title = f"Tried{_of_fold(metadata).replace('of', 'on')}; {METRICS[metadata.metric].unit}"
+    return Table(title, ["", "validation", "test (95% interval)", "seconds", ""], [cells(x) for x in metadata.tried])
+
+
+def verdict(metadata: ModelMetadata) -> list[str]:
+    """The first line says what is delivered."""
+    kind = metadata.split_summary.kind if metadata.split_summary else "its split"
+    how = f"Mean ± standard deviation over {len(metadata.folds)} folds" if metadata.folds else f"On {kind}"
+    answer = "the median" if metadata.metric == "mae" else OBJECTIVES[metadata.objective].trivial
+    validation, test = _score(metadata, "validation"), _score(metadata, "test")
+    lines = [
+        f"Delivered: {metadata.delivered}",
+        f"{how}, {METRICS[metadata.metric].unit}: validation {validation}, test {test}",
+        f"A trivial predictor ({answer}) on test {_score(metadata, 'trivial')}",
+        *_whether_the_graph_helped(metadata),
+    ]
+    found, scores = metadata.diagnostics, metadata.folds or [metadata.scores]
+    if undefined := [part for part in ("validation", "test") if any(x[part] is None for x in scores)]:
+        parts = f"{' and '.join(undefined)} part{'s hold' if len(undefined) > 1 else ' holds'}"
+        lines.append(
+            f"– is undefined: the {parts} a single class, on which a constant would get full marks; see --split"
+        )
+    if found.calibration_error is not None:
+        lines.append(f"The probabilities are calibrated; on test their expected error is {found.calibration_error:.3f}")
+    if found.coverage is not None:
+        lines.append(f"The {COVERAGE:.0%} prediction intervals hold {found.coverage:.0%} of the test values")
+    if "validation_without_labels" in metadata.scores:
+        without = text(metadata.scores["validation_without_labels"], metadata.metric)
+        lines.append(f"It uses this graph's known labels; without any, as on another graph, validation is {without}")
+    if metadata.refitted:
+        lines.append(
+            "After it was scored it learned from all labels, so do not score its predictions on this test part"
+        )
+    return lines
+
+
+def _whether_the_graph_helped(metadata: ModelMetadata) -> list[str]:
+    if metadata.lead_of_graph is None:
+        has_features = not metadata.features.names[0].startswith("(")
+        return [] if has_features else ["The nodes have no features, so all of its lead over that comes from the graph"]
+    key, metric = find_task(metadata.task).without_graph, METRICS[metadata.metric]
+    low, high = sorted(metric.direction * x for x in metadata.lead_of_graph)
+    found = (
+        "The graph helped"
+        if low > 0
+        else "The graph did not help"
+        if high <= 0
+        else "The graph made no clear difference"
+    )
+    lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata).replace('of', 'on')}"
+    return [f"{found}: {metadata.no_graph} scores {_score(metadata, key)} on test, and the gain over that is {lead}"]
+
+
+def details(metadata: ModelMetadata) -> list[Table]:
+    rows = [
+        [METRICS[name].unit, text(x["validation"], name), _with_interval(x["test"], x.get("low"), x.get("high"), name)]
+        for name, x in metadata.metrics.items()
+        if name != metadata.metric
+    ]
+    tables = [_known_and_new(metadata)] if "test_new" in metadata.scores else []
+    tables.append(Table(f"Other metrics{_of_fold(metadata)}", ["", "validation", "test"], rows))
+    if metadata.by_class and (len(metadata.by_class) > 1 or metadata.objective != "regression"):
+        tables.append(_by_class(metadata))
+    return tables
+
+
+def _known_and_new(metadata: ModelMetadata) -> Table:
+    task = find_task(metadata.task)
+    keys = [x for x in ("test", task.without_graph) if f"{x}_new" in metadata.scores]
+    names = task.known_and_new(bool(metadata.reading.get("bipartite")))
+    rows = [
+        [name, *(_score(metadata, f"{x}_{group}") for x in keys)]
+        for group, name in zip(("known", "new"), names, strict=True)
+    ]
+    return Table(
+        "The test part, apart", ["", "delivered", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
+    )
+
+
+def _by_class(metadata: ModelMetadata) -> Table:
+    shown = sorted(metadata.by_class, key=lambda row: -row["items"])[:_MOST_CLASSES]
+    columns, rest = list(shown[0])[2:], len(metadata.by_class) - len(shown)
+    rows = [[" ".join(x["name"].split()), str(x["items"]), *(text(x[key], key) for key in columns)] for x in shown]
+    kind, count = OBJECTIVES[metadata.objective].headings
+    note = f"and {rest:,} rarer ones, which model.json lists" if rest else ""
+    return Table(f"By {kind}, on the test part{_of_fold(metadata)}", [kind, count, *columns], rows, note)
