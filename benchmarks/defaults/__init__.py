@@ -1,0 +1,1 @@
+"""`egt train` with no flag, beside the methods that a practitioner would write in ten lines."""

@@ -1,0 +1,52 @@
+"""The study's table, from its rows."""
+
+import pandas as pd
+
+from benchmarks.defaults.measure import AUTO, DEFAULT, RELEASED, SIMPLE
+from egt_dgl.metrics import METRICS
+from egt_dgl.reports.tables import pipe_table
+
+_HEADERS = [
+    *("data", "metric", "seeds", "`egt train`", "the best simple method", "lead ± standard error"),
+    *("`--auto` less the default", "calibration error", "CPU seconds", "times the earlier release's"),
+]
+_KEY = """\
+Test scores, as means over the seeds. A seed draws the split, or numbers the official one. The best simple method is
+that with the best mean on test, which favours it. The lead is over the same splits; for RMSE it is the fall. The time is
+that of `train` on one core, and the earlier release was timed once. – was not run, or does not apply."""
+
+
+def table(rows: pd.DataFrame) -> str:
+    lines, leads = [], []
+    for name, of_set in rows.groupby("data", sort=False):
+        ours, simple, auto, released = (
+            of_set[of_set["kind"] == x].set_index("seed") for x in (DEFAULT, SIMPLE, AUTO, RELEASED)
+        )
+        if not len(seeds := ours.index.intersection(simple.index)):
+            continue
+        ours, metric = ours.loc[seeds], METRICS[ours["metric"].iloc[0]]
+        others = simple.loc[seeds].pivot(columns="method", values="test")
+        best = (metric.direction * others.mean()).idxmax()
+        lead, gain = (metric.direction * x.dropna() for x in (ours["test"] - others[best], auto["test"] - ours["test"]))
+        leads.append((lead.mean(), lead.sem()))
+        seconds, error = ours["seconds"].mean(), ours["calibration_error"].mean()
+        lines.append(
+            [
+                *(str(name), metric.unit, str(len(seeds)), metric.text(ours["test"].mean())),
+                f"{metric.text(others[best].mean())}, {best}",
+                f"{lead.mean():+.{metric.decimals}f} ± {metric.text(lead.sem())}",
+                f"{gain.mean():+z.{metric.decimals}f} ({len(gain)} seeds)" if len(gain) else "–",
+                "–" if pd.isna(error) else f"{error:.3f}",
+                f"{seconds:.0f}",
+                f"{seconds / released['seconds'].mean():.1f}" if len(released) else "–",
+            ]
+        )
+    above, clearly, below = (
+        sum(test(*x) for x in leads)
+        for test in (lambda x, _: x > 0, lambda x, error: x > error, lambda x, error: x < -error)
+    )
+    verdict = (
+        f"Of {len(leads)} sets, `egt train` is above the best simple method on {above}, and on {clearly} of those by more "
+        f"than a standard error. On {below} it is below by more than a standard error."
+    )
+    return "\n\n".join(["# `egt train` against ten-line methods", verdict, pipe_table(lines, _HEADERS), _KEY]) + "\n"
