@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,7 +22,7 @@ def in_steps(edges: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 def measure(edges: Tensor, nodes: int, activation: str) -> dict[tuple[str, int], Row]:
     """All methods compute one function: the custom activation is `torch.sigmoid`, which is not fused."""
     fused = partial(edge_attention, edges, activation=activation)
-    methods: dict[str, Callable[..., Tensor]] = {
+    methods: dict[str, Callable[..., Any]] = {
         "fused": fused,
         "with weights": lambda *x: fused(*x, get_attention=True)[0],
         "gather and scatter": partial(peers.gather_scatter, edges, activation=activation),

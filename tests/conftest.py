@@ -1,6 +1,7 @@
 import os
 import shlex
 import socket
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -67,7 +68,7 @@ def egt(monkeypatch, tmp_path, capsys, request):
             yield attempt(run, data, "cpu")
 
     if "rendered" not in request.fixturenames:
-        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, **__: isinstance(to, Path) and to.touch())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("egt_dgl.cli.run.local_executor", lambda _: in_process)
 

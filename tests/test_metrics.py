@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, roc_auc_score
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, ndcg_score, roc_auc_score
 
-from egt_dgl.metrics import METRICS, NEGATIVES, metric_name
+from egt_dgl.metrics import METRICS, metric_name
 
 RANKINGS = [("rocauc", roc_auc_score), ("ap", average_precision_score)]
 
@@ -67,13 +67,16 @@ def test_metrics_of_yes_or_no_targets_with_gaps():
     assert score("mae", torch.zeros(2, 2), [[3.0, math.nan], [-1.0, 6.0]]) == 4
 
 
-def test_ranks_among_negatives():
-    scores = np.zeros((3, 1 + NEGATIVES))
-    scores[0, 0] = 1  # first
-    scores[1, :4] = 1, 2, 2, 1  # behind two, and tied with one; the third is tied with all
-    outputs = scores.reshape(-1, 1)
-    assert score("mrr", outputs, outputs) == pytest.approx(100 * np.mean([1, 1 / 3.5, 1 / 51]))
-    assert [round(score(f"hits@{k}", outputs, outputs)) for k in (1, 3, 4, 51)] == [33, 33, 67, 100]
+def test_ranking_metrics():
+    ranks, sources = [2, 5, 1, 30, 3, 40], [0, 0, 1, 2, 2, 2]
+    assert score("mrr", ranks, sources) == pytest.approx(100 * np.mean([1 / 2, 1, 1 / 3]))
+    assert score("hits@4", ranks, sources) == pytest.approx(50)
+    assert score("recall@4", ranks, sources) == pytest.approx(100 * np.mean([1 / 2, 1, 1 / 3]))
+    relevant = np.zeros((3, 40))
+    relevant[sources, np.array(ranks) - 1] = 1
+    for k in (2, 20):
+        expected = ndcg_score(relevant, np.tile(-np.arange(40), (3, 1)), k=k)
+        assert score(f"ndcg@{k}", ranks, sources) == pytest.approx(100 * expected)
 
 
 def test_names_as_people_write_them():

@@ -55,8 +55,9 @@ def measure(kind: str, options: Options, seed: int, device: str, minutes: float,
         changes: dict[str, Any] = {"split_seed": seed} if data.further_splits else {}
         if kind == SIMPLE:
             return _simple(data, changes, seed)
-        started, more = time.process_time(), {"auto": True, "minutes": minutes} if kind == AUTO else {}
-        model = train(data, seed=seed, device=device, **changes, **more)
+        started = time.process_time()
+        changes |= {"auto": True, "minutes": minutes} if kind == AUTO else {}
+        model = train(data, seed=seed, device=device, **changes)
     metric = LINK_METRIC if data.task == "link" else model.metadata.metric
     validation, test = model.metrics.loc[metric, ["validation", "test"]]
     row = {

@@ -1,4 +1,4 @@
-"""The ten-line methods, written apart from the package's own. Each yields outputs for all items, once for each option."""
+"""The ten-line methods, written apart from the package's. Each yields outputs for all items, for each option."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -62,8 +62,9 @@ def on_graphs(data: Dataset, train: np.ndarray) -> Tries:
         nx.set_node_attributes(graph, dict(enumerate(map(str, dense(data.features.values).argmax(1)))), "tag")
         hashes = nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="tag", iterations=2, include_initial_labels=True)
         counts = [
-            Counter(x for node in nodes for x in hashes[node]) for nodes in np.split(graph.nodes, data.node_ptr[1:-1])
-        ]  # type: ignore[index]
+            Counter(x for node in nodes for x in hashes[node])
+            for nodes in np.split(graph.nodes, data.sizes.cumsum()[:-1])
+        ]
         table = feature_extraction.FeatureHasher(2048, alternate_sign=False).transform(counts).toarray()
     else:
         from rdkit import Chem

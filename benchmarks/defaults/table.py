@@ -12,8 +12,8 @@ _HEADERS = [
 ]
 _KEY = """\
 Test scores, as means over the seeds. A seed draws the split, or numbers the official one. The best simple method is
-that with the best mean on test, which favours it. The lead is over the same splits; for RMSE it is the fall. The time is
-that of `train` on one core, and the earlier release was timed once. – was not run, or does not apply."""
+that with the best mean on test, which favours it. The lead is over the same splits; for RMSE it is the fall. The time
+is that of `train` on one core, and the earlier release was timed once. – was not run, or does not apply."""
 
 
 def table(rows: pd.DataFrame) -> str:
@@ -46,7 +46,7 @@ def table(rows: pd.DataFrame) -> str:
         for test in (lambda x, _: x > 0, lambda x, error: x > error, lambda x, error: x < -error)
     )
     verdict = (
-        f"Of {len(leads)} sets, `egt train` is above the best simple method on {above}, and on {clearly} of those by more "
-        f"than a standard error. On {below} it is below by more than a standard error."
+        f"Of {len(leads)} sets, `egt train` is above the best simple method on {above}, and on {clearly} of those "
+        f"by more than a standard error. On {below} it is below by more than a standard error."
     )
     return "\n\n".join(["# `egt train` against ten-line methods", verdict, pipe_table(lines, _HEADERS), _KEY]) + "\n"

@@ -86,4 +86,4 @@ def _timing(device: torch.device, backend: str) -> Outcome:
     norms, times = zip(*(run(way) for _ in range(6) for way in (backend, "torch")), strict=True)
     ours, plain = median(times[2::2]), median(times[3::2])  # the first round compiles and builds the indices
     measured = f"{ours:.1f} ms; plain PyTorch {plain:.1f} ms ({plain / ours:.1f} times as long)"
-    return Outcome(bool(np.isclose(*norms[:2], rtol=1e-3)), measured)
+    return Outcome(bool(np.isclose(norms[0], norms[1], rtol=1e-3)), measured)

@@ -62,7 +62,7 @@ class Replacement(nn.Module):
 @constant_when_compiled
 def _overridden(kind: type[Replacement]) -> str | None:
     """Whether a subclass overrides a skipped method, or someone has patched the library's class."""
-    original = kind.egt_original
+    original: Any = kind.egt_original
     if super(kind.egt_replacement, kind).forward is not original.forward or not is_stock(original.forward, original):
         return "its forward is overridden"
     for name in kind.egt_skips:
@@ -92,7 +92,7 @@ def is_plain(module: object, *kinds: type[nn.Module]) -> bool:
 
 
 @constant_when_compiled
-def _runs_stock_forward(kind: type[nn.Module]) -> bool:
+def _runs_stock_forward(kind: Any) -> bool:
     shared = torch.nn.modules.module  # which holds the hooks on all modules
     forward_hooks = shared._global_forward_pre_hooks or shared._global_forward_hooks
     backward_hooks = shared._global_backward_pre_hooks or shared._global_backward_hooks
@@ -155,7 +155,7 @@ def weighting_of(layer: nn.Module) -> Weighting | None:
 
 
 def attend_as(
-    layer: nn.Module, graph: Adjacency, operands: Operands, score: str, get_attention: bool = False, **constants: float
+    layer: nn.Module, graph: Adjacency, operands: Operands, score: str, get_attention: bool = False, **constants: Any
 ) -> Attended:
     """`attend` under the layer's weighting. `constants` are a `Variant`'s scale, negative_slope and dropout."""
     weighting = weighting_of(layer)

@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 from egt_dgl import load_model
+from egt_dgl.methods.blend import Blend
 from egt_dgl.records import read_records
+from egt_dgl.training.held_out import HeldOut, Result
+from egt_dgl.training.held_out_links import HeldOutLinks
 from egt_dgl.training.loop import Fitting
 
 ARCHIVES = {path.stem: ZipFile(path) for path in sorted(Path(__file__).parent.glob("*.zip"))}
@@ -50,7 +53,9 @@ def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(e
     unpack(release, f"stopped/{name}/", f"models/{name}/")
     step, epochs = Fitting.step, []
     monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.standing.epochs) or step(fitting))
-    egt(f"{COMMANDS[release]['stopped'][name]} --resume")
+    monkeypatch.setattr(HeldOut, "alone", lambda _, member, outputs: Result(Blend(), outputs))  # it calibrated nothing
+    monkeypatch.setattr(HeldOutLinks, "alone", HeldOut.alone)
+    egt(f"{COMMANDS[release]['stopped'][name]} --resume --no-refit")
     assert epochs == [3, 4, 5]
     assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/"), name)
 

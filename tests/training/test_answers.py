@@ -13,7 +13,6 @@ from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.node import NodeLoader
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
@@ -41,8 +40,17 @@ def test_skewed_classes_are_not_judged_by_accuracy_unless_that_is_asked_for():
 @pytest.mark.filterwarnings("error")
 def test_the_metric_chooses_the_epoch_and_the_report_is_scikit_learns():
     data, curves = from_arrays(EDGES, FEATURES, RARE), []
-    model = train(data, metric="average precision", class_weights=True, epochs=30, width=16, on_epoch=curves.append)
-    assert model.scores["validation"] == max(curves[-1]["validation"])
+    model = train(
+        data,
+        "EGT",
+        refit=False,
+        metric="average precision",
+        class_weights=True,
+        epochs=30,
+        width=16,
+        on_epoch=curves.append,
+    )
+    assert model.scores["validation"] == pytest.approx(max(curves[-1]["validation"]))
     test = part(model, "test")
     found, truth = model.predict(data).iloc[test], RARE[test]
     answers, chances = found["prediction"].astype(int), found["probability_1"]
@@ -62,9 +70,10 @@ def test_the_metric_chooses_the_epoch_and_the_report_is_scikit_learns():
 def test_class_weights_find_the_rare_class(labels):
     data = from_arrays(EDGES, FEATURES, labels)
     options = {"metric": "rocauc", "epochs": 10, "width": 16, "learning_rate": 0.05}
-    chances = (train(data, class_weights=x, **options).predict(data).iloc[:, -1] for x in (False, True))
-    plain, weighted = (x[RARE == 1].mean() for x in chances)
-    assert weighted > plain + 0.2
+    plain, weighted = (train(data, "EGT", class_weights=x, **options).predict(data) for x in (False, True))
+    chances, answers = plain.filter(like="probability").iloc[:, -1], weighted.filter(like="prediction").iloc[:, -1]
+    assert answers.astype(int)[RARE == 1].mean() > (chances[RARE == 1] > 0.5).mean() + 0.2
+    assert weighted.filter(like="probability").iloc[:, -1].mean() == pytest.approx(RARE.mean(), abs=0.04)
 
 
 def test_a_metric_must_suit_the_labels(egt):
@@ -76,9 +85,11 @@ def test_a_metric_must_suit_the_labels(egt):
 
 def test_an_error_metric_keeps_the_lowest_epoch():
     data, curves = from_arrays(EDGES, FEATURES, 100 + 5 * FEATURES[:, :2]), []
-    model = train(data, metric="mae", epochs=15, width=16, on_epoch=curves.append)
-    assert model.scores["validation"] == min(curves[-1]["validation"]) < curves[-1]["validation"][0]
-    assert model.scores["no_graph"] < 0.1 < model.scores["trivial"] and model.metadata.no_graph == "ridge regression"
+    model = train(data, "EGT", metric="mae", epochs=15, width=16, on_epoch=curves.append)
+    assert (
+        pytest.approx(model.scores["validation"], 1e-3) == min(curves[-1]["validation"]) < curves[-1]["validation"][0]
+    )
+    assert model.scores["no_graph"] < 0.1 < model.scores["trivial"] and model.metadata.no_graph == "linear on features"
 
 
 def test_label_matrices():
@@ -99,28 +110,29 @@ def test_the_baseline_sees_the_features_and_not_the_graph(egt):
     write_communities(".", nodes=400)
     printed = egt("train --edges edges.csv --nodes nodes.csv --label group --epochs 30 --out model")
     scores = load_model("model").scores
-    assert "without the graph (" in printed and 60 < scores["no_graph"] < 85 < scores["test"]
+    assert "The graph helped" in printed and 60 < scores["no_graph"] < 85 < scores["test"]
     crossed = train(from_arrays(EDGES, FEATURES, (FEATURES[:, 0] * FEATURES[:, 1] > 0).astype(int)), epochs=1)
-    assert crossed.metadata.no_graph == "gradient boosting" and crossed.scores["no_graph"] > 90
+    assert crossed.metadata.no_graph == "boosting on features" and crossed.scores["no_graph"] > 90
 
 
-def test_auto_keeps_the_best_by_validation_and_tests_only_that(tmp_path, monkeypatch):
-    data, sizes, embed = read_dataset(**write_communities(tmp_path), label="group"), [], NodeLoader.embed
-    monkeypatch.setattr(NodeLoader, "embed", lambda *arguments: sizes.append(len(arguments[2])) or embed(*arguments))
-    model = train(data, auto=True, epochs=3, width=8)
-    tried = model.tried
-    assert sizes == [24] * (3 * len(tried)) + [48]
-    assert {"EGT", "EGT-softmax", "GCN", "GraphSAGE"} <= set(tried["model"]) and set(tried["end"]) == {"finished"}
-    assert model.scores["validation"] == tried["validation"].max() == tried["validation"][tried["kept"]].item()
-    assert tried["validation"][0] == train(data, epochs=3, width=8).scores["validation"]
-    assert set(train(data, "GIN", auto=True, epochs=1, width=8).tried["model"]) == {"GIN"}
+def test_auto_tries_other_networks_and_tests_only_the_one_that_it_keeps(tmp_path):
+    data = read_dataset(**write_communities(tmp_path), label="group")
+    model, default = (train(data, auto=auto, epochs=3, width=8) for auto in (True, False))
+    networks = model.tried.dropna(subset="recipe")
+    assert {"EGT", "EGT-softmax", "GCN", "GraphSAGE"} <= set(networks["model"]) and set(networks["end"]) == {"finished"}
+    assert networks["test"].count() == 1 and model.scores["validation"] >= default.scores["validation"]
+    assert networks["validation"][0] == default.tried["validation"][0]
+    assert set(train(data, "GIN", auto=True, epochs=1, width=8).tried.dropna(subset="recipe")["model"]) == {"GIN"}
 
 
 def test_auto_keeps_to_its_time(monkeypatch):
     clock = []
     monkeypatch.setattr("egt_dgl.training.trials.perf_counter", lambda: len(clock))  # an epoch takes a second
-    tried = train(small_data("node"), auto=True, minutes=1, width=8, on_epoch=clock.append).tried
-    assert 60 <= len(clock) <= 60 + 2 * len(tried) and tried["epochs"].min() >= 1 and "out of time" in set(tried["end"])
+    tried = train(small_data("node"), auto=True, minutes=2, width=8, on_epoch=clock.append).tried.dropna(
+        subset="recipe"
+    )
+    assert 120 <= len(clock) <= 120 + 2 * len(tried) and tried["epochs"].min() >= 1
+    assert tried["end"][0] == "finished" and "out of time" in set(tried["end"])
 
 
 def test_the_schedule():

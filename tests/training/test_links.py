@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse
 from support import dense
 
@@ -15,9 +16,9 @@ from egt_dgl.datasets import from_arrays, from_networkx, read_dataset
 from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
+from egt_dgl.methods.scorer import Scorer
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import suggestions
-from egt_dgl.tasks.link import link_rules
 
 
 def ratings(users=200, items=40, each=8, tastes=1):
@@ -27,13 +28,20 @@ def ratings(users=200, items=40, each=8, tastes=1):
     return pd.DataFrame(rows, columns=["user_id", "item_id"])
 
 
+def suggested(data, score, top):
+    def rows(sources):
+        return torch.tensor(score(np.stack(np.meshgrid(sources, np.arange(data.num_nodes), indexing="ij"))))
+
+    return suggestions.suggest_links(data, Settings(), Scorer(lambda x: torch.tensor(score(x)), rows), top)[0]
+
+
 def as_set(pairs):
     return set(map(tuple, np.asarray(pairs).T.tolist()))
 
 
 def test_random_user_item_links_score_as_chance():
     table = pd.DataFrame(np.random.default_rng(0).integers([1000, 100], size=(8000, 2)), columns=["user", "item"])
-    scores = train(read_dataset(edges=table, bipartite=True), epochs=10, width=16).scores
+    scores = train(read_dataset(edges=table, bipartite=True), epochs=10, width=16, metric="rocauc").scores
     assert 44 < scores["test"] < 56 and 44 < scores["popularity"] < 56
 
 
@@ -159,29 +167,23 @@ def test_negatives_are_all_of_the_unlinked_targets_and_no_others(space):
     assert negatives.shape[1] >= 7
 
 
-def test_the_rules_of_thumb_are_networkxs():
-    graph = nx.karate_club_graph()
-    pairs = list(nx.non_edges(graph))
-    rules = dict(link_rules(from_arrays(np.array(graph.edges), task="link"), np.array(pairs).T, directed=False))
-    assert rules["common_neighbours"][:, 0].tolist() == [len(nx.common_neighbors(graph, *pair)) for pair in pairs]
-    assert rules["popularity"][:, 0].tolist() == [(graph.degree[u] + 1) * (graph.degree[v] + 1) for u, v in pairs]
-
-
-def test_suggestions_do_not_depend_on_the_blocks(monkeypatch):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_suggestions_do_not_depend_on_the_blocks(monkeypatch, is_large):
+    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, False, 0 if is_large else 34**2)
     graph = nx.karate_club_graph()
     data = from_arrays(np.array(graph.edges), task="link")
     monkeypatch.setattr(suggestions, "PAIRS_AT_ONCE", 50)
-    pairs, _ = suggestions.suggest_links(data, False, lambda pairs: pairs[1].astype(float), 3)
-    for node, distances in nx.all_pairs_shortest_path_length(graph, 2):
-        expected = sorted((v for v, hops in distances.items() if hops == 2), reverse=True)[:3]
+    pairs = suggested(data, lambda pairs: pairs[1].astype(float), 3)
+    for node, distances in nx.all_pairs_shortest_path_length(graph, 2 if is_large else None):
+        expected = sorted((v for v, hops in distances.items() if hops >= 2), reverse=True)[:3]
         assert pairs[1, pairs[0] == node].tolist() == expected
 
 
 def test_a_large_bipartite_graph_shortlists_by_paths(monkeypatch):
-    monkeypatch.setattr(suggestions, "ALL_PAIRS_UP_TO", 0)
+    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, False, 0)
     monkeypatch.setattr(suggestions, "_MOST_POPULAR", 1)
     data = from_arrays(ratings(items=80, tastes=4).to_numpy(), bipartite=True)
-    pairs, _ = suggestions.suggest_links(data, False, lambda pairs: np.zeros(pairs.shape[1]), 99)
+    pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1]), 99)
     foreign = pairs[0] % 4 != pairs[1] % 4
     assert len(set(pairs[1, foreign])) == 1 and (~foreign).sum() > 200 * 10 and pairs[1].min() >= 200
 
@@ -189,7 +191,7 @@ def test_a_large_bipartite_graph_shortlists_by_paths(monkeypatch):
 def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions():
     data = from_arrays(np.stack([np.zeros(8000, int), np.arange(1, 8001)]), directed=True)
     tracemalloc.start()
-    pairs, _ = suggestions.suggest_links(data, False, lambda pairs: np.zeros(pairs.shape[1], np.float32), 10)
+    pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1], np.float32), 10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert pairs.shape == (2, 80_000) and peak < 150e6

@@ -95,7 +95,7 @@ def test_ctrl_c_saves_the_best_so_far_and_resume_finishes(egt, stop, options):
 
 def test_ctrl_c_in_python_keeps_the_model_of_the_best_epoch(stop):
     data = small_data("node")
-    expected = train(data, epochs=3, width=8)
+    expected = train(data, epochs=3, width=8, refit=False)
     stop(4, KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         train(data, epochs=9, width=8)
@@ -137,13 +137,13 @@ def test_only_a_finished_model_replaces_a_finished_one(egt, stop, again):
     egt(f"{TRAIN} --out model")
     finished, command = files_in("model"), f"{TRAIN} --seed 1 --force --out model"
     stop(3, KeyboardInterrupt)
-    interrupted = load_model(re.search("Saved to (.*), and", egt(command, 130))[1])
+    interrupted = load_model(re.search("Saved to (.*), with", egt(command, 130))[1])
     with pytest.raises(InputError, match="an interrupted one never replaces"):
         interrupted.save("model", overwrite=True)
     assert files_in("model") == finished
     epochs = stop(0)
     egt(f"{command} {again}")
-    assert len(epochs) == 4 and load_model("model").metadata.seed == 1 and len(list(Path("model").iterdir())) == 3
+    assert len(epochs) == 4 and load_model("model").metadata.seed == 1 and len(list(Path("model").iterdir())) == 4
 
 
 def test_after_a_kill_no_snapshot_is_deleted_unasked(egt, stop):
@@ -156,7 +156,7 @@ def test_after_a_kill_no_snapshot_is_deleted_unasked(egt, stop):
     assert len(list(Path("model").glob("*/*.safetensors"))) == 1
     epochs = stop(0)
     egt(f"{TRAIN} --force --out model")
-    assert len(epochs) == 6 and len(list(Path("model").iterdir())) == 3
+    assert len(epochs) == 6 and len(list(Path("model").iterdir())) == 4
 
 
 def rewrite(path, change):

@@ -32,7 +32,7 @@ def test_nodes_on_an_unseen_graph_in_any_order(egt):
     printed = egt(f"train {FILES} --label group --out model --epochs 40")
     assert (
         "letter: categorical, 3 values" in printed
-        and "trivial predictor (the commonest class) on test 50.00" in printed
+        and "A trivial predictor (the commonest class) on test 50.00" in printed
     )
     write_communities(".", nodes=60, seed=1)
     egt(f"predict model {FILES} --out first.csv --embeddings vectors.csv --attention weights.csv")
@@ -75,7 +75,7 @@ def test_nodes_and_edges_may_share_a_column_name(tmp_path):
 
 def test_links(egt):
     write_communities(".")
-    egt(f"train {FILES} --task link --out model --epochs 20")
+    egt(f"train {FILES} --task link --out model --epochs 20 --metric rocauc")
     assert load_model("model").scores["test"] > 65
     Path("pairs.csv").write_text("a,b\nn0,n2\nn0,n61\n")
     egt(f"predict model {FILES} --pairs pairs.csv --out scored.csv")
@@ -126,7 +126,7 @@ def test_ogb_scores_are_the_evaluators(name):
     from sklearn.metrics import roc_auc_score
 
     data = read_dataset(name)
-    model = train(data, epochs=1, layers=1, width=16)
+    model = train(data, epochs=1, layers=1, width=16, refit=False)
     found, truth = model.predict(data).iloc[data.split.test, 1], data.labels[data.split.test, 0]
     expected = 100 * roc_auc_score(truth, found) if name.endswith("bace") else np.sqrt(np.mean((found - truth) ** 2))
     assert model.scores["test"] == pytest.approx(expected, rel=1e-3)
@@ -211,7 +211,7 @@ def test_the_schema_is_printed_first_and_saved(egt):
     data = read_dataset(**write_communities("."), label="group")
     printed = egt(f"train {FILES} --label group --epochs 1 --width 8 --out model")
     assert load_model("model").schema == data.schema
-    assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("best at epoch")
+    assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("Delivered")
 
 
 def test_edges_run_at_prediction_as_they_did_in_training():
@@ -258,7 +258,7 @@ def test_other_formats_and_spellings_predict_the_same(egt):
 
 def test_embeddings_cost_no_second_pass_and_precision_is_a_flag(egt, monkeypatch):
     write_communities(".")
-    egt(f"train {FILES} --label group --epochs 1 --precision bf16 --out model")
+    egt(f"train {FILES} --label group --epochs 1 --precision bf16 --model EGT --set label_inputs=false --out model")
     assert load_model("model").metadata.settings["precision"] == "bf16"
     passes, encode = [], Model.encode
     monkeypatch.setattr(Model, "encode", lambda *arguments: passes.append(1) or encode(*arguments))

@@ -79,7 +79,7 @@ def _fit_forest(problem: Problem, _: float) -> Arrays:
 
     columns = problem.best_columns(np.clip(4e5 * problem.seconds / len(problem.target), 64, 4096))
     tried = min(len(columns), round(len(columns) ** 0.5 * (1 if problem.classes else 3)))
-    for_a_row = 3e-7 * (tried + problem.outputs)
+    for_a_row = 4e-7 * (tried + problem.outputs)
     problem = problem.within(min(problem.seconds / (40 * for_a_row), _MOST_CELLS / len(columns)))
     rows = len(problem.target)
     count = int(min(problem.seconds / (rows * for_a_row), rows, 300))
@@ -105,9 +105,9 @@ def _fit_boosting(problem: Problem, _: float) -> Arrays:
 
     rounds, leaves = min(100, len(problem.target) // 4 + 1), int(np.clip(len(problem.target) // 150, 4, 31))
     for_a_tree = problem.seconds / (rounds * problem.outputs) - 4e-5 * leaves
-    problem = problem.within((for_a_tree / 16 - 5e-7 * leaves) / 3e-9)
+    problem = problem.within((for_a_tree / 8 - 5e-7 * leaves) / 6e-9)
     rows = len(problem.target)
-    columns = problem.best_columns(min(for_a_tree / (3e-9 * rows + 5e-7 * leaves), _MOST_CELLS / rows))
+    columns = problem.best_columns(min(for_a_tree / (6e-9 * rows + 5e-7 * leaves), _MOST_CELLS / rows))
     model = (HistGradientBoostingClassifier if problem.classes else HistGradientBoostingRegressor)(
         max_iter=rounds,
         max_leaf_nodes=leaves,
@@ -125,7 +125,7 @@ def _with_classes(model: object, **arrays: np.ndarray) -> Arrays:
     return arrays | ({"classes": model.classes_} if hasattr(model, "classes_") else {})
 
 
-LINEAR = Learner(_fit_linear, lambda arrays, table: table @ arrays["weight"] + arrays["bias"], (1, 10, 100))
+LINEAR = Learner(_fit_linear, lambda arrays, table: table @ arrays["weight"] + arrays["bias"], (2, 20))
 FOREST = Learner(_fit_forest, _forest_outputs)
 BOOSTING = Learner(_fit_boosting, lambda arrays, table: trees.summed(arrays, table[:, arrays["columns"]]))
 
@@ -207,4 +207,4 @@ def evened(evidence: Evidence, name: str, block: Matrix, each_column: bool = Fal
     length = evidence.fitted(
         f"{name} length", lambda: np.linalg.norm(values.astype(float))[None] / block.shape[0] ** 0.5
     )
-    return block / (length[0] if length[0] > 1e-6 else np.float32(1))
+    return block * np.float32(1 / length[0] if length[0] > 1e-6 else 1)

@@ -42,7 +42,7 @@ def _product(evidence: Evidence, left: Callable[[np.ndarray], Matrix], right: Ma
     columns = right[first_target:].T.tocsr() if sparse.issparse(right) else right[first_target:].T
 
     def scaled(products: Matrix) -> Tensor:
-        products = products / np.float32(unit)
+        products = products * np.float32(1 / unit)
         return (
             torch.from_numpy(products.arcsinh().toarray())
             if sparse.issparse(products)

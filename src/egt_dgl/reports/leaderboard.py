@@ -1,6 +1,9 @@
 """The leaderboard: the winners of the search, beside each other and the best published figures."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 
 from egt_dgl.reports.published import LEADERS
 from egt_dgl.reports.reproduction import Reproduction
@@ -15,6 +18,9 @@ _HEADERS = [
 _KEY = """\
 In points. The last two columns say in how many of the paired runs EGT was ahead. The published models come from
 far larger searches, and trained for longer. The manual's `docs/studies.md` describes our search."""
+_BLEND = """\
+`egt train` delivers a blend, which is not the paper's model, and takes the training labels as inputs, which the
+published models do not. Of several official splits it ran on the first few."""
 
 
 def _standings(runs: Reproduction) -> dict[str, list[Group]]:
@@ -45,6 +51,19 @@ def against_published(runs: Reproduction) -> list[str]:
         gaps = [f"{_over_published(group):+z.2f}" for group in (egt, classic)]
         rows.append([name, f"{figure:.2f} ({model}, {source})", *gaps, _lead(egt, classic), _lead(egt, softmax)])
     return [pipe_table(rows, _HEADERS), _KEY] if rows else []
+
+
+def by_command(runs: Reproduction, defaults: Path) -> list[str]:
+    """Single EGT and `egt train` with no flag, as separate rows. The second comes from the file of `make defaults`."""
+    if not (standings := _standings(runs)) or not defaults.exists():
+        return []
+    found = pd.read_csv(defaults).query("kind == 'egt train'").groupby("data")["test"]
+    scores = {"single EGT, searched": {name: egt.scores["score"] for name, (egt, *_) in standings.items()}}
+    scores["`egt train`, no flag"] = {name: found.get_group(name) for name in standings if name in found.groups}
+    rows = [["best published", *(f"{LEADERS[name][0]:.2f}" for name in standings)]]
+    for title, own in scores.items():
+        rows.append([title, *(f"{own[x].mean():.2f} ({len(own[x])} runs)" if x in own else "–" for x in standings)])
+    return [pipe_table(rows, ["", *standings]), _BLEND]
 
 
 def answer(runs: Reproduction) -> str:

@@ -46,7 +46,9 @@ def write_page(folder: Path, studies: Mapping[str, StudyResults]) -> Path | None
     for name, results in studies.items():
         parts += [f"## {escape(results.title)}", _study(name, results)]
         if name == leaderboard.STUDY:
-            parts += leaderboard.against_published(runs)
+            parts += leaderboard.against_published(runs) + leaderboard.by_command(
+                runs, folder / "benchmarks/defaults.csv"
+            )
     if runs.studies or any(results.paper for results in studies.values()):
         parts += ["## Figures from elsewhere", *_sources()]
     parts += ["## How the runs were made", _provenance(studies.values())]

@@ -20,7 +20,7 @@ def _embeddings(data: Dataset, architecture: Architecture, settings: Settings, s
     loader = find_task(data.task).loader(data, architecture, settings, (seed, 0), torch.device("cpu"))
     if isinstance(loader.features, torch.Tensor):
         loader.features = loader.features.double()
-    model = PreparedData(loader, Split(items, items, items), Scalings()).new_model().double().eval()
+    model = PreparedData(loader, Split(items, items, items), Scalings(), data, {}).new_model().double().eval()
     # Without this bias, negated features reach the first layer negated.
     model.get_parameter("encoder.embedding.bias").zero_()
     if not (found := loader.embed(model, items)).isfinite().all():

@@ -62,7 +62,11 @@ class Scalings:
         return data
 
     def standardised(self, labels: np.ndarray) -> np.ndarray:
-        return labels if self.targets is None else np.float32((labels - self.targets.centre) / self.targets.spread)
+        return (
+            labels
+            if self.targets is None
+            else ((labels - self.targets.centre) / self.targets.spread).astype(np.float32)
+        )
 
     def in_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs if self.targets is None else outputs * np.array(self.targets.spread) + self.targets.centre

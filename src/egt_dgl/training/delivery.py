@@ -111,7 +111,7 @@ class Delivery:
             metric=contest.held_out.metric,
             **self.report,
             blend=delivered.blend,
-            blend_without_labels=blind and blind.blend,
+            blend_without_labels=blind.blend if blind else None,
             curves={key: x for key, x in trial.standing.curves.items() if key != "test"},
             epoch=best_epoch(trial.standing.curves, contest.held_out.metric) + 1,
             seed=runner.seed,

@@ -16,6 +16,7 @@ from egt_dgl.datasets.edges import keep_edges
 from egt_dgl.errors import InputError
 from egt_dgl.link_matrix import link_matrix
 from egt_dgl.tasks.objectives import class_values
+from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.tasks.scalings import node_names
 from egt_dgl.training.prediction import Prediction
 
@@ -41,60 +42,46 @@ def _around(run: Prediction, near: sparse.csr_matrix, node: int) -> tuple[Predic
         is_kept = is_kept | (near @ is_kept)
     kept, number = np.flatnonzero(is_kept), is_kept.cumsum() - 1
     data = keep_edges(data, is_kept[data.edges].all(0))
-    parts = {"features": data.features.rows(kept), "labels": data.labels[kept], "node_ids": data.item_ids[kept]}
-    known = run.known[is_kept[run.known] & (run.known != node)]
-    return replace(run, data=replace(data, edges=number[data.edges], **parts), known=number[known]), number[node]  # type: ignore[arg-type]
+    features, labels, ids = data.features.rows(kept), data.labels[kept], data.item_ids[kept]
+    data = replace(data, edges=number[data.edges], features=features, labels=labels, node_ids=ids)
+    return replace(run, data=data, known=number[run.known[is_kept[run.known] & (run.known != node)]]), number[node]
 
 
 def _of_node(run: Prediction, node: int, top: int) -> list[tuple[object, ...]]:
     data, metadata, item = run.data, run.metadata, np.array([node])
     is_class = metadata.objective == "classes"
     column = int((run.outputs(item)[0] + (run.blend.tilt or 0)).argmax()) if is_class else 0
+    finish = {"classes": special.softmax, "binary": special.expit, "regression": metadata.scalings.in_units}
 
     def value(changed: Dataset) -> float:
-        outputs = metadata.scalings.in_units(replace(run, data=changed).outputs(item))[0]
-        return float(
-            (
-                special.softmax(outputs)
-                if is_class
-                else outputs
-                if metadata.scalings.targets
-                else special.expit(outputs)
-            )[column]
-        )
+        return float(finish[metadata.objective](replace(run, data=changed).outputs(item)[0])[column])
 
-    def without_neighbours(nodes: np.ndarray) -> Dataset:
-        return keep_edges(data, ~((data.edges == node).any(0) & np.isin(data.edges, nodes).any(0)))
+    def without_neighbours(nodes: np.ndarray) -> float:
+        return whole - value(keep_edges(data, ~(touches & np.isin(data.edges, nodes).any(0))))
 
-    def without_columns(columns: np.ndarray) -> Dataset:
-        """A measurement becomes the training mean, and any other column zero, in all nodes."""
-        is_gone, centres = np.isin(np.arange(data.features.width), columns), np.zeros((1, data.features.width))
-        if scaling := metadata.scalings.nodes:
-            centres[0, : len(scaling.centre)] = scaling.centre
-        values = sparse.csr_matrix(data.features.values) @ sparse.diags(1.0 - is_gone)
-        values.data[is_gone[values.indices]] = 0  # a gap times zero is still a gap
-        values += sparse.csr_matrix(np.ones((data.num_nodes, 1))) @ sparse.csr_matrix(centres * is_gone)
-        return replace(data, features=replace(data.features, values=by_density(values)))
+    def without_columns(columns: np.ndarray) -> float:
+        return whole - value(_with_blank_columns(data, columns, metadata.scalings.nodes))
 
-    whole, close = value(data), np.unique(np.r_[node, data.edges[:, (data.edges == node).any(0)].ravel()])
-    filled = np.unique(sparse.csr_matrix(data.features.values[close]).indices)
-    columns = np.union1d(filled, np.arange(min(data.features.numeric or 0, _TRIED_SINGLY)))
-    found = [
-        (
-            "neighbour",
-            data.item_ids,
-            _weightiest(close[close != node], lambda x: whole - value(without_neighbours(x)), top),
-        ),
-        (
-            "column",
-            data.features.names,
-            _weightiest(
-                columns[: 0 if data.features.are_constant else None], lambda x: whole - value(without_columns(x)), top
-            ),
-        ),
-    ]
-    about = (class_values(metadata.label_names) if is_class else metadata.label_names)[column]
-    return [(data.item_ids[node], about, kind, names[x], effect) for kind, names, best in found for x, effect in best]
+    whole, touches = value(data), (data.edges == node).any(0)
+    neighbours = np.setdiff1d(data.edges[:, touches], item)
+    rows = [("neighbour", data.item_ids[x], effect) for x, effect in _weightiest(neighbours, without_neighbours, top)]
+    if not data.features.are_constant:
+        filled = sparse.csr_matrix(data.features.values[np.r_[item, neighbours]]).indices
+        columns = np.union1d(filled, np.arange(min(data.features.numeric or 0, _TRIED_SINGLY)))
+        rows += [("column", data.features.names[x], effect) for x, effect in _weightiest(columns, without_columns, top)]
+    about = class_values(metadata.label_names)[column] if is_class else metadata.label_names[column]
+    return [(data.item_ids[node], about, *row) for row in rows]
+
+
+def _with_blank_columns(data: Dataset, columns: np.ndarray, scaling: Scaling | None) -> Dataset:
+    """In all nodes, a measurement becomes the training mean, and any other column zero."""
+    is_blank, centres = np.isin(np.arange(data.features.width), columns), np.zeros((1, data.features.width))
+    if scaling:
+        centres[0, : len(scaling.centre)] = scaling.centre
+    values = sparse.csr_matrix(data.features.values, copy=True)
+    values.data[is_blank[values.indices]] = 0
+    values += sparse.csr_matrix(np.ones((data.num_nodes, 1))) @ sparse.csr_matrix(centres * is_blank)
+    return replace(data, features=replace(data.features, values=by_density(values)))
 
 
 def _weightiest(things: np.ndarray, effect: Callable[[np.ndarray], float], top: int) -> list[tuple[int, float]]:

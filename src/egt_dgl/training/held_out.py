@@ -125,7 +125,7 @@ class HeldOut:
                 blend.model_copy(update={"margins": fit_margins(*self.on_part(outputs, "validation"))}), outputs
             )
         powers: Sequence[float] = _TILTS if self.metric in _BY_CHOSEN_CLASS[1:] else [int(self.settings.class_weights)]
-        tilts = [(power * self._log_weights).tolist() if power else [] for power in powers]
+        tilts: list[list[float]] = [(power * self._log_weights).tolist() if power else [] for power in powers]
         results = [Result(blend.model_copy(update={"tilt": tilt}), outputs) for tilt in tilts]
         return max(results, key=self.merit) if len(results) > 1 else results[0]
 

@@ -87,7 +87,7 @@ class HeldOutLinks(HeldOut):
         scale, shift = _logistic(outputs, labels[:, 0]).tolist()
         return Result(Blend(members=members, scale=max(scale, 1e-3), shift=shift), scorer)
 
-    def _shortlists(self, scorers: Sequence[Scorer]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _shortlists(self, scorers: Sequence[Scorer]) -> list[np.ndarray]:
         """For each source of the validation part, the members' scores `[sources, candidates, members]` of its best
         candidates and of a sample of the others; the log of how many each stands for; and the mean scores of its links.
         """
@@ -109,8 +109,7 @@ class HeldOutLinks(HeldOut):
             listed = scores.gather(1, torch.cat([best.indices, sample], 1)[:, :, None].expand(-1, -1, members))
             means = torch.zeros(count, members).index_add_(0, rows, scores[rows, links]) / rows.bincount()[:, None]
             found.append((listed, torch.cat(log_counts, 1), means))
-        listed, counts, means = (torch.cat(x).numpy() for x in zip(*found, strict=True))
-        return listed, counts, means
+        return [torch.cat(x).numpy() for x in zip(*found, strict=True)]
 
 
 def _ranking_weights(listed: np.ndarray, log_counts: np.ndarray, of_links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.link_matrix import link_matrix
@@ -14,34 +15,44 @@ _SAMPLED_EDGES = 1000
 
 
 def remember(data: Dataset, known: np.ndarray) -> Arrays:
-    """The `known` nodes' ids as hashes, their labels, and a sample of the edges, by which the graph is known again."""
+    """The `known` nodes' ids as hashes, and their labels; and samples by which the graph is known again."""
     ids, edges = _hashed_ids(data), data.edges[:, data.edges[0] != data.edges[1]]
-    sample = np.random.default_rng(0).permutation(edges.shape[1])[:_SAMPLED_EDGES]
-    labels = data.labels[known]
-    gaps = np.isnan(labels) if data.objective != "classes" else np.zeros(0, bool)
-    return {"ids": ids[known], "labels": np.nan_to_num(labels), "gaps": gaps, "edges": ids[edges[:, sample]]}
+    sample, labels = np.random.default_rng(0).permutation(edges.shape[1])[:_SAMPLED_EDGES], data.labels[known]
+    return {
+        "ids": ids[known],
+        "labels": np.nan_to_num(labels),
+        "gaps": np.isnan(labels),
+        "features": _summed_up(data, known),
+        "edges": ids[edges[:, sample]],
+    }
 
 
 def recall(memory: Arrays, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of `data` whose labels are remembered, and those labels.
 
-    Another graph may use the same ids, such as 0, 1, 2. So the labels hold only if most of the sampled edges whose
-    ends are both in `data` are there too, over and above those that chance would put there.
+    Another graph may use the same ids, such as 0, 1, 2, and even the same edges, as a grid does. So the labels hold
+    only if most of the sampled edges and of the nodes' features are as they were, over and above chance.
     """
     index = pd.Index(_hashed_ids(data))
     ends = index.get_indexer(pd.Index(memory["edges"].ravel())).reshape(2, -1)
     ends, nodes = ends[:, (ends >= 0).all(0)], index.get_indexer(pd.Index(memory["ids"]))
-    is_kept = np.zeros(len(nodes), bool)
-    if ends.size:
-        linked = link_matrix(data.edges, data.num_nodes, directed=False)
-        found, by_chance = (linked[ends[0], targets].mean() for targets in (ends[1], np.roll(ends[1], 1)))
-        is_kept = (nodes >= 0) & (found > (1 + by_chance) / 2)
-    labels = np.where(memory["gaps"], np.nan, memory["labels"]) if memory["gaps"].size else memory["labels"]
+    is_kept = (nodes >= 0) & bool(ends.size)
+    if is_kept.any():
+        linked, now = link_matrix(data.edges, data.num_nodes, directed=False), _summed_up(data, nodes[is_kept])
+        edges = [linked[ends[0], np.roll(ends[1], by)].mean() for by in (0, 1)]
+        features = [np.isclose(np.roll(now, by), memory["features"][is_kept], 1e-6).mean() for by in (0, 1)]
+        is_kept &= all(found >= (1 + by_chance) / 2 for found, by_chance in (edges, features))
+    labels = np.where(memory["gaps"], np.nan, memory["labels"]) if memory["gaps"].any() else memory["labels"]
     return nodes[is_kept], labels[is_kept]
 
 
 def _hashed_ids(data: Dataset) -> np.ndarray:
-    digests = b"".join(
-        hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest() for name in node_names(data)
-    )
-    return np.frombuffer(digests, "<i8").copy()
+    names = (name.encode(errors="replace") for name in node_names(data))
+    return np.frombuffer(b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in names), "<i8").copy()
+
+
+def _summed_up(data: Dataset, nodes: np.ndarray) -> np.ndarray:
+    """One number for each node's features. Their logarithms are summed, so that no column drowns the others."""
+    values = sparse.csr_matrix(data.features.values[nodes], dtype=np.float64)
+    values.data = np.arcsinh(np.nan_to_num(values.data))
+    return values @ np.sin(1.0 + np.arange(values.shape[1]))

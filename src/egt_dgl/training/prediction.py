@@ -90,7 +90,7 @@ class Prediction:
             columns = OBJECTIVES[metadata.objective].columns
             return item_table(data, columns(self.outputs(), metadata.label_names, self.blend, metadata.scalings))
         classes, chances = likeliest_classes(self.network.classifier, self.vectors, 3, first.scale)
-        names, found = np.array(metadata.label_names, object), {}
+        names, found = np.array(metadata.label_names, object), dict[str, np.ndarray]()
         for rank, end in enumerate(("", "_2", "_3")):
             found |= {f"prediction{end}": names[classes[:, rank]], f"probability{end}": chances[:, rank]}
         return item_table(data, found)

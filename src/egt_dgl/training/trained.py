@@ -159,7 +159,7 @@ class TrainedModel:
 
     def known_labels(self, data: Dataset) -> int:
         """How many labels of its training the model uses as inputs on `data`. On another graph it uses none."""
-        return len(recall(self.arrays[KNOWN], data)[0]) if KNOWN in self.arrays else 0
+        return len(self._run(data).known)
 
     @torch.no_grad()
     def attention(self, data: Dataset) -> pd.DataFrame:

@@ -54,14 +54,15 @@ def count_destinations(graph: Graph, of_edge_list: int) -> int:
     """Every kind of graph knows, but for a `[2, edges]` tensor."""
     if _is_edge_list(graph):
         return of_edge_list
-    if is_dgl_graph(graph) and len(graph.canonical_etypes) == 1:
-        return graph.num_dst_nodes(graph.canonical_etypes[0][2])
+    of_dgl: DGLGraph = graph
+    if is_dgl_graph(graph) and len(of_dgl.canonical_etypes) == 1:
+        return of_dgl.num_dst_nodes(of_dgl.canonical_etypes[0][2])
     return _with_own_counts(graph, None).num_dst
 
 
 def as_destinations(graph: Graph, num_dst: int | None, device: torch.device) -> Adjacency:
     """As `as_adjacency` where no features count the nodes. It only promises which edges share a destination."""
-    if not _is_edge_list(graph):
+    if not (isinstance(graph, Tensor) and _is_edge_list(graph)):
         return _with_own_counts(graph, device)
     _check_edge_list(graph)
     device = _destination(graph.device, device)

@@ -1,0 +1,76 @@
+"""What is saved of a learner predicts as scikit-learn does, and no method exceeds its budget unasked."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import ensemble
+
+from egt_dgl.datasets import from_arrays
+from egt_dgl.datasets.descriptors import degree_profile, graph_descriptors
+from egt_dgl.methods import learners, trees
+from egt_dgl.methods.blend import KINDS, fit_margins, fit_scale, fit_weights
+from egt_dgl.methods.method import Evidence, Skipped
+
+RNG = np.random.default_rng(0)
+TABLE, NEW = RNG.standard_normal((2, 300, 5)).astype(np.float32)
+AMOUNT = TABLE[:, 0] * TABLE[:, 1] + TABLE[:, 2]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_trees_as_arrays(classes):
+    target = np.digitize(AMOUNT, [-0.5, 0.5][: classes - 1]) if classes else AMOUNT
+    kind = "Classifier" if classes else "Regressor"
+    forest = getattr(ensemble, f"RandomForest{kind}")(7, random_state=0).fit(TABLE, target)
+    boosting = getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=7).fit(TABLE, target)
+    for arrays, expected in (
+        (trees.of_forest(forest), forest.predict_proba(NEW) if classes else forest.predict(NEW)),
+        (trees.of_boosting(boosting), boosting.decision_function(NEW) if classes else boosting.predict(NEW)),
+    ):
+        for table in (NEW, sparse.csr_matrix(NEW)):
+            np.testing.assert_allclose(trees.summed(arrays, table), expected.reshape(300, -1), atol=1e-5)
+    arrays["children"][0] = 0
+    with pytest.raises(ValueError, match="leads back"):
+        trees.summed(arrays, NEW)
+
+
+@pytest.mark.parametrize("learner", [learners.LINEAR, learners.FOREST, learners.BOOSTING])
+def test_absent_classes_gaps_and_constant_targets(learner):
+    method, edges = learners.OnTable("", learner, lambda x: x.data.features.values), np.zeros((2, 0), int)
+
+    def outputs(labels, known):
+        evidence = Evidence(from_arrays(edges, TABLE, labels), known)
+        return method.outputs(method.fit(evidence, learner.options[-1]), 0, evidence, np.arange(300))
+
+    classes = np.where(np.arange(300) == 0, 1, 2 * (TABLE[:, 0] > 0))
+    assert (outputs(classes, np.arange(1, 200)).argmax(1) == classes)[200:].mean() > 0.9
+    flags = np.column_stack([np.where(np.arange(300) % 3, TABLE[:, 0] > 0, -1), np.ones(300, int), np.full(300, -1)])
+    flags[-1, 1:] = 0
+    found = outputs(flags, np.arange(200))
+    assert ((found[:, 0] > 0) == (TABLE[:, 0] > 0))[200:].mean() > 0.9 and (found[:, 1] > 5).all()
+    assert (found[:, 2] == 0).all()
+    with pytest.raises(Skipped, match="for its time"):
+        learner.fit(learners.Problem(TABLE, AMOUNT, 0, 1e-9, 0), 1)
+
+
+def test_descriptors_do_not_depend_on_the_order_of_the_nodes():
+    edges = np.array([[0, 1, 2, 3, 7, 6, 5, 4, 8, 8, 8], [1, 2, 0, 2, 6, 5, 7, 5, 9, 10, 11]])
+    data = from_arrays(edges, np.eye(2)[[0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 1]], sizes=[4, 4, 4])
+    amounts, counts = graph_descriptors(data)
+    assert (amounts[0] == amounts[1]).all() and (counts[0] != counts[1]).nnz == 0 < (counts[0] != counts[2]).nnz
+    logs = np.log([3, 3, 2])  # node 2's neighbours have the degrees 2, 2 and 1
+    expected = [np.log(4), np.log(4), logs.mean(), logs.std(), logs.min(), logs.max()]
+    np.testing.assert_allclose(degree_profile(data.edges, 12)[2], expected, rtol=1e-5)
+
+
+def test_calibration_weights_and_intervals_find_the_truth():
+    logits = 2 * RNG.standard_normal((5000, 3))
+    labels = (logits + RNG.gumbel(size=logits.shape)).argmax(1)
+    assert fit_scale("classes", 4 * logits, labels) == pytest.approx(0.25, rel=0.1)
+    assert fit_scale("classes", logits, logits.argmax(1)) < 55
+    weights = fit_weights("classes", np.stack([logits, logits[::-1]]), labels)
+    assert weights.tolist() == [1, 0]
+    errors = RNG.standard_normal((2, 5000, 1)) * np.array([1, 2])[:, None, None]
+    weights = fit_weights("regression", errors, np.zeros((5000, 1)))
+    np.testing.assert_allclose(weights, [0.8, 0.2], atol=0.03)
+    assert fit_margins(errors[1], np.zeros((5000, 1))) == pytest.approx([2 * 1.645], rel=0.05)
+    assert KINDS["binary"].mean(np.array([[[0.0]], [[np.inf]]]), np.array([0.5, 0.5])) == pytest.approx(np.log(3))
