@@ -20,6 +20,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def few_trees_and_resamples(monkeypatch):
+    """Hundreds of tests train, and few of them care."""
+    monkeypatch.setattr("egt_dgl.methods.learners._MOST_TREES", 10)
+    monkeypatch.setattr("egt_dgl.methods.learners._MOST_ROUNDS", 20)
+    monkeypatch.setattr("egt_dgl.training.intervals._RESAMPLES", 10)
+
+
 @pytest.fixture
 def threads():
     """`torch.set_num_threads`, undone after the test."""

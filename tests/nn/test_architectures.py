@@ -38,7 +38,7 @@ def output(name, **settings):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_settings_called_ignored_are_those_that_change_nothing(name):
-    assert OTHER_VALUES.keys() == OPTIONAL_SETTINGS
+    assert OTHER_VALUES.keys() == OPTIONAL_SETTINGS - {"label_inputs", "degree_profile"}  # which a loader supplies
     architecture, values = MODELS[name], dict(OTHER_VALUES)
     if name == "EGT-softmax":
         values["activation"] = "tanh"

@@ -32,17 +32,15 @@ def test_another_task_s_setting_is_refused(task, setting, owner):
 
 
 def test_a_new_task_trains_saves_and_predicts(monkeypatch, tmp_path):
-    class Reversed(NodeTask):
-        name = "reversed"
+    class Shallow(NodeTask):
+        name, methods = "shallow", NodeTask.methods[:1]
 
         def recipes(self, data):
             return {"plain": {"layers": 1}}
 
-        def predict(self, *arguments):
-            return super().predict(*arguments)[::-1]
-
-    monkeypatch.setitem(TASKS, "reversed", Reversed())
-    data = replace(small_data("node"), task="reversed")
+    monkeypatch.setitem(TASKS, "shallow", Shallow())
+    data = replace(small_data("node"), task="shallow")
     train(data, epochs=1, width=8).save(tmp_path)
     model = load_model(tmp_path)
-    assert model.network.settings.layers == 1 and list(model.predict(data).id) == list(range(120))[::-1]
+    assert model.network.settings.layers == 1 and len(model.predict(data)) == 120
+    assert model.tried["model"].tolist()[:2] == ["EGT", "linear on features"] and len(model.tried) <= 3

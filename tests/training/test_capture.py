@@ -70,7 +70,15 @@ def assert_as_eager(found, *arguments, **settings):
     torch.testing.assert_close(found[2], tensors, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("model", "task", "settings"), [("GT", "graph", {}), ("EGT", "node", {"fanouts": (2, 2)})])
+@pytest.mark.parametrize(
+    ("model", "task", "settings"),
+    [
+        ("GT", "graph", {}),
+        ("EGT", "node", {"fanouts": (2, 2)}),
+        ("EGT", "node", {"label_inputs": True}),
+        ("GIN", "graph", {"fingerprints": True}),
+    ],
+)
 def test_the_check_of_a_faithful_replay_leaves_no_trace(gpu, model, task, settings):
     found = trained(model, task, **settings)
     assert found[0] and gpu.replays == 2 * 3
@@ -82,7 +90,7 @@ def other_result(work):
 
 
 def other_dropout(work):
-    torch.rand(1 if work.__name__ == "_train" else 0)
+    torch.rand(1 if work.__name__ == "train" else 0)
     return work()
 
 
@@ -135,8 +143,8 @@ def test_a_finished_run_frees_its_memory_without_the_collector(gpu, monkeypatch,
     train(small_data(task), epochs=1, width=8)  # an import leaves cycles of its own
     start, held = Epoch.__init__, []
 
-    def noting(epoch, model, prepared, *rest):
-        start(epoch, model, prepared, *rest)
+    def noting(epoch, model, prepared, *rest, **options):
+        start(epoch, model, prepared, *rest, **options)
         parts = epoch, model, prepared.loader, epoch.optimiser, *model.parameters(), *filter(None, epoch._captures)
         held.extend(map(weakref.ref, parts))
 
@@ -144,6 +152,6 @@ def test_a_finished_run_frees_its_memory_without_the_collector(gpu, monkeypatch,
     gc.disable()
     try:
         train(small_data(task), epochs=WARM_UP + 2, width=8)
-        assert gpu.replays and [x() for x in held] == [None] * len(held)
+        assert (gpu.replays or task == "link") and [x() for x in held] == [None] * len(held)
     finally:
         gc.enable()

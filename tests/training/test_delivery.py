@@ -176,7 +176,8 @@ def test_probabilities_are_calibrated():
 
 
 @pytest.mark.parametrize(("metric", "items"), [("accuracy", 200), ("rmse", 200), ("rmse", 80_000)])
-def test_intervals_have_the_width_of_the_scores_spread(metric, items):
+def test_intervals_have_the_width_of_the_scores_spread(metric, items, monkeypatch):
+    monkeypatch.undo()
     if metric == "accuracy":
         low, high = interval(metric, Answers(np.zeros(items, int), (np.arange(items) % 5 == 0).astype(int)))
         error = 100 * (0.8 * 0.2 / items) ** 0.5

@@ -155,7 +155,7 @@ def test_out_of_memory_keeps_the_progress(egt, monkeypatch):
 def test_auto_passes_over_recipes_that_do_not_fit(monkeypatch):
     fail_when(monkeypatch, lambda fitting: fitting._loader.settings.layers == 8)
     tried = train(small_data("node"), "EGT", auto=True, epochs=1, width=8).tried
-    assert list(tried.end) == ["finished"] * 3 + ["out of memory"] * 2
+    assert list(tried.dropna(subset="recipe").end) == ["finished"] * 4 + ["out of memory"] * 2
 
 
 def test_the_commands_import_nothing_slow_that_they_do_not_use(tmp_path):
@@ -163,7 +163,7 @@ def test_the_commands_import_nothing_slow_that_they_do_not_use(tmp_path):
     script = "import sys; from egt_dgl.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"
     for line, unused in (
         (f"{TRAIN} --device cpu --out model", set()),
-        (f"predict model {FILES} --device cpu --out found.csv", {"sklearn", "scipy.stats", "networkx"}),
+        (f"predict model {FILES} --device cpu --out found.csv", {"sklearn", "scipy.stats", "networkx", "matplotlib"}),
     ):
         loaded = subprocess.check_output([sys.executable, "-c", script, *line.split()], cwd=tmp_path, text=True)
-        assert not {"torch._dynamo", "sympy", "matplotlib", *unused} & set(loaded.split())
+        assert not {"torch._dynamo", "sympy", *unused} & set(loaded.split())

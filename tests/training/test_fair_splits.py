@@ -118,7 +118,7 @@ def test_no_score_is_given_on_a_part_of_one_class(egt):
     nodes.assign(part=["train"] * 18 + ["val"] * 6 + ["test"] * 6).to_csv("nodes.csv", index=False)
     pd.DataFrame({"source": range(29), "target": range(1, 30)}).to_csv("edges.csv", index=False)
     printed = egt("train --edges edges.csv --nodes nodes.csv --label group --split part --epochs 1 --out model")
-    assert "the test part lacks the class '1'" in printed and "\n  test –\n" in printed
+    assert "the test part lacks the class '1'" in printed and ", test –\n" in printed
     assert "on test 100" not in printed and "the test part holds a single class" in printed
 
 
@@ -142,21 +142,23 @@ def test_non_links_have_the_users_of_the_links(options):
 
 def test_new_and_known_users_are_scored_apart(egt):
     purchases().to_csv("edges.csv", index=False)
-    printed = egt("train --edges edges.csv --bipartite --time day --epochs 1 --width 8 --out model")
+    printed = egt("train --edges edges.csv --bipartite --time day --metric rocauc --epochs 1 --width 8 --out model")
     split = pd.read_csv("model/split.csv")
     trained, test = split[split["split"] == "train"], split[split["split"] == "test"]
     new = test[~test["source"].isin(trained["source"])]
     assert f"{new['link'].sum()} of the {test['link'].sum()} test links have a new user" in printed
     degrees = new["target"].map(trained["target"].value_counts()).fillna(0).to_numpy()
     wins = np.sign(degrees[new["link"] == 1][:, None] - degrees[new["link"] == 0]).mean() * 50 + 50
-    assert wins > 60 and next(x for x in printed.splitlines() if "new users" in x).endswith(f"{wins:.2f}")
+    assert wins > 60 and f" {wins:.2f} (" in next(x for x in printed.splitlines() if "new users" in x)
 
 
 def test_a_growing_graph_of_one_side_has_as_many_new_nodes_in_its_non_links():
     edges = pd.DataFrame(nx.barabasi_albert_graph(200, 3, seed=0).edges, columns=["source", "target"])
     data = read_dataset(edges=edges.assign(day=edges.max(axis=1)), task="link", time="day")
-    scores = train(data, **QUICK).scores
+    scores = train(data, metric="rocauc", **QUICK).scores
     assert scores["popularity"] == scores["popularity_new"] > 60 and scores["test_known"] is None
+    ranked = train(data, **QUICK).scores  # an old node cannot guess which new one will come, but a new one finds a hub
+    assert ranked["popularity_new"] > ranked["popularity"] > ranked["popularity_known"]
 
 
 @pytest.mark.parametrize("by_time", [False, True])

@@ -32,7 +32,9 @@ def suggested(data, score, top):
     def rows(sources):
         return torch.tensor(score(np.stack(np.meshgrid(sources, np.arange(data.num_nodes), indexing="ij"))))
 
-    return suggestions.suggest_links(data, Settings(), Scorer(lambda x: torch.tensor(score(x)), rows), top)[0]
+    return suggestions.suggest_links(
+        data, Settings(ranking_decoder=True), Scorer(lambda x: torch.tensor(score(x)), rows), top
+    )[0]
 
 
 def as_set(pairs):
@@ -145,7 +147,7 @@ def test_the_users_own_split_as_a_column_and_as_the_saved_file(egt):
     edges = dated_edges().assign(part=["train"] * 150 + [""] * 10 + ["val"] * 20 + ["test"] * 20)
     edges.to_csv("edges.csv", index=False)
     command = "train --edges edges.csv --task link --epochs 2 --width 8"
-    assert "on the given split" in egt(f"{command} --split part --out first")
+    assert "On the given split" in egt(f"{command} --split part --out first")
     saved = pd.read_csv("first/split.csv")
     assert saved.groupby(["split", "link"]).size().tolist() == [20, 20, 150, 20, 20]
     tested = saved[(saved["split"] == "test") & (saved["link"] == 1)].iloc[:, :2].T
@@ -169,7 +171,7 @@ def test_negatives_are_all_of_the_unlinked_targets_and_no_others(space):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_suggestions_do_not_depend_on_the_blocks(monkeypatch, is_large):
-    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, False, 0 if is_large else 34**2)
+    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0 if is_large else 34**2)
     graph = nx.karate_club_graph()
     data = from_arrays(np.array(graph.edges), task="link")
     monkeypatch.setattr(suggestions, "PAIRS_AT_ONCE", 50)
@@ -180,7 +182,7 @@ def test_suggestions_do_not_depend_on_the_blocks(monkeypatch, is_large):
 
 
 def test_a_large_bipartite_graph_shortlists_by_paths(monkeypatch):
-    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, False, 0)
+    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0)
     monkeypatch.setattr(suggestions, "_MOST_POPULAR", 1)
     data = from_arrays(ratings(items=80, tastes=4).to_numpy(), bipartite=True)
     pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1]), 99)
@@ -188,7 +190,8 @@ def test_a_large_bipartite_graph_shortlists_by_paths(monkeypatch):
     assert len(set(pairs[1, foreign])) == 1 and (~foreign).sum() > 200 * 10 and pairs[1].min() >= 200
 
 
-def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions():
+def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions(monkeypatch):
+    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0)
     data = from_arrays(np.stack([np.zeros(8000, int), np.arange(1, 8001)]), directed=True)
     tracemalloc.start()
     pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1], np.float32), 10)

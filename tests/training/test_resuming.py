@@ -49,6 +49,14 @@ def stop(monkeypatch):
     return stop
 
 
+def as_the_earlier_release(patch):
+    """It had none of the further inputs, and another default recipe."""
+    for task in ("node.NodeTask", "graph.GraphTask"):
+        patch.setattr(f"egt_dgl.tasks.{task}.further_inputs", lambda *_: {})
+    for module in ("recipes", "trainer"):
+        patch.setattr(f"egt_dgl.training.{module}.default_recipe", lambda _: "plain")
+
+
 def same_weights(first, second):
     torch.testing.assert_close(first.network.state_dict(), second.network.state_dict(), rtol=0, atol=0)
 
@@ -60,6 +68,7 @@ def same_weights(first, second):
         ("EGT", "node", {"optimiser": "adamw", "schedule": "cosine", "warmup_epochs": 2, "learning_rate": 0.01}),
         ("GT", "graph", {"batch_size": 2, "layers": 2, "eigenvectors": 2, "random_walks": 3}),
         ("GCN", "link", {"halve_at": 2}),
+        (None, "link", {"metric": "rocauc"}),
     ],
 )
 def test_after_a_kill_training_goes_on_to_the_same_result(tmp_path, stop, model, task, settings):
@@ -205,6 +214,7 @@ def test_a_training_of_an_earlier_release_goes_on_with_its_own_split(tmp_path, s
     data, options = replace(small_data("graph"), split=None), {"epochs": 3, "width": 8, "layers": 1}
     data = replace(data, features=Features.constant(data.num_nodes))
     with monkeypatch.context() as earlier:
+        as_the_earlier_release(earlier)
         earlier.setattr("egt_dgl.training.trainer.with_plain_split", lambda data, _: replace(data, plain_split=True))
         expected = train(data, **options)
         stop(3, Killed)
@@ -223,8 +233,9 @@ def test_resume_reads_the_files_as_the_earlier_release_did(egt, stop, monkeypatc
     load = Source.load
     with monkeypatch.context() as earlier, pytest.raises(Killed):
         earlier.setattr(Source, "load", lambda source: load(source.remembering(FORMER_READING)))
+        as_the_earlier_release(earlier)
         stop(4, Killed)
-        egt(f"{TRAIN} --out model")
+        egt(f"{TRAIN} --model EGT --out model")
     assert "--missing-labels" in egt(f"{TRAIN} --out other --resume", 1)
     epochs = stop(0)
     assert "an earlier release began" in egt(f"{TRAIN} --out model --resume") and len(epochs) == 3

@@ -29,13 +29,13 @@ def read(**options):
 
 
 def test_the_saved_split_is_the_one_used_and_can_be_given_again(egt):
-    assert "its split to first/split.csv" in egt(f"{TRAIN} --label group --seed 3 --out first")
+    assert "its split in first/split.csv" in egt(f"{TRAIN} --label group --seed 3 --out first")
     split, model = pd.read_csv("first/split.csv"), load_model("first")
     assert split["id"].tolist() == [f"'@{i}" for i in range(30)]
     right = model.predict(read())["prediction"] == pd.read_csv("nodes.csv")["group"]
     assert model.scores["test"] == pytest.approx(100 * right[split["split"] == "test"].mean(), abs=0.01)
     split.sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
-    assert "on the given split" in egt(f"{TRAIN} --label group --split shuffled.csv --out second")
+    assert "On the given split" in egt(f"{TRAIN} --label group --split shuffled.csv --out second")
     assert pd.read_csv("second/split.csv").equals(split)
     split.replace("'@4", "x").to_csv("other.csv", index=False)
     assert "other.csv, line 6, column 'id': 'x' is not an id" in egt(
@@ -66,7 +66,7 @@ def test_the_split_of_links(egt):
 def test_several_split_columns(egt):
     nodes = pd.read_csv("nodes.csv").assign(a=PARTS[np.arange(30) % 3], b=PARTS[np.arange(30) // 10])
     nodes.to_csv("nodes.csv", index=False)
-    assert "on split 1 of the given 0 to 1" in egt(f"{TRAIN} --label group --split a,b --set split_seed=1 --out model")
+    assert "On split 1 of the given 0 to 1" in egt(f"{TRAIN} --label group --split a,b --set split_seed=1 --out model")
     assert pd.read_csv("model/split.csv")["split"].tolist() == nodes["b"].tolist()
     data = 'data.Ours = {edges = "edges.csv", nodes = "nodes.csv", label = "group", split = "a,b"}'
     Path("s.toml").write_text(f'datasets = ["Ours"]\nmodels = ["MLP"]\nseeds = 1\n{data}')
@@ -84,7 +84,7 @@ def test_a_split_of_indices():
 
 
 def test_folds_give_a_mean_and_a_deviation(egt):
-    printed = egt(f"{TRAIN} --label group --set folds=10 --out model")
+    printed = egt(f"{TRAIN} --label group --set folds=10 --model GCN --out model")
     model = load_model("model")
     tests = [fold["test"] for fold in model.metadata.folds]
     assert len(tests) == 10 and model.scores["test"] == tests[0] and len(set(tests)) > 1

@@ -280,7 +280,8 @@ def test_sparse_columns_train_as_dense_ones_do(name):
     pd.testing.assert_frame_equal(model.predict(data), model.predict(full), atol=1e-5)
 
 
-def test_many_kinds_of_edge_take_little_memory():
+def test_many_kinds_of_edge_take_little_memory(monkeypatch):
+    monkeypatch.setattr("egt_dgl.tasks.node.NodeTask.methods", ())
     rng = np.random.default_rng(0)
     edges = pd.DataFrame(rng.integers(2000, size=(10_000, 3)), columns=["source", "target", "kind"])
     nodes = pd.DataFrame({"id": range(2000), "group": rng.integers(2, size=2000)})

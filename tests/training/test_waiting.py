@@ -88,7 +88,10 @@ def test_batches_of_graphs_are_cut_without_reading(monkeypatch, model):
         ("node", {"metric": "macro-f1", "class_weights": True, "optimiser": "adamw", "clip_norm": 1}),
         ("node", {"metric": "balanced-accuracy", "linear_skip": True, "degree_power": 0.5, "attention_dropout": 0.2}),
         ("graph", {"metric": "rocauc", "random_walks": 4}),
+        ("node", {"label_inputs": True, "degree_profile": True}),
+        ("graph", {"fingerprints": True}),
         ("link", {"metric": "mrr", "id_embedding": True}),
+        ("link", {"metric": "ndcg@20", "ranking_decoder": True}),
     ],
 )
 def test_the_recipes_and_metrics_add_no_read(monkeypatch, task, settings):

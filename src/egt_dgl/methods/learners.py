@@ -19,7 +19,8 @@ from egt_dgl.methods.method import Arrays, Evidence, Skipped
 _NEVER = -30.0  # the logit of a class that the known labels lack
 _FEWEST_ROWS, _MOST_ROWS = 1000, 200_000
 _MOST_CELLS = 10**8  # of a dense table that trees learn from
-_LEAF_VALUES = 10**7  # in a forest
+_MOST_TREES, _LEAF_VALUES = 300, 10**7  # in a forest
+_MOST_ROUNDS = 100  # of boosting
 
 
 class Problem(NamedTuple):
@@ -82,7 +83,7 @@ def _fit_forest(problem: Problem, _: float) -> Arrays:
     for_a_row = 4e-7 * (tried + problem.outputs)
     problem = problem.within(min(problem.seconds / (40 * for_a_row), _MOST_CELLS / len(columns)))
     rows = len(problem.target)
-    count = int(min(problem.seconds / (rows * for_a_row), rows, 300))
+    count = int(min(problem.seconds / (rows * for_a_row), rows, _MOST_TREES))
     model = (RandomForestClassifier if problem.classes else RandomForestRegressor)(
         count,
         max_features=tried,
@@ -103,7 +104,7 @@ def _forest_outputs(arrays: Arrays, table: Matrix) -> np.ndarray:
 def _fit_boosting(problem: Problem, _: float) -> Arrays:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    rounds, leaves = min(100, len(problem.target) // 4 + 1), int(np.clip(len(problem.target) // 150, 4, 31))
+    rounds, leaves = min(_MOST_ROUNDS, len(problem.target) // 4 + 1), int(np.clip(len(problem.target) // 150, 4, 31))
     for_a_tree = problem.seconds / (rounds * problem.outputs) - 4e-5 * leaves
     problem = problem.within((for_a_tree / 8 - 5e-7 * leaves) / 6e-9)
     rows = len(problem.target)

@@ -13,13 +13,13 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.indexing import Ranges, join_ranges, upload
 from egt_dgl.methods import on_graphs
 from egt_dgl.nn.models.distances import Distances, shortest_paths
-from egt_dgl.nn.models.embedding import Nodes, SparseEntries
+from egt_dgl.nn.models.embedding import SparseEntries
 from egt_dgl.nn.models.graphormer import check_sizes, recomputes
 from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.model import GraphModel, Model
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.loader import Batch, Kept, Loader, node_features
+from egt_dgl.tasks.loader import Batch, Kept, Loader
 from egt_dgl.tasks.task import Changes, Task
 
 
@@ -42,8 +42,6 @@ class GraphLoader(Loader):
         self._entries = None
         if isinstance(self.features, SparseEntries):
             self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
-        if graph_features := self.data.graph_features:
-            self._fingerprints = Nodes(node_features(graph_features.values, self.device))
         self._distances = None
         if self.architecture.distances:
             check_sizes(sizes)
@@ -61,9 +59,9 @@ class GraphLoader(Loader):
         entries = None if self._entries is None else int(self._entries[graphs].sum())
         edge_feat = None if self._edge_feat is None else self._edge_feat[edges.position]
         inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
-        if features := self.data.graph_features:
-            entries = features.values[graphs].nnz if isinstance(self._fingerprints.feat, SparseEntries) else None
-            inputs = replace(inputs, fingerprints=self._fingerprints.select(ids, entries))
+        if (features := self.data.graph_features) and self.fingerprints:
+            entries = features.values[graphs].nnz if isinstance(self.fingerprints.feat, SparseEntries) else None
+            inputs = replace(inputs, fingerprints=self.fingerprints.select(ids, entries))
         if self._distances:
             return replace(inputs, parts=self._distances.parts(graphs)), ids
         return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids

@@ -81,6 +81,7 @@ class Loader:
 
             values, offset = normalize(data.features.without_offset().values, "l1"), None
         self.features = node_features(values, device)
+        self.fingerprints = Nodes(node_features(data.graph_features.values, device)) if data.graph_features else None
         self._offset = None if offset is None else self.tensor(offset)
         self.labels = self.tensor(data.labels)
         self._eigenvectors, encodings = settings.eigenvectors if architecture.positions else 0, []

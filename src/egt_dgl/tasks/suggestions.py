@@ -19,7 +19,7 @@ THROUGH_A_HUB = 500
 
 ALL_PAIRS_UP_TO = {True: 10**9, False: 5 * 10**7}
 """Sources times targets, with the ranking decoder and with the MLP. Of more, the candidates lie two hops away; or in a
-bipartite graph they are the most popular targets, and some three hops away."""
+bipartite graph they are the most popular targets, and some three hops away. On one side, the MLP never takes all."""
 
 _MOST_POPULAR, _THROUGH_EACH = 200, 20
 
@@ -44,7 +44,8 @@ def suggest_links(data: Dataset, settings: Settings, scorer: Scorer, top: int) -
     nodes, first_target = data.num_nodes, data.num_sources or 0
     listed = data.edges if data.non_links is None else np.hstack([data.edges, data.non_links])
     taken = link_matrix(listed, nodes, settings.directed_scores) + sparse.identity(nodes, bool, "csr")
-    if (data.num_sources or nodes) * (nodes - first_target) <= ALL_PAIRS_UP_TO[settings.ranking_decoder]:
+    count = (data.num_sources or nodes) * (nodes - first_target)
+    if (settings.ranking_decoder or first_target) and count <= ALL_PAIRS_UP_TO[settings.ranking_decoder]:
         found = _among_all(taken[: data.num_sources, first_target:], first_target, scorer, top)
     else:
         found = _among_near(data, taken, scorer, top)

@@ -26,7 +26,8 @@ def as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
         raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")
     if metadata.from_smiles and data.smiles is None:
         raise InputError(f"the model was trained on SMILES, which {data.name} lacks; see --smiles")
-    if metadata.task == "link" and metadata.members.keys() - {NETWORK} and 2 * data.edges.shape[1] < metadata.edges:
+    scores_from_links = not find_task(metadata.task).has_labels and metadata.members.keys() - {NETWORK}
+    if scores_from_links and 2 * data.edges.shape[1] < metadata.edges:
         warn(f"{data.name} has under half the links of training; the model scores from them, so give all")
     data, edge_features, reading = _directed_as_in_training(data, metadata), None, metadata.reading
     if metadata.edge_features:

@@ -44,7 +44,7 @@ def metric_setting(data: Dataset, settings: Settings, seed: int) -> dict[str, st
 
 def better_metric(data: Dataset, settings: Settings, seed: int) -> str | None:
     """Unless the user or a benchmark has chosen one: a ranking for links, and no accuracy on skewed classes."""
-    if data.task == "link":
+    if not find_task(data.task).has_labels:
         return None if settings.metric or data.non_links is not None else "ndcg@20"
     if settings.metric or data.metric != "accuracy" or data.evaluator or not data.labelled.any():
         return None

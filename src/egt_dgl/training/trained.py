@@ -152,7 +152,7 @@ class TrainedModel:
         `effect` is how much lower the probability of the predicted class is without it; or of a first target, its
         probability or value.
         """
-        if self.metadata.task != "node":
+        if self._task.many_graphs or not self._task.has_labels:
             raise InputError(f"only a node's prediction can be explained, but this is a {self.metadata.task} model")
         with memory_advice(data):
             return explanations(self._run(data), ids, top)
