@@ -92,7 +92,7 @@ bench-scale bench-growth bench-gate bench-all_pairs: $(BASE)
 	$(BIN)python -m benchmarks.$(@:bench-%=%) $(BENCH_OPTIONS)
 defaults: $(call extra,molecules) $(call extra,ogb)
 	$(BIN)python -m benchmarks.defaults $(call option,DATASETS,datasets) $(call option,MINUTES,minutes) \
-		$(call option,JOBS,jobs) $(BENCH_OPTIONS)
+		$(call option,MOVIELENS,movielens) $(call option,JOBS,jobs) $(BENCH_OPTIONS)
 leaderboard-search: $(BASE)
 	$(BIN)python -m benchmarks.leaderboard $(call option,JOBS,jobs) $(BENCH_OPTIONS)
 
