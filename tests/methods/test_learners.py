@@ -52,6 +52,15 @@ def test_absent_classes_gaps_and_constant_targets(learner):
         learner.fit(learners.Problem(TABLE, AMOUNT, 0, 1e-9, 0), 1)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_new_data_is_scaled_as_in_training_however_it_is_stored(form):
+    evidence = Evidence(None, None)
+    expected = sparse.csr_matrix(learners.evened(evidence, "", form(TABLE))).toarray()
+    for other in (np.asarray, sparse.csr_matrix):
+        found = sparse.csr_matrix(learners.evened(evidence, "", other(TABLE[:9]))).toarray()
+        np.testing.assert_allclose(found, expected[:9], rtol=1e-5)
+
+
 def test_descriptors_do_not_depend_on_the_order_of_the_nodes():
     edges = np.array([[0, 1, 2, 3, 7, 6, 5, 4, 8, 8, 8], [1, 2, 0, 2, 6, 5, 7, 5, 9, 10, 11]])
     data = from_arrays(edges, np.eye(2)[[0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 1]], sizes=[4, 4, 4])

@@ -35,7 +35,8 @@ def test_nodes_on_an_unseen_graph_in_any_order(egt):
         and "A trivial predictor (the commonest class) on test 50.00" in printed
     )
     write_communities(".", nodes=60, seed=1)
-    egt(f"predict model {FILES} --out first.csv --embeddings vectors.csv --attention weights.csv")
+    printed = egt(f"predict model {FILES} --out first.csv --embeddings vectors.csv --attention weights.csv")
+    assert "not the graph of training" in printed
     first, nodes = table("first.csv"), table("nodes.csv")
     assert list(first) == ["id", "prediction", "probability_=007", "probability_None"] and first["id"].equals(
         nodes["id"]

@@ -7,10 +7,11 @@ import pandas as pd
 
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
 from egt_dgl.files import write_csv
 from egt_dgl.tasks.objectives import class_values
-from egt_dgl.training.trained import load_model
+from egt_dgl.training.trained import TrainedModel, load_model
 
 
 def main(arguments: Namespace) -> None:
@@ -35,14 +36,7 @@ def main(arguments: Namespace) -> None:
     describe(data)
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
-    print(f"Predicting with {model.metadata.delivered}")
-    if model.metadata.blend_without_labels:
-        count = model.known_labels(data)
-        print(
-            f"  it uses {count:,} labels of its training"
-            if count
-            else "  this is another graph, so it does without the labels of its training"
-        )
+    print(_what_predicts(model, data))
     if arguments.pairs:
         listed, ids = source.read_pairs(arguments.pairs, data)
         pairs = listed[:, (listed >= 0).all(0)]
@@ -64,6 +58,16 @@ def main(arguments: Namespace) -> None:
         write_csv(path, table, "%.7g")
         blank = f", {table['reason'].count():,} of them with a reason and no value" if "reason" in table else ""
         print(f"Wrote {len(table):,} rows to {path}{blank}")
+
+
+def _what_predicts(model: TrainedModel, data: Dataset) -> str:
+    metadata = model.metadata
+    if metadata.blend_without_labels is None:
+        return f"Predicting with {metadata.delivered}"
+    if count := model.known_labels(data):
+        return f"Predicting with {metadata.delivered}, from {count:,} labels of its training"
+    without = metadata.in_words(metadata.blend_without_labels)
+    return f"This is not the graph of training, so its labels are not used. Predicting with {without}"
 
 
 def _with_unknown_pairs(scored: pd.DataFrame, pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:

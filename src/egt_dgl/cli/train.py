@@ -91,6 +91,7 @@ def main(arguments: Namespace) -> int:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
     print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}", flush=True)
     print(*summary.lines(), *["  --set split_seed=N takes another"] * bool(data.further_splits), sep="\n", flush=True)
+    print(f"Fitting the cheap methods, then training {name}", flush=True)
     options = {key: getattr(arguments, key) for key in ("seed", "device", "backend", "auto", "minutes", "refit")}
     layout = f"Trying recipes for up to {arguments.minutes or MINUTES:g} min: {{elapsed}}, {{n}} epochs"
     shape = {"bar_format": layout} if arguments.auto else {"total": settings.epochs, "desc": name, "unit": "epoch"}

@@ -194,7 +194,7 @@ def _of_all_classes(logits: np.ndarray, present: np.ndarray, count: int) -> np.n
 
 
 def evened(evidence: Evidence, name: str, block: Matrix, each_column: bool = False) -> Matrix:
-    """Centred if dense, and with rows of length 1 on average, so that one penalty suits all blocks of a table.
+    """Centred if it was dense in training, and with rows of length 1 on average, so that one penalty suits all blocks of a table.
 
     With `each_column`, the columns are first brought to one spread, and their outliers are cut.
     """
@@ -202,8 +202,8 @@ def evened(evidence: Evidence, name: str, block: Matrix, each_column: bool = Fal
         spread = evidence.fitted(f"{name} spread", lambda: block.std(0))
         centre = evidence.fitted(f"{name} centre", lambda: block.mean(0))
         return ((block - centre) / np.where(spread > 1e-6, spread, 1)).clip(-6, 6) / np.float32(block.shape[1] ** 0.5)
-    if not sparse.issparse(block):
-        block = block - evidence.fitted(f"{name} centre", lambda: block.mean(0))
+    centre = evidence.fitted(f"{name} centre", lambda: np.zeros(1) if sparse.issparse(block) else block.mean(0))
+    block = dense(block) - centre if centre.any() else block
     values = block.data if sparse.issparse(block) else block
     length = evidence.fitted(
         f"{name} length", lambda: np.linalg.norm(values.astype(float))[None] / block.shape[0] ** 0.5

@@ -99,8 +99,11 @@ class ModelMetadata(BaseModel):
     @property
     def delivered(self) -> str:
         """What predicts, in words."""
-        names = [self.model if x.name == NETWORK else x.name for x in self.blend.members]
-        parts = [f"{name} ({x.weight:.0%})" for name, x in zip(names, self.blend.members, strict=True)]
+        return self.in_words(self.blend)
+
+    def in_words(self, blend: Blend) -> str:
+        names = [self.model if x.name == NETWORK else x.name for x in blend.members]
+        parts = [f"{name} ({x.weight:.0%})" for name, x in zip(names, blend.members, strict=True)]
         return names[0] if len(names) == 1 else f"a blend of {', '.join(parts[:-1])} and {parts[-1]}"
 
     @model_validator(mode="after")

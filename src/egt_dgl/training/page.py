@@ -41,7 +41,7 @@ def _plots(metadata: ModelMetadata) -> Iterator[tuple[str, Axes]]:
             if not metric.is_ranking or training != "loss":
                 axes.plot(epochs, curves[validation], color=_BLUE, label="validation")
             axes.axvline(metadata.epoch, color=_GREY, linestyle=":", label="the epoch kept")
-            axes.legend(frameon=False)
+            axes.legend(edgecolor="none", framealpha=0.9)
             yield f"{metadata.model}'s {label}, by epoch", axes
     if found.reliability:
         axes, (counts, said, true) = _axes("probability given", "share that came true"), np.transpose(found.reliability)

@@ -46,6 +46,7 @@ class CommonNeighbours:
         self._near = sparse.csr_matrix(near.shape, dtype=bool) if bipartite else near  # two sides have none in common
         self._degrees, self._device = self._near.getnnz(1), device
         self._weights = (1 + 1j / self._degrees.clip(min=1)).astype(np.complex64)  # one sum then gives both
+        self._targets: np.ndarray | None = None
 
     def of_pairs(self, pairs: np.ndarray) -> Tensor:
         """The end of lower degree lists the candidates, so a hub costs nothing."""
@@ -59,7 +60,9 @@ class CommonNeighbours:
         return self._as_logs(sums)
 
     def grid(self, sources: np.ndarray, targets: np.ndarray) -> Grid:
-        sums = (self._near[sources] @ self._near[targets].multiply(self._weights).T).tocoo()
+        if targets is not self._targets:  # blocks of sources are ranked against the same ones
+            self._targets, self._onward = targets, self._near[targets].multiply(self._weights).T.tocsr()
+        sums = (self._near[sources] @ self._onward).tocoo()
         indices = (upload(x.astype(np.int64), self._device) for x in (sources, targets, np.stack([sums.row, sums.col])))
         return Grid(*indices, self._as_logs(sums.data))  # type: ignore[call-arg]
 
