@@ -218,7 +218,7 @@ class NodeTask(Task):
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
         return {
-            "quick": {"learning_rate": 0.007, "epochs": 300, "patience": 30},
+            "quick": {"learning_rate": 0.007, "epochs": 300},
             "plain": {},
             "light": {**_DROPPING, "feature_dropout": 0.3, "weight_decay": 5e-4},
             "dense": _DENSE,
