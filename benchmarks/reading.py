@@ -74,7 +74,7 @@ def compare(folder: Path, rounds: int) -> dict[str, float]:
     for step in STEPS * rounds:
         command = [sys.executable, "-W", "ignore", __file__, "--measure", step, str(folder)]
         found[step].append(json.loads(subprocess.check_output(command)))
-    row = {}
+    row: dict[str, float] = {}
     for unit, ratio in (("seconds", "time"), ("peak_mb", "memory")):
         medians = {step: statistics.median(x[unit] for x in found[step]) for step in STEPS}
         row |= {f"{step}_{unit}": round(value, 3) for step, value in medians.items()}

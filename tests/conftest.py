@@ -20,7 +20,7 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def few_trees_and_resamples(monkeypatch):
     """Hundreds of tests train, and few of them care."""
     monkeypatch.setattr("egt_dgl.methods.learners._MOST_TREES", 10)
@@ -66,7 +66,7 @@ def rendered():
 
 
 @pytest.fixture
-def egt(monkeypatch, tmp_path, capsys, request):
+def egt(monkeypatch, tmp_path, capsys, request, few_trees_and_resamples):
     """Runs the command in a scratch folder, and its runs in this process. Checks its status, returns its output."""
     from egt_dgl.cli import main
     from egt_dgl.studies.workers import attempt

@@ -146,7 +146,7 @@ class OnTable:
         return self.learner.options
 
     def fit(self, evidence: Evidence, option: float) -> Arrays:
-        table, targets, found = evidence.cached(self.table), list(_targets(evidence.data, evidence.known)), {}
+        table, targets, found = evidence.cached(self.table), list(_targets(evidence.data, evidence.known)), Arrays()
         for index, (rows, target, classes) in enumerate(targets):
             if len(np.unique(target)) < 2:  # there is nothing to learn
                 constant = {"classes": target[:1]} if classes else {"value": target[:1]}
@@ -194,7 +194,7 @@ def _of_all_classes(logits: np.ndarray, present: np.ndarray, count: int) -> np.n
 
 
 def evened(evidence: Evidence, name: str, block: Matrix, each_column: bool = False) -> Matrix:
-    """Centred if it was dense in training, and with rows of length 1 on average, so that one penalty suits all blocks of a table.
+    """With rows of length 1 on average, so that one penalty suits all blocks; and centred, if dense in training.
 
     With `each_column`, the columns are first brought to one spread, and their outliers are cut.
     """
@@ -205,7 +205,5 @@ def evened(evidence: Evidence, name: str, block: Matrix, each_column: bool = Fal
     centre = evidence.fitted(f"{name} centre", lambda: np.zeros(1) if sparse.issparse(block) else block.mean(0))
     block = dense(block) - centre if centre.any() else block
     values = block.data if sparse.issparse(block) else block
-    length = evidence.fitted(
-        f"{name} length", lambda: np.linalg.norm(values.astype(float))[None] / block.shape[0] ** 0.5
-    )
+    length = evidence.fitted(f"{name} length", lambda: np.sqrt([np.square(values, dtype=float).sum() / block.shape[0]]))
     return block * np.float32(1 / length[0] if length[0] > 1e-6 else 1)

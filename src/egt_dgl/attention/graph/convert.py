@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor
@@ -62,7 +62,7 @@ def count_destinations(graph: Graph, of_edge_list: int) -> int:
 
 def as_destinations(graph: Graph, num_dst: int | None, device: torch.device) -> Adjacency:
     """As `as_adjacency` where no features count the nodes. It only promises which edges share a destination."""
-    if not (isinstance(graph, Tensor) and _is_edge_list(graph)):
+    if not _is_edge_list(graph):
         return _with_own_counts(graph, device)
     _check_edge_list(graph)
     device = _destination(graph.device, device)
@@ -93,7 +93,7 @@ def to_dgl(graph: Adjacency) -> DGLGraph:
     return _dgl_twins[graph]
 
 
-def _is_edge_list(graph: Graph) -> bool:
+def _is_edge_list(graph: Graph) -> TypeGuard[Tensor]:
     return isinstance(graph, Tensor) and graph.layout != torch.sparse_csr
 
 
