@@ -36,7 +36,7 @@ def _score(metadata: ModelMetadata, key: str) -> str:
 
 
 def _of_fold(metadata: ModelMetadata) -> str:
-    return " of the first fold" if metadata.folds else ""
+    return " in the first fold" if metadata.folds else ""
 
 
 def tried(metadata: ModelMetadata) -> Table:
@@ -48,7 +48,7 @@ def tried(metadata: ModelMetadata) -> Table:
         notes = ", ".join(filter(None, [share, "" if x["end"] == "finished" else x["end"]]))
         return [name, text(x["validation"], metadata.metric), test, seconds, notes]
 
-    title = f"Tried{_of_fold(metadata).replace('of', 'on')}; {METRICS[metadata.metric].unit}"
+    title = f"Tried{_of_fold(metadata)}; {METRICS[metadata.metric].unit}"
     return Table(title, ["", "validation", "test (95% interval)", "seconds", ""], [cells(x) for x in metadata.tried])
 
 
@@ -86,18 +86,12 @@ def verdict(metadata: ModelMetadata) -> list[str]:
 
 def _whether_the_graph_helped(metadata: ModelMetadata) -> list[str]:
     if metadata.lead_of_graph is None:
-        has_features = not metadata.features.names[0].startswith("(")
+        has_features = metadata.features.names != ["(constant)"]
         return [] if has_features else ["The nodes have no features, so all of its lead over that comes from the graph"]
     key, metric = find_task(metadata.task).without_graph, METRICS[metadata.metric]
     low, high = sorted(metric.direction * x for x in metadata.lead_of_graph)
-    found = (
-        "The graph helped"
-        if low > 0
-        else "The graph did not help"
-        if high <= 0
-        else "The graph made no clear difference"
-    )
-    lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata).replace('of', 'on')}"
+    found = "The graph " + ("helped" if low > 0 else "did not help" if high <= 0 else "made no clear difference")
+    lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata)}"
     return [f"{found}: {metadata.no_graph} scores {_score(metadata, key)} on test, and the gain over that is {lead}"]
 
 
