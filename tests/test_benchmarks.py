@@ -1,10 +1,13 @@
 """The benchmarks run, on tiny graphs. Each stops by itself if a peer computes another function than ours."""
 
+import pandas as pd
 import pytest
 import torch
+from support import ROOT, write_communities
 
 pytest.importorskip("torch_geometric")
 from benchmarks import generated, gpu, growth, pyg, summary
+from benchmarks.defaults import measure, table
 
 
 @pytest.mark.parametrize("task", ["node", "graph"])
@@ -37,3 +40,21 @@ def test_the_summary_gives_the_ratio(tmp_path, capsys):
     (tmp_path / "baselines.csv").write_text("\n".join(rows))
     summary.report(tmp_path)
     assert "2.50×" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("options", [{"label": "group"}, {"task": "link", "ignore": "group"}])
+def test_the_default_and_the_simple_methods_meet_on_one_metric(options, tmp_path, few_trees_and_resamples):
+    options = {**write_communities(tmp_path, nodes=60), **options}
+    ours, *simple = (
+        row for kind in (measure.DEFAULT, measure.SIMPLE) for row in measure.measure(kind, options, 0, "cpu", 0, None)
+    )
+    assert {row["metric"] for row in simple} == {ours["metric"]} and min(
+        ours["test"], max(x["test"] for x in simple)
+    ) > 60
+
+
+def test_the_table_of_defaults_follows_from_its_rows():
+    path = ROOT / "results/reference/benchmarks/defaults.csv"
+    rows = pd.read_csv(path)
+    assert set(rows["kind"]) == {measure.DEFAULT, measure.AUTO, measure.SIMPLE, measure.RELEASED}
+    assert table.table(rows) == path.with_suffix(".md").read_text("utf-8")

@@ -25,7 +25,7 @@ from egt_dgl.tasks.ranking import ranks
 from egt_dgl.training.metrics import better_metric, score
 from egt_dgl.training.recipes import settings_for
 
-DEFAULT, AUTO, SIMPLE, RELEASED = "egt train", "--auto", "simple", "released"
+DEFAULT, AUTO, SIMPLE, RELEASED = "egt train", "auto", "simple", "released"
 LINK_METRIC = "recall@20"
 
 Row = dict[str, Any]

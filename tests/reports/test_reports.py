@@ -138,6 +138,7 @@ def test_the_committed_results_follow_from_their_records(egt):
         path.relative_to(committed)
         for form in ("README.md", "*/*.md", "*/*.tex", "*/runs.csv", "*/summary.csv", "*/effects.csv")
         for path in committed.glob(form)
+        if path.parent.name != "benchmarks"
     ]
     shutil.copytree(committed, rebuilt)
     for path in texts:
