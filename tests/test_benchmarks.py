@@ -42,7 +42,7 @@ def test_the_summary_gives_the_ratio(tmp_path, capsys):
     assert "2.50×" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("options", [{"label": "group"}, {"task": "link", "ignore": "group"}])
+@pytest.mark.parametrize("options", [{"label": "group"}, {"task": "link", "ignore": ["group"]}])
 def test_the_default_and_the_simple_methods_meet_on_one_metric(options, tmp_path, few_trees_and_resamples):
     options = {**write_communities(tmp_path, nodes=60), **options}
     ours, *simple = (
