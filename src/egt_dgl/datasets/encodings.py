@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from egt_dgl.link_matrix import link_matrix
+
 _DENSE_UP_TO = 200
 _WALKERS = 32  # the nodes of each graph from which walks are followed at once
 _recent: dict[tuple[bytes, int], np.ndarray] = {}
@@ -43,7 +45,7 @@ def random_walk_encoding(edges: np.ndarray, sizes: int | np.ndarray, steps: int 
     """
     edges, sizes = np.asarray(edges, np.int64), np.array(sizes, np.int64, ndmin=1)
     n = int(sizes.sum())
-    walk = _adjacency(edges, n).astype(np.float32)
+    walk = link_matrix(edges, n, directed=False).astype(np.float32)
     degrees = np.diff(walk.indptr)
     walk.data /= degrees.repeat(degrees)
     size_of_graph, place = sizes.repeat(sizes), np.arange(n) - (sizes.cumsum() - sizes).repeat(sizes)
@@ -60,15 +62,9 @@ def random_walk_encoding(edges: np.ndarray, sizes: int | np.ndarray, steps: int 
     return encoding
 
 
-def _adjacency(edges: np.ndarray, n: int) -> sparse.csr_matrix:
-    src, dst = edges[:, edges[0] != edges[1]]
-    adjacency = sparse.csr_matrix((np.ones(len(src), bool), (src, dst)), shape=(n, n))
-    return adjacency + adjacency.T
-
-
 def _encode(edges: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
     n = int(sizes.sum())
-    encoding, adjacency = np.zeros((n, count), np.float32), _adjacency(edges, n).astype(np.float64)
+    encoding, adjacency = np.zeros((n, count), np.float32), link_matrix(edges, n, directed=False).astype(np.float64)
     if not count or not adjacency.nnz:
         return encoding
     # One component at a time: each has one null vector, and equal components cannot hide each other's values.

@@ -55,6 +55,10 @@ def _either_way(evidence: Evidence) -> sparse.csr_matrix:
     return adjacency.maximum(adjacency.T)
 
 
+def _means_either_way(evidence: Evidence) -> sparse.csr_matrix:
+    return _means(evidence.cached(_either_way))
+
+
 def _directions(evidence: Evidence) -> list[sparse.csr_matrix]:
     """Means over the neighbours that send to a node, and in a directed graph also over those that it sends to."""
     adjacency = evidence.cached(_adjacency)
@@ -64,10 +68,10 @@ def _directions(evidence: Evidence) -> list[sparse.csr_matrix]:
 
 def _hop_means(evidence: Evidence) -> list[np.ndarray]:
     data, own = evidence.data, evidence.cached(_components)
-    if data.num_nodes * own.shape[1] > 2 * _MOST_CELLS and not evidence.shared.keys() >= {"degrees centre"}:
+    if data.num_nodes * own.shape[1] > 2 * _MOST_CELLS and "degrees centre" not in evidence.shared:
         raise Skipped("too many nodes for its memory")
     hops = [mean @ own for mean in evidence.cached(_directions)]
-    hops.append(_means(evidence.cached(_either_way)) @ hops[0])
+    hops.append(evidence.cached(_means_either_way) @ hops[0])
     profile = evened(evidence, "degrees", degree_profile(data.edges, data.num_nodes), each_column=True)
     return [*(evened(evidence, f"hop {index}", x) for index, x in enumerate(hops)), profile]
 
@@ -103,7 +107,7 @@ def _symmetric(evidence: Evidence) -> sparse.csr_matrix:
 
 def _propagated(evidence: Evidence, labels: np.ndarray, reach: float, steps: int) -> np.ndarray:
     """Label spreading (Zhou et al. 2004); or at a `reach` of 1, propagation with fixed labels (Zhu et al. 2003)."""
-    step = _means(evidence.cached(_either_way)) if reach == 1 else evidence.cached(_symmetric) * np.float32(reach)
+    step = evidence.cached(_means_either_way) if reach == 1 else evidence.cached(_symmetric) * np.float32(reach)
     found = labels
     for _ in range(steps):
         found = np.where(labels[:, -1:] > 0, labels, step @ found) if reach == 1 else step @ found + labels
@@ -111,7 +115,7 @@ def _propagated(evidence: Evidence, labels: np.ndarray, reach: float, steps: int
 
 
 def _neighbours_labels(evidence: Evidence) -> np.ndarray:
-    near = _means(evidence.cached(_either_way))
+    near = evidence.cached(_means_either_way)
     degrees = evidence.cached(_either_way).sum(1).A
 
     def compute(hidden: np.ndarray) -> np.ndarray:

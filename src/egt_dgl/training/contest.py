@@ -1,6 +1,5 @@
 """The candidates on one split, and the choice among them. Only the validation part decides."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -58,18 +57,16 @@ class Contest:
 
     @torch.no_grad()
     def choose(self, network: Result, with_labels: bool = True) -> Result:
-        """Without labels, from the methods that need none."""
+        """The blend, if it is reliably better than the best candidate; else that.
+
+        Without labels, only the methods that need none take part.
+        """
         others = [x.result for x in self.attempts if x.result and (with_labels or not x.method.uses_labels)]
-        return choose(self.held_out, [network, *others])
-
-
-def choose(held_out: HeldOut, results: Sequence[Result]) -> Result:
-    """The blend, if it is reliably better than the best of the `results`; else that."""
-    best = max(results, key=held_out.merit)
-    if len(results) == 1:
-        return best
-    blend = held_out.blended(results)
-    return blend if is_reliably_better(held_out, blend, best) else best
+        if not others:
+            return network
+        results = [network, *others]
+        best, blend = max(results, key=self.held_out.merit), self.held_out.blended(results)
+        return blend if is_reliably_better(self.held_out, blend, best) else best
 
 
 def is_reliably_better(held_out: HeldOut, result: Result, than: Result) -> bool:

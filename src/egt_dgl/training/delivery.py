@@ -48,7 +48,7 @@ class Delivery:
     """The choice on one split. Unless it `blends`, the network is delivered whatever the cheap methods score."""
 
     def __init__(self, runner: Runner, contest: Contest, trials: Sequence[Trial], blends: bool) -> None:
-        self._runner, self._contest, self._trials, self._blends = runner, contest, trials, blends
+        self._runner, self._contest, self._blends = runner, contest, blends
         first, best = next(trial for trial in trials if trial.epochs), runner.best(trials)
         self._kept = self._entry(first)
         if best is not first:  # the best of many is lucky, so it must do reliably better than the default
@@ -125,16 +125,14 @@ class Delivery:
             edges=data.edges.shape[1],
         )
         fitted = {x.method.name: x.arrays for x in contest.attempts if x.method.name in metadata.members}
-        arrays = self._arrays(metadata, fitted, contest.shared, contest.known)
+        arrays = self._arrays(metadata, fitted, contest.known)
         return TrainedModel(
             metadata, network, arrays, find_task(data.task).split_table(data, prepared.loader, prepared.split)
         )
 
-    def _arrays(
-        self, metadata: ModelMetadata, fitted: Mapping[str, Arrays], shared: Arrays, known: np.ndarray
-    ) -> dict[str, Arrays]:
+    def _arrays(self, metadata: ModelMetadata, fitted: Mapping[str, Arrays], known: np.ndarray) -> dict[str, Arrays]:
         labels = {KNOWN: remember(self._runner.data, known)} if metadata.blend_without_labels else {}
-        return {**fitted, **({SHARED: shared} if fitted else {}), **labels}
+        return {**fitted, **({SHARED: self._contest.shared} if fitted else {}), **labels}
 
     def with_all_labels(self, scored: TrainedModel) -> TrainedModel:
         """The methods are fitted again, and the network trains a little further. The blend and the scores stay.
@@ -152,9 +150,7 @@ class Delivery:
         if NETWORK in metadata.members:
             network = self._trained_further(network, math.ceil(_FURTHER_EPOCHS * metadata.epoch))
         metadata = metadata.model_copy(update={"refitted": True})
-        return TrainedModel(
-            metadata, network, self._arrays(metadata, fitted, contest.shared, evidence.known), scored.split
-        )
+        return TrainedModel(metadata, network, self._arrays(metadata, fitted, evidence.known), scored.split)
 
     def _trained_further(self, scored: Model, epochs: int) -> Model:
         """A copy. The learning rate falls to zero, as no validation part is left to choose an epoch."""

@@ -66,10 +66,8 @@ class Epoch:
         found = dict(zip(self._names, values, strict=True))
         if not math.isfinite(found["loss"] + found["validation_loss"]):
             raise FloatingPointError("the loss is no longer finite; lower the learning rate or scale the features")
-        if self._loader.known_labels is not None and math.isnan(
-            found["train"]
-        ):  # the half that was drawn is of one class
-            found["train"] = 0
+        if self._loader.known_labels is not None and math.isnan(found["train"]):
+            found["train"] = 0  # the half that was drawn is of one class
         for part, value in found.items():
             if math.isnan(value):
                 raise InputError(

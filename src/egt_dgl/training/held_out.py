@@ -86,7 +86,7 @@ class HeldOut:
         """On a single class, a constant would get full marks. Only the accuracies of folds add up all the same."""
         is_defined = self.data.objective == "regression" or METRICS[metric].is_ranking
         is_defined |= metric == "accuracy" and bool(self.settings.folds)
-        if not len(answers.labels) or not (is_defined or not has_one_class(answers.labels)):
+        if not len(answers.labels) or (not is_defined and has_one_class(answers.labels)):
             return None
         return score(metric, *answers)
 

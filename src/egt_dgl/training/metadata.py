@@ -41,9 +41,7 @@ class Diagnostics(BaseModel):
     """How the errors fall on the test part."""
 
     calibration_error: float | None = None  # the expected one, over ten bins of probability
-    reliability: list[
-        tuple[int, float, float]
-    ] = []  # each bin's items, their mean probability, and the share that was so
+    reliability: list[tuple[int, float, float]] = []  # each bin's items, mean probability, and share that came true
     confused: list[int] = []  # the commonest classes
     confusion: list[list[int]] = []  # a row for each of those as the truth, and a column as the prediction
     coverage: float | None = None  # the share of a regression's targets within their intervals
