@@ -106,7 +106,7 @@ bench-gpu:
 
 # An environment keeps its build of torch until TORCH= names another.
 BUILD := $(or $(TORCH),$(patsubst $(VENV)/.torch-%,%,$(wildcard $(VENV)/.torch-*)),$(shell \
-	$(PYTHON) -I src/egt_dgl/nvidia.py 2>/dev/null),pypi)
+	$(PYTHON) -I src/egt_dgl/utils/nvidia.py 2>/dev/null),pypi)
 $(VENV)/.torch-$(BUILD): constraints.txt
 	$(if $(filter cpu pypi cu1% rocm%,$(BUILD)),,$(error TORCH=$(TORCH) is unknown; use cpu, pypi or a build such as cu126))
 	@test -x $(BIN)python || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

@@ -12,10 +12,10 @@ from torch_geometric.nn.models import GAT
 
 from benchmarks.real import arguments, sorted_edges
 from benchmarks.timing import Row, Table
-from egt_dgl.conversion import convert
 from egt_dgl.datasets import Dataset
 from egt_dgl.datasets.dataset import dense
 from egt_dgl.datasets.splits import split_items
+from egt_dgl.interop.convert import convert
 from egt_dgl.settings import Settings
 
 WEIGHTINGS = [("softmax", 0.0), *(("sigmoid", power) for power in (0.0, 0.5, 0.75, 0.9, 1.0))]

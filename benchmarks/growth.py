@@ -6,8 +6,9 @@ import torch
 
 from benchmarks.real import parse
 from benchmarks.timing import Call, Table, extra_mb, interleaved, with_gradients
-from egt_dgl import EGTLayer, machine
-from egt_dgl.devices import describe
+from egt_dgl import EGTLayer
+from egt_dgl.training.devices import describe
+from egt_dgl.utils import machine
 
 DEGREE, WIDTH, HEADS = 20, 64, 4
 

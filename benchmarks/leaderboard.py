@@ -17,17 +17,17 @@ import tomli_w
 import torch
 
 from benchmarks.real import parse
-from egt_dgl import machine
 from egt_dgl.datasets import read_dataset
 from egt_dgl.errors import InputError
-from egt_dgl.files import write_csv, write_text
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import best_epoch
+from egt_dgl.records.runs import best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.studies.run import one_thread
 from egt_dgl.studies.spec import read_toml
 from egt_dgl.training.loop import fit
 from egt_dgl.training.preparation import prepare
+from egt_dgl.utils import machine
+from egt_dgl.utils.files import write_csv, write_text
 
 TRIALS = Path(__file__).with_name("leaderboard-trials.toml")
 _HEADER = "# Written by `make leaderboard-search`: on each set, the trials with the best validation scores.\n\n"

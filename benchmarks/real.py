@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from benchmarks.timing import Table
-from egt_dgl import machine, native
+from egt_dgl import native
 from egt_dgl.datasets import Dataset, load_dataset
-from egt_dgl.devices import announce, choose_device, describe
 from egt_dgl.errors import InputError, MissingData
+from egt_dgl.training.devices import announce, choose_device, describe
+from egt_dgl.utils import machine
 
 NODE_SETS = ("Cora", "Pubmed", "CS", "Physics", "Computer", "Photo")
 THREADS = sorted({1, torch.get_num_threads()})

@@ -11,12 +11,12 @@ import torch
 
 from benchmarks.real import parse, table_for
 from benchmarks.timing import memory_mb
-from egt_dgl import machine
 from egt_dgl.datasets.dataset import Dataset, Features, Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import fit
 from egt_dgl.training.preparation import prepare
+from egt_dgl.utils import machine
 
 
 def power_law(nodes: int, edges: int) -> Dataset:

@@ -25,7 +25,7 @@ def few_trees_and_resamples(monkeypatch):
     """Hundreds of tests train, and few of them care."""
     monkeypatch.setattr("egt_dgl.methods.learners._MOST_TREES", 10)
     monkeypatch.setattr("egt_dgl.methods.learners._MOST_ROUNDS", 20)
-    monkeypatch.setattr("egt_dgl.training.intervals._RESAMPLES", 10)
+    monkeypatch.setattr("egt_dgl.automl.intervals._RESAMPLES", 10)
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from egt_dgl import checks, native
+from egt_dgl import native
+from egt_dgl.training import machine_check as checks
 
 
 @pytest.fixture(autouse=True)

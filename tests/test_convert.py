@@ -12,8 +12,8 @@ from support import random_edges
 from torch import nn
 from torch.nn.utils import prune
 
-from egt_dgl.conversion import convert
 from egt_dgl.errors import SettingsWarning
+from egt_dgl.interop.convert import convert
 from tests.pyg.cases import assert_same, features, geometric, is_fused, kernels_on_small_graphs  # noqa: F401
 
 pyg, models = pytest.importorskip("egt_dgl.pyg"), geometric.nn.models

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from egt_dgl import devices, nvidia
 from egt_dgl.errors import InputError, PerformanceWarning
+from egt_dgl.training import devices
+from egt_dgl.utils import nvidia
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040).\nPlease update it."
 

@@ -13,7 +13,7 @@ from benchmarks.defaults.sets import all_sets
 from benchmarks.defaults.table import table
 from benchmarks.real import parse
 from egt_dgl.errors import InputError
-from egt_dgl.files import lock_on, write_csv, write_text
+from egt_dgl.utils.files import lock_on, write_csv, write_text
 
 _KEY = ["data", "kind", "seed"]
 

@@ -14,7 +14,8 @@ import torch
 
 from benchmarks.defaults import simple
 from benchmarks.defaults.sets import Options
-from egt_dgl import machine, train
+from egt_dgl import train
+from egt_dgl.automl.recipes import settings_for
 from egt_dgl.datasets import Dataset, read_dataset
 from egt_dgl.datasets.splits import with_plain_split
 from egt_dgl.methods.scorer import Scorer
@@ -23,7 +24,7 @@ from egt_dgl.studies.run import one_thread
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.ranking import ranks
 from egt_dgl.training.metrics import better_metric, score
-from egt_dgl.training.recipes import settings_for
+from egt_dgl.utils import machine
 
 DEFAULT, AUTO, SIMPLE, RELEASED = "egt train", "auto", "simple", "released"
 LINK_METRIC = "recall@20"

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from egt_dgl.attention import edge_attention
-    from egt_dgl.conversion import convert
+    from egt_dgl.automl.trained import load_model
+    from egt_dgl.automl.trainer import train
+    from egt_dgl.interop.convert import convert
     from egt_dgl.nn import EGTLayer
-    from egt_dgl.training.trained import load_model
-    from egt_dgl.training.trainer import train
 
 __version__ = "0.2.0"
 __all__ = ["EGTLayer", "convert", "edge_attention", "load_model", "train"]
@@ -19,10 +19,10 @@ os.environ.setdefault("DGLBACKEND", "pytorch")
 
 _HOMES = {
     "EGTLayer": "nn",
-    "convert": "conversion",
+    "convert": "interop.convert",
     "edge_attention": "attention",
-    "load_model": "training.trained",
-    "train": "training.trainer",
+    "load_model": "automl.trained",
+    "train": "automl.trainer",
 }
 
 

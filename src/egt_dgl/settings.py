@@ -16,7 +16,7 @@ from pydantic import (
 
 from egt_dgl.errors import InputError
 from egt_dgl.metrics import metric_name
-from egt_dgl.user_code import OwnActivation
+from egt_dgl.utils.user_code import OwnActivation
 
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]

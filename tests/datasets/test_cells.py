@@ -8,10 +8,10 @@ import pytest
 from ring import GROUPS
 from support import dense
 
+from egt_dgl.compat.migrations import FORMER_READING
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
-from egt_dgl.migrations import FORMER_READING
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

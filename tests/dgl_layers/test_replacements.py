@@ -14,8 +14,8 @@ from torch.nn.utils import parametrizations, prune
 dgl = pytest.importorskip("dgl")
 import egt_dgl.dgl as ours  # noqa: E402
 from egt_dgl.attention import family  # noqa: E402
-from egt_dgl.conversion import convert  # noqa: E402
 from egt_dgl.dgl.inputs import adjacency_for  # noqa: E402
+from egt_dgl.interop.convert import convert  # noqa: E402
 
 NODES, DESTINATIONS, EDGES, WIDTH = 12, 7, 50, 6
 LAYERS = {

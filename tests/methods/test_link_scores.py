@@ -8,13 +8,13 @@ import torch
 from egt_dgl.datasets import from_arrays
 from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.ranking import ranking_of
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.methods import on_links
 from egt_dgl.methods.method import Evidence
 from egt_dgl.methods.scorer import Scorer
 from egt_dgl.nn.models.ranking_decoder import CommonNeighbours
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import ranking
+from egt_dgl.utils.link_matrix import link_matrix
 
 GRAPH = nx.karate_club_graph()
 DATA = from_arrays(np.array(GRAPH.edges), np.random.default_rng(0).random((34, 3)), task="link")

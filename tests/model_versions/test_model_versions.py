@@ -14,8 +14,8 @@ from small_tasks import MODELS_AND_TASKS, NODES, small_data, small_problem, wave
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.subgraph import Subgraph
-from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.records.model_versions import model_version
 from egt_dgl.training.epoch import Epoch
 
 STORE = Path(__file__).with_name("stored.safetensors")

@@ -8,7 +8,7 @@ import torch
 from support import random_edges
 from torch import nn
 
-from egt_dgl.conversion import convert
+from egt_dgl.interop.convert import convert
 
 geometric = pytest.importorskip("torch_geometric")
 

@@ -8,7 +8,7 @@ import torch
 from support import random_edges
 from torch import nn
 
-from egt_dgl.conversion import convert
+from egt_dgl.interop.convert import convert
 from tests.pyg.cases import ATTENTION, arguments, assert_same, geometric, is_fused, layer, results
 
 pyg = pytest.importorskip("egt_dgl.pyg")

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
-from egt_dgl.conversion import convert
+from egt_dgl.interop.convert import convert
 from tests.pyg.cases import (
     ATTENTION,
     LAYERS,

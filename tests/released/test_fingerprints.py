@@ -2,8 +2,8 @@
 
 import pytest
 
+from egt_dgl.compat.migrations import former_fingerprints
 from egt_dgl.datasets import load_dataset, read_dataset
-from egt_dgl.migrations import former_fingerprints
 
 
 @pytest.mark.parametrize(("name", "released"), [("MUTAG", "9e050f3216f10390"), ("Cora", "5c1430f48056dbdb")])

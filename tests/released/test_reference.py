@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import ROOT, needs_real_data
 
-from egt_dgl.records import Shelf, read_records
+from egt_dgl.records.runs import Shelf, read_records
 from egt_dgl.reports.reproduction import PLANNED_SEEDS
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from egt_dgl import load_model
+from egt_dgl.automl.held_out import HeldOut, Result
+from egt_dgl.automl.held_out_links import HeldOutLinks
 from egt_dgl.methods.blend import Blend
-from egt_dgl.records import read_records
-from egt_dgl.training.held_out import HeldOut, Result
-from egt_dgl.training.held_out_links import HeldOutLinks
+from egt_dgl.records.runs import read_records
 from egt_dgl.training.loop import Fitting
 
 ARCHIVES = {path.stem: ZipFile(path) for path in sorted(Path(__file__).parent.glob("*.zip"))}

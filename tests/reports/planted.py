@@ -1,6 +1,6 @@
 """Run records written by hand."""
 
-from egt_dgl.records import IDENTITY, id_of
+from egt_dgl.records.runs import IDENTITY, id_of
 
 
 def record(dataset, model, seed, fold, settings, curves, **facts):

@@ -7,7 +7,7 @@ import pytest
 from reports.planted import record
 from support import ROOT
 
-from egt_dgl.records import write_layout, write_record
+from egt_dgl.records.runs import write_layout, write_record
 from egt_dgl.reports.claims import own_questions, papers_claims
 from egt_dgl.reports.reproduction import Reproduction
 from egt_dgl.reports.results import StudyResults

@@ -7,7 +7,7 @@ import pytest
 from reports.planted import record
 from scipy import stats
 
-from egt_dgl.records import write_layout, write_record
+from egt_dgl.records.runs import write_layout, write_record
 from egt_dgl.reports import comparison
 from egt_dgl.reports.results import StudyResults
 from egt_dgl.studies.spec import parse_study

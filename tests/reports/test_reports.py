@@ -10,7 +10,7 @@ import pytest
 from reports.planted import record
 from support import ROOT
 
-from egt_dgl.records import Cell, Layout, write_layout, write_record
+from egt_dgl.records.runs import Cell, Layout, write_layout, write_record
 
 
 def study(model, *runs, folder=Path("results/s"), settings=None, facts=None, **layout):

@@ -12,7 +12,7 @@ from egt_dgl.datasets.dataset import dense
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import read_records
+from egt_dgl.records.runs import read_records
 from egt_dgl.studies import leak
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.run import execute

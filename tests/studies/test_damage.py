@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from egt_dgl.errors import InputError, StorageWarning
-from egt_dgl.records import pack_records, read_records
+from egt_dgl.records.runs import pack_records, read_records
 
 FOLDER = Path("results/s")
 STUDY = 'datasets = ["counting"]\nmodels = ["EGT"]\nseeds = 1\n[settings]\nwidth = 4\nlayers = 1\n'

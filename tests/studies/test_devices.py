@@ -12,7 +12,7 @@ import torch
 from support import needs_dgl
 
 from egt_dgl.errors import InputError, PerformanceWarning, warn
-from egt_dgl.records import read_records
+from egt_dgl.records.runs import read_records
 from egt_dgl.studies import cluster, resources, run, workers
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import parse_study
@@ -72,7 +72,7 @@ def test_auto_leaves_the_gpu_to_the_backends_that_can_use_it(monkeypatch):
 
 def test_small_runs_share_a_gpu_as_far_as_it_has_room(monkeypatch):
     monkeypatch.setattr(resources, "usable_gpus", lambda: GPUS)
-    monkeypatch.setattr("egt_dgl.machine.cores", lambda: 6)
+    monkeypatch.setattr("egt_dgl.utils.machine.cores", lambda: 6)
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda _: (7 * 2**30, 8 * 2**30))
     small, large = work(), work(STUDY + "[sweep]\nwidth = [16, 4096]")
     assert resources.worker_devices(GPUS[0], True, None, small) == ["cuda:0", "cuda:1"] * 3

@@ -11,7 +11,7 @@ from egt_dgl.datasets import load_dataset
 from egt_dgl.datasets.generated import GENERATED
 from egt_dgl.errors import InputError
 from egt_dgl.nn import NodeModel
-from egt_dgl.records import read_records
+from egt_dgl.records.runs import read_records
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import find_study, read_study
 

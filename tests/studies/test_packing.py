@@ -6,8 +6,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from egt_dgl.migrations import upgrade_record
-from egt_dgl.records import RecordStore, pack_records, read_records
+from egt_dgl.compat.migrations import upgrade_record
+from egt_dgl.records.runs import RecordStore, pack_records, read_records
 
 RUN = "run table4 --datasets Cora --models GCN --epochs 1"
 FOLDER = Path("results/table4")

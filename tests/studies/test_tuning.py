@@ -7,7 +7,7 @@ from support import write_communities
 
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.splits import split_items
-from egt_dgl.records import read_records
+from egt_dgl.records.runs import read_records
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.node import NodeLoader
 

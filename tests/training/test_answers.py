@@ -9,6 +9,7 @@ from small_tasks import small_data, small_problem
 from support import write_communities
 
 from egt_dgl import load_model, train
+from egt_dgl.automl.recipes import settings_for
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.errors import InputError
@@ -16,7 +17,6 @@ from egt_dgl.settings import Settings
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.loop import learning_rate
-from egt_dgl.training.recipes import settings_for
 
 RNG = np.random.default_rng(0)
 FEATURES, EDGES = RNG.standard_normal((800, 3)), RNG.integers(800, size=(2, 1600))
@@ -127,7 +127,7 @@ def test_auto_tries_other_networks_and_tests_only_the_one_that_it_keeps(tmp_path
 
 def test_auto_keeps_to_its_time(monkeypatch):
     clock = []
-    monkeypatch.setattr("egt_dgl.training.trials.perf_counter", lambda: len(clock))  # an epoch takes a second
+    monkeypatch.setattr("egt_dgl.automl.trials.perf_counter", lambda: len(clock))  # an epoch takes a second
     tried = train(small_data("node"), auto=True, minutes=2, width=8, on_epoch=clock.append).tried.dropna(
         subset="recipe"
     )

@@ -11,14 +11,14 @@ import pytest
 from support import write_communities
 
 from egt_dgl import load_model, train
+from egt_dgl.automl.contest import Contest
+from egt_dgl.automl.held_out import Answers
+from egt_dgl.automl.intervals import interval
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.dataset import GivenLinks, Split
 from egt_dgl.errors import InputError
 from egt_dgl.methods.blend import Blend, Member
 from egt_dgl.tasks import find_task
-from egt_dgl.training.contest import Contest
-from egt_dgl.training.held_out import Answers
-from egt_dgl.training.intervals import interval
 
 RNG = np.random.default_rng(0)
 GROUPS = np.arange(400) // 100
@@ -64,7 +64,7 @@ def test_no_held_out_label_reaches_an_input(objective, options, monkeypatch):
         return choose(contest, network, with_labels)
 
     monkeypatch.setattr(Contest, "choose", raw_outputs)
-    monkeypatch.setattr("egt_dgl.training.held_out.HeldOut.merit", lambda *_: (0, 0))  # so each takes its first option
+    monkeypatch.setattr("egt_dgl.automl.held_out.HeldOut.merit", lambda *_: (0, 0))  # so each takes its first option
     labels, held = LABELS[objective].copy(), np.concatenate(SPLIT[1:])
     for _ in range(2):
         train(nodes(labels), epochs=1, width=8, refit=False, **options)
@@ -104,7 +104,7 @@ def test_every_method_is_saved_and_predicts_what_was_scored(task, objective, tmp
             network,
             *(x.result for x in contest.attempts if x.result and (with_labels or not x.method.uses_labels)),
         ]
-        monkeypatch.setattr("egt_dgl.training.held_out.fit_weights", lambda *_: np.full(len(results), 1 / len(results)))
+        monkeypatch.setattr("egt_dgl.automl.held_out.fit_weights", lambda *_: np.full(len(results), 1 / len(results)))
         return contest.held_out.blended(results)
 
     monkeypatch.setattr(Contest, "choose", all_of_them)

@@ -13,11 +13,12 @@ from small_tasks import small_data, small_problem
 from support import write_communities
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from egt_dgl import devices, load_model, train
+from egt_dgl import load_model, train
+from egt_dgl.automl import trials
 from egt_dgl.errors import TooLarge
 from egt_dgl.nn.models.embedding import for_gpu
 from egt_dgl.settings import Settings
-from egt_dgl.training import loop, trials
+from egt_dgl.training import devices, loop
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import Evaluator

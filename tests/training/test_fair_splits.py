@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 from egt_dgl import train
+from egt_dgl.automl.recipes import base_settings
 from egt_dgl.datasets import from_arrays, load_dataset, read_dataset
 from egt_dgl.datasets.dataset import Features, GivenLinks, Split
 from egt_dgl.datasets.leaks import summarise_split
@@ -16,7 +17,6 @@ from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.splits import split_items, with_scaffolds
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
-from egt_dgl.training.recipes import base_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nodes have no edge")
 

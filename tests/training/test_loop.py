@@ -10,7 +10,7 @@ from support import needs_real_data
 from egt_dgl.datasets import laplacian_encoding, load_dataset, read_dataset
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import best_epoch
+from egt_dgl.records.runs import best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training import metrics
 from egt_dgl.training.loop import fit

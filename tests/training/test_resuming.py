@@ -12,13 +12,13 @@ from small_tasks import small_data
 from support import write_communities
 
 from egt_dgl import load_model, train
+from egt_dgl.automl import checkpoint, trials
+from egt_dgl.automl.progress import read_snapshot
+from egt_dgl.compat.migrations import FORMER_READING
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
-from egt_dgl.migrations import FORMER_READING
-from egt_dgl.training import checkpoint, trials
 from egt_dgl.training.epoch import Epoch
-from egt_dgl.training.progress import read_snapshot
 
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label group --epochs 6 --width 16"
 
@@ -215,7 +215,7 @@ def test_a_training_of_an_earlier_release_goes_on_with_its_own_split(tmp_path, s
     data = replace(data, features=Features.constant(data.num_nodes))
     with monkeypatch.context() as earlier:
         as_the_earlier_release(earlier)
-        earlier.setattr("egt_dgl.training.trainer.with_plain_split", lambda data, _: replace(data, plain_split=True))
+        earlier.setattr("egt_dgl.automl.trainer.with_plain_split", lambda data, _: replace(data, plain_split=True))
         expected = train(data, **options)
         stop(3, Killed)
         with pytest.raises(Killed):

@@ -14,11 +14,11 @@ from ring import EDGES, NODES, edge_text
 from support import dense, needs_real_data, write_communities
 
 from egt_dgl import load_model, train
+from egt_dgl.automl import checkpoint
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.catalogue import BUNDLE
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
-from egt_dgl.training import checkpoint
 
 FILES = "--edges edges.csv --nodes nodes.csv"
 

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from egt_dgl.cli.arguments import build_parser
 from egt_dgl.errors import InputError, MissingPackage
-from egt_dgl.machine import keep_freed_memory
+from egt_dgl.utils.machine import keep_freed_memory
 
 __all__ = ["main"]
 

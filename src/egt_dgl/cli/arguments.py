@@ -8,7 +8,7 @@ from typing import Any
 
 from egt_dgl import __version__
 from egt_dgl.cli.data_options import add_data_options, names
-from egt_dgl.user_code import with_code
+from egt_dgl.utils.user_code import with_code
 
 Given = dict[str, Any]  # options by name, as far as the user gave them
 

@@ -5,10 +5,10 @@ from argparse import Namespace
 from tabulate import tabulate
 from tqdm import tqdm
 
-from egt_dgl import devices
 from egt_dgl.attention.backends.choice import choose_backend
-from egt_dgl.checks import Outcome, checks
 from egt_dgl.cli.info import facts
+from egt_dgl.training import devices
+from egt_dgl.training.machine_check import Outcome, checks
 
 
 def main(arguments: Namespace) -> int:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from egt_dgl.automl.recipes import base_settings
 from egt_dgl.cli.arguments import setting_options
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.run import run_studies
@@ -14,8 +15,7 @@ from egt_dgl.settings import ACTIVATIONS, EGTSettings
 from egt_dgl.studies.plan import Loaded, RunOptions, data_key
 from egt_dgl.studies.spec import REFINEMENT, Toml, find_study, parse_study, read_study
 from egt_dgl.training.metrics import metric_setting
-from egt_dgl.training.recipes import base_settings
-from egt_dgl.user_code import names_code
+from egt_dgl.utils.user_code import names_code
 
 _BUILT_IN = {"sigmoid": "EGT", "softmax": "EGT-softmax", "tanh": "EGT-tanh"}
 _BASELINES = ["EGT", "EGT-softmax"]

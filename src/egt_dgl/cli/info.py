@@ -4,9 +4,11 @@ from argparse import Namespace
 
 from tabulate import tabulate
 
-from egt_dgl import devices, machine, native
+from egt_dgl import native
 from egt_dgl.attention.backends.choice import available_backends, choose_backend
 from egt_dgl.datasets.catalogue import data_folder
+from egt_dgl.training import devices
+from egt_dgl.utils import machine
 
 
 def facts() -> str:

@@ -7,9 +7,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from egt_dgl.automl.checkpoint import check_free, holds_finished_model, read_metadata
+from egt_dgl.automl.trained import TrainedModel
 from egt_dgl.errors import InputError
-from egt_dgl.training.checkpoint import check_free, holds_finished_model, read_metadata
-from egt_dgl.training.trained import TrainedModel
 
 _FORCED = "begun-with-force"  # a file in the folder of a training's progress
 

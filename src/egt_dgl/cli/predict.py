@@ -5,13 +5,13 @@ from argparse import Namespace
 import numpy as np
 import pandas as pd
 
+from egt_dgl.automl.trained import TrainedModel, load_model
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
-from egt_dgl.files import write_csv
 from egt_dgl.tasks.objectives import class_values
-from egt_dgl.training.trained import TrainedModel, load_model
+from egt_dgl.utils.files import write_csv
 
 
 def main(arguments: Namespace) -> None:

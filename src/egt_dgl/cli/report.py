@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.records import pack_records, study_folders
+from egt_dgl.records.runs import pack_records, study_folders
 from egt_dgl.reports.page import write_page
 from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.reports.results import StudyResults

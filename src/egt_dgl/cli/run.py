@@ -7,9 +7,8 @@ from itertools import combinations
 from pathlib import Path
 
 from egt_dgl.datasets.sources import Source
-from egt_dgl.devices import announce
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.records import write_layout
+from egt_dgl.records.runs import write_layout
 from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.studies.cluster import ray_executor
 from egt_dgl.studies.former_reading import with_stored_reading
@@ -18,6 +17,7 @@ from egt_dgl.studies.resources import device_for, seconds, worker_devices
 from egt_dgl.studies.runner import carry_out, still_to_do
 from egt_dgl.studies.spec import EXPERIMENTS, Study, find_study, read_study
 from egt_dgl.studies.workers import local_executor
+from egt_dgl.training.devices import announce
 
 ALL = ("expressivity", "table4", "table5", "noise", "hyperparameters", "table2", "ablation")
 

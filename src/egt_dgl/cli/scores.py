@@ -4,8 +4,8 @@ from textwrap import indent
 
 from tabulate import tabulate
 
-from egt_dgl.training import summary
-from egt_dgl.training.metadata import ModelMetadata
+from egt_dgl.automl import summary
+from egt_dgl.automl.metadata import ModelMetadata
 
 
 def print_scores(metadata: ModelMetadata) -> None:

@@ -9,23 +9,23 @@ from functools import partial
 
 from tqdm import tqdm
 
+from egt_dgl.automl import checkpoint
+from egt_dgl.automl.recipes import settings_for
+from egt_dgl.automl.trainer import MINUTES, Interrupted, train
 from egt_dgl.cli.arguments import setting_options
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
 from egt_dgl.cli.model_folder import ModelFolder
 from egt_dgl.cli.scores import print_scores
+from egt_dgl.compat.migrations import FORMER_READING, FORMER_RECIPE, FORMER_SETTINGS
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.leaks import summary_of
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import with_plain_split
 from egt_dgl.errors import InputError, TooLarge, match_name
-from egt_dgl.migrations import FORMER_READING, FORMER_RECIPE, FORMER_SETTINGS
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import Curves
-from egt_dgl.training import checkpoint
+from egt_dgl.records.runs import Curves
 from egt_dgl.training.preparation import check_fit
-from egt_dgl.training.recipes import settings_for
-from egt_dgl.training.trainer import MINUTES, Interrupted, train
 
 
 def _labelled_source(arguments: Namespace) -> Source:

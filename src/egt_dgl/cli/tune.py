@@ -14,18 +14,18 @@ from egt_dgl.cli.train import read_labelled
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
-from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.files import lock_on
 from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.studies.spec import Toml
 from egt_dgl.studies.tuned_file import TunedStudy, trials_behind
 from egt_dgl.studies.tuning import Budget, Search, fixed_settings
 from egt_dgl.tasks import find_task
+from egt_dgl.training.devices import announce, choose_device
 from egt_dgl.training.metrics import metric_setting
 from egt_dgl.training.preparation import check_fit
-from egt_dgl.user_code import Code
+from egt_dgl.utils.files import lock_on
+from egt_dgl.utils.user_code import Code
 
 
 def main(arguments: Namespace) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from egt_dgl.link_matrix import link_matrix
+from egt_dgl.utils.link_matrix import link_matrix
 
 _DENSE_UP_TO = 200
 _WALKERS = 32  # the nodes of each graph from which walks are followed at once

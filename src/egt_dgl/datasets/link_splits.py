@@ -13,8 +13,8 @@ from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.datasets.ranking import ranking_of
 from egt_dgl.datasets.splits import SplitData, random_split
 from egt_dgl.errors import InputError
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.settings import Settings
+from egt_dgl.utils.link_matrix import link_matrix
 
 _MOST_RANKED = {True: 5 * 10**7, False: 4 * 10**6}
 """A part's links times targets that are ranked: with the ranking decoder, and with the slower MLP."""

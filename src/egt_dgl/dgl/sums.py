@@ -8,9 +8,9 @@ from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
+from egt_dgl.interop.replacement import Replacement, is_plain
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.parts import degree_scale
-from egt_dgl.replacement import Replacement, is_plain
 
 _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense product
 

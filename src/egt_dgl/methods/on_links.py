@@ -14,10 +14,10 @@ from scipy import linalg, sparse
 from torch import Tensor
 
 from egt_dgl.datasets.dataset import Matrix, dense
-from egt_dgl.indexing import blocks_by_cost
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.methods.method import Arrays, Evidence, Method, Skipped
 from egt_dgl.methods.scorer import Scorer
+from egt_dgl.utils.indexing import blocks_by_cost
+from egt_dgl.utils.link_matrix import link_matrix
 
 _CELLS_AT_ONCE = 2**22
 _EASE_TARGETS = 5000  # the most popular ones; inverting their matrix takes seconds, and 300 MB

@@ -14,10 +14,10 @@ from egt_dgl.attention.backends import plain
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant, as_type
+from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import degree_scale
 from egt_dgl.pyg.base import DropIn, common_type, plain_weight
-from egt_dgl.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
 
 Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with `return_attention_weights`, the edges and their weights
 OptInt = Optional[int]  # noqa: UP045  (PyG reads the signatures of a layer's steps, and fails on `int | None`)

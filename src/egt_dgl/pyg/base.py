@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear, MeanAggregation, MessagePassing, SumAggregation
 
+from egt_dgl.interop.replacement import Replacement, is_plain, is_stock, weighting_of
 from egt_dgl.native import dispatch
-from egt_dgl.replacement import Replacement, is_plain, is_stock, weighting_of
 
 PairOrTensor = Tensor | tuple[Tensor, Tensor]
 

@@ -10,6 +10,7 @@ from torch_geometric.utils import is_sparse
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands
+from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import project_edges
 from egt_dgl.pyg.attention import (
@@ -26,7 +27,6 @@ from egt_dgl.pyg.attention import (
 )
 from egt_dgl.pyg.base import STEPS, PairOrTensor, as_matrix, is_matrix, sides
 from egt_dgl.pyg.edges import fusable_edges, with_loops, with_loops_of_fixed_size
-from egt_dgl.replacement import attend_as, weighting_of
 
 _FALSE_ASKS_FOR_WEIGHTS = Version(torch_geometric.__version__).release < (2, 8)
 

@@ -7,11 +7,11 @@ from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor
 
 from egt_dgl.attention.gate import gated_sum
+from egt_dgl.interop.replacement import is_plain
 from egt_dgl.nn.parts import project_edges
 from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, plain_weight, sides
 from egt_dgl.pyg.edges import fusable_edges
 from egt_dgl.pyg.sums import SumDropIn, is_small
-from egt_dgl.replacement import is_plain
 
 
 class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=STEPS):

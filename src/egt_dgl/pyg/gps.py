@@ -11,11 +11,11 @@ from torch_geometric.typing import Adj, OptTensor
 from egt_dgl.attention.all_pairs import all_pairs_attention
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands
+from egt_dgl.interop.replacement import AttentionReplacement, attend_as, is_plain, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import degree_scale
 from egt_dgl.pyg.attention import with_weighting
 from egt_dgl.pyg.base import is_matrix
-from egt_dgl.replacement import AttentionReplacement, attend_as, is_plain, weighting_of
 
 
 class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):

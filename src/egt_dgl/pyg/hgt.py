@@ -10,9 +10,9 @@ from torch_geometric.utils.hetero import construct_bipartite_edge_index
 
 from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.attention.spec import Operands
+from egt_dgl.interop.replacement import attend_as, is_plain, weighting_of
 from egt_dgl.pyg.attention import AttentionDropIn, OptInt, in_pygs_type, weigh
 from egt_dgl.pyg.base import STEPS, is_matrix
-from egt_dgl.replacement import attend_as, is_plain, weighting_of
 
 
 class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_construct_src_node_feat")):

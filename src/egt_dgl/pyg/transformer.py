@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor
 
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands
+from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.pyg.attention import (
     AttentionDropIn,
     OptInt,
@@ -21,7 +22,6 @@ from egt_dgl.pyg.attention import (
 )
 from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, sides
 from egt_dgl.pyg.edges import fusable_edges
-from egt_dgl.replacement import attend_as, weighting_of
 
 
 class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips=STEPS):

@@ -9,7 +9,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from egt_dgl.metrics import METRICS
-from egt_dgl.records import Layout, Point
+from egt_dgl.records.runs import Layout, Point
 from egt_dgl.reports.effects import Comparison, Estimate, Sample, Verdict
 from egt_dgl.reports.results import Group, StudyResults, label
 from egt_dgl.reports.tables import cautions, escape, figure, listed, pipe_table, span

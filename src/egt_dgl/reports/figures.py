@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from egt_dgl.files import replacing
 from egt_dgl.reports.effects import Comparison, Estimate
 from egt_dgl.reports.results import Group, StudyResults
 from egt_dgl.reports.tables import unit
+from egt_dgl.utils.files import replacing
 
 STYLE: dict = {
     "font.size": 9,

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from egt_dgl.files import write_text
 from egt_dgl.reports import leaderboard, report, tables
 from egt_dgl.reports.answers import answers
 from egt_dgl.reports.claims import GRAPH_MARGIN, NODE_MARGIN, own_questions, papers_claims
@@ -16,6 +15,7 @@ from egt_dgl.reports.results import StudyResults
 from egt_dgl.reports.tables import MARK, escape, pipe_table
 from egt_dgl.reports.theorems import theorems
 from egt_dgl.reports.verdicts import claims_table, runs_of_planned, write_comparisons
+from egt_dgl.utils.files import write_text
 
 _ORDER = [
     *("leaderboard", "published-recipes"),

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from egt_dgl.files import write_csv, write_text
 from egt_dgl.metrics import METRICS
 from egt_dgl.reports import comparison, tables
 from egt_dgl.reports.latex import latex
 from egt_dgl.reports.results import Group, StudyResults, point_text
 from egt_dgl.reports.tables import escape, what_is_left
+from egt_dgl.utils.files import write_csv, write_text
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
 _RUNS = "dataset model seed fold accuracy validation gin fold_best train epoch settings metric score"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from egt_dgl.records import Point, fingerprints
+from egt_dgl.records.runs import Point, fingerprints
 from egt_dgl.reports.effects import Sample, Samples
 from egt_dgl.reports.results import Group, StudyResults
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.metrics import METRICS
-from egt_dgl.model_versions import model_version
-from egt_dgl.records import Cell, Point, Record, SettingValues, best_epoch, fingerprints, read_layout, read_records
+from egt_dgl.records.model_versions import model_version
+from egt_dgl.records.runs import Cell, Point, Record, SettingValues, best_epoch, fingerprints, read_layout, read_records
 from egt_dgl.settings import DEFAULTS
 
 _SCORES = ["seed", "fold", "score", "validation", "gin", "fold_best", "train", "epoch"]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from egt_dgl.files import write_csv, write_text
 from egt_dgl.reports.effects import Claim, Comparison
 from egt_dgl.reports.figures import plot_forest
 from egt_dgl.reports.tables import MARK, NOT_RUN, listed, pipe_table, span
+from egt_dgl.utils.files import write_csv, write_text
 
 FOLDER = "comparisons"
 _KEY = """\

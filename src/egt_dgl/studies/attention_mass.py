@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from egt_dgl.nn.models.model import Model
-from egt_dgl.records import AttentionMass
+from egt_dgl.records.runs import AttentionMass
 from egt_dgl.training.preparation import PreparedData
 
 _BATCHES = 8

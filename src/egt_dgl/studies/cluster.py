@@ -12,10 +12,10 @@ from packaging.specifiers import SpecifierSet
 from egt_dgl import __version__
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError, MissingPackage, import_extra
-from egt_dgl.machine import cores, keep_freed_memory
 from egt_dgl.studies.resources import runs_per_gpu
 from egt_dgl.studies.run import Run
 from egt_dgl.studies.workers import Executor, Outcome, Outcomes, attempt
+from egt_dgl.utils.machine import cores, keep_freed_memory
 
 _RETRIES = 3
 CHECKED_RAY = SpecifierSet(">=2.30,<2.62")

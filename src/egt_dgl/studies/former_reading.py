@@ -4,9 +4,9 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+from egt_dgl.compat.migrations import FORMER_READING, former_fingerprints
 from egt_dgl.errors import InputError, warn
-from egt_dgl.migrations import FORMER_READING, former_fingerprints
-from egt_dgl.records import read_records
+from egt_dgl.records.runs import read_records
 from egt_dgl.studies.spec import Study
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
+from egt_dgl.compat.migrations import upgrade_journal
 from egt_dgl.errors import InputError, import_extra
-from egt_dgl.files import lock_on, replacing
-from egt_dgl.migrations import upgrade_journal
+from egt_dgl.utils.files import lock_on, replacing
 
 if TYPE_CHECKING:
     from optuna import Study

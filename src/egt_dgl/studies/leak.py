@@ -6,7 +6,7 @@ from copy import deepcopy
 from torch import Tensor
 from torch.nn import Module
 
-from egt_dgl.records import Curves
+from egt_dgl.records.runs import Curves
 from egt_dgl.training.loop import fit
 from egt_dgl.training.preparation import PreparedData
 

@@ -10,9 +10,9 @@ from torch import nn
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.activation import HEADS
 from egt_dgl.nn.models.architectures import OPTIONAL_SETTINGS, Architecture, own_architecture
-from egt_dgl.records import SettingValues
+from egt_dgl.records.runs import SettingValues
 from egt_dgl.settings import DEFAULTS, BlockSettings, EGTSettings, StackSettings, Values
-from egt_dgl.user_code import Code, digest_of
+from egt_dgl.utils.user_code import Code, digest_of
 
 _OF_THE_BLOCK = {"dropout", *BlockSettings.model_fields}
 _COMMON = {*_OF_THE_BLOCK, "heads", "attention_dropout", "ffn_ratio"}

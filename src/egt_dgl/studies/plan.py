@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from pathlib import Path
 
+from egt_dgl.compat.migrations import former_fingerprints
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits, with_scaffold_shares
 from egt_dgl.errors import InputError, MissingData, TooLarge
-from egt_dgl.migrations import former_fingerprints
 from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, Architecture
 from egt_dgl.settings import Settings

@@ -5,14 +5,14 @@ from itertools import cycle, islice
 
 import torch
 
-from egt_dgl import machine
 from egt_dgl.attention.backends.choice import choose_backend, dgl_runs_on
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.devices import choose_device, usable_gpus
 from egt_dgl.errors import InputError, PerformanceWarning, import_dgl, warn
 from egt_dgl.studies.probes import PROBES
 from egt_dgl.studies.run import Run
 from egt_dgl.tasks import find_task
+from egt_dgl.training.devices import choose_device, usable_gpus
+from egt_dgl.utils import machine
 
 _DENSE_ATTENTION = {"Graphormer": 4, "NAGphormer": 3}
 _EPOCHS_TO_THE_BEST = 100

@@ -12,13 +12,13 @@ from typing import NamedTuple, cast
 import torch
 from threadpoolctl import threadpool_limits
 
-from egt_dgl import machine, native
+from egt_dgl import native
 from egt_dgl.attention.backends.choice import BACKENDS, choose_backend
+from egt_dgl.compat.migrations import FORMER_BACKENDS
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.migrations import FORMER_BACKENDS
-from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import FORMAT, Record, checksum, id_of
+from egt_dgl.records.model_versions import model_version
+from egt_dgl.records.runs import FORMAT, Record, checksum, id_of
 from egt_dgl.settings import Settings
 from egt_dgl.studies.attention_mass import attention_mass
 from egt_dgl.studies.leak import fit_with_leak
@@ -30,6 +30,7 @@ from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import prepare
 from egt_dgl.training.wl_kernel import fit_kernel
+from egt_dgl.utils import machine
 
 
 class DataFacts(NamedTuple):

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import warn
-from egt_dgl.records import Shelf, write_record
+from egt_dgl.records.runs import Shelf, write_record
 from egt_dgl.studies.plan import Plan
 from egt_dgl.studies.resources import seconds
 from egt_dgl.studies.run import Run

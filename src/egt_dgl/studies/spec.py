@@ -15,10 +15,10 @@ from egt_dgl.datasets.io.files import reading
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, SettingsWarning, match_name, warn
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import MARGIN, Cell, Layout, Point, Rule, SettingValues
+from egt_dgl.records.runs import MARGIN, Cell, Layout, Point, Rule, SettingValues
 from egt_dgl.settings import DEFAULTS, Count, Settings, check_keys, validated
 from egt_dgl.studies.own_layer import OwnLayer
-from egt_dgl.user_code import OwnActivation, read_activation, with_code
+from egt_dgl.utils.user_code import OwnActivation, read_activation, with_code
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
 KERNEL, REFINEMENT = "WL-SVM", "1-WL"

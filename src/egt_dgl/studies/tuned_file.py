@@ -10,9 +10,9 @@ from typing import NamedTuple
 import tomli_w
 
 from egt_dgl.errors import InputError
-from egt_dgl.files import write_text
 from egt_dgl.studies.spec import Toml, parse_study, read_toml
 from egt_dgl.studies.tuning import Budget
+from egt_dgl.utils.files import write_text
 
 _MARK = "# Written by `egt tune`"
 

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
+from egt_dgl.automl.recipes import base_settings
+from egt_dgl.compat.migrations import former_fingerprints
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, TooLarge
 from egt_dgl.metrics import METRICS
-from egt_dgl.migrations import former_fingerprints
-from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
-from egt_dgl.records import Curves, SettingValues, best_epoch
+from egt_dgl.records.model_versions import model_version
+from egt_dgl.records.runs import Curves, SettingValues, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.studies.journal import FINISHED, open_search, optuna
 from egt_dgl.studies.run import one_thread
@@ -22,8 +23,7 @@ from egt_dgl.training.loop import fit
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import prepare
-from egt_dgl.training.recipes import base_settings
-from egt_dgl.user_code import digest_of
+from egt_dgl.utils.user_code import digest_of
 
 if TYPE_CHECKING:
     from optuna import Study, Trial

@@ -16,10 +16,10 @@ import torch
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import EGTWarning, InputError, MissingPackage
-from egt_dgl.machine import keep_freed_memory
-from egt_dgl.records import Record
+from egt_dgl.records.runs import Record
 from egt_dgl.studies.resources import device_for
 from egt_dgl.studies.run import Run, execute
+from egt_dgl.utils.machine import keep_freed_memory
 
 
 class Outcome(NamedTuple):

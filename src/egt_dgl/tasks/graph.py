@@ -10,7 +10,6 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.indexing import Ranges, join_ranges, upload
 from egt_dgl.methods import on_graphs
 from egt_dgl.nn.models.distances import Distances, shortest_paths
 from egt_dgl.nn.models.embedding import SparseEntries
@@ -21,6 +20,7 @@ from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.loader import Batch, Kept, Loader
 from egt_dgl.tasks.task import Changes, Task
+from egt_dgl.utils.indexing import Ranges, join_ranges, upload
 
 
 class GraphLoader(Loader):

@@ -16,8 +16,6 @@ from egt_dgl.datasets.dataset import Dataset, Split
 from egt_dgl.datasets.edges import both_ways
 from egt_dgl.datasets.link_splits import has_directed_links, pair_space, split_links
 from egt_dgl.datasets.splits import SplitData
-from egt_dgl.indexing import true_positions, upload
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.methods import on_links
 from egt_dgl.methods.scorer import Scorer
 from egt_dgl.metrics import METRICS
@@ -29,6 +27,8 @@ from egt_dgl.tasks.loader import Batch, Loader
 from egt_dgl.tasks.node import LIGHT, NodeLoader
 from egt_dgl.tasks.ranking import cells
 from egt_dgl.tasks.task import Changes, Task
+from egt_dgl.utils.indexing import true_positions, upload
+from egt_dgl.utils.link_matrix import link_matrix
 
 _STEPS, _PAIRS_AT_ONCE = 5, 2**14
 _NEGATIVES_AT_ONCE, _FEWEST_NEGATIVES = 2**19, 128

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.label_inputs import MOST_LABEL_INPUTS, out_of_fold
-from egt_dgl.indexing import upload
 from egt_dgl.methods import on_nodes
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.inputs import Inputs, narrow
@@ -23,6 +22,7 @@ from egt_dgl.tasks.draws import Draws
 from egt_dgl.tasks.loader import EVALUATION, Batch, Kept, Loader
 from egt_dgl.tasks.sampling import Block, Neighbourhoods
 from egt_dgl.tasks.task import Changes, Task
+from egt_dgl.utils.indexing import upload
 
 CHUNK = 2**21
 """Nodes plus edges in one step of layer-by-layer inference. Smaller graphs are evaluated whole."""

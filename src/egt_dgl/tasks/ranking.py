@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.datasets.ranking import Ranking
-from egt_dgl.indexing import blocks_by_cost, upload
 from egt_dgl.methods.scorer import Scorer
+from egt_dgl.utils.indexing import blocks_by_cost, upload
 
 CELLS_AT_ONCE = 2**21
 

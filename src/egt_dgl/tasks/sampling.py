@@ -15,8 +15,8 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.graph.subgraph import Subgraph
-from egt_dgl.indexing import Ranges, join_ranges, true_positions, upload
 from egt_dgl.tasks.draws import Draws
+from egt_dgl.utils.indexing import Ranges, join_ranges, true_positions, upload
 
 _NO_LIMIT = 2**62  # a fanout that takes every neighbour
 

@@ -7,11 +7,11 @@ from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
-from egt_dgl.indexing import blocks_by_cost
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.methods.scorer import Scorer
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.ranking import without
+from egt_dgl.utils.indexing import blocks_by_cost
+from egt_dgl.utils.link_matrix import link_matrix
 
 PAIRS_AT_ONCE = 2**20
 THROUGH_A_HUB = 500

@@ -1,1 +1,1 @@
-"""The one training loop, the trials behind `train`, and saved models."""
+"""The training loop, its CUDA graphs, and the choice of a device."""

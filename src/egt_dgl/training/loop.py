@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from egt_dgl.nn.models.model import Model
-from egt_dgl.records import Curves, best_epoch
+from egt_dgl.records.runs import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch
 from egt_dgl.training.preparation import PreparedData

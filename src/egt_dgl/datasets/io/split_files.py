@@ -16,7 +16,7 @@ from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.masks import find_parts, splits_of
 from egt_dgl.errors import InputError
-from egt_dgl.files import as_text
+from egt_dgl.utils.files import as_text
 
 
 def read_split_archive(path: Path, data: Dataset) -> list[Split]:

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl import native
-from egt_dgl.indexing import join_ranges
 from egt_dgl.native import address, dispatch
 from egt_dgl.nn.fused import Context, structure
+from egt_dgl.utils.indexing import join_ranges
 
 if TYPE_CHECKING:
     from scipy.sparse import spmatrix

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from egt_dgl.attention.all_pairs.pairs import Pairs
-from egt_dgl.indexing import upload
+from egt_dgl.utils.indexing import upload
 
 # A pair's code is its distance, capped, or one of these two.
 MAX_DISTANCE = 20

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.indexing import join_ranges
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
 from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
+from egt_dgl.utils.indexing import join_ranges
 
 NARROW = 256
 """Up to this many columns, sparse storage saves too little to be worth it on a GPU, or for edges."""

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.attention.graph.subgraph import Subgraph
-from egt_dgl.indexing import join_ranges
 from egt_dgl.nn.models.distances import Part
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.nn.models.ranking_decoder import LinkEvidence
 from egt_dgl.nn.parts import EdgeFeatures
+from egt_dgl.utils.indexing import join_ranges
 
 
 class Narrowed(NamedTuple):

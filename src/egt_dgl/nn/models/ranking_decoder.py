@@ -7,8 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from egt_dgl.indexing import blocks_by_cost, upload
-from egt_dgl.link_matrix import link_matrix
+from egt_dgl.utils.indexing import blocks_by_cost, upload
+from egt_dgl.utils.link_matrix import link_matrix
 
 _MASKED = -1e4
 

@@ -8,30 +8,30 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from egt_dgl import machine
+from egt_dgl.automl.contest import Contest, is_reliably_better
+from egt_dgl.automl.evaluation import evaluate
+from egt_dgl.automl.held_out import Result
+from egt_dgl.automl.known_labels import remember
+from egt_dgl.automl.metadata import Columns, ModelMetadata, Row
+from egt_dgl.automl.own_activation import sample_weights
+from egt_dgl.automl.prediction import SHARED
+from egt_dgl.automl.trained import KNOWN, TrainedModel
+from egt_dgl.automl.trials import Runner, Trial
 from egt_dgl.datasets.leaks import SplitSummary
-from egt_dgl.devices import describe
 from egt_dgl.methods.blend import NETWORK
 from egt_dgl.methods.method import Arrays
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
-from egt_dgl.records import best_epoch
+from egt_dgl.records.runs import best_epoch
 from egt_dgl.settings import DEFAULTS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.node import NodeLoader
-from egt_dgl.training.contest import Contest, is_reliably_better
+from egt_dgl.training.devices import describe
 from egt_dgl.training.epoch import Epoch
-from egt_dgl.training.evaluation import evaluate
-from egt_dgl.training.held_out import Result
-from egt_dgl.training.known_labels import remember
 from egt_dgl.training.loop import own_generators
 from egt_dgl.training.memory import memory_advice
-from egt_dgl.training.metadata import Columns, ModelMetadata, Row
-from egt_dgl.training.own_activation import sample_weights
-from egt_dgl.training.prediction import SHARED
 from egt_dgl.training.preparation import PreparedData
-from egt_dgl.training.trained import KNOWN, TrainedModel
-from egt_dgl.training.trials import Runner, Trial
+from egt_dgl.utils import machine
 
 _FURTHER_EPOCHS, _FURTHER_RATE = 0.15, 0.3  # on all labels: shares of the epochs so far, and of the learning rate
 

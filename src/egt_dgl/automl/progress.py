@@ -12,13 +12,13 @@ import torch
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
 
+from egt_dgl.automl.checkpoint import check_finite
+from egt_dgl.compat.migrations import upgrade_snapshot
 from egt_dgl.errors import InputError
-from egt_dgl.files import replacing
-from egt_dgl.migrations import upgrade_snapshot
-from egt_dgl.records import Curves
+from egt_dgl.records.runs import Curves
 from egt_dgl.settings import explain
-from egt_dgl.training.checkpoint import check_finite
 from egt_dgl.training.loop import Snapshot, Standing, Tensors
+from egt_dgl.utils.files import replacing
 
 FORMAT = 2
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from egt_dgl.automl.metadata import Columns, ModelMetadata
 from egt_dgl.datasets.dataset import Dataset, Features, by_density
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.errors import InputError, warn
 from egt_dgl.methods.blend import NETWORK
 from egt_dgl.tasks import find_task
-from egt_dgl.training.metadata import Columns, ModelMetadata
 
 _POINT_ZERO = re.compile(r"([=:]-?(?:0|[1-9][0-9]*))\.0$")
 

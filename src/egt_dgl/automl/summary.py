@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from egt_dgl.automl.metadata import ModelMetadata, Row
 from egt_dgl.methods.blend import COVERAGE
 from egt_dgl.metrics import METRICS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
-from egt_dgl.training.metadata import ModelMetadata, Row
 
 _MOST_CLASSES = 30
 

@@ -6,11 +6,11 @@ from torch import nn
 
 from egt_dgl.attention.activations import call_custom
 from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.automl.metadata import ModelMetadata
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.activation import new_activation, try_activation
 from egt_dgl.settings import Settings
-from egt_dgl.training.metadata import ModelMetadata
-from egt_dgl.user_code import is_label, with_code
+from egt_dgl.utils.user_code import is_label, with_code
 
 _SCORES, _TARGETS = (-8, -2, -0.5, 0, 0.3, 0.6, 1, 3, 8), (0, 0, 0, 1, 1, 1, 1, 2, 2)
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from scipy import special
 
+from egt_dgl.automl.contest import Contest
+from egt_dgl.automl.held_out import Answers, HeldOut, Result
+from egt_dgl.automl.intervals import Interval, interval
+from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.methods.blend import NETWORK
 from egt_dgl.metrics import METRICS, Confusion, usual_metrics
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
-from egt_dgl.training.contest import Contest
-from egt_dgl.training.held_out import Answers, HeldOut, Result
-from egt_dgl.training.intervals import Interval, interval
-from egt_dgl.training.metadata import Diagnostics, Row, Scores
 from egt_dgl.training.metrics import score
 
 _MOST_SORTED = 2 * 10**7  # items times outputs, above which ROC-AUC and average precision are not reported unasked

@@ -9,26 +9,26 @@ from typing import Any
 
 import pandas as pd
 
+from egt_dgl.automl.contest import Contest
+from egt_dgl.automl.delivery import Delivery
+from egt_dgl.automl.metadata import ModelMetadata
+from egt_dgl.automl.recipes import base_settings, candidates, default_recipe, settings_for
+from egt_dgl.automl.trained import TrainedModel, check_dataset
+from egt_dgl.automl.trials import Runner, Trial, race
+from egt_dgl.compat.migrations import FORMER_RECIPE, FORMER_SETTINGS
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.leaks import summary_of
 from egt_dgl.datasets.splits import official_splits, with_plain_split
-from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError, match_name, warn
-from egt_dgl.migrations import FORMER_RECIPE, FORMER_SETTINGS
 from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
-from egt_dgl.records import Curves
+from egt_dgl.records.runs import Curves
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.task import Changes
-from egt_dgl.training.contest import Contest
-from egt_dgl.training.delivery import Delivery
-from egt_dgl.training.metadata import ModelMetadata
+from egt_dgl.training.devices import announce, choose_device
 from egt_dgl.training.metrics import better_metric, tell_of_skew
 from egt_dgl.training.preparation import check_fit
-from egt_dgl.training.recipes import base_settings, candidates, default_recipe, settings_for
-from egt_dgl.training.trained import TrainedModel, check_dataset
-from egt_dgl.training.trials import Runner, Trial, race
-from egt_dgl.user_code import with_code
+from egt_dgl.utils.user_code import with_code
 
 MINUTES = 10.0
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import optimize, special
 
+from egt_dgl.automl.held_out import Answers, HeldOut, Result, weighted
 from egt_dgl.methods.blend import Blend, Member
 from egt_dgl.methods.method import Outputs
 from egt_dgl.methods.scorer import Scorer, weighted_sum
@@ -13,7 +14,6 @@ from egt_dgl.metrics import METRICS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks.link import LinkLoader
 from egt_dgl.tasks.ranking import cells, in_blocks, ranks, without
-from egt_dgl.training.held_out import Answers, HeldOut, Result, weighted
 from egt_dgl.training.preparation import PreparedData
 
 _SHORTLIST = 128  # candidates of a source that count exactly in the fit of a blend; as many stand for all others

@@ -14,12 +14,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # the one that pydantic takes on Python 3.11
 
+from egt_dgl.compat.migrations import upgrade_layout, upgrade_record
 from egt_dgl.errors import InputError, StorageWarning, warn
-from egt_dgl.files import lock_on, replacing, write_text
 from egt_dgl.metrics import METRICS
-from egt_dgl.migrations import upgrade_layout, upgrade_record
 from egt_dgl.settings import DEFAULTS, Count
-from egt_dgl.user_code import digest_of
+from egt_dgl.utils.files import lock_on, replacing, write_text
+from egt_dgl.utils.user_code import digest_of
 
 FORMAT = 1
 ARCHIVE = "records.zip"

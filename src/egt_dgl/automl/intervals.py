@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from egt_dgl.automl.held_out import Answers
 from egt_dgl.metrics import METRICS
-from egt_dgl.training.held_out import Answers
 
 _RESAMPLES, _MOST_CELLS = 300, 20_000
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from egt_dgl.automl.prediction import Prediction
 from egt_dgl.datasets.dataset import Dataset, by_density, canonical_id
 from egt_dgl.datasets.edges import keep_edges
 from egt_dgl.errors import InputError
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.tasks.objectives import class_values
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.tasks.scalings import node_names
-from egt_dgl.training.prediction import Prediction
+from egt_dgl.utils.link_matrix import link_matrix
 
 _TRIED_SINGLY = 32
 

@@ -11,20 +11,20 @@ from time import perf_counter
 
 import torch
 
+from egt_dgl.automl.own_activation import sample_weights
+from egt_dgl.automl.progress import blamed_on, read_snapshot, write_snapshot
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import StorageWarning, TooLarge, warn
 from egt_dgl.metrics import METRICS
-from egt_dgl.model_versions import model_version
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
-from egt_dgl.records import Curves, best_epoch
+from egt_dgl.records.model_versions import model_version
+from egt_dgl.records.runs import Curves, best_epoch
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import Fitting, Snapshot, Standing, check_tensors, is_over, own_generators, take_best
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
-from egt_dgl.training.own_activation import sample_weights
 from egt_dgl.training.preparation import PreparedData, prepare
-from egt_dgl.training.progress import blamed_on, read_snapshot, write_snapshot
 
 STORE_EVERY, STORING_SHARE = 5.0, 0.05
 """Seconds between snapshots on disk. They are rarer where writing them would take over this share of the time."""

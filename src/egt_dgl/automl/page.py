@@ -10,9 +10,9 @@ from jinja2 import Environment
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from egt_dgl.automl import summary
+from egt_dgl.automl.metadata import ModelMetadata
 from egt_dgl.metrics import METRICS
-from egt_dgl.training import summary
-from egt_dgl.training.metadata import ModelMetadata
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
 

@@ -7,9 +7,9 @@ from functools import cache
 
 import torch
 
-from egt_dgl import nvidia
 from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.errors import InputError, PerformanceWarning, warn
+from egt_dgl.utils import nvidia
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:

@@ -11,25 +11,25 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
+from egt_dgl.automl import checkpoint
+from egt_dgl.automl.alignment import as_in_training
+from egt_dgl.automl.explanations import explanations
+from egt_dgl.automl.known_labels import recall
+from egt_dgl.automl.metadata import ModelMetadata, Scores
+from egt_dgl.automl.own_activation import settings_with
+from egt_dgl.automl.prediction import Prediction
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.schema import Schema
 from egt_dgl.datasets.sources import Source
-from egt_dgl.devices import announce, choose_device
 from egt_dgl.errors import InputError
-from egt_dgl.files import csv_text
 from egt_dgl.methods.method import Arrays
 from egt_dgl.nn.models.architectures import find_architecture
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.task import item_table
-from egt_dgl.training import checkpoint
-from egt_dgl.training.alignment import as_in_training
-from egt_dgl.training.explanations import explanations
-from egt_dgl.training.known_labels import recall
+from egt_dgl.training.devices import announce, choose_device
 from egt_dgl.training.memory import memory_advice
-from egt_dgl.training.metadata import ModelMetadata, Scores
-from egt_dgl.training.own_activation import settings_with
-from egt_dgl.training.prediction import Prediction
+from egt_dgl.utils.files import csv_text
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -107,7 +107,7 @@ class TrainedModel:
 
     def report(self) -> str:
         """A self-contained HTML page: all that was tried, the curves, the errors, and how each column was read."""
-        from egt_dgl.training.page import page  # matplotlib is slow to import
+        from egt_dgl.automl.page import page  # matplotlib is slow to import
 
         return page(self.metadata)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 from torch import Tensor
 
+from egt_dgl.automl.metadata import ModelMetadata
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
 from egt_dgl.methods.blend import NETWORK, Blend, Member
@@ -24,7 +25,6 @@ from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.tasks.suggestions import checked_pairs, suggest_links
 from egt_dgl.tasks.task import item_table
 from egt_dgl.training.memory import has_many_classes, likeliest_classes
-from egt_dgl.training.metadata import ModelMetadata
 from egt_dgl.training.preparation import evidence_of, label_inputs
 
 SHARED = "shared"

@@ -10,12 +10,12 @@ import safetensors.torch
 from pydantic import ValidationError
 from torch import Tensor
 
+from egt_dgl.automl.metadata import ModelMetadata
+from egt_dgl.compat.migrations import upgrade_model
 from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
-from egt_dgl.files import lock_on, replacing, write_text
-from egt_dgl.migrations import upgrade_model
 from egt_dgl.settings import explain
-from egt_dgl.training.metadata import ModelMetadata
+from egt_dgl.utils.files import lock_on, replacing, write_text
 
 FORMAT = 2
 BESIDE = {"split": "csv", "report": "html"}

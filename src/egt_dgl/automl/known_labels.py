@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.link_matrix import link_matrix
 from egt_dgl.methods.method import Arrays
 from egt_dgl.tasks.scalings import node_names
+from egt_dgl.utils.link_matrix import link_matrix
 
 _SAMPLED_EDGES = 1000
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.activations import Activation
 from egt_dgl.errors import SettingsWarning, warn
-from egt_dgl.replacement import AttentionReplacement, Replacement, Weighting, set_weighting
+from egt_dgl.interop.replacement import AttentionReplacement, Replacement, Weighting, set_weighting
 
 Model = TypeVar("Model", bound=nn.Module)
 Sample = tuple[Any, ...] | Callable[[Any], Any]

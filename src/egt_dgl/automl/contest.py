@@ -6,12 +6,12 @@ from time import perf_counter
 import numpy as np
 import torch
 
+from egt_dgl.automl.held_out import HeldOut, ManyClasses, Result
+from egt_dgl.automl.held_out_links import HeldOutLinks
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.methods.blend import Member
 from egt_dgl.methods.method import Arrays, Evidence, Method, Skipped
 from egt_dgl.tasks import find_task
-from egt_dgl.training.held_out import HeldOut, ManyClasses, Result
-from egt_dgl.training.held_out_links import HeldOutLinks
 from egt_dgl.training.memory import has_many_classes
 from egt_dgl.training.preparation import PreparedData
 

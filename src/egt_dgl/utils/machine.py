@@ -33,7 +33,7 @@ def versions(*packages: str) -> dict[str, str]:
 @cache
 def commit() -> str | None:
     """The checkout's commit, with "+" if its source has changed since; none for an installed package."""
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     if not (root / ".git").exists() or not (root / "setup.cfg").exists():
         return None
     try:

@@ -1,0 +1,1 @@
+"""`train`: the candidates, the selection among them, and the predictor that is saved."""

@@ -1,0 +1,1 @@
+"""All that knows the files of an earlier release."""

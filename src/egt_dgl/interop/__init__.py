@@ -1,0 +1,1 @@
+"""`convert`, and what the replacements for the layers of PyG and DGL share."""

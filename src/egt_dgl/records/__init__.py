@@ -1,0 +1,1 @@
+"""The records of finished runs, and the versions of the models on which their validity depends."""
