@@ -12,6 +12,7 @@ from torch.nn import functional as F
 import egt_dgl
 from benchmarks.models.batches import Batch, bibliography
 from benchmarks.models.cases import BLOCKS, GENERATED, MOLECULES, Case
+from benchmarks.models.generated import stand_in
 from benchmarks.models.networks import WIDTH, Sizes
 from benchmarks.real import THREADS
 from benchmarks.timing import Call, Row, check_agreement, extra_mb, interleaved, on_threads
@@ -29,8 +30,11 @@ class Input(NamedTuple):
     labels: Tensor
 
 
-def load(case: Case) -> Iterator[Batch]:
-    return bibliography(WIDTH, 4) if case.graph == GENERATED else case.batches(load_dataset(case.graph))
+def load(case: Case, generated: bool = False) -> Iterator[Batch]:
+    """Return the case's batches, from the real data set or from a generated one of its size."""
+    if case.graph == GENERATED:
+        return bibliography(WIDTH, 4)
+    return case.batches(stand_in(case.graph) if generated else load_dataset(case.graph))
 
 
 def measure(
@@ -38,7 +42,8 @@ def measure(
 ) -> dict[tuple[str, int], Row]:
     """Small batches, which may be faster on one thread, are also timed on one, unless compiled."""
     is_small = case.group in (BLOCKS, MOLECULES)
-    rounds = rounds or (40 if is_small else 5)
+    on_cpu = device.type == "cpu"
+    rounds = rounds or (40 if is_small or not on_cpu else 5)
     batches = list(islice(source, WARM_UP + rounds + 1 if is_small else 1))
     original = case.model.build(_sizes(case, batches)).to(device)
     models = {method: copy.deepcopy(original) for method in methods if method != "csr" or case.model.takes_csr}
@@ -58,7 +63,7 @@ def measure(
     steps = {
         (method, threads): on_threads(threads, _training_step(model, inputs(method)))
         for method, model in models.items()
-        for threads in (THREADS if is_small and method != "compiled" else THREADS[-1:])
+        for threads in (THREADS if is_small and on_cpu and method != "compiled" else THREADS[-1:])
     }
     timed = interleaved(steps, rounds, WARM_UP)
     for method in models:

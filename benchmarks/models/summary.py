@@ -21,7 +21,7 @@ def report(path: Path) -> None:
     for group, cases in compared(pd.read_csv(path)).groupby("group", sort=False):
         ratios = cases["speedup"]
         print(f"\n{group}: {gmean(ratios):.2f}×, from {ratios.min():.2f}× to {ratios.max():.2f}×\n")
-        print(cases.drop(columns="group").round(2).to_markdown())
+        print(cases.drop(columns="group").round(2).to_string())
 
 
 if __name__ == "__main__":
