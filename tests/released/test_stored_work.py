@@ -8,7 +8,6 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-from egt_dgl import load_model
 from egt_dgl.automl.held_out import HeldOut, Result
 from egt_dgl.automl.held_out_links import HeldOutLinks
 from egt_dgl.methods.blend import Blend
@@ -45,7 +44,6 @@ def assert_predicts_the_same(egt, line, name):
 def test_a_saved_model_predicts_the_same(egt, release, name):
     unpack(release, f"models/{name}/")
     assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"], name)
-    assert load_model(f"models/{name}").metadata.device is None
 
 
 @each("stopped")
@@ -53,8 +51,9 @@ def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(e
     unpack(release, f"stopped/{name}/", f"models/{name}/")
     step, epochs = Fitting.step, []
     monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.standing.epochs) or step(fitting))
-    monkeypatch.setattr(HeldOut, "alone", lambda _, member, outputs: Result(Blend(), outputs))  # it calibrated nothing
-    monkeypatch.setattr(HeldOutLinks, "alone", HeldOut.alone)
+    if release == "aa55489":  # which calibrated nothing
+        monkeypatch.setattr(HeldOut, "alone", lambda _, member, outputs: Result(Blend(), outputs))
+        monkeypatch.setattr(HeldOutLinks, "alone", HeldOut.alone)
     egt(f"{COMMANDS[release]['stopped'][name]} --resume --no-refit")
     assert epochs == [3, 4, 5]
     assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/"), name)

@@ -5,7 +5,8 @@
 
 Each archive holds small random graphs as CSV (`data/`), saved models with their predictions (`models/`), and a study
 with its records (`study.toml`, `results/study/`). That of 68d00d8 has tuning journals (`results/tuning/`). That of
-aa55489 has its records packed, and interrupted trainings (`stopped/`). `commands.json` lists the commands.
+aa55489 has its records packed, and interrupted trainings (`stopped/`). That of 4776546 has those too, and ensembles in
+which every candidate takes part. `commands.json` lists the commands.
 """
 
 import contextlib
@@ -128,9 +129,9 @@ def egt(line):
     return line
 
 
-def write_model(name, model, files, options, predict_options=""):
-    train = egt(f"train {files} --model {model} {SMALL} {options} --out models/{name}")
-    predict = f"predict models/{name} {files} {predict_options}".strip()
+def write_model(name, model, files, options, predict_options="", predict_files=None):
+    train = egt(f"train {files} {f'--model {model}' if model else ''} {SMALL} {options} --out models/{name}")
+    predict = f"predict models/{name} {predict_files or files} {predict_options}".strip()
     egt(f"{predict} --out models/{name}/predictions.csv --embeddings models/{name}/embeddings.csv")
     return {name: {"train": train, "predict": predict}}
 
@@ -195,8 +196,66 @@ def write_aa55489():
     Path("commands.json").write_text(json.dumps({"models": models, "stopped": stopped, "run": run}, indent=1))
 
 
+def write_further_data(folder):
+    """A table with dates and free text, the same graph under other ids, and molecules."""
+    rng, nodes, edges = np.random.default_rng(1), pd.read_csv(folder / "nodes.csv"), pd.read_csv(folder / "edges.csv")
+    joined = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.permutation(900)[:30], "D")
+    words = ["red", "fox", "old", "map", "blue", "sea", "dry", "leaf", "tall", "oak", "new", "moon"]
+    notes = [" ".join(rng.choice(words, 6)) for _ in range(30)]
+    nodes.assign(joined=joined, note=notes).to_csv(folder / "dated.csv", index=False)
+    nodes.assign(id=nodes["id"] + 100).to_csv(folder / "other-nodes.csv", index=False)
+    (edges[["source", "target"]] + 100).to_csv(folder / "other-edges.csv", index=False)
+    cores = ["c1ccccc1", "C1CCOC1", "c1ccncc1", "C1CC2CCC1C2", "c1cc[nH]c1", "C1CCNCC1", "c1ccc2ccccc2c1", "C1CC1"]
+    smiles = [tail + core for core in cores for tail in ("C", "OC", "NC(=O)", "C[C@H](N)", "ClCC")]
+    value = (np.char.str_len(smiles) + rng.normal(size=len(smiles))).round(3)
+    pd.DataFrame({"smiles": smiles, "value": value}).to_csv(folder / "smiles.csv", index=False)
+
+
+def with_every_candidate(contest, network, with_labels=True):
+    results = [network, *(x.result for x in contest.attempts if x.result and (with_labels or not x.method.uses_labels))]
+    with patch("egt_dgl.training.held_out.fit_weights", lambda *_: np.full(len(results), 1 / len(results))):
+        return contest.held_out.blended(results)
+
+
+def write_4776546():
+    write_data(Path("data"))
+    write_further_data(Path("data"))
+    still, dated = "--set dropout=0 --set feature_dropout=0", "--edges data/edges.csv --nodes data/dated.csv"
+    other, molecules = "--edges data/other-edges.csv --nodes data/other-nodes.csv", "--graphs data/smiles.csv"
+    models, stopped = {}, {}
+    few_trees = patch.multiple("egt_dgl.methods.learners", _MOST_TREES=3, _MOST_ROUNDS=3)
+    with few_trees, patch("egt_dgl.training.contest.Contest.choose", with_every_candidate):
+        for name, files, options, predict_files in (
+            ("classes", NODES, "--label group", None),
+            ("other-graph", NODES, "--label group --metric macro-f1 --class-weights", other),
+            ("unrefitted", NODES, "--label group --directed --no-refit", None),
+            ("dated", dated, "--label group", None),
+            ("targets", NODES, "--label amount,y --regression", None),
+            ("flags", FLAGS, "--label flag0,flag1 --metric accuracy --class-weights", None),
+            ("graphs", GRAPHS, "--label kind --edge-features length,bond", None),
+            ("molecules", molecules, "--smiles smiles --label value --regression", None),
+            ("links", NODES, "--task link --ignore group", None),
+            ("bipartite", "--edges data/edges.csv", "--bipartite", None),
+        ):
+            models |= write_model(name, None, files, options, predict_files=predict_files)
+    for name, files, options in (
+        ("network", NODES, "--label group"),
+        ("network-dated", dated, "--label group"),
+        ("network-graphs", GRAPHS, "--label kind --batch-size 4 --set batch_norm=false"),
+        ("network-molecules", molecules, "--smiles smiles --label value --regression --set batch_norm=false"),
+        ("network-links", NODES, "--task link --ignore group"),
+    ):
+        models |= write_model(name, "EGT", files, f"{options} {still} --no-refit")
+        stopped |= write_stopped(name, models[name]["train"])
+    Path("study.toml").write_text(STUDY.lstrip())
+    run = egt("run study.toml --jobs 1")
+    for page in Path().rglob("report.html"):  # nothing reads them, and they are large
+        page.unlink()
+    Path("commands.json").write_text(json.dumps({"models": models, "stopped": stopped, "run": run}, indent=1))
+
+
 if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        {"68d00d8": write_68d00d8, "aa55489": write_aa55489}[archive.name]()
+        {"68d00d8": write_68d00d8, "aa55489": write_aa55489, "4776546": write_4776546}[archive.name]()
         shutil.make_archive(str(archive), "zip")
