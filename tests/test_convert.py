@@ -201,6 +201,15 @@ def test_a_check_finds_a_wrong_layer(fault, part, monkeypatch):
     assert type(model.convs[0]) is geometric.nn.GCNConv
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this version of torch has no such setting")
+@pytest.mark.parametrize("precision", ["ieee", "tf32"])
+def test_a_check_works_at_the_users_precision_and_keeps_it(precision, monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", precision)
+    model, given = node_model(gcn())
+    convert(model, check=given)
+    assert is_fused(model, *given) and torch.backends.fp32_precision == precision and torch.backends.cudnn.enabled
+
+
 def test_a_check_that_would_prove_nothing_is_refused():
     model, given = node_model(gcn())
     with pytest.raises(ValueError, match="must call the model that it is given"):

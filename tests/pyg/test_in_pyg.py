@@ -133,3 +133,14 @@ def test_a_layer_without_attention_leaves_small_graphs_to_pyg(name):
     for count, expected in ((40, False), (60_000, True)):
         attr = [torch.randn(count, 8)] if name == "GINEConv" else []
         assert is_fused(conv, torch.randn(9, 8), random_edges(9, 9, count), *attr) == expected
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*deprecated")
+@pytest.mark.parametrize("width", [5, 8])
+def test_egtconv_takes_sparse_features_and_can_be_quantised(width):
+    conv, edges = pyg.EGTConv(width, 8, 2, edge_dim=3), random_edges(9, 9, 30)
+    x, edge_attr = torch.randn(9, width), torch.randn(30, 3)
+    expected = conv(x, edges, edge_attr)
+    torch.testing.assert_close(conv(x.to_sparse(), edges, edge_attr.to_sparse()), expected)
+    small = torch.ao.quantization.quantize_dynamic(conv, {torch.nn.Linear})
+    assert 0 < (small(x, edges, edge_attr) - expected).norm() < 0.05 * expected.norm()

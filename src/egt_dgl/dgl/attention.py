@@ -11,14 +11,8 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph
 from egt_dgl.attention.spec import Operands
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
-from egt_dgl.interop.replacement import (
-    AttentionReplacement,
-    Weighting,
-    attend_as,
-    is_plain,
-    set_weighting,
-    weighting_of,
-)
+from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
+from egt_dgl.nn.stock import is_plain
 
 Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, also the weights
 

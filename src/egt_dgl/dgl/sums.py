@@ -8,9 +8,10 @@ from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
-from egt_dgl.interop.replacement import Replacement, is_plain
+from egt_dgl.interop.replacement import Replacement
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.parts import degree_scale
+from egt_dgl.nn.stock import plain_weight
 
 _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense product
 
@@ -67,7 +68,7 @@ class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
             src = self.feat_drop(feat)
             dst = of_destinations(adjacency, src)
         is_first = self._in_src_feats > self._out_feats  # DGL's order, which only a linear map lets us change
-        if is_mean and is_plain(self.fc_neigh, nn.Linear) and self.fc_neigh.bias is None:
+        if is_mean and plain_weight(self.fc_neigh, bias=False) is not None:
             is_first = _is_cheaper_to_project_first(adjacency, self._in_src_feats, self._out_feats)
         before, after = (self.fc_neigh, _unchanged) if is_first else (_unchanged, self.fc_neigh)
         if is_mean:

@@ -1,6 +1,7 @@
 """`convert`, which swaps a model's PyG and DGL layers for ours. `docs/convert.md` is its manual."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
@@ -110,7 +111,7 @@ def _check_takers(steps: list[Step]) -> None:
 
 def _copy_for(layer: nn.Module, weighting: Weighting) -> Weighting:
     if isinstance(weighting.activation, nn.Module):
-        like = next(layer.parameters())
+        like = next(layer.parameters(), torch.empty(0))  # a quantised layer may have none
         return deepcopy(weighting).to(like.device, like.dtype)
     return Weighting(weighting.activation, weighting.clamp, weighting.degree_power)
 
@@ -148,8 +149,8 @@ def _copy(model: nn.Module) -> nn.Module:
 
 def _run(model: nn.Module, sample: Sample) -> dict[str, list[Tensor]]:
     devices = list({x.device for x in model.parameters() if x.is_cuda})
-    # Each version starts from the caller's random state. cuDNN would refuse a recurrent layer's gradients here.
-    with torch.random.fork_rng(devices), torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    # Each version starts from the caller's random state.
+    with torch.random.fork_rng(devices), torch.enable_grad(), _without_cudnn():
         result = model(*sample) if isinstance(sample, tuple) else sample(model)
         outputs = [x for x in _tensors(result) if x.is_floating_point() and x.layout == torch.strided]
         if not outputs:
@@ -162,6 +163,19 @@ def _run(model: nn.Module, sample: Sample) -> dict[str, list[Tensor]]:
         upstream = [torch.randn(x.shape).to(x) for x in learned]
         grads = torch.autograd.grad(learned, parameters, upstream, retain_graph=True, materialize_grads=True)
     return {"outputs": [x.detach() for x in outputs], "gradients": [grad.to_dense() for grad in grads]}
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """Switch off cuDNN, which refuses a recurrent layer's gradients in evaluation mode.
+
+    `torch.backends.cudnn.flags` would also set the precision, and fails once `fp32_precision` has been set.
+    """
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
 
 
 def _learns(parameter: Tensor) -> bool:

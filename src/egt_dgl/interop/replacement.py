@@ -7,10 +7,8 @@ It is a subclass of the original with no state of its own, so that `convert` has
 it adds to the class has `egt` in its name, or is a function outside it, so as not to collide with a subclass's names.
 """
 
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import torch
 from torch import nn
 
 from egt_dgl.attention.activations import Activation, activation_name, is_normalised
@@ -20,6 +18,7 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.native.dispatch import constant_when_compiled
 from egt_dgl.nn.parts import degree_scale, reset_children
+from egt_dgl.nn.stock import is_stock
 
 DEGREE_POWER = 0.9
 """The default for activations that are not normalised. `benchmarks/borrowed.py` chose it."""
@@ -70,33 +69,6 @@ def _overridden(kind: type[Replacement]) -> str | None:
         if method is not getattr(kind.egt_replacement, name) or not is_stock(getattr(original, name), original):
             return f"its {name} is overridden"
     return None
-
-
-@cache
-def is_stock(function: object, kind: type) -> bool:
-    """Whether the function was written in the package that `kind` comes from, and is not wrapped."""
-    home = getattr(function, "__module__", None) or ""
-    return home.partition(".")[0] == kind.__module__.partition(".")[0] and not hasattr(function, "__wrapped__")
-
-
-def is_plain(module: object, *kinds: type[nn.Module]) -> bool:
-    """Whether calling the module would run the stock `forward` of one of `kinds`, and nothing else.
-
-    Only then may a fast path skip the call, or read the module's weights. Parametrisations change a module's class,
-    and pruning, lazy sizes and the older spectral norm are hooks.
-    """
-    if not isinstance(module, nn.Module) or type(module) not in kinds or "forward" in module.__dict__:
-        return False
-    own = module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
-    return not own and _runs_stock_forward(type(module))
-
-
-@constant_when_compiled
-def _runs_stock_forward(kind: Any) -> bool:
-    shared = torch.nn.modules.module  # which holds the hooks on all modules
-    forward_hooks = shared._global_forward_pre_hooks or shared._global_forward_hooks
-    backward_hooks = shared._global_backward_pre_hooks or shared._global_backward_hooks
-    return not forward_hooks and not backward_hooks and is_stock(kind.forward, kind)
 
 
 class Weighting(nn.Module):

@@ -11,15 +11,8 @@ from egt_dgl.nn.conv import Conv
 from egt_dgl.nn.conv.gat import GATConv, GATv2Conv
 from egt_dgl.nn.conv.sums import GINConv, GraphConv, SAGEConv
 from egt_dgl.nn.egt import EGTLayer
-from egt_dgl.nn.parts import (
-    Features,
-    Output,
-    check_edge_feat,
-    is_bare_linear,
-    project_edges,
-    read_inputs,
-    reset_children,
-)
+from egt_dgl.nn.parts import Features, Output, as_dense, call_on_edges, check_edge_feat, read_inputs, reset_children
+from egt_dgl.nn.stock import stored_weight
 
 
 class BlockOptions(TypedDict, total=False):
@@ -57,7 +50,8 @@ class ConvBlock(nn.Module):
 
     def forward(self, graph: Graph, feat: Features, **edge_data: Any) -> Output:
         norm = self.activate.norm if self.norm is None else self.norm
-        adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), norm.weight)
+        adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), stored_weight(norm))
+        src, dst = (as_dense(src),) * 2 if dst is src else (as_dense(src), as_dense(dst))
         result = self.convolve(adjacency, src, dst, **edge_data)
         message, weights = (result, None) if isinstance(result, Tensor) else result
         out = self.block.after(self, dst, message.flatten(1))  # with the attention heads joined
@@ -108,15 +102,12 @@ class GINLayer(ConvBlock):
         self.edge_map = nn.Linear(edge_feats, width) if edge_feats else None
 
     def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
-        edge_feat, linear = edge_data.pop("edge_feat", None), self.edge_map
+        edge_feat, linear = as_dense(edge_data.pop("edge_feat", None)), self.edge_map
         if linear is None:
-            check_edge_feat(edge_feat, None, graph, src)
+            check_edge_feat(edge_feat, None, graph, None)
         else:
-            check_edge_feat(edge_feat, linear.in_features, graph, linear.weight)
-            is_bare = is_bare_linear(linear)
-            edge_data["edge_feat"] = (
-                project_edges(edge_feat, linear.weight, linear.bias) if is_bare else linear(edge_feat)
-            )
+            check_edge_feat(edge_feat, getattr(linear, "in_features", -1), graph, stored_weight(linear))
+            edge_data["edge_feat"] = call_on_edges(linear, edge_feat)
         return self.conv(graph, src, dst, **edge_data)
 
 

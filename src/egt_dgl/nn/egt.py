@@ -6,7 +6,8 @@ from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.graph.convert import Graph
 from egt_dgl.nn.blocks import Block, LinearSkip, PostNorm, PreNorm
 from egt_dgl.nn.conv.dot import DotConv
-from egt_dgl.nn.parts import EdgeFeatures, Features, Output, check_edge_feat, project_sides, read_inputs
+from egt_dgl.nn.parts import EdgeFeatures, Features, Output, as_dense, check_edge_feat, project_sides, read_inputs
+from egt_dgl.nn.stock import stored_weight
 
 
 class EGTLayer(DotConv):
@@ -96,8 +97,9 @@ class EGTLayer(DotConv):
         *,
         edge_feat: EdgeFeatures | None = None,
     ) -> Output:
-        adjacency, src, dst = read_inputs(graph, feat, self.in_feats, self.query.weight)
-        check_edge_feat(edge_feat, self.edge_feats, adjacency, self.query.weight)
+        parameter, edge_feat = stored_weight(self.query), as_dense(edge_feat)
+        adjacency, src, dst = read_inputs(graph, feat, self.in_feats, parameter)
+        check_edge_feat(edge_feat, self.edge_feats, adjacency, parameter)
         src, dst = project_sides(self.project, self.project_dst, src, dst)
         operands = self.operands(*self.block.before(self, src, dst), edge_weight)
         sums, row_sum, weights = self.sums(adjacency, operands, edge_feat, get_attention)

@@ -1,5 +1,7 @@
 """What the layers have in common: checking and projecting their inputs, and scaling by degree."""
 
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
 
@@ -8,6 +10,7 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, Graph, as_adjacency, is_dgl_graph
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
+from egt_dgl.nn.stock import plain_weight
 
 Features = Tensor | tuple[Tensor, Tensor]
 EdgeFeatures = Tensor | SparseRows
@@ -30,9 +33,26 @@ def projection(in_feats: int, out_feats: int, linear: type[nn.Module] = nn.Linea
 
 
 def project_sides(of_src: nn.Module, of_dst: nn.Module | None, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
-    """Without `of_dst` the sides share a projection, and one tensor that stands for both is projected once."""
-    projected = of_src(src)
-    return projected, projected if dst is src and of_dst is None else (of_dst or of_src)(dst)
+    """Return the projected features of the sources and of the destinations, both dense.
+
+    Without `of_dst` the sides share a projection, and one tensor that stands for both is projected once.
+    """
+    projected = _project(of_src, src)
+    return projected, projected if dst is src and of_dst is None else _project(of_dst or of_src, dst)
+
+
+def _project(module: nn.Module, x: Tensor) -> Tensor:
+    stays_sparse = (
+        x.layout in (torch.sparse_coo, torch.sparse_csr)
+        and plain_weight(module) is not None
+        and not autocast_enabled(x)
+    )
+    return module(x if stays_sparse else as_dense(x))
+
+
+def as_dense(x: Any) -> Any:
+    """Return a sparse tensor in dense form, and anything else as it is."""
+    return x.to_dense() if isinstance(x, Tensor) and x.layout != torch.strided else x
 
 
 def reset_children(module: nn.Module) -> None:
@@ -45,7 +65,7 @@ def reset_children(module: nn.Module) -> None:
 
 
 def read_inputs(
-    graph: Graph, feat: Features, widths: tuple[int, ...], parameter: Tensor
+    graph: Graph, feat: Features, widths: tuple[int, ...], parameter: Tensor | None
 ) -> tuple[Adjacency, Tensor, Tensor]:
     """The checked graph, on the features' device, and its source and destination features.
 
@@ -69,8 +89,10 @@ def read_inputs(
     return as_adjacency(graph, src.shape[0], dst.shape[0], src.device), src, dst
 
 
-def check_edge_feat(edge_feat: EdgeFeatures | None, width: int | None, graph: Adjacency, parameter: Tensor) -> None:
-    """`width` is the layer's `edge_feats`."""
+def check_edge_feat(
+    edge_feat: EdgeFeatures | None, width: int | None, graph: Adjacency, parameter: Tensor | None
+) -> None:
+    """Raise unless the edge features fit the graph and the layer, whose `edge_feats` is `width`, or -1 for any."""
     if not width:
         if edge_feat is not None:
             raise ValueError("edge_feat was given to a layer built without edge_feats")
@@ -81,18 +103,21 @@ def check_edge_feat(edge_feat: EdgeFeatures | None, width: int | None, graph: Ad
         )
     if not isinstance(edge_feat, Tensor | SparseRows):
         raise TypeError(f"edge_feat must be a tensor, not {type(edge_feat).__name__}")
+    width = edge_feat.shape[-1] if width == -1 else width
     if not torch.jit.is_tracing() and tuple(edge_feat.shape) != (graph.num_edges, width):
         raise ValueError(f"edge_feat must have shape [{graph.num_edges}, {width}], not {list(edge_feat.shape)}")
     if isinstance(edge_feat, Tensor):
         _check_like("edge_feat", edge_feat, parameter)
 
 
-def is_bare_linear(module: nn.Module) -> bool:
-    """Whether reading its weights is as good as calling it. Pruning and spectral norm are hooks, or change its type."""
-    kind = type(module)
-    is_stock = kind is nn.Linear or (kind.__module__, kind.__name__) == ("torch_geometric.nn.dense.linear", "Linear")
-    hooks = module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
-    return is_stock and not hooks and "forward" not in module.__dict__
+def call_on_edges(linear: nn.Module, edge_feat: EdgeFeatures) -> Tensor:
+    """Return `linear(edge_feat)`, where the features may be sparse rows."""
+    weight = plain_weight(linear)
+    if weight is not None:
+        return project_edges(edge_feat, weight, cast(nn.Linear, linear).bias)
+    if isinstance(edge_feat, SparseRows):
+        edge_feat = project_edges(edge_feat, torch.eye(edge_feat.columns, device=edge_feat.value.device))
+    return linear(edge_feat)
 
 
 def project_edges(edge_feat: EdgeFeatures, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -103,7 +128,9 @@ def project_edges(edge_feat: EdgeFeatures, weight: Tensor, bias: Tensor | None =
     return nn.functional.linear(edge_feat, weight.T.contiguous().T, bias)
 
 
-def _check_like(name: str, x: Tensor, parameter: Tensor) -> None:
+def _check_like(name: str, x: Tensor, parameter: Tensor | None) -> None:
+    if parameter is None:
+        return
     if x.device != parameter.device:
         raise ValueError(f"{name} is on {x.device}, but the layer is on {parameter.device}")
     if x.dtype != parameter.dtype and not (x.is_floating_point() and x.dtype != torch.float64 and autocast_enabled(x)):
@@ -118,4 +145,10 @@ def _destinations(graph: Adjacency | DGLGraph, feat: Tensor) -> Tensor:
         count = graph.num_dst_nodes()
     elif is_dgl_graph(graph) and len(graph.etypes) == 1 and graph.is_unibipartite:
         raise ValueError("graph is bipartite, so feat must be a (source, destination) pair")
-    return feat if count == feat.shape[0] else feat[:count]
+    if count == feat.shape[0]:
+        return feat
+    return (
+        feat[:count]
+        if feat.layout == torch.strided
+        else feat.to_sparse_coo().index_select(0, torch.arange(min(count, feat.shape[0]), device=feat.device))
+    )

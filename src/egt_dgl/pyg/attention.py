@@ -17,7 +17,8 @@ from egt_dgl.attention.spec import Operands, Variant, as_type
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import degree_scale
-from egt_dgl.pyg.base import DropIn, common_type, plain_weight
+from egt_dgl.nn.stock import plain_weight
+from egt_dgl.pyg.base import DropIn, common_type
 
 Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with `return_attention_weights`, the edges and their weights
 OptInt = Optional[int]  # noqa: UP045  (PyG reads the signatures of a layer's steps, and fails on `int | None`)
@@ -79,8 +80,8 @@ def join_heads(conv: AttentionDropIn, out: Tensor) -> Tensor:
 
 def edge_weight_by_head(conv: AttentionDropIn) -> Tensor | None:
     """`lin_edge` as `[heads, head width, features]`, if that product is all that a call of it would do."""
-    weight = plain_weight(conv.lin_edge)
-    return None if weight is None or conv.lin_edge.bias is not None else weight.unflatten(0, (conv.heads, -1))
+    weight = plain_weight(conv.lin_edge, bias=False)
+    return None if weight is None else weight.unflatten(0, (conv.heads, -1))
 
 
 def in_pygs_type(operands: Operands) -> Operands:

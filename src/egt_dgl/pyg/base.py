@@ -5,10 +5,11 @@ from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import Linear, MeanAggregation, MessagePassing, SumAggregation
+from torch_geometric.nn import MeanAggregation, MessagePassing, SumAggregation
 
-from egt_dgl.interop.replacement import Replacement, is_plain, is_stock, weighting_of
+from egt_dgl.interop.replacement import Replacement, weighting_of
 from egt_dgl.native import dispatch
+from egt_dgl.nn.stock import is_plain, is_stock
 
 PairOrTensor = Tensor | tuple[Tensor, Tensor]
 
@@ -98,13 +99,6 @@ def is_matrix(x: object, rows: int | None = None) -> TypeGuard[Tensor]:
     if not (isinstance(x, Tensor) and x.layout == torch.strided and x.dim() == 2 and x.is_floating_point()):
         return False
     return torch.jit.is_tracing() or (x.numel() > 0 and (rows is None or x.shape[0] == rows))
-
-
-def plain_weight(linear: nn.Module) -> Tensor | None:
-    """The weight of a linear layer, if reading it is as good as calling the layer. The bias is left to the caller."""
-    if is_plain(linear, Linear, nn.Linear) and type(linear.weight) in (nn.Parameter, Tensor):
-        return linear.weight  # type: ignore[return-value]
-    return None
 
 
 def common_type(*tensors: Tensor | None) -> torch.dtype:

@@ -11,7 +11,8 @@ from egt_dgl.attention.activations import activation_name
 from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.nn.egt import EGTLayer
-from egt_dgl.nn.parts import check_edge_feat, project_sides, projection, reset_children
+from egt_dgl.nn.parts import as_dense, check_edge_feat, project_sides, projection, reset_children
+from egt_dgl.nn.stock import stored_weight
 from egt_dgl.pyg.attention import Output
 from egt_dgl.pyg.base import STEPS, SUMS, PairOrTensor, as_matrix, sides, why_pass_messages
 
@@ -74,13 +75,13 @@ class EGTConv(MessagePassing):
         if not all(isinstance(side, Tensor) and side.dim() == 2 for side in (src, dst)):
             raise TypeError("x must be a [nodes, in_channels] tensor, or a (source, destination) pair of them")
         graph, layer = as_adjacency(edge_index, src.shape[0], dst.shape[0], src.device), self.layer
-        edge_attr = None if edge_attr is None else as_matrix(edge_attr)
+        edge_attr = None if edge_attr is None else as_matrix(as_dense(edge_attr))
         if (edge_attr is None) != (not self.edge_dim):
             raise ValueError("edge_attr must be given if, and only if, the layer was built with edge_dim")
         if edge_attr is not None:
             _check_width(layer.edge_key, edge_attr)
             _check_width(layer.edge_value, edge_attr)
-            check_edge_feat(edge_attr, edge_attr.shape[1], graph, layer.query.weight)
+            check_edge_feat(edge_attr, edge_attr.shape[1], graph, stored_weight(layer.query))
 
         src, dst = project_sides(self.project, self.project_dst, src, dst)
         operands = layer.operands(*layer.block.before(layer, src, dst), edge_weight)
@@ -107,7 +108,7 @@ class EGTConv(MessagePassing):
 
 def _check_width(linear: torch.nn.Module, edge_attr: Tensor) -> None:
     """A lazy projection gets its size now."""
-    weight = getattr(linear, "weight", None)
+    weight = stored_weight(linear)
     if isinstance(weight, torch.nn.UninitializedParameter):
         linear(edge_attr[:0])
     if weight is not None and (edge_attr.dim() != 2 or edge_attr.shape[1] != weight.shape[1]):

@@ -7,9 +7,9 @@ from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor
 
 from egt_dgl.attention.gate import gated_sum
-from egt_dgl.interop.replacement import is_plain
 from egt_dgl.nn.parts import project_edges
-from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, plain_weight, sides
+from egt_dgl.nn.stock import is_plain, plain_weight
+from egt_dgl.pyg.base import STEPS, PairOrTensor, is_matrix, sides
 from egt_dgl.pyg.edges import fusable_edges
 from egt_dgl.pyg.sums import SumDropIn, is_small
 

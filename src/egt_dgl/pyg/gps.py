@@ -11,9 +11,10 @@ from torch_geometric.typing import Adj, OptTensor
 from egt_dgl.attention.all_pairs import all_pairs_attention
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands
-from egt_dgl.interop.replacement import AttentionReplacement, attend_as, is_plain, weighting_of
+from egt_dgl.interop.replacement import AttentionReplacement, attend_as, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import degree_scale
+from egt_dgl.nn.stock import is_plain
 from egt_dgl.pyg.attention import with_weighting
 from egt_dgl.pyg.base import is_matrix
 

@@ -10,7 +10,8 @@ from torch_geometric.utils.hetero import construct_bipartite_edge_index
 
 from egt_dgl.attention.graph.convert import as_adjacency
 from egt_dgl.attention.spec import Operands
-from egt_dgl.interop.replacement import attend_as, is_plain, weighting_of
+from egt_dgl.interop.replacement import attend_as, weighting_of
+from egt_dgl.nn.stock import is_plain
 from egt_dgl.pyg.attention import AttentionDropIn, OptInt, in_pygs_type, weigh
 from egt_dgl.pyg.base import STEPS, is_matrix
 

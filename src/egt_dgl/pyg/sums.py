@@ -15,7 +15,8 @@ from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import as_type
 from egt_dgl.native import dispatch
-from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, plain_weight, sides
+from egt_dgl.nn.stock import plain_weight
+from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, sides
 from egt_dgl.pyg.edges import Edges, can_keep, derived, fusable_edges, read_edges
 
 GPU_FACTOR = 16  # an estimate of how many more numbers a GPU moves during a call's fixed cost

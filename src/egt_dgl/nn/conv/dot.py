@@ -10,7 +10,8 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
-from egt_dgl.nn.parts import EdgeFeatures, degree_scale, is_bare_linear, project_edges, projection, reset_children
+from egt_dgl.nn.parts import EdgeFeatures, call_on_edges, degree_scale, project_edges, projection, reset_children
+from egt_dgl.nn.stock import plain_weight
 
 AGGREGATES = ("sum", "times-degree", "normalised")
 
@@ -82,7 +83,7 @@ class DotConv(AttentionConv):
         width, normalised = self.head_width, self.aggregate == "normalised"
         if (
             isinstance(edge_feat, Tensor)
-            and self._has_bare_edge_maps()
+            and self._has_plain_edge_maps()
             and self.edge_key.weight.shape[1] <= WIDEST_EDGE_ATTR
         ):
             q_edge = torch.einsum("nhd,hdf->nhf", operands.q, self._by_head(self.edge_key))
@@ -113,8 +114,8 @@ class DotConv(AttentionConv):
             sums = sums / row_sum.masked_fill(row_sum.abs() <= 1e-15, 1)
         return (sums if self.gain is None else sums * self.gain).flatten(1)
 
-    def _has_bare_edge_maps(self) -> bool:
-        return all(is_bare_linear(linear) and linear.bias is None for linear in (self.edge_key, self.edge_value))
+    def _has_plain_edge_maps(self) -> bool:
+        return all(plain_weight(linear, bias=False) is not None for linear in (self.edge_key, self.edge_value))
 
     def _by_head(self, linear: nn.Linear) -> Tensor:
         """A projection's weight as `[heads, head width, input width]`."""
@@ -126,10 +127,12 @@ class DotConv(AttentionConv):
         assert x.q is not None and x.k is not None
         width = self.head_width
         maps = self.edge_value, self.edge_key
-        if self._has_bare_edge_maps():
+        if self._has_plain_edge_maps():
             weight = torch.cat([self._by_head(linear) for linear in maps], 1)
             projected = project_edges(edge_feat, weight.flatten(0, 1)).unflatten(1, (self.num_heads, 2 * width))
         else:
-            projected = torch.cat([each(edge_feat).unflatten(1, (self.num_heads, width)) for each in maps], 2)
+            projected = torch.cat(
+                [call_on_edges(each, edge_feat).unflatten(1, (self.num_heads, width)) for each in maps], 2
+            )
         q, k, v = F.pad(x.q, (width, 0)), F.pad(x.k, (width, 0)), F.pad(x.v, (0, width))
         return x._replace(q=q, k=k, v=v, edge_feat=projected)

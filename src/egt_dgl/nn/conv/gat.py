@@ -8,7 +8,8 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
-from egt_dgl.nn.parts import Output, is_bare_linear
+from egt_dgl.nn.parts import Output
+from egt_dgl.nn.stock import plain_weight
 
 
 def _draw(*weights: Tensor) -> None:
@@ -34,8 +35,9 @@ class GATConv(AttentionConv):
         self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
     ) -> Output:
         heads = self.num_heads, self.head_width
-        if is_bare_linear(self.fc) and self.fc.bias is None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
-            by_head = self.fc.weight.unflatten(0, heads)
+        weight = plain_weight(self.fc, bias=False)
+        if weight is not None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
+            by_head = weight.unflatten(0, heads)
             q = F.linear(dst, (self.attn_r[0, :, :, None] * by_head).sum(1))
             k = F.linear(src, (self.attn_l[0, :, :, None] * by_head).sum(1))
             v = self.fc(src).unflatten(1, heads)
