@@ -35,51 +35,92 @@ class Group(BaseModel):
 
 
 class ModelSettings(Group):
+    """These settings apply to every model."""
+
     width: Count = 64
+    """The width of the hidden layers."""
     layers: Count = 2
+    """The number of layers. For NAGphormer it is the number of hops, and the encoder has two layers."""
     dropout: Rate = 0.1
+    """The dropout rate in the feed-forward network, or after a baseline's ReLU. (Our choice.)"""
     table_embedding: bool = True
+    """Whether the embedding of one-hot inputs is drawn from N(0, 1). (Our choice.)"""
     random_walks: int = Field(default=0, ge=0)
+    """In graph tasks, the number of steps of the random-walk encoding that each node is given."""
     fingerprints: bool = False
+    """Whether each graph's fingerprints and descriptors are added to its readout. `egt train` sets it."""
 
 
 class StackSettings(Group):
+    """These settings shape the stack of layers, in every model but Graphormer and NAGphormer."""
+
     feature_dropout: Rate = 0.0
+    """The dropout rate on the embedding and on each layer's output."""
     virtual_node: bool = False
+    """Whether graph tasks use OGB's virtual node."""
     readout: Literal["mean", "sum"] = "mean"
+    """How a graph task pools its nodes: "mean" or "sum". (Our choice.)"""
     label_inputs: bool = False
+    """Whether known labels are inputs, as in UniMP (Shi et al. 2021). `egt train` sets it, up to 256 classes."""
     degree_profile: bool = False
+    """Whether statistics of the degrees are inputs. `egt train` sets it for nodes without features."""
 
 
 class BlockSettings(Group):
+    """These settings shape the block around a convolution, in EGT, GCN, GAT, GATv2, GraphSAGE, GIN and MLP."""
+
     batch_norm: bool = False
+    """Adds a BatchNorm to EGT's FFN, and replaces the baselines' LayerNorm. (Our choice in the graph studies.)"""
     linear_skip: bool = False
+    """Puts a linear map in the baselines' skip connection. EGT then takes their block in place of its FFN."""
 
 
 class AttentionSettings(Group):
+    """These settings apply to attention over edges, in EGT, GAT, GATv2 and GT."""
+
     heads: Count = 4
+    """The number of attention heads, which must divide `width`."""
     attention_dropout: Rate = 0.0
+    """The dropout rate on the attention weights."""
 
 
 class TransformerSettings(Group):
+    """These settings apply to the transformers: EGT, GT, Graphormer and NAGphormer."""
+
     heads: Count = 4
+    """The number of attention heads, which must divide `width`."""
     ffn_ratio: Count = 2
+    """The hidden width of the feed-forward network (FFN), as a multiple of `width`. (Our choice.)"""
 
 
 class PositionSettings(Group):
+    """These settings give the positional encodings of GT and NAGphormer."""
+
     eigenvectors: int = Field(default=8, ge=0)
+    """The number of Laplacian eigenvectors, computed from the edges that the model sees. (Our choice.)"""
 
 
 class EGTSettings(Group):
+    """These settings apply to EGT alone."""
+
     activation: str | InstanceOf[OwnActivation] = "sigmoid"
+    """What turns scores into weights: a name, a function, a module or `file.py:name`."""
     scale: Literal["width", "heads"] = "width"
+    """Scores are divided by the square root of the head's "width", or of the number of "heads". (Our choice.)"""
     eps: float = 0.0
+    """The initial value of the learned ε in the skip connections. (Our choice.)"""
     aggregate: Literal["sum", "times-degree", "normalised"] = "sum"
+    """The "sum" of the messages, that sum "times-degree", or the sum "normalised" by the total weight."""
     score_bias: bool = False
+    """Whether the query and key projections have biases."""
     aggregate_scale: float | None = None
+    """The initial value of a learned factor on each head's sum, if there is to be one."""
     pre_norm: bool = False
+    """Whether to normalise before the attention and before the FFN, and leave the skip connections plain."""
     degree_power: float = Field(default=0.0, ge=0, le=1)
+    """The sum of the messages is divided by this power of the in-degree."""
     clamp: float | None = Field(default=None, gt=0)
+    """Limits the scores to [-clamp, clamp] before the activation."""
 
     @field_validator("activation", mode="before")
     @classmethod
@@ -98,46 +139,85 @@ class EGTSettings(Group):
 
 
 class LinkSettings(Group):
+    """These settings apply to link prediction."""
+
     directed_scores: bool = False
+    """Whether each direction of a link has its own score. `egt train` sets it for directed graphs."""
     id_embedding: bool = False
+    """Whether each node has a learned vector. `egt train` sets it for bipartite graphs."""
     ranking_decoder: bool = False
+    """Scores by dot product and common neighbours, under a sampled softmax. Ranking metrics turn it on."""
 
 
 class GraphSettings(Group):
+    """These settings change the graph and the features that the model sees."""
+
     self_loops: bool = True
+    """Whether each node gets exactly one self-loop, added after sampling, or none. (Our choice.)"""
     normalise_features: bool = False
+    """Whether each node's features are row-normalised. (Our choice.)"""
     keep_zeros: bool = False
+    """Leaves a table's columns of mostly zeros uncentred, and gives their other values a mean square of 1."""
     noise: float = Field(default=0.0, ge=0)
+    """The share of absent edges to add, drawn uniformly, both ways, once for training and test. (Our choice.)"""
     fanouts: tuple[Count, ...] = ()
+    """The number of neighbours to sample at each hop, the first hop first. Empty means no sampling."""
     resample: bool = True
+    """Whether each epoch draws a new sample. NAGphormer keeps one in Table 5. (Our choice.)"""
     rescale: bool = True
+    """Whether sampled edges are weighted by the degree divided by the sample size. It is off in Table 5."""
     sampled_evaluation: bool = False
+    """Whether evaluation uses one fixed sample of the neighbours. (Our choice in Table 5.)"""
 
 
 class SplitSettings(Group):
+    """These settings divide the data into training, validation and test sets."""
+
     folds: int | None = Field(default=None, ge=2)
+    """The number of cross-validation folds, if any."""
     validation: Fraction = 0.2
+    """The validation share of all items, or with `folds` of the training set. (Our choice with folds: 0.1.)"""
     test: Fraction = 0.2
+    """The test share of all items."""
     scaffold_shares: tuple[Fraction, Fraction] = (0.1, 0.1)
+    """The validation and test shares of a scaffold split. Setting `validation` or `test` sets it too."""
     stratified: bool = False
+    """Whether the split keeps the classes' proportions. (Our choice for the paper's folds.)"""
     split_seed: int | None = Field(default=None, ge=0)
+    """Fixes one split for all seeds: the seed of a random split, or the number, from 0, of an official one."""
     leak_weights: bool = False
+    """Starts each fold from the previous fold's weights. This is a control, and gives no valid result."""
 
 
 class TrainingSettings(Group):
+    """These settings control the training loop."""
+
     metric: str | None = None
+    """The metric that chooses the epoch and the model. By default it follows from the data."""
     class_weights: bool = False
+    """Whether every class counts equally in the loss."""
     optimiser: Literal["adam", "adamw"] = "adam"
+    """The optimiser: "adam" or "adamw"."""
     schedule: Literal["constant", "cosine"] = "constant"
+    """After the warm-up the learning rate is "constant", or falls along a "cosine" to zero at `epochs`."""
     warmup_epochs: int = Field(default=0, ge=0)
+    """The number of epochs over which the learning rate rises linearly."""
     clip_norm: float | None = Field(default=None, gt=0)
+    """The largest norm of the gradient, if it is to be clipped."""
     epochs: Count = 100
+    """The largest number of epochs."""
     learning_rate: float = Field(default=0.001, gt=0)
+    """The learning rate. (Our choice: the paper gives a "batch size of 0.001".)"""
     halve_at: Count | None = None
+    """The epoch at which the learning rate is halved, if any."""
     weight_decay: float = Field(default=0.0, ge=0)
+    """The optimiser's weight decay."""
     batch_size: Count | None = None
+    """The number of items in a batch, or None for all of them. (Our choice on nodes: all.)"""
     patience: Count | None = None
+    """Training stops after this many epochs without a better validation score."""
     precision: Literal["float32", "bf16"] = "float32"
+    """Either "float32" or "bf16" to train under autocast to bfloat16 while the weights stay float32."""
 
     @field_validator("metric")
     @classmethod
@@ -158,7 +238,7 @@ class Settings(
     TrainingSettings, SplitSettings, GraphSettings, LinkSettings, EGTSettings, PositionSettings,
     TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings, _ListedFirst,
 ):  # fmt: skip
-    """All groups, as one flat table. The defaults are the paper's on nodes; `docs/settings.md` explains each.
+    """All groups, as one flat table. The defaults are the paper's on nodes; `docs/reference/settings.md` explains each.
 
     Run records name only the settings that differ from these defaults, so a default never changes.
     """
