@@ -95,7 +95,7 @@ def test_layer_by_layer_inference_and_complete_samples_are_exact(model, monkeypa
     if model != "GT":  # which flips its eigenvectors' signs in training
         found = network.encode(next(prepared.loader.training(train)).inputs)
         torch.testing.assert_close(found.sort(0).values, whole[train].sort(0).values, atol=1e-4, rtol=1e-4)
-    monkeypatch.setattr("egt_dgl.tasks.node.CHUNK", 1000)
+    monkeypatch.setattr("egt_dgl.tasks.node_loader.CHUNK", 1000)
     torch.testing.assert_close(prepared.loader.embed(network, np.arange(2708)), whole, atol=1e-4, rtol=1e-4)
 
 

@@ -10,20 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import (
-    SIDES,
     Dataset,
-    Features,
     as_task,
-    by_density,
-    canonical_id,
-    class_labels,
-    known_classes,
 )
 from egt_dgl.datasets.diagnostics import doubt_if_bipartite, warn_of_isolated_nodes
 from egt_dgl.datasets.edges import coalesce
+from egt_dgl.datasets.features import SIDES, Features, by_density
+from egt_dgl.datasets.graph import Graph
 from egt_dgl.datasets.io.files import check_finite, check_ids
 from egt_dgl.datasets.limits import check_classes, check_numbering
 from egt_dgl.datasets.masks import find_parts, splits_of
+from egt_dgl.datasets.targets import canonical_id, class_labels, known_classes
 from egt_dgl.errors import InputError, import_dgl, import_extra
 
 Values = Any
@@ -231,7 +228,7 @@ def _bipartite(edges: Values, features: Values, edge_features: Values) -> Datase
     edges = edges + np.array([[0], [sources]])
     data = _assemble(edges, sources + targets, nodes, _as_features(edge_features, "edge_features"), None, None, None)
     ids = np.concatenate([np.arange(sources), np.arange(targets)])
-    return replace(as_task(data, "link"), node_ids=ids, num_sources=sources)
+    return as_task(Dataset.of(data.name, Graph.bipartite(data.edges, nodes, sources, data.edge_features, ids)), "link")
 
 
 def _assemble(
@@ -330,16 +327,16 @@ def _with_labels(data: Dataset, given: Values, regression: bool | None) -> Datas
                 raise InputError(
                     "labels in several columns must be 1, 0, or NaN or -1 if unknown; for amounts, pass regression=True"
                 )
-            return data.with_targets(np.where(targets < 0, np.nan, targets), titles, "binary")
+            return data.with_labels(np.where(targets < 0, np.nan, targets), titles, "binary")
         if regression is None and values == {0, 1}:
             return _with_labels(data, given, regression=False)
-        return data.with_targets(targets, titles, "regression")
+        return data.with_labels(targets, titles, "regression")
     labels, codes = labels.ravel(), np.full(count, -1)
     known = ~pd.isna(labels)
-    if labels.dtype.kind in "if" and data.node_ptr is None:
+    if labels.dtype.kind in "if" and not data.graph.collection:
         known &= known_classes(labels)
     codes[known], names = class_labels(labels[known])
     check_classes("labels", len(names), count)
     if labels.dtype.kind == "f":
         names = [canonical_id(name) for name in names]
-    return replace(data, labels=codes, label_names=names)
+    return data.with_labels(codes, names)

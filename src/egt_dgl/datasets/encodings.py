@@ -15,16 +15,17 @@ _recent: dict[tuple[bytes, int], np.ndarray] = {}
 
 
 def laplacian_encoding(edges: np.ndarray, sizes: int | np.ndarray, count: int = 8) -> np.ndarray:
-    """For each graph, the `count` lowest eigenvectors of its normalised Laplacian outside the null space.
+    """Compute each graph's lowest eigenvectors of its normalised Laplacian, outside the null space.
 
     Direction, repeats and self-loops are ignored. A graph with too few eigenvectors is padded with zeros.
 
     Args:
-        edges: `[2, edges]`, sources then destinations.
-        sizes: the node count, or each graph's for graphs laid end to end.
+        edges: `[2, edges]` node indices, sources then destinations.
+        sizes: The number of nodes, or that of each graph for graphs that lie end to end.
+        count: The number of eigenvectors.
 
     Returns:
-        float32 `[nodes, count]`. Each vector has length 1, and its largest entry is positive.
+        A float32 array `[nodes, count]`. Each vector has length 1, and its largest entry is positive.
     """
     edges, sizes = np.ascontiguousarray(edges, np.int64), np.array(sizes, np.int64, ndmin=1)
     key = hashlib.sha256(edges.tobytes()).digest() + sizes.tobytes(), count
@@ -38,10 +39,18 @@ def laplacian_encoding(edges: np.ndarray, sizes: int | np.ndarray, count: int = 
 
 
 def random_walk_encoding(edges: np.ndarray, sizes: int | np.ndarray, steps: int = 16) -> np.ndarray:
-    """For each node, the chance that a random walk from it is back after 1, 2, … `steps` steps (Dwivedi et al. 2022).
+    """Compute the chance that a random walk from each node is back after 1, 2, … steps (Dwivedi et al. 2022).
 
-    This shows the rings that a node lies in. The arguments are those of `laplacian_encoding`, and here too direction,
-    repeats and self-loops are ignored. The time grows with a graph's nodes times its edges.
+    This shows the rings that a node lies in. Direction, repeats and self-loops are ignored. The time grows with a
+    graph's nodes times its edges.
+
+    Args:
+        edges: `[2, edges]` node indices, sources then destinations.
+        sizes: The number of nodes, or that of each graph for graphs that lie end to end.
+        steps: The length of the longest walk.
+
+    Returns:
+        A float32 array `[nodes, steps]`.
     """
     edges, sizes = np.asarray(edges, np.int64), np.array(sizes, np.int64, ndmin=1)
     n = int(sizes.sum())
@@ -102,7 +111,7 @@ def _lowest(laplacian: sparse.csr_matrix, count: int) -> tuple[np.ndarray, np.nd
 
 
 def _factors_cheaply(laplacian: sparse.csr_matrix) -> bool:
-    """Trees, paths and meshes do. On them Lanczos iteration would crawl, as their eigenvalues crowd near zero."""
+    """Tell whether the matrix is cheap to factor, as for trees and meshes, on which Lanczos iteration crawls."""
     n = laplacian.shape[0]
     cycles = (laplacian.nnz - n) / 2 - n
     place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))

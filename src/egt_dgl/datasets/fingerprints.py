@@ -9,7 +9,7 @@ _CELLS_AT_ONCE = 2**22
 
 
 class Fingerprint:
-    """Equal for equal values, whatever their types, and whether a matrix is stored sparse or dense."""
+    """A hash that is equal for equal values, whatever their dtype, and whether a matrix is sparse or dense."""
 
     def __init__(self, about: object) -> None:
         self._digest = hashlib.sha256(repr(about).encode())
@@ -19,10 +19,12 @@ class Fingerprint:
         return self._digest.hexdigest()[:16]
 
     def add_array(self, array: np.ndarray) -> None:
+        """Add an array's shape and values."""
         self.update(repr(array.shape).encode())
         self.update(_bytes(array.astype(np.int64) if array.dtype.kind in "iu" else _floats(array)))
 
     def add_matrix(self, matrix: np.ndarray | sparse.csr_matrix, *about: object) -> None:
+        """Add a matrix's shape and non-zero entries, and anything `about` it."""
         self.update(repr((tuple(map(int, matrix.shape)), *about)).encode())
         counts, columns, values = (hashlib.sha256() for _ in range(3))
         rows = max(1, matrix.shape[0] if sparse.issparse(matrix) else _CELLS_AT_ONCE // max(1, matrix.shape[1]))
@@ -37,7 +39,7 @@ class Fingerprint:
 
 
 def _floats(array: np.ndarray) -> np.ndarray:
-    """float32 with a single kind of NaN, as its sign bit differs between processors."""
+    """Convert to float32 with a single kind of NaN, as its sign bit differs between processors."""
     return np.where(np.isnan(array), np.nan, array).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Finding the graphs that are the same up to the order of their nodes, by hashes of their structure and features.
+"""Hashes of structure and features, which find the graphs that are the same up to the order of their nodes.
 
 Identical graphs always get one hash. Different ones get two, unless they agree in colour refinement, in their
 distances and in their numbers of walks, as strongly regular graphs may.
@@ -21,7 +21,7 @@ Values: TypeAlias = np.ndarray | sparse.csr_matrix
 def first_copies(
     smiles: np.ndarray | None, node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_values: Values | None
 ) -> np.ndarray | None:
-    """For each graph, the first that equals it; None if all differ. Molecules go by their canonical `smiles`."""
+    """Return for each graph the first that equals it, or None if all differ. Molecules go by their `smiles`."""
     codes = pd.factorize(_graph_hashes(node_ptr, edges, nodes, edge_values) if smiles is None else smiles)[0]
     firsts = np.unique(codes, return_index=True)[1]
     return firsts[codes] if len(firsts) < len(codes) else None
@@ -44,7 +44,7 @@ def _graph_hashes(node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_v
 
 
 def _by_distances(adjacency: sparse.csr_matrix, colours: np.ndarray) -> np.uint64:
-    """Refinement in which each node sees every other, with their distance and their walks of 2, 4 and 8 steps."""
+    """Hash a graph by a refinement in which nodes see their distances and their walks of 2, 4 and 8 steps."""
     relations = _mixed(sparse.csgraph.shortest_path(adjacency, unweighted=True).view(np.uint64))
     walks = adjacency.toarray()
     for _ in range(_ROUNDS):
@@ -56,7 +56,7 @@ def _by_distances(adjacency: sparse.csr_matrix, colours: np.ndarray) -> np.uint6
 
 
 def _row_hashes(values: Values) -> np.ndarray:
-    """The same whether the matrix is stored sparse or dense."""
+    """Hash each row, with the same result whether the matrix is stored sparse or dense."""
     hashes = np.zeros(values.shape[0], np.uint64)
     step = max(1, _CELLS_AT_ONCE * len(hashes) // max(1, values.size))
     for start in range(0, len(hashes), step):
@@ -68,12 +68,12 @@ def _row_hashes(values: Values) -> np.ndarray:
 
 
 def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Of each range, modulo 2**64."""
+    """Sum each range, modulo 2**64."""
     return np.diff(np.insert(values.cumsum(), 0, 0)[starts])
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64 (Steele, Lea and Flood 2014)."""
+    """Scramble the bits as SplitMix64 does (Steele, Lea and Flood 2014)."""
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Split
 from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError, warn
 
 _Part = TypeVar("_Part")
@@ -16,13 +16,13 @@ _VALIDATION_SHARE = 0.2
 
 
 def find_parts(lookup: Callable[[str], _Part | None], patterns: Sequence[str] = ("{}_mask",)) -> list[_Part | None]:
-    """What `lookup` has for training, validation and test under their usual names; None for one that is absent."""
+    """Look up the training, validation and test masks under their usual names, with None for an absent one."""
     keys = ([pattern.format(name) for pattern in patterns for name in names.split()] for names in _NAMES)
     return [next((found for key in usual if (found := lookup(key)) is not None), None) for usual in keys]
 
 
 def splits_of(parts: Sequence[np.ndarray | None], labelled: np.ndarray, where: str) -> list[Split]:
-    """A split for each column of the training, validation and test masks, of the labelled items in them.
+    """Make a split of the labelled items for each column of the training, validation and test masks.
 
     A mask is `[items]` or `[items, splits]`, and one of a single column serves every split.
     A list of indices may stand in its place.
@@ -55,7 +55,7 @@ def splits_of(parts: Sequence[np.ndarray | None], labelled: np.ndarray, where: s
 
 
 def _mask(part: np.ndarray, count: int, what: str) -> np.ndarray:
-    """`[count, splits]`, bool."""
+    """Convert a mask or a list of indices to a boolean `[count, splits]` array."""
     is_mask = part.dtype.kind in "biuf" and bool(((part == 0) | (part == 1)).all())
     if is_mask and part.ndim in (1, 2) and len(part) == count and part.size:
         return part.reshape(count, -1).astype(bool)
@@ -72,6 +72,7 @@ def _mask(part: np.ndarray, count: int, what: str) -> np.ndarray:
 
 
 def check_disjoint(split: Split, where: str) -> None:
+    """Refuse a split whose sets overlap."""
     for (first, one), (second, other) in combinations(split._asdict().items(), 2):
         if len(shared := np.intersect1d(one, other)):
             raise InputError(

@@ -9,7 +9,7 @@ from egt_dgl.errors import InputError
 
 @dataclass(frozen=True)
 class PairSpace:
-    """All pairs of different nodes, or with `num_sources` those that join the two sides of a bipartite graph.
+    """All pairs of different nodes, or with `num_sources` those that join the first node type to the second.
 
     Pairs are `[2, pairs]` arrays. Unless they are `ordered`, (u, v) and (v, u) are one.
     """
@@ -20,6 +20,7 @@ class PairSpace:
 
     @property
     def size(self) -> int:
+        """The number of pairs."""
         n = self.num_nodes
         if self.num_sources is not None:
             return self.num_sources * (n - self.num_sources)
@@ -31,21 +32,22 @@ class PairSpace:
         return not self.ordered and self.num_sources is None
 
     def keys(self, pairs: np.ndarray) -> np.ndarray:
-        """A number for each pair."""
+        """Return a number that identifies each pair."""
         first, second = pairs if self.ordered else (pairs.min(0), pairs.max(0))
         return first * self.num_nodes + second
 
     def pairs(self, keys: np.ndarray) -> np.ndarray:
+        """Return the pairs that these keys identify."""
         return np.stack(np.divmod(keys, self.num_nodes))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Uniform pairs. Some may be linked, or hold one node twice."""
+        """Draw uniform pairs. Some may be linked, or hold one node twice."""
         if self.num_sources is None:
             return rng.integers(self.num_nodes, size=(2, count))
         return rng.integers([[0], [self.num_sources]], [[self.num_sources], [self.num_nodes]], size=(2, count))
 
     def absent(self, present: np.ndarray, count: int, rng: np.random.Generator, purpose: str) -> np.ndarray:
-        """Distinct uniform pairs, whose keys are not among `present`."""
+        """Draw distinct uniform pairs whose keys are not among `present`."""
         taken = np.unique(present)
         taken = taken[np.not_equal(*self.pairs(taken))]
         free = self.size - len(taken)
@@ -60,7 +62,7 @@ class PairSpace:
         return self.pairs(found[:count])
 
     def negatives(self, present: np.ndarray, links: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Each link, followed by `count` pairs of its source and a uniform target to which that has no link.
+        """Return each link, followed by `count` pairs of its source and a uniform target to which that has no link.
 
         The targets may repeat. A link whose source is linked to every node is left out.
         """
@@ -77,7 +79,7 @@ class PairSpace:
         return np.stack([links[0].repeat(1 + count), np.column_stack([links[1], cells % n]).ravel()])
 
     def matched(self, present: np.ndarray, links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Distinct unlinked pairs with the sources of `links`: one for each, as far as a source has targets left."""
+        """Draw a distinct unlinked pair with the source of each link, as far as that source has targets left."""
         found = [np.zeros((2, 0), np.int64)]
         while links.size:
             drawn = self.negatives(present, links, 1, rng)[:, 1::2]
@@ -87,6 +89,6 @@ class PairSpace:
         return np.concatenate(found, axis=1)
 
     def with_other_targets(self, links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The links' sources, each with a uniform target. Some of those may be linked."""
+        """Pair each link's source with a uniform target, to which it may be linked."""
         sources = (rng.permuted(links, axis=0) if self.is_undirected else links)[0]
         return np.stack([sources, self.draw(len(sources), rng)[1]])

@@ -1,36 +1,29 @@
-"""Training, validation and test parts. They depend on the data, the split settings and the seed alone."""
+"""Ways to split labelled items into training, validation and test sets, from the data, settings and seed alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.ranking import Ranking
+from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
 from egt_dgl.settings import DEFAULTS, Settings, Values
 
 
 class SplitData(NamedTuple):
+    """What a task's split gives: the data that a model may see, and the items in each set."""
+
     data: Dataset  # for links: without the held-out edges, and with a label for each pair
     split: Split  # for links, of the pairs: links, and the unlinked pairs beside them
     pairs: np.ndarray = np.zeros((2, 0), np.int64)
     rankings: Mapping[str, Ranking] = {}  # for links: of "validation" and "test"
 
 
-def split_defaults(data: Dataset, changes: Values) -> Values:
-    """The split settings for a user's data, before the user's own `changes`."""
-    if data.task == "link":
-        return {"validation": 0.05, "test": 0.1}
-    has_classes = data.objective == "classes" and data.labelled.any()
-    stratified = bool(has_classes and np.bincount(data.labels[data.labelled]).min() >= 5)
-    return with_scaffold_shares(data, {"stratified": stratified, **changes})
-
-
 def with_scaffold_shares(data: Dataset, changes: Values) -> Values:
-    """A scaffold split has default shares of its own, which those among the `changes` replace."""
+    """Carry the shares among the `changes` over to a scaffold split, whose default shares are its own."""
     if data.scaffolds is None:
         return changes
     validation, test = DEFAULTS["scaffold_shares"]
@@ -38,7 +31,7 @@ def with_scaffold_shares(data: Dataset, changes: Values) -> Values:
 
 
 def official_splits(data: Dataset, settings: Settings) -> range:
-    """Which of the data's own splits to run on: all, or of several the one that `split_seed` numbers."""
+    """Return which official splits to run on: all of them, or of several the one that `split_seed` numbers."""
     count, wanted = len(data.splits), settings.split_seed
     if count < 2 or wanted is None:
         return range(count)
@@ -48,15 +41,15 @@ def official_splits(data: Dataset, settings: Settings) -> range:
 
 
 def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> Split:
-    """The data's official split number `fold`, or one of its labelled nodes or graphs: by scaffold, or at random."""
-    if data.scaffolds is not None and data.split is not None:
+    """Return the official split number `fold`, or else split the labelled items by scaffold or at random."""
+    if data.scaffolds is not None and data.splits:
         is_default = list(settings.scaffold_shares) == DEFAULTS["scaffold_shares"]
-        split = data.split if is_default else scaffold_split(data, *settings.scaffold_shares)
+        split = data.splits[0] if is_default else scaffold_split(data, *settings.scaffold_shares)
         return _filled(split, f"{data.name}: its molecules have too few scaffolds", "pass --split random")
-    if data.split is not None:
+    if data.splits:
         return data.splits[fold]
     classes = data.labels if settings.stratified and data.objective == "classes" else None
-    if data.plain_split or data.copies is None:
+    if data.targets.plain_split or data.copies is None:
         return random_split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
     split = _copies_together(data, data.copies, classes, settings, seed, fold)
     return _filled(split, f"{data.name}: too few of its graphs differ", "give the parts with --split")
@@ -71,6 +64,7 @@ def _filled(split: Split, cause: str, advice: str) -> Split:
 def random_split(
     items: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int, name: str
 ) -> Split:
+    """Split the items at random, into folds if the settings have them, and stratified if `classes` are given."""
     from sklearn.model_selection import KFold, StratifiedKFold, train_test_split  # too slow for predicting to import
 
     seed = seed if settings.split_seed is None else settings.split_seed
@@ -114,7 +108,7 @@ def _copies_together(
 
 
 def _dealt(sizes: np.ndarray, strata: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
-    """Each group's part. A stratum at a time and the largest first, it joins the part that it leaves least full."""
+    """Assign each group, by stratum and the largest first, to the set that it leaves least full."""
     part, filled = np.zeros(len(sizes), int), [0] * len(shares)
     order = np.lexsort((rng.random(len(sizes)), -sizes, strata))
     for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
@@ -125,21 +119,21 @@ def _dealt(sizes: np.ndarray, strata: np.ndarray, shares: Sequence[float], rng: 
 
 
 def with_plain_split(data: Dataset, plain: bool) -> Dataset:
-    """To be split as in the paper and in earlier releases, or else with care for repeats, classes and sources."""
-    if data.plain_split == plain:
+    """Mark the data to be split as in the paper, or else with care for repeats, classes and sources."""
+    if data.targets.plain_split == plain:
         return data
-    data = replace(data, plain_split=plain)
-    return data if data.scaffolds is None or data.split is None else with_scaffolds(data, data.scaffolds)
+    data = data.with_targets(plain_split=plain)
+    return data if data.scaffolds is None or not data.splits else with_scaffolds(data, data.scaffolds)
 
 
 def with_scaffolds(data: Dataset, scaffolds: Sequence[str] | np.ndarray) -> Dataset:
-    """With each molecule's scaffold, and the split in the default shares."""
-    data = replace(data, scaffolds=np.array(scaffolds, object))
-    return replace(data, split=scaffold_split(data, *DEFAULTS["scaffold_shares"]))
+    """Give the data each molecule's scaffold, and the scaffold split in the default shares."""
+    data = data.with_collection(scaffolds=np.array(scaffolds, object))
+    return data.with_targets(splits=(scaffold_split(data, *DEFAULTS["scaffold_shares"]),))
 
 
 def scaffold_split(data: Dataset, validation: float, test: float) -> Split:
-    """MoleculeNet's rule, which OGB follows: whole scaffolds fill the parts in turn, the commonest first.
+    """Split as MoleculeNet and OGB do, where whole scaffolds fill the sets in turn, the commonest first.
 
     Unless the data asks for the plain split, scaffolds are then exchanged until each part has every class.
     """
@@ -154,7 +148,7 @@ def scaffold_split(data: Dataset, validation: float, test: float) -> Split:
         elif train + held + sizes[scaffold] <= (1 - test) * len(group):
             part[scaffold], held = 1, held + sizes[scaffold]
     items = np.flatnonzero(data.labelled)
-    if len(items) and not data.plain_split:
+    if len(items) and not data.targets.plain_split:
         part = _with_every_label(part, sizes, _label_counts(data, items, group[items], len(sizes)))
     return _of_parts(items, part[group[items]])
 
@@ -164,7 +158,7 @@ def _of_parts(items: np.ndarray, part: np.ndarray) -> Split:
 
 
 def _label_counts(data: Dataset, items: np.ndarray, group: np.ndarray, groups: int = 0) -> sparse.csr_matrix:
-    """`[groups, labels]`. A label is a class, a target's yes or its no, or any value of a regression target."""
+    """Count `[groups, labels]`, where a label is a class, a binary label's 1 or its 0, or any number of a target."""
     labels = data.labels[items]
     if data.objective == "classes":
         rows, columns = np.arange(len(items)), labels
@@ -177,7 +171,7 @@ def _label_counts(data: Dataset, items: np.ndarray, group: np.ndarray, groups: i
 
 
 def _with_every_label(part: np.ndarray, sizes: np.ndarray, counts: sparse.csr_matrix, parts: int = 3) -> np.ndarray:
-    """A part that lacks a label takes the smallest group with it that another can spare, and gives others back.
+    """Let a set that lacks a label take the smallest group with it that another can spare, and give others back.
 
     Where too few groups have a label, training has the first claim on them, and validation the second.
     """
@@ -185,7 +179,7 @@ def _with_every_label(part: np.ndarray, sizes: np.ndarray, counts: sparse.csr_ma
     held = np.stack([counts.T @ (part == index) for index in range(parts)])
 
     def losses() -> np.ndarray:
-        """How many labels each group's part has from that group alone."""
+        """Count the labels that each group's set has from that group alone."""
         return np.bincount(entries.row, entries.data == held[part[entries.row], entries.col], len(part))
 
     def move(group: np.intp, to: int) -> None:
@@ -209,3 +203,9 @@ def _with_every_label(part: np.ndarray, sizes: np.ndarray, counts: sparse.csr_ma
             move(returned, giver)
             owed -= sizes[returned]
     return part
+
+
+def split_defaults(data: Dataset, changes: Values) -> Values:  # until its last users have moved
+    import importlib
+
+    return importlib.import_module("egt_dgl.tasks").find_task(data.task).split_defaults(data, changes)

@@ -24,7 +24,7 @@ class Draws:
         self.position = torch.full((), int(rng.integers(2**63)), device=device)
 
     def below(self, limits: Tensor) -> Tensor:
-        """For each of the int64 `limits`, which lie under 2**31, a uniform integer from 0 up to but without it."""
+        """Draw a uniform integer below each of the int64 `limits`, which must lie under 2**31."""
         bits = torch.arange(limits.numel(), device=limits.device).mul_(_STEP).add_(self.position)
         self.position.add_(_as_int64(limits.numel() * _STEP))
         for shift, factor in _ROUNDS:
@@ -33,5 +33,5 @@ class Draws:
 
 
 def _top_bits(bits: Tensor, shift: int) -> Tensor:
-    """An unsigned shift to the right; torch's own repeats the sign."""
+    """Shift to the right without repeating the sign bit, as torch's own shift does."""
     return (bits >> shift).bitwise_and_(2 ** (64 - shift) - 1)

@@ -1,115 +1,20 @@
-"""The graph task: a label for each of many graphs. Batches are cut on the device, from arrays that are built once."""
+"""The graph task, which predicts a label for each of many graphs."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from egt_dgl.attention.graph.adjacency import CSR, Adjacency
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.methods import on_graphs
-from egt_dgl.nn.models.distances import Distances, shortest_paths
-from egt_dgl.nn.models.embedding import SparseEntries
-from egt_dgl.nn.models.graphormer import check_sizes, recomputes
-from egt_dgl.nn.models.inputs import Inputs
-from egt_dgl.nn.models.model import GraphModel, Model
-from egt_dgl.nn.models.pooling import BatchIndex
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.loader import Batch, Kept, Loader
 from egt_dgl.tasks.task import Changes, Task
-from egt_dgl.utils.indexing import Ranges, join_ranges, upload
 
-
-class GraphLoader(Loader):
-    """All graphs form one, with its edges in order of destination. So a graph's nodes are one range, and its
-    edges are one range, the same by source as by destination. A batch moves some of those ranges together."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        edges, edge_feat = self.message_edges()
-        order, sizes = np.argsort(edges[1], kind="stable"), self.data.sizes
-        edges = edges[:, order]
-        self._whole = self.adjacency(edges, self.data.num_nodes)
-        if not np.array_equal(*self.data.graph_of_node[edges]):
-            raise ValueError(f"{self.data.name}: an edge joins two of its graphs")
-        self._edge_feat = None if edge_feat is None else edge_feat[self.tensor(order)]
-        node_start = np.concatenate([[0], sizes.cumsum()])
-        edge_start = np.searchsorted(edges[1], node_start)
-        self._ranges = np.stack([np.arange(len(sizes)), node_start[:-1], sizes, edge_start[:-1], np.diff(edge_start)])
-        self._entries = None
-        if isinstance(self.features, SparseEntries):
-            self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
-        self._distances = None
-        if self.architecture.distances:
-            check_sizes(sizes)
-            self._distances = Distances(shortest_paths(edges, sizes), self.device)
-        self._only_batch: Kept[tuple[Inputs, Tensor]] = Kept()
-        self._evaluated: Kept[list[Inputs]] = Kept()
-
-    def _cut(self, graphs: np.ndarray) -> tuple[Inputs, Tensor]:
-        """The inputs for these graphs, and their ids on the device."""
-        ranges = self._ranges[:, graphs]
-        ids, first_node, sizes, first_edge, edge_counts = upload(ranges, self.device)
-        nodes = join_ranges(first_node, sizes, int(ranges[2].sum()))
-        edges = join_ranges(first_edge, edge_counts, int(ranges[4].sum()))
-        graph = self._subgraph(nodes, edges, first_node - nodes.start[:-1], first_edge - edges.start[:-1])
-        entries = None if self._entries is None else int(self._entries[graphs].sum())
-        edge_feat = None if self._edge_feat is None else self._edge_feat[edges.position]
-        inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
-        if (features := self.data.graph_features) and self.fingerprints:
-            entries = features.values[graphs].nnz if isinstance(self.fingerprints.feat, SparseEntries) else None
-            inputs = replace(inputs, fingerprints=self.fingerprints.select(ids, entries))
-        if self._distances:
-            return replace(inputs, parts=self._distances.parts(graphs)), ids
-        return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids
-
-    def _subgraph(self, nodes: Ranges, edges: Ranges, node_shift: Tensor, edge_shift: Tensor) -> Adjacency:
-        """The shifts say how far each graph's nodes and edges move towards zero."""
-        end_shift, start_shift = node_shift.index_select(0, edges.owner), edge_shift.index_select(0, nodes.owner)
-
-        def moved(ends: Tensor) -> Tensor:
-            return ends.index_select(0, edges.position).sub_(end_shift)
-
-        def starts(rows: CSR) -> Tensor:
-            return torch.cat([rows.indptr.index_select(0, nodes.position).sub_(start_shift), edges.start[-1:]])
-
-        whole, by_src = self._whole, self._whole.rows("src")
-        src, dst, num_nodes = moved(whole.src), moved(whole.dst), len(nodes.position)
-        in_order = torch.arange(len(src), dtype=torch.int32, device=self.device)
-        by_source = by_src.edge.index_select(0, edges.position).sub_(edge_shift.index_select(0, edges.owner))
-        return Adjacency(
-            src,
-            dst,
-            num_nodes,
-            num_nodes,
-            by_dst=CSR(starts(whole.rows("dst")), src.int(), in_order),
-            by_src=CSR(starts(by_src), moved(by_src.indices), by_source),
-            longest_row=whole.longest_row,
-        )
-
-    def training(self, items: np.ndarray) -> Iterator[Batch]:
-        if self.fits_one_batch(items):
-            cuts = iter([self._only_batch.get(items, self._cut)])
-        else:
-            cuts = (self._cut(graphs) for graphs in self.in_batches(self.order.permutation(items)))
-        for inputs, ids in cuts:
-            yield self.batch(inputs, self.labels.index_select(0, ids))
-
-    def training_repeats(self, items: np.ndarray) -> bool:
-        if not self.fits_one_batch(items) or self.sparse_edge_features:
-            return False
-        parts = self._only_batch.get(items, self._cut)[0].parts
-        return parts is None or not recomputes(parts)  # to recompute, the host saves the random generator's state
-
-    def _cut_all(self, items: np.ndarray) -> list[Inputs]:
-        return [self._cut(graphs)[0] for graphs in self.in_batches(items)]
-
-    def embed(self, model: Model, items: np.ndarray) -> Tensor:
-        return torch.cat([model.encode(inputs) for inputs in self._evaluated.get(items, self._cut_all)])
-
+if TYPE_CHECKING:
+    from egt_dgl.nn.models.model import Model
+    from egt_dgl.tasks.loader import Loader
 
 _BASE = {"epochs": 200, "patience": 40, "layers": 4, "virtual_node": True, "batch_norm": True, "batch_size": 64}
 _COSINE: Changes = {"learning_rate": 0.003, "schedule": "cosine", "warmup_epochs": 3, "epochs": 60, "clip_norm": 1}
@@ -119,13 +24,26 @@ _LARGEST_FOR_WALKS = 500  # nodes in a graph; the time for random walks grows wi
 
 
 class GraphTask(Task):
-    name, head, loader = "graph", GraphModel, GraphLoader
+    """Graph classification and regression, which includes the properties of molecules."""
+
+    name = unit = "graph"
     many_graphs = True
-    methods = on_graphs.METHODS
     own_settings = ("virtual_node", "random_walks", "fingerprints", "degree_profile")
     base_settings = _BASE
     other_models = ("GIN plain", "GCN plain", "GraphSAGE plain", "EGT-softmax plain", "GIN walks")
     to_save_memory = "take fewer graphs at a time with batch_size"
+
+    @property
+    def head(self) -> type[Model]:
+        from egt_dgl.nn.models.model import GraphModel
+
+        return GraphModel
+
+    @property
+    def loader(self) -> type[Loader]:
+        from egt_dgl.tasks.graph_loader import GraphLoader
+
+        return GraphLoader
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
         walks = {**_WALKS, "random_walks": 16 if data.sizes.max() <= _LARGEST_FOR_WALKS else 0}
@@ -141,8 +59,19 @@ class GraphTask(Task):
     def further_inputs(self, data: Dataset) -> Changes:
         return {"fingerprints": True, "degree_profile": data.features.are_constant}
 
+    def noun(self, data: Dataset) -> str:
+        return "graphs" if data.smiles is None else "molecules"
+
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(data.graph_of_node, train))
 
     def batch_share(self, data: Dataset, settings: Settings) -> float:
         return min(1, settings.batch_size / len(data.sizes)) if settings.batch_size else 1
+
+
+def __getattr__(name: str) -> object:  # until the loader's last users have moved
+    if not name.endswith("Loader"):
+        raise AttributeError(name)
+    import importlib
+
+    return getattr(importlib.import_module("egt_dgl.tasks.graph_loader"), name)

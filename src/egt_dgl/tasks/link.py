@@ -1,156 +1,26 @@
-"""The link task: whether an edge joins a pair of nodes."""
+"""The link task, which predicts whether an edge joins a pair of nodes."""
 
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cached_property
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy import sparse
-from torch import Tensor
 
-from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.datasets.dataset import Dataset, Split
-from egt_dgl.datasets.edges import both_ways
-from egt_dgl.datasets.link_splits import has_directed_links, pair_space, split_links
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import SplitData
-from egt_dgl.methods import on_links
-from egt_dgl.methods.scorer import Scorer
+from egt_dgl.datasets.targets import Split
 from egt_dgl.metrics import METRICS
-from egt_dgl.nn.models.inputs import Inputs
-from egt_dgl.nn.models.model import LinkModel, Model
-from egt_dgl.nn.models.ranking_decoder import CommonNeighbours, LinkEvidence, Negatives
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.loader import Batch, Loader
-from egt_dgl.tasks.node import LIGHT, NodeLoader
-from egt_dgl.tasks.ranking import cells
+from egt_dgl.tasks.link_splits import has_directed_links, link_parts, split_links
+from egt_dgl.tasks.node import LIGHT
+from egt_dgl.tasks.split_summary import SplitSummary, sizes_of
 from egt_dgl.tasks.task import Changes, Task
-from egt_dgl.utils.indexing import true_positions, upload
-from egt_dgl.utils.link_matrix import link_matrix
 
-_STEPS, _PAIRS_AT_ONCE = 5, 2**14
-_NEGATIVES_AT_ONCE, _FEWEST_NEGATIVES = 2**19, 128
-
-
-class LinkLoader(NodeLoader):
-    """Items index `pairs`. The data holds the training links alone.
-
-    A held-out link carries no message, so a link that is being learned from carries none either:
-    each epoch takes the training links a fifth at a time. The ranking decoder sets them against a sample of the
-    targets. The MLP sets them beside as many other pairs, of which up to half are the user's own non-links.
-    """
-
-    def __post_init__(self) -> None:
-        settings, pairs = self.settings, self.pairs
-        if settings.directed_scores:  # a node must know of the links that leave it too
-            self.data = both_ways(self.data)
-        super().__post_init__()
-        self._all_nodes = np.arange(self.data.num_nodes)
-        if not pairs.size:  # it only predicts
-            return
-        # A link is a pair of nodes, and may stand for any number of edges.
-        self._space, edges = pair_space(self.data, settings), self.message_edges()[0].copy()
-        if settings.directed_scores:  # the edges' reverses follow them, and belong to the same links
-            count = self.data.edges.shape[1] // 2
-            edges[:, count : 2 * count] = edges[:, :count]
-        keys = self._space.keys(np.concatenate([pairs, edges], axis=1))
-        link = np.unique(keys, return_inverse=True)[1]
-        self._edges, (self._link_of_pair, self._link_of_edge) = edges, np.split(link, [pairs.shape[1]])
-        self._edges_of_link = np.bincount(self._link_of_edge, minlength=link.max() + 1)
-        self._link_of_edge_there = self.tensor(self._link_of_edge)
-
-    def training(self, items: np.ndarray) -> Iterator[Batch]:
-        self._trains_whole = True
-        is_link = self.data.labels[items, 0] == 1
-        order, non_links = self.order.permutation(items[is_link]), self.order.permutation(items[~is_link])
-        steps = self.in_batches(order) if self.settings.batch_size else np.array_split(order, min(_STEPS, len(order)))
-        for linked, given in zip(steps, np.array_split(non_links, len(steps)), strict=True):
-            carries = np.ones(len(self._edges_of_link), bool)
-            carries[self._link_of_pair[linked]] = False
-            inputs, links = self._on_links(carries), self.pairs[:, linked]
-            if self.settings.ranking_decoder:
-                yield self._among_targets(inputs, links, self._edges[:, carries[self._link_of_edge]])
-            else:
-                yield self._beside_non_links(inputs, links, self.pairs[:, given[: (len(linked) + 1) // 2]])
-
-    def _on_links(self, carries: np.ndarray) -> Inputs:
-        whole, edge_feat = self.whole_graph.graphs[0], self.whole_graph.edge_feat
-        is_kept = upload(carries, self.device).index_select(0, self._link_of_edge_there)
-        kept = true_positions(is_kept, int(self._edges_of_link[carries].sum()))
-        graph = Adjacency(
-            whole.src.index_select(0, kept), whole.dst.index_select(0, kept), whole.num_src, whole.num_dst
-        )
-        return self.on_graph(graph, self.nodes, edge_feat[0][kept] if edge_feat else None)
-
-    def _beside_non_links(self, inputs: Inputs, links: np.ndarray, given: np.ndarray) -> Batch:
-        count = links.shape[1]
-        if self.data.matches_non_links:
-            random = self._space.with_other_targets(links[:, given.shape[1] :], self.order)
-        else:
-            random = self._space.draw(count - given.shape[1], self.order)
-        pairs = upload(np.concatenate([links, given, random], axis=1), self.device)
-        labels = (torch.arange(2 * count, device=self.device) < count).float()[:, None]
-        return self.batch(replace(inputs, pairs=pairs), labels)
-
-    def _among_targets(self, inputs: Inputs, links: np.ndarray, edges: np.ndarray) -> Batch:
-        """All sources of the step share one sample of the targets."""
-        links = self.order.permuted(links, axis=0) if self._space.is_undirected else links
-        (sources, row), first = np.unique(links[0], return_inverse=True), self.data.num_sources or 0
-        count = self.data.num_nodes - first
-        size = min(count, max(_FEWEST_NEGATIVES, _NEGATIVES_AT_ONCE // len(sources)))
-        targets = first + self.order.choice(count, size, replace=False)
-        common = CommonNeighbours(edges, self.data.num_nodes, self.device, self.data.num_sources is not None)
-        taken = torch.stack(cells(self._taken[sources][:, targets], self.device))
-        negatives = Negatives(common.grid(sources, targets), upload(row, self.device), taken, math.log(size / count))
-        evidence = LinkEvidence(common.log_degrees, common.of_pairs(links), negatives)
-        inputs = replace(inputs, pairs=upload(links, self.device), evidence=evidence)
-        return self.batch(inputs, torch.ones(links.shape[1], 1, device=self.device))
-
-    @cached_property
-    def _taken(self) -> sparse.csr_matrix:
-        linked = link_matrix(self._edges, self.data.num_nodes, self._space.ordered)
-        return linked + sparse.identity(self.data.num_nodes, bool, "csr")
-
-    @cached_property
-    def _common(self) -> CommonNeighbours:
-        return CommonNeighbours(self.data.edges, self.data.num_nodes, self.device, self.data.num_sources is not None)
-
-    def training_repeats(self, items: np.ndarray) -> bool:
-        return False
-
-    def evaluation_repeats(self) -> bool:
-        return False
-
-    def outputs(self, model: Model, items: np.ndarray) -> Tensor:
-        return self.scorer(model).pairs(self.pairs[:, items])[:, None]
-
-    def scorer(self, model: Model, nodes: Tensor | None = None) -> Scorer:
-        """From the vectors of all `nodes`, which are computed unless they are given."""
-        assert isinstance(model, LinkModel)
-        nodes = self.embed(model, self._all_nodes) if nodes is None else nodes
-        targets, ranks = self._all_nodes[self.data.num_sources or 0 :], self.settings.ranking_decoder
-        ends = model.decoder.ends(nodes, self._common.log_degrees) if ranks else (model.as_sources(nodes), nodes)
-
-        def of_block(pairs: np.ndarray) -> Tensor:
-            there = upload(pairs, self.device)
-            if ranks:
-                return model.decoder.of_pairs(ends, there, self._common.of_pairs(pairs))
-            return model.classifier(ends[0].index_select(0, there[0]) * ends[1].index_select(0, there[1]))[:, 0]
-
-        def of_pairs(pairs: np.ndarray) -> Tensor:
-            return torch.cat([of_block(x) for x in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, 1)])
-
-        def of_rows(sources: np.ndarray) -> Tensor:
-            if ranks:
-                return model.decoder.of_grid(ends, self._common.grid(sources, targets))
-            return of_pairs(np.stack([sources.repeat(len(targets)), np.tile(targets, len(sources))])).view(
-                -1, len(targets)
-            )
-
-        return Scorer(of_pairs, of_rows)
-
+if TYPE_CHECKING:
+    from egt_dgl.nn.models.model import Model
+    from egt_dgl.tasks.loader import Loader
 
 # Close to matrix factorisation. Deeper models learn the items' popularity, and then stall.
 _SHALLOW = {**LIGHT, "layers": 1, "batch_norm": True, "table_embedding": False, "patience": 50}
@@ -159,44 +29,84 @@ _BIPARTITE: Mapping[str, Changes] = {
     "decay": {**_SHALLOW, "feature_dropout": 0, "weight_decay": 1e-3, "learning_rate": 0.01},
     "deep": {},
 }
-_ONE_SIDE: Mapping[str, Changes] = {"plain": {}, "wide": {"width": 128}, "deep": {"layers": 3}}
+_ONE_TYPE: Mapping[str, Changes] = {"plain": {}, "wide": {"width": 128}, "deep": {"layers": 3}}
 _RANKING: Changes = {"ranking_decoder": True, "learning_rate": 0.01, "epochs": 100, "patience": 15}
 _BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout": 0.2}
 
 
 class LinkTask(Task):
-    name, head, loader = "link", LinkModel, LinkLoader
-    has_labels = False
+    """Link prediction and recommendation. The labels come from the split, which holds out some of the edges."""
+
+    name = unit = "link"
+    predicts_links = True
     own_settings = ("directed_scores", "id_embedding", "ranking_decoder")
     base_settings = _BASE
     other_models = ("GCN plain", "GraphSAGE plain", "EGT-softmax plain")
-    methods, without_graph = on_links.METHODS, "popularity"
+    without_graph = "popularity"
     to_save_memory = "take fewer links at a time with batch_size, use fewer layers"
 
+    @property
+    def head(self) -> type[Model]:
+        from egt_dgl.nn.models.model import LinkModel
+
+        return LinkModel
+
+    @property
+    def loader(self) -> type[Loader]:
+        from egt_dgl.tasks.link_loader import LinkLoader
+
+        return LinkLoader
+
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
-        recipes = _ONE_SIDE if data.num_sources is None else _BIPARTITE
-        directed = has_directed_links(data)
+        recipes, directed = _BIPARTITE if data.is_bipartite else _ONE_TYPE, has_directed_links(data)
         return {name: {**recipe, "directed_scores": directed} for name, recipe in recipes.items()}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
         metric = Settings().updated({"metric": changes.get("metric")}).metric or data.metric
         ranks = changes.get("ranking_decoder", METRICS[metric].is_ranking)
-        return {"id_embedding": bool(data.num_sources), **(_RANKING if ranks else {})}
+        return {"id_embedding": data.is_bipartite, **(_RANKING if ranks else {})}
 
     def label_kind(self, data: Dataset) -> str:
         return "link"
 
+    def split_defaults(self, data: Dataset, changes: Changes) -> Changes:
+        return {"validation": 0.05, "test": 0.1, "directed_scores": has_directed_links(data)}
+
     def split(self, data: Dataset, settings: Settings, seed: int, fold: int) -> SplitData:
         return split_links(data, settings, seed, fold)
 
+    def check_labels(self, data: Dataset) -> None:
+        """Accept any data, as the labels come from its edges."""
+
+    def split_kind(self, data: Dataset, settings: Settings) -> str:
+        if given := data.links and data.links.given:
+            return "the given split" if given.time is None else "a split by time"
+        return super().split_kind(data, settings)
+
+    def summarise_split(self, data: Dataset, settings: Settings, seed: int) -> SplitSummary:
+        self.check_folds(data, settings)
+        parts = link_parts(data, settings, seed)
+        notes, given = list(parts.notes), [pairs.shape[1] for pairs in parts.non_links]
+        if any(given):
+            notes.append("the given non-links: {:,} to train on, {:,} for validation, {:,} to test".format(*given))
+        if not all(given[1:]):
+            how = "have the same sources as its links" if data.matches_non_links else "are random unlinked pairs"
+            notes.append(f"a held-out part's non-links{', where none are given,' * any(given)} {how}")
+        if data.matches_non_links and (new := int(parts.is_new[parts.links[0, parts.split.test]].sum())):
+            source = "user" if data.is_bipartite else "source"
+            notes.append(
+                f"{new:,} of the {len(parts.split.test):,} test links have a new {source}: one with no training link"
+            )
+        return SplitSummary(self.split_kind(data, settings), "links", sizes_of(parts.split), 0, notes)
+
     def split_table(self, data: Dataset, loader: Loader, split: Split) -> pd.DataFrame:
-        """A row for each pair of nodes: whether an edge joins them, and its part."""
+        """Return a row for each pair of nodes, with whether an edge joins them and the set that it is in."""
         items, parts = np.concatenate(split), np.repeat(Split._fields, [len(part) for part in split])
         (source, target), linked = data.item_ids[loader.pairs[:, items]], loader.data.labels[items, 0].astype(int)
         return pd.DataFrame({"source": source, "target": target, "link": linked, "split": parts})
 
     def new_items(self, data: Dataset, loader: Loader, split: Split, test: np.ndarray) -> np.ndarray | None:
-        """The pairs whose source has no training link."""
+        """Return a mask of the pairs whose source has no training link."""
         is_new = ~np.isin(loader.pairs[0, test], loader.data.edges)
         return is_new if data.matches_non_links and is_new.any() else None
 
@@ -206,3 +116,11 @@ class LinkTask(Task):
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         return np.arange(data.num_nodes)
+
+
+def __getattr__(name: str) -> object:  # until the loader's last users have moved
+    if not name.endswith("Loader"):
+        raise AttributeError(name)
+    import importlib
+
+    return getattr(importlib.import_module("egt_dgl.tasks.link_loader"), name)

@@ -1,4 +1,4 @@
-"""From a data set to a model's inputs, batch by batch. There is a loader for each task.
+"""The base class of the loaders, which turn a data set into a model's inputs, batch by batch.
 
 A loader moves the data to the device once, and cuts its batches there. The host shuffles the items and knows
 the sizes, so it has nothing to wait for.
@@ -15,10 +15,11 @@ from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.datasets.dataset import Dataset, Matrix, dense
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.descriptors import degree_profile
 from egt_dgl.datasets.edges import add_edges, add_noise, without_loops
 from egt_dgl.datasets.encodings import laplacian_encoding, random_walk_encoding
+from egt_dgl.datasets.features import Matrix, dense
 from egt_dgl.nn.fused.sparse_linear import SparseRows
 from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.nn.models.embedding import NARROW, NodeFeatures, Nodes, for_cpu, for_gpu
@@ -36,30 +37,34 @@ Built = TypeVar("Built")
 
 
 class Batch(NamedTuple):
+    """The inputs and labels of one training step."""
+
     inputs: Inputs
     labels: Tensor
     scored: Tensor | None = None  # the outputs that `labels` belong to; by default all
 
 
 class Kept(Generic[Built]):
-    """What was built for each array of items. Nothing is dropped, as a captured epoch may still read it."""
+    """A cache of what was built for each array of items. It drops nothing, as a CUDA graph may still read that."""
 
     def __init__(self) -> None:
         self._built: dict[int, tuple[np.ndarray, Built]] = {}
 
     def get(self, items: np.ndarray, build: Callable[[np.ndarray], Built]) -> Built:
+        """Return `build(items)`, which is computed once for each array object."""
         if id(items) not in self._built:
             self._built[id(items)] = items, build(items)
         return self._built[id(items)][1]
 
 
 def node_features(values: Matrix, device: torch.device) -> NodeFeatures:
+    """Move a feature matrix to the device, in the form that is fastest there."""
     return for_cpu(values) if device.type == "cpu" else for_gpu(values, device)
 
 
 @dataclass(eq=False)
 class Loader:
-    """Holds the graph as the model sees it, with noise added and features normalised if the settings say so."""
+    """The data on the device as the model sees it, with noise added and features normalised if the settings say so."""
 
     data: Dataset
     architecture: Architecture
@@ -70,8 +75,19 @@ class Loader:
     known_labels: np.ndarray | None = None  # under `label_inputs`, a `label_matrix`
 
     def __post_init__(self) -> None:
+        self.labels = self.tensor(self.data.labels)
+        self.order = self.stream(ORDER)
+        self.draws = {
+            "signs": Draws(self.stream(SIGNS), self.device),
+            "samples": Draws(self.stream(SAMPLES), self.device),
+        }
+        """With `order`, this is all the random state that an epoch moves on."""
+        self.load_graph()
+
+    def load_graph(self) -> None:
+        """Move the graph's homogeneous view to the device. A loader that reads the types apart overrides this."""
         data, architecture, settings, device = self.data, self.architecture, self.settings, self.device
-        data = without_loops(data if architecture.traits.edge_feat else replace(data, edge_features=None))
+        data = without_loops(data if architecture.traits.edge_feat else data.with_edges(data.edges))
         if settings.noise:
             data = add_noise(data, settings.noise, self.stream(NOISE))
         self.data = data
@@ -81,9 +97,11 @@ class Loader:
 
             values, offset = normalize(data.features.without_offset().values, "l1"), None
         self.features = node_features(values, device)
-        self.fingerprints = Nodes(node_features(data.graph_features.values, device)) if data.graph_features else None
+        self.graph_features = (
+            data.graph.collection.features if data.graph.collection and settings.fingerprints else None
+        )
+        self.fingerprints = Nodes(node_features(self.graph_features.values, device)) if self.graph_features else None
         self._offset = None if offset is None else self.tensor(offset)
-        self.labels = self.tensor(data.labels)
         self._eigenvectors, encodings = settings.eigenvectors if architecture.positions else 0, []
         if self._eigenvectors:
             encodings.append(laplacian_encoding(data.edges, data.sizes, self._eigenvectors))
@@ -93,18 +111,17 @@ class Loader:
         extra = [degree_profile(data.edges, data.num_nodes) / 2 - 1] if settings.degree_profile else []
         extra += [] if self.known_labels is None else [self.known_labels]
         self.extra = self.tensor(np.hstack(extra)) if extra else None
-        self.order = self.stream(ORDER)
-        self.draws = {"signs": Draws(self.stream(SIGNS), device), "samples": Draws(self.stream(SAMPLES), device)}
-        """With `order`, all the random state that an epoch moves on."""
 
     def stream(self, purpose: int) -> np.random.Generator:
+        """Return the random generator for one purpose, such as `ORDER`."""
         return np.random.default_rng([*self.seed, purpose])
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """For what is moved once. The copy waits for the device, unlike `upload`."""
+        """Move an array to the device. Unlike `upload` this waits for the device, so it suits what is moved once."""
         return torch.from_numpy(array).to(self.device)
 
     def precision(self, allow_mixed: bool = True) -> AbstractContextManager[None]:
+        """Return the context in which the model computes in the precision of the settings."""
         mixed = allow_mixed and self.settings.precision == "bf16"
         if self.device.type == "mps" and not mixed and torch.__version__ < "2.5":  # which has no autocast there
             return nullcontext()
@@ -113,15 +130,17 @@ class Loader:
 
     @property
     def nodes(self) -> Nodes:
+        """All inputs that have a row for each node."""
         return Nodes(self.features, self.positions, self._offset, self.extra)
 
     @property
     def sparse_edge_features(self) -> bool:
+        """Whether the edge features stay sparse on the device."""
         features = self.data.edge_features
         return features is not None and sparse.issparse(features.values) and features.width > NARROW
 
     def message_edges(self) -> tuple[np.ndarray, EdgeFeatures | None]:
-        """The edges with their self-loops, and their features."""
+        """Return the edges with their self-loops, and their features."""
         data = self.data
         if self.settings.self_loops:
             data = add_edges(data, np.tile(np.arange(data.num_nodes), (2, 1)))
@@ -137,6 +156,7 @@ class Loader:
         return data.edges, rows.to(self.device)
 
     def adjacency(self, edges: np.ndarray, num_nodes: int) -> Adjacency:
+        """Check the edges and move them to the device."""
         if edges.size and not 0 <= edges.min() <= edges.max() < num_nodes:
             raise ValueError(f"{self.data.name}: its edges must join node ids from 0 to {num_nodes - 1}")
         src, dst = (self.tensor(np.ascontiguousarray(end, np.int64)) for end in edges)
@@ -144,12 +164,12 @@ class Loader:
         return Adjacency(src, dst, num_nodes, num_nodes, longest_row=longest_row)
 
     def on_graph(self, graph: Adjacency, nodes: Nodes, edge_feat: EdgeFeatures | None) -> Inputs:
-        """Inputs in which every layer works on the same graph."""
+        """Return inputs in which every layer works on the same graph."""
         depth = self.settings.layers
         return Inputs([graph] * depth, nodes, None if edge_feat is None else [edge_feat] * depth)
 
     def batch(self, inputs: Inputs, labels: Tensor) -> Batch:
-        """An eigenvector's sign is arbitrary, so GT trains with random ones. NAGphormer's tokens are fixed."""
+        """Make a batch. An eigenvector's sign is arbitrary, so GT gets random signs; NAGphormer's tokens are fixed."""
         positions = inputs.nodes.positions
         if positions is None or not self._eigenvectors or not self.architecture.layer:
             return Batch(inputs, labels)
@@ -158,40 +178,43 @@ class Loader:
         return Batch(replace(inputs, nodes=replace(inputs.nodes, positions=positions * signs)), labels)
 
     def fits_one_batch(self, items: np.ndarray) -> bool:
+        """Tell whether one batch holds all the items."""
         return not self.settings.batch_size or len(items) <= self.settings.batch_size
 
     def in_batches(self, items: np.ndarray) -> list[np.ndarray]:
+        """Cut the items into batches, in their order."""
         size = self.settings.batch_size or len(items)
         return [items[start : start + size] for start in range(0, len(items), size)]
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
-        """One epoch over `items`. If it has several batches, they come in a new order each time."""
+        """Yield the batches of one epoch over `items`. Several batches come in a new order each time."""
         raise NotImplementedError
 
     def embed(self, model: Model, items: np.ndarray) -> Tensor:
-        """What the classifier reads for each of `items`. The same weights give the same result each time."""
+        """Return what the classifier reads for each of `items`. The same weights always give the same result."""
         raise NotImplementedError
 
     def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
-        """For every item. `known` are those whose labels are inputs."""
+        """Embed every item, given the `known` ones whose labels are inputs."""
         return self.embed(model, np.arange(len(self.data.item_ids)))
 
     def outputs(self, model: Model, items: np.ndarray) -> Tensor:
+        """Return the model's `[items, outputs]` logits or standardised values."""
         return model.classifier(self.embed(model, items))
 
     def training_repeats(self, items: np.ndarray) -> bool:
-        """Whether each epoch after the first asks the same of the device, and the host takes no part."""
+        """Tell whether each epoch after the first asks the same of the device, so that a CUDA graph can replay it."""
         return False
 
     def evaluation_repeats(self) -> bool:
-        """The same for `embed`."""
+        """Tell whether a CUDA graph can replay `embed`."""
         return not self.sparse_edge_features
 
     def attention(self, model: Model) -> tuple[np.ndarray, list[Tensor]]:
-        """The edges with their self-loops, and each layer's weights on them, `[edges, heads, 1]`."""
+        """Return the edges with their self-loops, and each layer's `[edges, heads, 1]` attention weights."""
         edges, edge_feat = self.message_edges()
         inputs = self.on_graph(self.adjacency(edges, self.data.num_nodes), self.nodes, edge_feat)
-        if self.data.node_ptr is not None:
+        if self.data.graph.collection:
             batch_index = BatchIndex(self.tensor(self.data.sizes), self.tensor(self.data.graph_of_node))
             inputs = replace(inputs, batch_index=batch_index)
         weights: list[Tensor] = []

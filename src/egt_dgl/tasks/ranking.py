@@ -1,4 +1,4 @@
-"""Where a scorer puts the held-out links, among all candidates."""
+"""The ranks that a scorer gives the held-out links among all candidates."""
 
 from collections.abc import Iterator
 
@@ -8,29 +8,31 @@ from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.datasets.ranking import Ranking
-from egt_dgl.methods.scorer import Scorer
+from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.utils.indexing import blocks_by_cost, upload
 
 CELLS_AT_ONCE = 2**21
 
 
 def in_blocks(ranking: Ranking) -> Iterator[Ranking]:
+    """Cut the sources into blocks whose scores fit in memory."""
     for block in blocks_by_cost(ranking.wanted.getnnz(1).astype(np.int64) * ranking.wanted.shape[1], CELLS_AT_ONCE):
         yield Ranking(*(x[block] for x in ranking))
 
 
 def cells(matrix: sparse.csr_matrix, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The rows and the columns of its entries."""
+    """Return the rows and the columns of the matrix's entries, on the device."""
     rows, columns = upload(np.array(matrix.nonzero(), np.int64), device)
     return rows, columns
 
 
 def without(scores: Tensor, taken: sparse.csr_matrix) -> Tensor:
+    """Set the scores of the `taken` pairs to minus infinity."""
     return scores.float().index_put(cells(taken, scores.device), torch.full((), -torch.inf, device=scores.device))
 
 
 def ranks(scorer: Scorer, ranking: Ranking) -> tuple[Tensor, Tensor]:
-    """Each held-out link's place in its source's list, from 1; and the number of that source.
+    """Return each held-out link's rank in its source's list, from 1, and the number of that source.
 
     Ties fall in one fixed random order.
     """

@@ -22,13 +22,15 @@ _NO_LIMIT = 2**62  # a fanout that takes every neighbour
 
 
 class Block(NamedTuple):
+    """The bipartite graph on which one layer computes its destinations from their sources."""
+
     graph: Adjacency
     sources: Tensor  # node ids; the destinations come first
     positions: Tensor  # of its edges, for `Neighbourhoods.edge_ids`
 
 
 class _Hop(NamedTuple):
-    """All of a sample that is not left to chance. A node is crowded if it has more neighbours than the fanout."""
+    """The part of a sample that is not random. A node is crowded if it has more neighbours than the fanout."""
 
     seeds: Tensor
     fanout: int
@@ -38,7 +40,7 @@ class _Hop(NamedTuple):
 
 
 class Neighbourhoods:
-    """Cuts blocks out of a graph without self-loops. With `self_loops`, each destination gains one, beside its sample.
+    """A sampler of blocks from a graph without self-loops. With `self_loops`, each destination gains one.
 
     Each node's sources are stored as one row of an array, its self-loop first.
     """
@@ -65,11 +67,11 @@ class Neighbourhoods:
         return self._rows(np.arange(self._host_degrees.sum()) if self._order is None else self._order, -1)
 
     def edge_ids(self, block: Block) -> Tensor:
-        """The block's edges as columns of the graph's edge list; -1 for an added self-loop."""
+        """Return the block's edges as columns of the graph's edge list, with -1 for an added self-loop."""
         return self._edge_ids.index_select(0, block.positions)
 
     def sample(self, seeds: np.ndarray, fanouts: Sequence[int], draws: Draws, rescale: bool) -> list[Block]:
-        """A block for each layer, the input side first. `fanouts` starts at the first hop from the seeds.
+        """Sample a block for each layer, the input side first. `fanouts` starts at the first hop from the seeds.
 
         Neighbours are drawn uniformly, without replacement. With `rescale`, each sampled edge stands for
         degree ÷ sample size edges.
@@ -88,7 +90,7 @@ class Neighbourhoods:
         return blocks[::-1]
 
     def sample_all(self, fanouts: Sequence[int], draws: Draws, rescale: bool) -> list[Block]:
-        """As `sample` with every node a seed. Only the sources of the edges differ from one call to the next."""
+        """Sample with every node as a seed. Only the sources of the edges differ from one call to the next."""
         blocks = []
         for fanout in fanouts:
             if fanout not in self._whole_hops:
@@ -99,7 +101,7 @@ class Neighbourhoods:
         return blocks[::-1]
 
     def chunks(self, size: int) -> Iterator[Block]:
-        """Every node in order with all its in-edges, about `size` nodes plus edges at a time."""
+        """Yield every node in order with all its in-edges, about `size` nodes plus edges at a time."""
         work = self._host_start + np.arange(len(self._host_start))
         cuts = np.searchsorted(work, np.arange(0, work[-1], size))
         for first, last in pairwise(sorted({*cuts, len(self._host_degrees)})):
@@ -118,7 +120,7 @@ class Neighbourhoods:
         return _Hop(seeds, fanout, degrees, edges, true_positions(degrees > fanout, num_crowded))
 
     def _choose(self, hop: _Hop, draws: Draws) -> Tensor:
-        """The positions of the sampled edges: a crowded node's first neighbours give way to random ones."""
+        """Return the sampled edges' positions, in which a crowded node's first neighbours give way to random ones."""
         if not len(hop.crowded):
             return hop.edges.position
         first = hop.edges.start.index_select(0, hop.crowded) + self._loops
@@ -128,7 +130,7 @@ class Neighbourhoods:
         return hop.edges.position.scatter(0, places.flatten(), chosen.flatten())
 
     def _number(self, seeds: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The seeds and then each edge's source; which of these open a row of the block; and each edge's row."""
+        """Return the seeds and then each edge's source, which of these open a row of the block, and each edge's row."""
         met = torch.cat([seeds, self._sources.index_select(0, positions)])
         turn = torch.arange(len(met), dtype=torch.int32, device=self._device)
         first_seen = self._first_seen.scatter_reduce_(0, met, turn, "amin", include_self=False).index_select(0, met)
@@ -165,7 +167,7 @@ class Neighbourhoods:
 
 
 def _distinct_below(limits: Tensor, count: int, draws: Draws) -> Tensor:
-    """`[count, len(limits)]`: in each column a uniform set of distinct integers below its limit.
+    """Draw `[count, len(limits)]` integers, each column a uniform set of distinct ones below its limit.
 
     This is Floyd's algorithm, on all columns at once: draw i goes up to `limit - count + i`, and if it
     meets an earlier draw it becomes that top value, which no earlier draw could reach.

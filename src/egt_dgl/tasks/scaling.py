@@ -1,24 +1,25 @@
-"""Scaling of features and regression targets, fitted on the training part."""
+"""The standardisation of one matrix of features or targets, which is fitted on the training set."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import SPARSE_BELOW, Features, by_density, dense
+from egt_dgl.datasets.features import SPARSE_BELOW, Features, by_density, dense
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """`(x - centre) / spread`. Only the leading columns have a centre."""
+    """The map `(x - centre) / spread`, in which only the leading columns have a centre."""
 
     centre: list[float]
     spread: list[float]
 
     @classmethod
     def fit(cls, features: Features, rows: np.ndarray, keep_zeros: bool = False) -> "Scaling | None":
-        """With `keep_zeros`, a column of mostly zeros is not centred, and its other values get a mean square of 1.
+        """Fit the scaling to these rows, or return None for features that are used as they are stored.
 
+        With `keep_zeros`, a column of mostly zeros is not centred, and its other values get a mean square of 1.
         Standardised, the ones in a column of a rare word would be huge.
         """
         from sklearn.preprocessing import MaxAbsScaler, StandardScaler  # too slow for predicting to import
@@ -47,7 +48,7 @@ class Scaling:
         return cls(centre, spread)
 
     def apply(self, features: Features, *, offset: bool = False) -> Features:
-        """A missing measurement becomes the training mean.
+        """Scale the features. A missing measurement becomes the training mean.
 
         With `offset`, columns of mostly zeros stay sparse: their centre goes into the result's `offset`.
         """

@@ -1,4 +1,4 @@
-"""All that is fitted to the training part, apart from the model."""
+"""The preprocessing of a data set, which is all that is fitted to the training set apart from the model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Features, canonical_id
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.descriptors import graph_features
+from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.targets import canonical_id
 from egt_dgl.errors import warn
-from egt_dgl.nn.models.embedding import NARROW
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.scaling import Scaling
 
 
 @dataclass(frozen=True)
 class Scalings:
+    """The scaling of the nodes', edges' and graphs' features, and of numeric labels."""
+
     nodes: Scaling | None = None
     edges: Scaling | None = None
     targets: Scaling | None = None
@@ -25,43 +28,43 @@ class Scalings:
 
     @classmethod
     def fit(cls, data: Dataset, train: np.ndarray, nodes: np.ndarray, settings: Settings) -> "Scalings":
-        """To the labels of the items `train`, and to the features of `nodes` and of the edges into them."""
+        """Fit to the labels of the items `train`, and to the features of `nodes` and of the edges into them."""
         edges = None
         if data.edge_features:
             edges = Scaling.fit(data.edge_features, np.flatnonzero(np.isin(data.edges[1], nodes)), settings.keep_zeros)
-        targets = None
-        if data.objective == "regression":
-            known = data.labels[train].astype(np.float64)
-            spread = np.nanstd(known, axis=0)
-            targets = Scaling(np.nanmean(known, axis=0).tolist(), np.where(spread > 0, spread, 1).tolist())
         ids = node_names(data) if settings.id_embedding else None
-        found = cls(Scaling.fit(data.features, nodes, settings.keep_zeros), edges, targets, ids)
+        found = cls(Scaling.fit(data.features, nodes, settings.keep_zeros), edges, label_scaling(data, train), ids)
         if not settings.fingerprints:
             return found
         return replace(found, graphs=Scaling.fit(graph_features(found.of_features(data)), train, keep_zeros=True))
 
     @property
     def model_arguments(self) -> dict[str, Any]:
+        """The arguments that a network needs for the columns that `apply` adds."""
         return {"graph_feats": len(self.graphs.spread)} if self.graphs else {}
 
     def of_features(self, data: Dataset) -> Dataset:
+        """Scale the features of the nodes and the edges."""
+        from egt_dgl.nn.models.embedding import NARROW  # which imports torch
+
         if self.nodes:
-            data = replace(data, features=self.nodes.apply(data.features, offset=True))
+            data = data.with_features(self.nodes.apply(data.features, offset=True))
         if self.edges and data.edge_features:
             scaled = self.edges.apply(data.edge_features, offset=data.edge_features.width > NARROW)
-            data = replace(data, edge_features=scaled)
+            data = data.with_edges(data.edges, scaled, data.graph.edge_times)
         return data
 
     def apply(self, data: Dataset) -> Dataset:
-        """With the columns that only a network reads."""
+        """Scale the features, and add the columns that only a network reads."""
         data = self.of_features(data)
         if self.graphs:
-            data = replace(data, graph_features=_without_outliers(self.graphs.apply(graph_features(data))))
+            data = data.with_collection(features=_without_outliers(self.graphs.apply(graph_features(data))))
         if self.ids is not None:
-            data = replace(data, features=data.features.with_columns(_one_hot_ids(data, self.ids), self.ids))
+            data = data.with_features(data.features.with_columns(_one_hot_ids(data, self.ids), self.ids))
         return data
 
     def standardised(self, labels: np.ndarray) -> np.ndarray:
+        """Convert labels to the scale in which a model learns them."""
         return (
             labels
             if self.targets is None
@@ -69,7 +72,17 @@ class Scalings:
         )
 
     def in_units(self, outputs: np.ndarray) -> np.ndarray:
+        """Convert a model's outputs to the unit of the labels."""
         return outputs if self.targets is None else outputs * np.array(self.targets.spread) + self.targets.centre
+
+
+def label_scaling(data: Dataset, train: np.ndarray) -> Scaling | None:
+    """Fit the standardisation of numeric labels to the training items, or return None if there are no such labels."""
+    if data.objective != "regression":
+        return None
+    known = data.labels[train].astype(np.float64)
+    spread = np.nanstd(known, axis=0)
+    return Scaling(np.nanmean(known, axis=0).tolist(), np.where(spread > 0, spread, 1).tolist())
 
 
 def _without_outliers(features: Features) -> Features:
@@ -79,8 +92,11 @@ def _without_outliers(features: Features) -> Features:
 
 
 def node_names(data: Dataset) -> list[str]:
+    """Return each node's id as text, after the name of its type if there are several types."""
     ids = [canonical_id(str(x)) for x in data.item_ids]
-    return ids if data.num_sources is None else [f"{side} {x}" for side, x in zip(data.sides, ids, strict=True)]
+    if len(data.graph.node_types) == 1:
+        return ids
+    return [f"{kind} {x}" for kind, x in zip(data.graph.type_of_node, ids, strict=True)]
 
 
 def _one_hot_ids(data: Dataset, known: list[str]) -> sparse.csr_matrix:

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
-from egt_dgl.methods.scorer import Scorer
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.ranking import without
+from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.utils.indexing import blocks_by_cost
 from egt_dgl.utils.link_matrix import link_matrix
 
@@ -25,28 +25,27 @@ _MOST_POPULAR, _THROUGH_EACH = 200, 20
 
 
 def checked_pairs(pairs: np.ndarray, data: Dataset) -> np.ndarray:
-    """A user's, as indices among all nodes."""
-    first_target = data.num_sources or 0
-    counts = np.array([[data.num_sources or data.num_nodes], [data.num_nodes - first_target]])
+    """Check a user's pairs, which count within their node types, and number them through all nodes."""
+    counts = np.array([[len(data.sources)], [len(data.destinations)]])
     if pairs.ndim != 2 or len(pairs) != 2 or pairs.dtype.kind not in "iu" or ((pairs < 0) | (pairs >= counts)).any():
-        of_targets = f" for the sources, and to {counts[1, 0] - 1} for the targets" if first_target else ""
+        of_targets = f" for the sources, and to {counts[1, 0] - 1} for the targets" if data.is_bipartite else ""
         raise InputError(f"pairs must be [2, pairs] node indices from 0 to {counts[0, 0] - 1}{of_targets}")
-    return pairs.astype(np.int64) + np.array([[0], [first_target]])
+    return pairs.astype(np.int64) + np.array([[data.sources.start], [data.destinations.start]])
 
 
 def suggest_links(data: Dataset, settings: Settings, scorer: Scorer, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `top` candidates of each source, the best first, as `[2, pairs]`; and their scores.
+    """Return the `top` candidates of each source as `[2, pairs]`, the best first, and their scores.
 
     No pair is suggested that is a link already, or that the user gives as a non-link.
     """
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
-    nodes, first_target = data.num_nodes, data.num_sources or 0
-    listed = data.edges if data.non_links is None else np.hstack([data.edges, data.non_links])
+    nodes, first_target, non_links = data.num_nodes, data.destinations.start, data.links and data.links.non_links
+    listed = data.edges if non_links is None else np.hstack([data.edges, non_links])
     taken = link_matrix(listed, nodes, settings.directed_scores) + sparse.identity(nodes, bool, "csr")
-    count = (data.num_sources or nodes) * (nodes - first_target)
+    count = len(data.sources) * len(data.destinations)
     if (settings.ranking_decoder or first_target) and count <= ALL_PAIRS_UP_TO[settings.ranking_decoder]:
-        found = _among_all(taken[: data.num_sources, first_target:], first_target, scorer, top)
+        found = _among_all(taken[: data.sources.stop, first_target:], first_target, scorer, top)
     else:
         found = _among_near(data, taken, scorer, top)
     pairs, scores = zip((np.zeros((2, 0), np.int64), np.zeros(0, np.float32)), *found, strict=True)
@@ -67,7 +66,7 @@ def _among_near(
     data: Dataset, taken: sparse.csr_matrix, scorer: Scorer, top: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     near = link_matrix(data.edges, data.num_nodes, directed=False)
-    for rows, reached in _two_hops(near) if data.num_sources is None else _across(near, data.num_sources):
+    for rows, reached in _across(near, len(data.sources)) if data.is_bipartite else _two_hops(near):
         pairs = np.array((reached > taken[rows]).sorted_indices().nonzero(), np.int64)
         pairs[0] += rows.start
         scores = scorer.pairs(pairs).cpu().numpy()
@@ -95,13 +94,13 @@ def _across(near: sparse.csr_matrix, num_sources: int) -> Iterator[tuple[slice, 
 
 
 def _best_connected(near: sparse.csr_matrix, most: int) -> sparse.csr_matrix:
-    """With only so many neighbours in each row."""
+    """Keep only the `most` neighbours of the highest degree in each row."""
     rows, columns = near.nonzero()
     kept = _best_of_each(rows, near.getnnz(1)[columns], most)
     return sparse.csr_matrix((np.ones(len(kept), bool), (rows[kept], columns[kept])), near.shape)
 
 
 def _best_of_each(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """The positions of each group's highest values, by group and then from the highest."""
+    """Return the positions of each group's highest values, by group and then from the highest."""
     order = np.lexsort((-values, groups))
     return order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < count]

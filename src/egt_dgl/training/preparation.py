@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.label_inputs import label_matrix
-from egt_dgl.datasets.leaks import check_folds
-from egt_dgl.datasets.masks import check_disjoint
 from egt_dgl.datasets.ranking import Ranking
+from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
 from egt_dgl.methods.method import Evidence
 from egt_dgl.nn.models.architectures import Architecture
@@ -26,6 +25,8 @@ from egt_dgl.training.metrics import check_metric, metric_of
 
 @dataclass(frozen=True)
 class PreparedData:
+    """The loader for one run, with the split and the scalings from which it was made."""
+
     loader: Loader
     split: Split
     scalings: Scalings
@@ -33,36 +34,27 @@ class PreparedData:
     rankings: Mapping[str, Ranking]  # for links
 
     def with_all_labels(self) -> "PreparedData":
-        """The held-out parts join the training part. The scalings stay."""
+        """Move the held-out sets into the training set, and keep the scalings."""
         loader, everything = self.loader, np.unique(np.concatenate(self.split))
         known_labels = label_inputs(self.unscaled, everything, self.scalings, loader.architecture, loader.settings)
         loader = replace(loader, data=self.scalings.apply(self.unscaled), known_labels=known_labels)
         return replace(self, loader=loader, split=self.split._replace(train=everything))
 
     def new_model(self, backend: str = "auto") -> Model:
-        """A fresh model, whose weights follow from the seed and the fold."""
-        loader, data = self.loader, self.loader.data
+        """Build a fresh model, whose weights follow from the seed and the fold."""
+        loader = self.loader
         torch.manual_seed(int(np.random.SeedSequence(loader.seed).generate_state(1)[0]))
-        model = find_task(data.task).head(
-            loader.architecture,
-            data.features.width,
-            len(data.label_names),
-            categorical=data.features.categorical,
-            edge_feats=data.edge_features.width if data.edge_features else None,
-            backend=backend,
-            **self.scalings.model_arguments,
-            **dict(loader.settings),
-        )
-        return model.to(loader.device)
+        return find_task(loader.data.task).new_model(loader, self.scalings, backend).to(loader.device)
 
 
 def prepare(
     data: Dataset, architecture: Architecture, settings: Settings, seed: int, fold: int, device: torch.device
 ) -> PreparedData:
+    """Check, split and scale the data, and move it to the device."""
     check_fit(data, architecture, settings, "this model")
     task = find_task(data.task)
-    data, split, pairs, rankings = task.split(replace(data, metric=metric_of(data, settings)), settings, seed, fold)
-    scalings = Scalings.fit(data, split.train, task.training_nodes(data, split.train), settings)
+    data, split, pairs, rankings = task.split(data.with_targets(metric=metric_of(data, settings)), settings, seed, fold)
+    scalings = task.fit_scalings(data, split.train, settings)
     known_labels = label_inputs(data, split.train, scalings, architecture, settings)
     loader = task.loader(scalings.apply(data), architecture, settings, (seed, fold), device, pairs, known_labels)
     return PreparedData(loader, split, scalings, data, rankings)
@@ -71,16 +63,17 @@ def prepare(
 def label_inputs(
     data: Dataset, known: np.ndarray, scalings: Scalings, architecture: Architecture, settings: Settings
 ) -> np.ndarray | None:
+    """Return the labels of the `known` nodes as input columns, if the settings and the model take those."""
     if not (settings.label_inputs and architecture.layer):
         return None
-    return label_matrix(replace(data, labels=scalings.standardised(data.labels)), known)
+    return label_matrix(data.with_labels(scalings.standardised(data.labels)), known)
 
 
 def evidence_of(data: Dataset, known: np.ndarray, scalings: Scalings) -> Evidence:
     """No label but the `known` ones is in it."""
     labels = np.full_like(data.labels, -1 if data.objective == "classes" else np.nan)
     labels[known] = scalings.standardised(data.labels[known])
-    return Evidence(replace(scalings.of_features(data), labels=labels), known)
+    return Evidence(scalings.of_features(data).with_labels(labels), known)
 
 
 def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:
@@ -97,19 +90,9 @@ def check_fit(data: Dataset, architecture: Architecture, settings: Settings, mod
         raise InputError(
             f"directed_scores needs links that run one way, but all of {data.name}'s run both; see --directed"
         )
-    check_folds(data, settings)
+    task.check_folds(data, settings)
     if architecture.distances:
         check_sizes(data.sizes)
-    if not labels or not task.has_labels:
-        return
-    if not data.labelled.any():
-        raise InputError(f"{data.name} has no labels to train on")
-    if data.objective == "classes" and len(data.label_names) < 2:
-        raise InputError(f"{data.name} has a single class, {data.label_names[0]!r}; training needs at least two")
-    check_outputs(data, metric_of(data, settings))
-    for index, split in enumerate(data.splits if data.scaffolds is None else ()):
-        where = f"{data.name}, split {index}" if data.further_splits else data.name
-        check_disjoint(split, where)
-        for name, items in split._asdict().items():
-            if not len(items):
-                raise InputError(f"{where}: its {name} part has no labelled {data.task}; see --split")
+    if labels:
+        task.check_labels(data)
+        check_outputs(data, metric_of(data, settings))

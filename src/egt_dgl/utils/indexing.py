@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """A small array on `device`. A copy from pinned memory does not wait for the work before it, as others do."""
+    """Copy a small array to the device through pinned memory, so that the copy waits for no earlier work."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
@@ -23,7 +23,7 @@ class Ranges(NamedTuple):
 
 
 def join_ranges(first: Tensor, lengths: Tensor, total: int) -> Ranges:
-    """The ranges that begin at `first`. `total` is the sum of `lengths`."""
+    """Lay end to end the ranges that begin at `first`, where `total` is the sum of `lengths`."""
     start = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
     owner = torch.repeat_interleave(lengths, output_size=total)
     position = (first - start[:-1]).index_select(0, owner)
@@ -31,11 +31,11 @@ def join_ranges(first: Tensor, lengths: Tensor, total: int) -> Ranges:
 
 
 def true_positions(mask: Tensor, count: int) -> Tensor:
-    """Where `mask` is true, which it is `count` times."""
+    """Return the positions at which `mask` is true, of which there are `count`."""
     return torch.repeat_interleave(mask.long(), output_size=count)
 
 
 def blocks_by_cost(costs: np.ndarray, most: int) -> list[slice]:
-    """Runs of consecutive items. Apart from its first item, none costs more than `most`."""
+    """Cut the items into consecutive blocks, each of which costs at most `most` beyond its first item."""
     starts = np.flatnonzero(np.diff(np.cumsum(costs, dtype=np.int64) // most, prepend=-1))
     return [slice(start, end) for start, end in pairwise([*starts.tolist(), len(costs)])]

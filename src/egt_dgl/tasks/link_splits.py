@@ -1,23 +1,23 @@
-"""Holding out links, and the unlinked pairs that they are scored against."""
+"""The split of the link task, which holds out links and draws the unlinked pairs that they are scored against."""
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.dataset import Dataset, GivenLinks, Split
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.edges import keep_edges, without_loops
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.datasets.ranking import ranking_of
 from egt_dgl.datasets.splits import SplitData, random_split
+from egt_dgl.datasets.targets import GivenLinks, Links, Split
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.utils.link_matrix import link_matrix
 
 _MOST_RANKED = {True: 5 * 10**7, False: 4 * 10**6}
-"""A part's links times targets that are ranked: with the ranking decoder, and with the slower MLP."""
+"""The most links times targets that are ranked in one set, with the ranking decoder and with the slower MLP."""
 
 
 class LinkParts(NamedTuple):
@@ -32,18 +32,21 @@ class LinkParts(NamedTuple):
 
 
 def pair_space(data: Dataset, settings: Settings) -> PairSpace:
-    return PairSpace(data.num_nodes, data.num_sources, settings.directed_scores)
+    """Return the pairs that a link could join."""
+    return PairSpace(data.num_nodes, len(data.sources) if data.is_bipartite else None, settings.directed_scores)
 
 
 def has_directed_links(data: Dataset) -> bool:
+    """Tell whether the edges were read as directed and some of them run one way."""
     return bool(data.reading.get("directed")) and not data.is_symmetric
 
 
 def link_parts(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> LinkParts:
+    """Split the links, and the non-links that the user gave."""
     space, notes = pair_space(data, settings), list[str]()
     keys = present = np.unique(space.keys(data.edges[:, data.edges[0] != data.edges[1]]))
     row_parts = None
-    if given := data.given_links:
+    if given := data.links and data.links.given:
         keys, split, row_parts = _given_parts(data, given, space, settings, notes)
         present = np.union1d(present, keys)
     else:
@@ -66,7 +69,7 @@ def link_parts(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> L
 
 
 def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> SplitData:
-    """Unless the scores are directed, a held-out link leaves the graph in both directions."""
+    """Take the held-out links out of the graph, in both directions unless the scores are directed."""
     data, space, parts = without_loops(data), pair_space(data, settings), link_parts(data, settings, seed, fold)
     links, split = parts.links, parts.split
     rng = np.random.default_rng(entropy := [seed if settings.split_seed is None else settings.split_seed, fold])
@@ -74,17 +77,17 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     ends = np.cumsum([links.shape[1], *(x.shape[1] for x in non_links)])
     scored = Split(*(np.r_[items, start:end] for items, (start, end) in zip(split, pairwise(ends), strict=True)))
     data = keep_edges(data, ~np.isin(space.keys(data.edges), space.keys(links[:, np.concatenate(split[1:])])))
-    data = replace(data, labels=(np.arange(ends[-1]) < ends[0]).astype(np.float32)[:, None])
+    data = data.with_labels((np.arange(ends[-1]) < ends[0]).astype(np.float32)[:, None])
     known, rankings = link_matrix(data.edges, data.num_nodes, space.ordered), {}
     for index, name in enumerate(Split._fields[1:], 1):
         wanted = link_matrix(links[:, split[index]], data.num_nodes, space.ordered)
         cells, own_rng = _MOST_RANKED[settings.ranking_decoder], np.random.default_rng([*entropy, index])
-        rankings[name], known = ranking_of(wanted, known, data.num_sources, cells, own_rng), known + wanted
+        rankings[name], known = ranking_of(wanted, known, space.num_sources, cells, own_rng), known + wanted
     return SplitData(data, scored, np.concatenate([links, *non_links], axis=1), rankings)
 
 
 def _non_links(data: Dataset, parts: LinkParts, space: PairSpace, rng: np.random.Generator) -> list[np.ndarray]:
-    """Each part's: the user's, or for a held-out part without any, as many drawn as it has links."""
+    """Return each set's non-links. A held-out set for which the user gave none draws as many as it has links."""
     found, (_, validation, test) = list(parts.non_links), parts.split
     wanted = [index for index in (1, 2) if not found[index].size]
     taken = np.concatenate([parts.present, space.keys(found[0])])
@@ -106,7 +109,7 @@ def _non_links(data: Dataset, parts: LinkParts, space: PairSpace, rng: np.random
 def _given_parts(
     data: Dataset, given: GivenLinks, space: PairSpace, settings: Settings, notes: list[str]
 ) -> tuple[np.ndarray, Split, np.ndarray]:
-    """The links' keys, their split, and each given row's part. A link counts at its earliest part, or time."""
+    """Return the links' keys, their split, and each given row's set. A link counts at its earliest set or time."""
     rows = given.pairs[0] != given.pairs[1]
     if given.linked is not None:
         rows &= given.linked
@@ -131,9 +134,10 @@ def _given_parts(
 def _given_non_links(
     data: Dataset, row_parts: np.ndarray | None, space: PairSpace, present: np.ndarray, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each once, and its earliest part, if the user's split has them."""
-    given, part = data.given_links, None
-    pairs = np.zeros((2, 0), np.int64) if data.non_links is None else data.non_links
+    """Return the user's distinct non-links, with the earliest set of each if the user's split has them."""
+    links = data.links or Links()
+    given, part = links.given, None
+    pairs = np.zeros((2, 0), np.int64) if links.non_links is None else links.non_links
     if given and row_parts is not None and given.linked is not None and not given.linked.all():
         rows = np.flatnonzero(~given.linked)
         rows = rows[np.argsort(row_parts[rows], kind="stable")]
@@ -141,7 +145,7 @@ def _given_non_links(
     keys = space.keys(pairs)
     kept, is_link = ~pd.Index(keys).duplicated() & (pairs[0] != pairs[1]), np.isin(keys, present)
     if both := int((kept & is_link).sum()):
-        if data.non_links is None:
+        if links.non_links is None:
             raise InputError(f"{data.name}: the split gives {both:,} pairs as non-links, but an edge joins them")
         notes.append(f"{both:,} pairs are listed both as a link and as a non-link; each counts as a link")
     kept &= ~is_link

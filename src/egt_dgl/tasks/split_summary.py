@@ -1,0 +1,69 @@
+"""What a split consists of, and what in it could flatter a score. This needs no training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.schema import listed
+from egt_dgl.datasets.targets import Split
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    """A description of a split, which is printed before training and saved with the model.
+
+    Attributes:
+        kind: How the split was made, such as "a scaffold split".
+        items: What is split, such as "nodes" or "links".
+        sizes: The size of the training, validation and test sets.
+        repeated: How many held-out items have a copy in an earlier set.
+        notes: Anything else that the user should know, a line each.
+    """
+
+    kind: str
+    items: str
+    sizes: dict[str, int]
+    repeated: int
+    notes: list[str]
+
+    def lines(self) -> list[str]:
+        """Return the description as lines of text."""
+        train, validation, test = self.sizes.values()
+        sizes = f"{train:,} {self.items} to train on, {validation:,} for validation, {test:,} to test"
+        return [f"{self.kind.capitalize()}: {sizes}", *(f"  {note}" for note in self.notes)]
+
+
+def sizes_of(split: Split) -> dict[str, int]:
+    """Return the size of each set, by its name."""
+    return {name: len(items) for name, items in split._asdict().items()}
+
+
+def has_copy_in(data: Dataset, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return a mask of the `items` that are among the `others`, or are copies of one."""
+    return np.isin(items, others) if data.copies is None else np.isin(data.copies[items], data.copies[others])
+
+
+def repeats(data: Dataset, split: Split, noun: str) -> tuple[int, list[str]]:
+    """Count the held-out items that have a copy in an earlier set, and return a note on any repeats."""
+    if data.copies is None:
+        return 0, []
+    in_validation = int(has_copy_in(data, split.validation, split.train).sum())
+    in_test = int(has_copy_in(data, split.test, np.concatenate(split[:2])).sum())
+    if in_validation + in_test:
+        return in_validation + in_test, [
+            f"leak: {in_test:,} of the {len(split.test):,} test {noun} and {in_validation:,} of the "
+            f"{len(split.validation):,} validation {noun} are repeated from an earlier part, which flatters "
+            "the scores; --split random keeps repeats together"
+        ]
+    count = int(data.labelled.sum()) - len(np.unique(data.copies[data.labelled]))
+    return 0, [f"{count:,} {noun} repeat another, and stay in its part"] * bool(count)
+
+
+def absent_classes(data: Dataset, split: Split) -> list[str]:
+    """Return a note for each set that lacks some of the classes."""
+    notes: list[str] = []
+    for name, part in split._asdict().items() if data.objective == "classes" else ():
+        if absent := [repr(data.label_names[x]) for x in np.setdiff1d(data.labels[data.labelled], data.labels[part])]:
+            notes.append(f"the {name} part lacks the class{'es' * (len(absent) > 1)} {listed(absent, 5)}")
+    return notes
