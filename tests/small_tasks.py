@@ -3,14 +3,18 @@
 import numpy as np
 import torch
 
-from egt_dgl.datasets.dataset import Dataset, Features, Split
+from egt_dgl.datasets.dataset import Dataset, as_task
+from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.targets import Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import TASKS
 from egt_dgl.training.preparation import prepare
 
 NODES = 120
-MODELS_AND_TASKS = [(model, task) for model in MODELS for task in TASKS if TASKS[task].head.takes(MODELS[model])]
+MODELS_AND_TASKS = [
+    (model, task) for model in MODELS for task in ("node", "graph", "link") if TASKS[task].head.takes(MODELS[model])
+]
 
 
 def wave(*shape):
@@ -25,24 +29,11 @@ def small_data(task, edge_features=False, sparse_features=False):
     edges = np.hstack([ring, chords, ring[::-1], chords[::-1]])
     values = (wave(NODES, 300) > 0.998).astype(np.float32) if sparse_features else wave(NODES, 5)
     items = np.arange(12 if task == "graph" else NODES)
-    common = {
-        "name": "rings",
-        "task": task,
-        "edges": edges,
-        "features": Features.stored(values),
-        "edge_features": Features.stored(wave(edges.shape[1], 3)) if edge_features else None,
-    }
-    if task == "link":
-        return Dataset(
-            **common, labels=np.zeros((0, 1), np.float32), label_names=["link"], objective="binary", metric="rocauc"
-        )
-    return Dataset(
-        **common,
-        labels=items % 3,
-        label_names=["a", "b", "c"],
-        node_ptr=np.arange(0, NODES + 1, 10) if task == "graph" else None,
-        split=Split(*(items[np.isin(items % 4, part)] for part in ([0, 1], [2], [3]))),
-    )
+    node_ptr = np.arange(0, NODES + 1, 10) if task == "graph" else None
+    of_edges = Features.stored(wave(edges.shape[1], 3)) if edge_features else None
+    data = Dataset.unlabelled("rings", edges, Features.stored(values), node_ptr, of_edges)
+    split = Split(*(items[np.isin(items % 4, part)] for part in ([0, 1], [2], [3])))
+    return as_task(data.with_labels(items % 3, ["a", "b", "c"]).with_splits([split]), task)
 
 
 def small_problem(model, data, device="cpu", **settings):

@@ -8,11 +8,11 @@ from support import dense
 from egt_dgl.datasets import load_dataset, read_dataset
 from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.edges import add_noise
-from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.link_splits import split_links
 from egt_dgl.tasks.scaling import Scaling
 
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from egt_dgl.datasets import from_arrays
-from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.ranking import ranking_of
 from egt_dgl.methods import on_links
 from egt_dgl.methods.method import Evidence
@@ -14,6 +13,7 @@ from egt_dgl.methods.scorer import Scorer
 from egt_dgl.nn.models.ranking_decoder import CommonNeighbours
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import ranking
+from egt_dgl.tasks.link_splits import split_links
 from egt_dgl.utils.link_matrix import link_matrix
 
 GRAPH = nx.karate_club_graph()

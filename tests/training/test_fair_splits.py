@@ -13,10 +13,10 @@ from egt_dgl.automl.recipes import base_settings
 from egt_dgl.datasets import from_arrays, load_dataset, read_dataset
 from egt_dgl.datasets.dataset import Features, GivenLinks, Split
 from egt_dgl.datasets.leaks import summarise_split
-from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.splits import split_items, with_scaffolds
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.link_splits import split_links
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nodes have no edge")
 

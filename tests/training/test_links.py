@@ -13,12 +13,12 @@ from support import dense
 
 from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays, from_networkx, read_dataset
-from egt_dgl.datasets.link_splits import split_links
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
 from egt_dgl.methods.scorer import Scorer
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import suggestions
+from egt_dgl.tasks.link_splits import split_links
 
 
 def ratings(users=200, items=40, each=8, tastes=1):
