@@ -32,7 +32,7 @@ AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls 
 	underfitting ogb sampling tuned leaderboard published-recipes activations
 BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps
 
-.PHONY: help install $(STUDIES) reference report check test lint test-triton test-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
@@ -40,6 +40,7 @@ help:
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
 	@echo "Checks:     check test lint test-triton test-gpu"
+	@echo "Manual:     docs docs-output"
 	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
 	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
 
@@ -75,6 +76,12 @@ test-triton-%: $(call extra,dev)
 	$(BIN)pip install -q --no-deps --target "$$scratch" triton==$* $(if $(filter 3.0.%,$*),numpy==1.26.4) && \
 	PYTHONPATH="$$scratch:src" OMP_NUM_THREADS=1 $(BIN)pytest -q tests/attention \
 		-k "(test_triton.py and not 90) or (triton and (dropout or refuse))"
+
+docs: $(call extra,docs)
+	$(BIN)mkdocs build --strict
+# Runs the tutorials again, and rewrites their output and pictures.
+docs-output: $(call extra,dev)
+	$(BIN)python -m docs.tools.regenerate
 
 lint: $(call extra,dev)
 	$(BIN)ruff check .

@@ -1,7 +1,10 @@
 """Choosing a device, on machines that are made up."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
+from support import ROOT
 
 from egt_dgl.errors import InputError, PerformanceWarning
 from egt_dgl.training import devices
@@ -17,7 +20,7 @@ def machine(monkeypatch):
 
     def build(errors, listed=(), cuda="13.0"):
         def on_a_gpu(*shape, device):
-            if device.type == "cuda" and (error := errors[device.index]):
+            if device.type == "cuda" and (error := errors[device.index] if errors else OLD_DRIVER):
                 raise RuntimeError(error)
             return ones(*shape)
 
@@ -48,9 +51,10 @@ def test_auto_is_the_first_gpu_that_computes(machine, errors, chosen):
 @pytest.mark.parametrize(
     ("errors", "gpu", "cuda", "message"),
     [
-        ([OLD_DRIVER], ("RTX 4090", 550, 8.9), "13.0", r"RTX 4090 .*too old.*make install TORCH=cu126.*/whl/cu126"),
+        ([OLD_DRIVER], ("RTX 4090", 550, 8.9), "13.0", r"RTX 4090 .*too old.*TORCH=cu126.*torch==2.*/whl/cu126"),
         ([], ("RTX 4090", 580, 8.9), None, r"has no CUDA.*make install TORCH=pypi"),
-        ([OLD_DRIVER], ("RTX 5090", 570, 12.0), "13.0", r"driver is 570: install NVIDIA's driver 580"),
+        ([OLD_DRIVER], ("RTX 5090", 570, 12.0), "13.0", r"driver is version 570; install NVIDIA's driver 580"),
+        ([], ("RTX 3080", 470, None), "13.0", r"RTX 3080 .*driver is version 470; install NVIDIA's driver 580"),
         (["CUDA error: out of memory"], ("RTX 4090", 580, 8.9), "13.0", r"out of memory.*nvidia-smi"),
     ],
 )
@@ -62,6 +66,40 @@ def test_an_unusable_gpu_is_explained(machine, errors, gpu, cuda, message, recwa
     with pytest.raises(InputError, match=message) as refusal:
         devices.choose_device("cuda")
     assert str(warning.message).endswith(str(refusal.value).partition(", but ")[2])
+
+
+@pytest.mark.parametrize(("driver", "build"), [(580, "cu130"), (560, "cu126")])
+def test_on_windows_the_advice_names_a_cuda_build_and_no_make(machine, monkeypatch, driver, build):
+    machine([], [("RTX 4090", driver, 8.9)], cuda=None)
+    monkeypatch.setattr(nvidia, "sys", SimpleNamespace(platform="win32"))
+    advice = devices.why_no_gpu()
+    assert advice.endswith(f"torch=={nvidia.TORCH} --index-url https://download.pytorch.org/whl/{build}`")
+    assert "make" not in advice
+
+
+def test_the_advice_names_the_torch_that_make_installs():
+    assert f"torch=={nvidia.TORCH}" in (ROOT / "constraints.txt").read_text().splitlines()
+
+
+OLD_SMI = """case "$1" in
+*compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'; exit 2;;
+*) echo 'RTX 3080, 470.256.02';;
+esac"""
+
+
+@pytest.mark.parametrize(
+    ("script", "gpus"),
+    [
+        (OLD_SMI, [("RTX 3080", 470, None)]),
+        ("echo 'A, B, 580.65.06, 12.0'; echo 'C, 580.65.06, [N/A]'", [("A, B", 580, 12.0), ("C", 580, None)]),
+        ("echo 'No devices were found'; exit 6", []),
+    ],
+)
+def test_the_driver_s_list_is_read(script, gpus, tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert nvidia.listed_gpus() == gpus
 
 
 @pytest.mark.filterwarnings("error")

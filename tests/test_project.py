@@ -1,5 +1,6 @@
-"""The package as a whole: what ships, how make sets it up, and the manual's examples."""
+"""These tests cover the package as a whole: what ships, and how make sets it up."""
 
+import configparser
 import os
 import re
 import shutil
@@ -11,9 +12,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
-from support import ROOT, write_communities
-
-from egt_dgl.settings import Settings
+from support import ROOT
 
 
 def test_without_a_compiler_the_wheel_builds_from_the_sdist_and_runs(tmp_path):
@@ -56,6 +55,16 @@ def test_no_pin_has_a_local_version():
     assert [str(pin) for pin in pins if Version(str(pin.specifier).removeprefix("==")).local] == []
 
 
+@pytest.mark.parametrize(("python", "admitted"), [("3.11", False), ("3.12", False), ("3.13", True)])
+def test_pip_cannot_put_a_pyarrow_that_needs_numpy_2_beside_numpy_1(python, admitted):
+    (config := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+    needs = map(Requirement, config["options"]["install_requires"].strip().splitlines())
+    needs = [
+        x for x in needs if x.name == "pyarrow" and (not x.marker or x.marker.evaluate({"python_version": python}))
+    ]
+    assert all("26.0.0" in need.specifier for need in needs) == admitted
+
+
 def test_make_can_use_the_active_environment():
     planned = subprocess.check_output(["make", "-nB", "--no-print-directory", "controls", "VENV="], cwd=ROOT, text=True)
     assert planned.startswith("egt run") and "pip" not in planned
@@ -82,40 +91,3 @@ def test_make_takes_a_torch_that_the_driver_runs(listed, stamp, options, build, 
     planned = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
     assert re.findall(r"/whl/(\w+) torch", planned) == [build] * bool(build)
     assert ("uninstall" in planned) == replaces
-
-
-BRIEFLY = {
-    "run": "--epochs 1 --seeds 1",
-    "compare": "--epochs 1 --seeds 2 --no-expressivity",
-    "train": "--epochs 1",
-    "tune": "--trials 1 --max-epochs 1",
-}
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_and_links(page, egt, monkeypatch):
-    """Python runs as it is, and commands with one epoch. A block that starts with a file's name is saved."""
-    for link in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", page.read_text())):
-        assert (page.parent / link).exists(), link
-    if re.search(r"^import dgl", page.read_text(), re.MULTILINE):
-        pytest.importorskip("dgl")
-    write_communities(".")
-    names = {}
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
-        if file := re.match(r"# (\S+\.(?:py|toml))\n", code):
-            Path(file.group(1)).write_text(code)
-        elif language == "python":
-            exec(compile(code, str(page), "exec"), names)
-        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
-            line = line.partition("  #")[0]
-            if line.startswith("make "):
-                planned = subprocess.check_output(["make", "-n", *line.split()[1:]], cwd=ROOT, text=True)
-                line = next(iter(re.findall(r"bin/(egt run .*MUTAG.*|egt run .*Cora.*)", planned)), "")
-            if line.startswith("egt "):
-                egt(f"{line[4:]} {BRIEFLY.get(line.split()[1], '')}")
-
-
-def test_every_setting_is_documented():
-    manual = (ROOT / "docs" / "settings.md").read_text()
-    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []

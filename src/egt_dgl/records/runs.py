@@ -38,7 +38,7 @@ AttentionMass = list[tuple[float, float]]
 
 
 class Record(TypedDict):
-    """One finished run. `docs/formats.md` explains the keys."""
+    """One finished run. `docs/reference/formats.md` explains the keys."""
 
     format: int
     id: str

@@ -17,7 +17,7 @@ _HEADERS = [
 ]
 _KEY = """\
 In points. The last two columns say in how many of the paired runs EGT was ahead. The published models come from
-far larger searches, and trained for longer. The manual's `docs/studies.md` describes our search."""
+far larger searches, and trained for longer. The manual's `docs/guides/studies.md` describes our search."""
 _BLEND = """\
 `egt train` delivers a blend, which is not the paper's model, and takes the training labels as inputs, which the
 published models do not. Of several official splits it ran on the first few."""

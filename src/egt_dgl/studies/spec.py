@@ -29,7 +29,7 @@ Toml = dict[str, Any]
 
 
 class Study(BaseModel):
-    """The contents of a study file; `docs/studies.md` describes each key."""
+    """The contents of a study file; `docs/guides/studies.md` describes each key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -63,12 +63,11 @@ def why_no_gpu() -> str | None:
     cause = failure(torch.device("cuda", 0)) if torch.version.cuda else f"torch {torch.__version__} has no CUDA"
     build = nvidia.build_for(gpus)
     if "out of memory" in str(cause) or "busy" in str(cause):
-        remedy = "`nvidia-smi` lists the programs that hold it"
+        remedy = "`nvidia-smi` lists the programs that are using it"
     elif build is None:
-        remedy = f"Its driver is {gpus[0].driver}: install NVIDIA's driver {nvidia.BUILDS[0].driver} or later"
+        remedy = f"Its driver is version {gpus[0].driver}; install NVIDIA's driver {nvidia.BUILDS[0].driver} or later"
     else:
-        index = "" if build == "pypi" else f" --index-url {nvidia.INDEX}/{build}"
-        remedy = f"Mend it with `make install TORCH={build}`, or `pip install --force-reinstall torch{index}`"
+        remedy = nvidia.install_advice(build)
     return f"the {gpus[0].name if gpus else 'GPU'} cannot be used ({cause}). {remedy}"
 
 
