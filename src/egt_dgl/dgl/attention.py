@@ -12,6 +12,7 @@ from egt_dgl.attention.graph.convert import DGLGraph
 from egt_dgl.attention.spec import Operands
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
+from egt_dgl.nn.parts import head_scores
 from egt_dgl.nn.stock import is_plain
 
 Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, also the weights
@@ -53,11 +54,12 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
             src, dst = self.feat_drop(feat[0]), self.feat_drop(feat[1])
             fc_src, fc_dst = (self.fc_src, self.fc_dst) if hasattr(self, "fc_src") else (self.fc, self.fc)
             v, own = _split_heads(self, fc_src(src), feat[0]), _split_heads(self, fc_dst(dst), feat[1])
+            (q,), (k,) = head_scores(own, self.attn_r), head_scores(v, self.attn_l)
         else:
             src = self.feat_drop(feat)
             v = _split_heads(self, self.fc(src), feat)
-            dst, own = of_destinations(adjacency, src), of_destinations(adjacency, v)
-        q, k = (own * self.attn_r).sum(-1), (v * self.attn_l).sum(-1)
+            q, k = head_scores(v, self.attn_r, self.attn_l)
+            dst, q = of_destinations(adjacency, src), of_destinations(adjacency, q)
         # Any further dimensions count as more heads.
         operands = Operands(q=q.flatten(1), k=k.flatten(1), v=v.flatten(1, -2), edge_weight=edge_weight)
         out, _, weights = _attend(self, adjacency, operands, "gat", get_attention)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency, is_dgl_graph
+from egt_dgl.interop.derived import derived
 from egt_dgl.native import dispatch
 
 Features = Tensor | tuple[Tensor, Tensor]
@@ -45,8 +46,10 @@ def _adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims:
     if (src.shape[0], dst_rows) != (num_src, num_dst):
         return None
     adjacency = _indexed(graph, num_src, num_dst, src.device)
-    is_allowed = getattr(layer, "_allow_zero_in_degree", True) or adjacency.in_degrees.all()
-    return adjacency if is_allowed else None
+    if getattr(layer, "_allow_zero_in_degree", True):
+        return adjacency
+    # Reading this waits for a GPU, so it is read once for a graph.
+    return adjacency if derived(adjacency, "all have in-edges", lambda: bool(adjacency.in_degrees.all())) else None
 
 
 def _indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:

@@ -8,6 +8,7 @@ from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
+from egt_dgl.interop.derived import degree_column
 from egt_dgl.interop.replacement import Replacement
 from egt_dgl.native.dispatch import autocast_enabled
 from egt_dgl.nn.parts import degree_scale
@@ -36,12 +37,12 @@ class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
         if weight is not None and is_first:
             x = x @ weight
         if self._norm in ("left", "both"):
-            x = x * _scale(adjacency.out_degrees, power, x)
+            x = x * degree_column(adjacency, power, x, of_sources=True)
         x = _sum(adjacency, x, edge_weight)
         if weight is not None and not is_first:
             x = x @ weight
         if self._norm in ("right", "both"):
-            x = x * _scale(adjacency.in_degrees, power, dst)
+            x = x * degree_column(adjacency, power, dst)
         if self.bias is not None:
             x = x + self.bias
         return x if self._activation is None else self._activation(x)
@@ -73,13 +74,13 @@ class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
         before, after = (self.fc_neigh, _unchanged) if is_first else (_unchanged, self.fc_neigh)
         if is_mean:
             total = _sum(adjacency, before(src), edge_weight)
-            out = after(total * _scale(adjacency.in_degrees, 1, total)) + self.fc_self(dst)
+            out = after(total * degree_column(adjacency, 1, total)) + self.fc_self(dst)
         else:
             check_eq_shape(feat)
             src = before(src)
             own = before(dst) if isinstance(feat, tuple) else of_destinations(adjacency, src)
             total = _sum(adjacency, own if has_one_side(graph) else src, edge_weight) + own
-            out = after(total * _scale(adjacency.in_degrees + 1, 1, dst))
+            out = after(total * degree_scale(adjacency.in_degrees + 1, 1, dst.dtype)[:, None])
             out = out if self.bias is None else out + self.bias
         if self.activation is not None:
             out = self.activation(out)
@@ -104,8 +105,3 @@ def _sum(graph: Adjacency, x: Tensor, edge_weight: Tensor | None) -> Tensor:
     graph = as_adjacency(graph, x.shape[0], graph.num_dst)  # as a submodule may have returned any number of rows
     total = neighbour_sum(graph, x.flatten(1), edge_weight=edge_weight)
     return total if x.dim() == 2 else total.unflatten(1, x.shape[1:])
-
-
-def _scale(degrees: Tensor, power: float, like: Tensor) -> Tensor:
-    """1 / degree ** power, of the type and dimensions of `like`."""
-    return degree_scale(degrees, power, like.dtype).view(-1, *[1] * (like.dim() - 1))

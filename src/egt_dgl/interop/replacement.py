@@ -16,8 +16,9 @@ from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import Attended, attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.interop.derived import degree_column
 from egt_dgl.native.dispatch import constant_when_compiled
-from egt_dgl.nn.parts import degree_scale, reset_children
+from egt_dgl.nn.parts import reset_children
 from egt_dgl.nn.stock import is_stock
 
 DEGREE_POWER = 0.9
@@ -137,7 +138,7 @@ def attend_as(
     out, edge_out, weights = attend(graph, operands, variant, get_attention=get_attention)
     if not weighting.degree_power:
         return Attended(out, edge_out, weights)
-    factor = degree_scale(graph.in_degrees, weighting.degree_power, out.dtype)[:, None, None]
+    factor = degree_column(graph, weighting.degree_power, out)
     return Attended(
         out * factor,
         None if edge_out is None else edge_out * factor,

@@ -28,6 +28,14 @@ def degree_scale(degrees: Tensor, power: float, dtype: torch.dtype) -> Tensor:
     return degrees.clamp(min=1).to(exact).pow(-power).to(dtype)
 
 
+def head_scores(x: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+    """Return `(x * vector).sum(-1)` for each vector `[1, heads, width]`, where `x` is `[nodes, ..., heads, width]`."""
+    if x.is_cpu and x.dim() == 3 and x.dtype == vectors[0].dtype and not autocast_enabled(x):
+        # One batched product makes no temporary of the size of x, and takes half the time on the CPU.
+        return (torch.cat(vectors).transpose(0, 1) @ x.permute(1, 2, 0)).permute(1, 2, 0).unbind()
+    return tuple((x * vector).sum(-1) for vector in vectors)
+
+
 def projection(in_feats: int, out_feats: int, linear: type[nn.Module] = nn.Linear) -> nn.Module:
     return nn.Identity() if in_feats == out_feats else linear(in_feats, out_feats)
 

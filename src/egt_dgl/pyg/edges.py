@@ -1,8 +1,6 @@
 """The graphs that PyG's layers are given, and what GAT and GCN derive from them. That is kept for the next call."""
 
-import weakref
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,11 +12,10 @@ from torch_geometric.utils import add_self_loops
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.interop.derived import derived
 from egt_dgl.native import dispatch
 from egt_dgl.pyg.base import DropIn, PairOrTensor, is_matrix, sides
 
-_Derived = TypeVar("_Derived")
-_derived: "weakref.WeakKeyDictionary[Adjacency, dict[Hashable, Any]]" = weakref.WeakKeyDictionary()
 _listed = WeakIdKeyDictionary()  # the edges of each sparse matrix
 
 
@@ -73,22 +70,6 @@ def _read_matrix(adj_t: Adj, num_src: int, num_dst: int, device: torch.device) -
 
 def _fits(edge_index: EdgeIndex, num_src: int, num_dst: int) -> bool:
     return edge_index.num_rows in (None, num_src) and edge_index.num_cols in (None, num_dst)
-
-
-def can_keep(graph: Adjacency) -> bool:
-    """Whether the graph is ordinary data, and nothing is recording what is done with it."""
-    return dispatch.may_keep(graph.src) and not dispatch.is_watched() and not graph.src.is_meta
-
-
-def derived(graph: Adjacency, key: Hashable, build: Callable[[], _Derived]) -> _Derived:
-    """What `build` makes of the graph, kept while that lives. It must not refer to the graph, or need gradients."""
-    if not can_keep(graph):
-        return build()
-    known = _derived.setdefault(graph, {})
-    if key not in known:
-        with torch.inference_mode(False):  # so that a later backward pass may save the tensors
-            known[key] = build()
-    return known[key]
 
 
 def with_loops(conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None) -> tuple[Adjacency, Tensor | None]:

@@ -3,7 +3,7 @@
 import torch
 import torch_geometric
 from packaging.version import Version
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor, Size
 from torch_geometric.utils import is_sparse
@@ -12,7 +12,8 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands
 from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.native import dispatch
-from egt_dgl.nn.parts import project_edges
+from egt_dgl.nn.parts import head_scores, project_edges
+from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.attention import (
     AttentionDropIn,
     OptInt,
@@ -49,8 +50,10 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         residual = None if self.res is None else self.res(dst)
         of_src, of_dst = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
         v = split_heads(self, of_src(src))
-        own = v if isinstance(x, Tensor) and self.lin is not None else split_heads(self, of_dst(dst))
-        q, k = (own * self.att_dst).sum(2), (v * self.att_src).sum(2)
+        if isinstance(x, Tensor) and self.lin is not None:
+            q, k = head_scores(v, self.att_dst, self.att_src)
+        else:
+            q, (k,) = _projected_scores(self, of_dst, self.att_dst, dst), head_scores(v, self.att_src)
         operands = Operands(q=q, k=k, v=v, bias=_edge_scores(self, edge_attr))
         return _finish(self, graph, edge_index, operands, "gat", residual, return_attention_weights)
 
@@ -133,11 +136,16 @@ def _edge_features(conv: AttentionDropIn, edge_attr: OptTensor) -> OptTensor:
 def _edge_scores(conv: AttentionDropIn, edge_attr: OptTensor) -> OptTensor:
     if edge_attr is None or conv.lin_edge is None:
         return None
-    weight = edge_weight_by_head(conv)
+    return _projected_scores(conv, conv.lin_edge, conv.att_edge, as_matrix(edge_attr))
+
+
+def _projected_scores(conv: AttentionDropIn, linear: nn.Module, att: Tensor, x: Tensor) -> Tensor:
+    """Return `att · linear(x)` for each row and head."""
+    weight = plain_weight(linear, bias=False)
     if weight is None:
-        return (_edge_features(conv, edge_attr) * conv.att_edge).sum(2)
-    # att · (W a) = (Wᵀ att) · a, so no edge is projected to the heads' whole width.
-    return F.linear(as_matrix(edge_attr), (conv.att_edge[0, :, :, None] * weight).sum(1))
+        return (split_heads(conv, linear(x)) * att).sum(2)
+    # att · (W x) = (Wᵀ att) · x, so no row is projected to the heads' whole width.
+    return F.linear(x, (att[0, :, :, None] * weight.unflatten(0, (conv.heads, -1))).sum(1))
 
 
 def _finish(

@@ -14,10 +14,11 @@ from torch_geometric.utils import is_sparse
 from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import as_type
+from egt_dgl.interop.derived import can_keep, derived
 from egt_dgl.native import dispatch
 from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, sides
-from egt_dgl.pyg.edges import Edges, can_keep, derived, fusable_edges, read_edges
+from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges
 
 GPU_FACTOR = 16  # an estimate of how many more numbers a GPU moves during a call's fixed cost
 
@@ -91,7 +92,7 @@ class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
         if edges is None:
             return super().forward(x, edge_index, size)
         src, dst = sides(x)
-        return self.nn(_sum(edges, src) + (1 + self.eps) * dst)
+        return self.nn(torch.addcmul(_sum(edges, src), dst, 1 + self.eps))
 
 
 class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
@@ -111,7 +112,7 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
             width = max(edge_feat.shape[1], src.shape[1])
             src, edge_feat = src.expand(-1, width), edge_feat.expand(-1, width)
         total = neighbour_sum(edges.graph, as_type(src, common_type(src, edge_feat)), edge_feat=edge_feat)
-        return self.nn(total + (1 + self.eps) * dst)
+        return self.nn(torch.addcmul(total, dst, 1 + self.eps))
 
 
 def _sum(edges: Edges, x: Tensor) -> Tensor:
