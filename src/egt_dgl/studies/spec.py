@@ -18,7 +18,7 @@ from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records.runs import MARGIN, Cell, Layout, Point, Rule, SettingValues
 from egt_dgl.settings import DEFAULTS, Count, Settings, check_keys, validated
 from egt_dgl.studies.own_layer import OwnLayer
-from egt_dgl.utils.user_code import OwnActivation, read_activation, with_code
+from egt_dgl.utils.user_code import UserFunction, read_function, with_code
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
 KERNEL, REFINEMENT = "WL-SVM", "1-WL"
@@ -78,7 +78,7 @@ class Study(BaseModel):
                 changes = {**settings, **dict([point] if point else [])}
                 if own := self.own_layer(model):
                     changes = _used_by(own, changes, f"{model} on {dataset}")
-                if point and isinstance(point[1], OwnActivation):
+                if point and isinstance(point[1], UserFunction):
                     point = point[0], point[1].name
                 yield Cell(dataset, model, point, changes)
 
@@ -135,7 +135,7 @@ def parse_study(content: Toml, path: Path, where: str = "") -> Study:
             check_keys(source, Source.model_fields, f"{where}: [data.{name}]")
     study = validated(Study, content, where)
     try:
-        study = _with_activations(_with_proper_names(study), path.parent)
+        study = _with_user_code(_with_proper_names(study), path.parent)
         for name, options in study.model.items():
             check_keys(options, {**dict.fromkeys(_MODEL_KEYS), **Settings.model_fields}, f"[model.{name}]")
             study.base(name)
@@ -166,7 +166,7 @@ def _extended(content: Toml) -> Toml:
     return {key: value for key, value in merged.items() if key != "extends"}
 
 
-def _with_activations(study: Study, folder: Path) -> Study:
+def _with_user_code(study: Study, folder: Path) -> Study:
     """Each `activation` of the form "file.py:name" is replaced by its code."""
 
     def read(table: Toml) -> Toml:
@@ -176,7 +176,7 @@ def _with_activations(study: Study, folder: Path) -> Study:
         }
 
     tables = {key: read(getattr(study, key)) for key in ("settings", "model", "settings_for")}
-    sweep = {key: [read_activation(x, folder) for x in values] for key, values in study.sweep.items()}
+    sweep = {key: [read_function(x, folder) for x in values] for key, values in study.sweep.items()}
     return study.model_copy(update={**tables, "sweep": sweep})
 
 

@@ -1,4 +1,7 @@
-"""A user's own code, named as "file.py:name". Only what a user has typed is read here, never what we stored."""
+"""This module loads a user's own code, which is named as "file.py:name".
+
+Only names that a user has typed are loaded, and never those in a stored model or record.
+"""
 
 import ast
 import hashlib
@@ -12,27 +15,35 @@ from typing import Any
 
 from egt_dgl.errors import InputError
 
+CODE_SETTINGS = ("activation", "score")
+"""These settings may hold a user's own function."""
+
 
 def names_code(value: object) -> bool:
-    """Whether it has the form "file.py:name"."""
+    """Return whether the value has the form "file.py:name"."""
     return isinstance(value, str) and value.rpartition(":")[0].endswith(".py")
 
 
 def digest_of(*parts: object) -> str:
+    """Return 16 hexadecimal digits of the hash of some values that can be written as JSON."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Code:
-    """Carries the file's text, so that a worker needs no copy of it and an edit during a study changes nothing."""
+    """A `Code` is a name in a user's file, together with that file's text.
+
+    A worker therefore needs no copy of the file, and an edit during a study changes nothing.
+    """
 
     path: Path
     name: str
     source: str = field(repr=False)
-    imported: tuple[str, ...] = field(repr=False)  # the texts of the files beside it that it imports, at any depth
+    imported: tuple[str, ...] = field(repr=False)  # The texts of the local files that it imports, at any depth.
 
     @classmethod
     def read(cls, text: str, folder: Path) -> "Code":
+        """Read the file of "file.py:name", relative to `folder`, without running it."""
         if not names_code(text):
             raise InputError(f'{text!r} must have the form "file.py:name"')
         file, _, name = text.rpartition(":")
@@ -41,7 +52,7 @@ class Code:
         return cls(path, name, source, tuple(imported))
 
     def load(self) -> Callable[..., Any]:
-        """Runs the file, once in each process, and gives what it defines under the name."""
+        """Run the file, once in each process, and return what it defines under the name."""
         key = f"egt_own_{digest_of(self.path, self.source, self.imported)}"
         if key not in sys.modules:
             module = sys.modules[key] = ModuleType(key)
@@ -59,7 +70,7 @@ class Code:
 
 
 def _sources(path: Path) -> dict[Path, str]:
-    """The file's text, and then those of the files in its folder that it imports."""
+    """Return the text of the file, followed by those of the files in its folder that it imports."""
     sources, pending = {}, [path]
     for file in pending:
         try:
@@ -72,7 +83,7 @@ def _sources(path: Path) -> dict[Path, str]:
 
 
 def _imports(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
-    """Where the modules that a file imports would lie, if they are under `root`."""
+    """Yield the paths that the modules imported by a file would have under `root`."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, package = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
@@ -84,19 +95,20 @@ def _imports(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class OwnActivation:
-    """A function, a module or a module's class, as the value of the setting `activation`."""
+class UserFunction:
+    """A `UserFunction` holds a function, a module or a module's class as the value of a setting."""
 
     origin: Code | Callable[..., Any]
 
     @property
     def name(self) -> str:
+        """The name is what tables and messages call the function."""
         if isinstance(self.origin, Code):
             return f"{self.origin.path.name}:{self.origin.name}"
         return f"python:{getattr(self.origin, '__name__', type(self.origin).__name__)}"
 
     def __str__(self) -> str:
-        """The label that stored files hold in its place. That of a file changes with the code."""
+        """Return the label that stored files hold in its place. For a file, the label changes with the code."""
         if isinstance(self.origin, Code):
             return f"{self.name}@{digest_of(self.origin.source, self.origin.imported)[:12]}"
         return self.name
@@ -104,19 +116,23 @@ class OwnActivation:
     __repr__ = __str__
 
     def load(self) -> Callable[..., Any]:
+        """Return the function, module or class itself."""
         return self.origin.load() if isinstance(self.origin, Code) else self.origin
 
 
+OwnActivation = UserFunction
+
+
 def is_label(activation: object) -> bool:
-    """Whether a stored value of `activation` stands for a user's own code."""
+    """Return whether a stored value of a setting stands for a user's own code."""
     return isinstance(activation, str) and ":" in activation
 
 
-def read_activation(value: object, folder: Path) -> object:
-    """An `OwnActivation` for "file.py:name"; any other value as it is. The file is read, but not yet run."""
-    return OwnActivation(Code.read(str(value), folder)) if names_code(value) else value
+def read_function(value: object, folder: Path) -> object:
+    """Return a `UserFunction` for "file.py:name", and any other value unchanged. The file is not yet run."""
+    return UserFunction(Code.read(str(value), folder)) if names_code(value) else value
 
 
 def with_code(settings: Mapping[str, Any], folder: Path = Path()) -> dict[str, Any]:
-    """A user's settings, with the file that their `activation` names read from `folder`."""
-    return {key: read_activation(value, folder) if key == "activation" else value for key, value in settings.items()}
+    """Return a user's settings, in which each "file.py:name" has been read from `folder`."""
+    return {key: read_function(value, folder) if key in CODE_SETTINGS else value for key, value in settings.items()}
