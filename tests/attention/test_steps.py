@@ -13,7 +13,7 @@ from egt_dgl.attention import ACTIVATIONS, aggregate, as_adjacency, edge_scores,
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 
-GUIDE = (ROOT / "docs/attention.md").read_text()
+GUIDE = "".join((ROOT / f"docs/guides/{name}.md").read_text() for name in ("attention", "activations"))
 EDGES = random_edges(7, 7, 30)
 recent = pytest.mark.skipif(torch.__version__ < "2.6", reason="tracing is supported from torch 2.6")
 
