@@ -1,4 +1,4 @@
-"""The metrics: for each its name, direction, unit and formula.
+"""The metrics, each with its name, direction, unit and formula.
 
 A formula takes a model's outputs `[items, columns]`, in the target's unit, and the labels: a class for each item, or
 `[items, columns]` with NaN for unknown. It gives a tensor on their device and never reads a value on the host, so it
@@ -28,15 +28,18 @@ LONGEST_LIST = 100
 
 @dataclass(frozen=True)
 class Metric:
+    """A way to score predictions."""
+
     name: str
     direction: int  # 1 if higher is better, -1 if lower is
     unit: str
     function: Callable[[Tensor, Tensor], Tensor]
-    suits: tuple[str, ...]  # what it can score: "classes", "binary" targets, "regression" or "link"
+    suits: tuple[str, ...]  # what it can score: "classes", "binary" targets, "regression", "mixed" or "link"
     decimals: int = 2
     is_ranking: bool = False
 
     def text(self, value: float) -> str:
+        """Format a score with this metric's number of decimals."""
         return f"{value:.{self.decimals}f}"
 
 
@@ -51,7 +54,7 @@ def _accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 class Confusion(NamedTuple):
-    """For each class or yes-or-no target: its items, those predicted to be in it, and those that are both."""
+    """For each class or binary label, the counts of its items, of those predicted to have it, and of both."""
 
     actual: Tensor
     predicted: Tensor
@@ -59,6 +62,7 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, outputs: Tensor, labels: Tensor) -> Confusion:
+        """Count from a model's outputs and the labels."""
         if labels.dim() == 2:
             actual, predicted = labels == 1, (outputs > 0) & ~labels.isnan()
             return cls(*(x.sum(0).double() for x in (actual, predicted, actual & predicted)))
@@ -73,19 +77,22 @@ class Confusion(NamedTuple):
 
     @property
     def precision(self) -> Tensor:
+        """The share of each class's predictions that are right."""
         return self.right / self.predicted
 
     @property
     def recall(self) -> Tensor:
+        """The share of each class's items that are found."""
         return self.right / self.actual
 
     @property
     def f1(self) -> Tensor:
+        """The harmonic mean of each class's precision and recall."""
         return 2 * self.right / (self.actual + self.predicted)
 
 
 def _balanced_accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The mean recall of the classes that occur. A yes-or-no target has two classes."""
+    """Average the recall over the classes that occur. A binary label has two classes."""
     recall = Confusion.of(outputs, labels).recall
     if labels.dim() == 2:
         recall = (recall + ((outputs <= 0) & (labels == 0)).sum(0).double() / (labels == 0).sum(0)) / 2
@@ -93,12 +100,12 @@ def _balanced_accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 def _macro_f1(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The mean F1 of the classes, or of the targets' yes, that occur or are predicted."""
+    """Average the F1 over the classes or binary labels that occur or are predicted."""
     return Confusion.of(outputs, labels).f1.nanmean() * 100
 
 
 def _rmse(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The mean over the targets that have any label."""
+    """Average the RMSE over the targets that have any label."""
     return (outputs.double() - labels).square().nanmean(0).sqrt().nanmean()
 
 
@@ -107,7 +114,7 @@ def _mae(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 class _Counts(NamedTuple):
-    """For each target and item, `[targets, items]`: the items of one kind that score lower, and that score the same."""
+    """The `[targets, items]` counts of the items of one kind that score lower than each item, and the same."""
 
     below: Tensor
     tied: Tensor
@@ -115,7 +122,7 @@ class _Counts(NamedTuple):
 
 
 def _ranking(outputs: Tensor, labels: Tensor) -> tuple[Tensor, _Counts, _Counts]:
-    """In order of score: which items are positive, then the counts of the positives and of the negatives."""
+    """Return, in order of score, which items are positive, and the counts of the positives and of the negatives."""
     import torch
 
     if labels.dim() == 1:  # each class against the rest; of two classes, the second
@@ -136,27 +143,47 @@ def _ranking(outputs: Tensor, labels: Tensor) -> tuple[Tensor, _Counts, _Counts]
 
 
 def _rocauc(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The mean over the targets that have both classes, as in OGB. A tie counts half."""
+    """Average the ROC-AUC over the targets that have both classes, as OGB does. A tie counts half."""
     positive, positives, negatives = _ranking(outputs, labels)
     wins = (positive * (negatives.below + negatives.tied / 2)).sum(1, keepdim=True)
     return (wins / (positives.total * negatives.total)).nanmean() * 100
 
 
 def _average_precision(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The precision at each positive's score, averaged over them, then over the targets that have both classes."""
+    """Average the precision at each positive's score over them, and then over the targets that have both classes."""
     positive, positives, negatives = _ranking(outputs, labels)
     hits, misses = positives.total - positives.below, negatives.total - negatives.below
     precision = (positive * hits / (hits + misses).clamp(min=1)).sum(1, keepdim=True) / positives.total
     return precision.masked_fill(negatives.total == 0, float("nan")).nanmean() * 100
 
 
+def _rank_correlation(outputs: Tensor, labels: Tensor) -> Tensor:
+    """Average, over the targets whose labels differ, a rank correlation that suits numbers and binary labels alike.
+
+    It is the covariance of the labels' ranks with the outputs' ranks, over the variance of the former. For numbers
+    without ties that is Spearman's correlation, and for a binary label it is twice the ROC-AUC less one.
+    """
+    import torch
+
+    unknown = labels.T.isnan()
+
+    def centred_ranks(values: Tensor) -> Tensor:
+        values = values.T.double().masked_fill(unknown, torch.inf).contiguous()
+        ordered = values.sort(1).values
+        twice = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
+        return (twice - (~unknown).sum(1, keepdim=True)).double().masked_fill(unknown, 0)
+
+    true = centred_ranks(labels)
+    return ((true * centred_ranks(outputs)).sum(1) / true.square().sum(1)).nanmean() * 100
+
+
 def _by_source(values: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
-    """NaN for a number that no source has."""
+    """Reduce the values for each source, with NaN for a number that no source has."""
     return values.new_full(values.shape, float("nan")).scatter_reduce(0, sources, values, reduce, include_self=False)
 
 
 def _mrr(ranks: Tensor, sources: Tensor) -> Tensor:
-    """Of each source's best placed link."""
+    """Average the reciprocal rank of each source's best placed link."""
     return _by_source(ranks.double().reciprocal(), sources, "amax").nanmean() * 100
 
 
@@ -189,6 +216,7 @@ METRICS = {
         Metric("ap", 1, "average precision in %", _average_precision, (*_LABELS, "link")),
         Metric("rmse", -1, "RMSE", _rmse, ("regression",), decimals=3),
         Metric("mae", -1, "MAE", _mae, ("regression",), decimals=3),
+        Metric("rank-correlation", 1, "rank correlation in %", _rank_correlation, ("mixed",)),
         Metric("mrr", 1, "MRR in %", _mrr, ("link",), is_ranking=True),
         *(
             Metric(f"{name.lower()}@{k}", 1, f"{name}@{k} in %", partial(function, k), ("link",), is_ranking=True)
@@ -202,7 +230,7 @@ _OTHER_NAMES = {"averageprecision": "ap", "auc": "rocauc", "auroc": "rocauc", "f
 
 
 def metric_name(given: str) -> str:
-    """The key in `METRICS`, whatever the letter case and the punctuation."""
+    """Return a metric's key in `METRICS`, whatever the letter case and the punctuation."""
     names = {**{_squashed(name): name for name in METRICS}, **_OTHER_NAMES}
     if _squashed(given) not in names:
         raise InputError(f"unknown metric; choose from: {', '.join(_USUAL)}; after @, up to {LONGEST_LIST}")
@@ -210,7 +238,7 @@ def metric_name(given: str) -> str:
 
 
 def usual_metrics(kind: str) -> list[str]:
-    """Those that suit this kind of label; see `Metric.suits`."""
+    """List the usual metrics that suit this kind of label. See `Metric.suits`."""
     return [name for name in _USUAL if kind in METRICS[name].suits]
 
 

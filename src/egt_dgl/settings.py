@@ -158,6 +158,8 @@ class GraphSettings(Group):
     """Whether each node's features are row-normalised. (Our choice.)"""
     keep_zeros: bool = False
     """Leaves a table's columns of mostly zeros uncentred, and gives their other values a mean square of 1."""
+    clip_inputs: bool = False
+    """Clips each input to its training range, widened by half its width, and lets `predict` report drift."""
     noise: float = Field(default=0.0, ge=0)
     """The share of absent edges to add, drawn uniformly, both ways, once for training and test. (Our choice.)"""
     fanouts: tuple[Count, ...] = ()
@@ -183,6 +185,10 @@ class SplitSettings(Group):
     """The validation and test shares of a scaffold split. Setting `validation` or `test` sets it too."""
     stratified: bool = False
     """Whether the split keeps the classes' proportions. (Our choice for the paper's folds.)"""
+    stratified_targets: bool = False
+    """Whether the split gives each set its share of every target's labels, and of each binary label's positives."""
+    group_repeated_nodes: bool = False
+    """Whether a random split keeps the nodes that are copies of each other in one set."""
     split_seed: int | None = Field(default=None, ge=0)
     """Fixes one split for all seeds: the seed of a random split, or the number, from 0, of an official one."""
     leak_weights: bool = False

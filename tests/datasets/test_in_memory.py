@@ -130,7 +130,7 @@ def test_pyg():
             [[1], [1.5]],
         )
     assert len(train(data, epochs=1).predict(from_pyg(graph, label=None))) == 30
-    for wrong, message in ((pyg.HeteroData(), "one node type"), ([], "must be PyG's Data")):
+    for wrong, message in ((pyg.HeteroData(), "has no nodes"), ([], "must be PyG's Data")):
         with pytest.raises(InputError, match=message):
             from_pyg(wrong)
     with pytest.raises(InputError, match="no attribute 'feat'; it has: edge_attr"):

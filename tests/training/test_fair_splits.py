@@ -78,7 +78,7 @@ def test_a_named_set_keeps_the_papers_split_in_studies_alone():
 
 
 def test_too_few_different_graphs_are_refused():
-    with pytest.raises(InputError, match=r"too few of its graphs differ.*--split"):
+    with pytest.raises(InputError, match=r"too few of its labelled items differ.*--split"):
         train(of_graphs([nx.path_graph(3), nx.path_graph(4)] * 10), **QUICK)
 
 

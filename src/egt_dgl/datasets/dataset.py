@@ -10,15 +10,15 @@ import numpy as np
 from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.fingerprints import Fingerprint
 from egt_dgl.datasets.graph import Collection, Graph
-from egt_dgl.datasets.groups import first_copies
+from egt_dgl.datasets.repeats import repeated_nodes
 from egt_dgl.datasets.schema import Schema
-from egt_dgl.datasets.targets import Links, Objective, Split, Targets
+from egt_dgl.datasets.targets import Links, Objective, Split, Targets, label_floats
 from egt_dgl.errors import InputError
 
 FEW = 10
 """Below this many rows, nodes or edges, any pattern in them may be chance."""
 
-_USUAL_METRIC = {"classes": "accuracy", "binary": "rocauc", "regression": "rmse", "mixed": "rmse"}
+_USUAL_METRIC = {"classes": "accuracy", "binary": "rocauc", "regression": "rmse", "mixed": "rank-correlation"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,12 +156,12 @@ class Dataset:
     @property
     def sources(self) -> range:
         """The nodes at which a predicted link may start."""
-        return self.graph.nodes_of((self.links and self.links.source) or self.graph.node_types[0].name)
+        return self.graph.nodes_of(self.links and (self.links.source or self.graph.node_types[0].name))
 
     @property
     def destinations(self) -> range:
         """The nodes at which a predicted link may end."""
-        return self.graph.nodes_of((self.links and self.links.target) or self.graph.node_types[-1].name)
+        return self.graph.nodes_of(self.links and (self.links.target or self.graph.node_types[-1].name))
 
     @property
     def is_bipartite(self) -> bool:
@@ -202,11 +202,10 @@ class Dataset:
 
     @cached_property
     def copies(self) -> np.ndarray | None:
-        """For each graph, the first that is the same molecule or is isomorphic to it, or None if all differ."""
-        if not (graphs := self.graph.collection):
-            return None
-        edge_values = self.edge_features and self.edge_features.values
-        return first_copies(graphs.smiles, graphs.node_ptr, self.edges, self.features.values, edge_values)
+        """For each graph or node, the first of which it is a copy, or None if there are no copies."""
+        if self.graph.collection or self.links or self.targets.node_type:
+            return self.graph.repeated_graphs
+        return repeated_nodes(self.graph, self.targets)
 
     @property
     def matches_non_links(self) -> bool:
@@ -243,7 +242,7 @@ class Dataset:
         data = self.with_targets(labels=labels, names=self.label_names if names is None else names)
         if objective is None:
             return data
-        labels = labels.astype({"classes": np.int64, "binary": np.float32}.get(objective, np.float32))
+        labels = labels.astype(np.int64) if objective == "classes" else label_floats(labels)
         metric = _USUAL_METRIC[objective]
         return data.with_targets(labels=labels, objective=objective, metric=metric, is_binary=tuple(is_binary))
 
@@ -262,7 +261,8 @@ class Dataset:
         for nodes in graph.node_types[:-1]:
             digest.update(f"{len(nodes)} sources".encode())
         times = {"label times": self.targets.times, "node times": graph.node_times, "edge times": graph.edge_times}
-        for key, given in {**(links.given._asdict() if links.given else {}), **times}.items():
+        exact = {"labels": np.nan_to_num(self.labels) if self.labels.dtype == np.float64 else None}
+        for key, given in {**(links.given._asdict() if links.given else {}), **times, **exact}.items():
             if given is not None:
                 digest.update(key.encode() + given.astype(np.float64).tobytes())
         of_types = [x.features for x in (*graph.node_types, *graph.edge_types)]
@@ -273,8 +273,13 @@ class Dataset:
             digest.add_array(links.non_links)
         if self.matches_non_links:
             digest.update(b"matched non-links")
-        if not self.targets.plain_split and not self.splits and self.labelled.any() and self.copies is not None:
-            digest.add_array(self.copies)
+        if (
+            not self.targets.plain_split
+            and not self.splits
+            and self.labelled.any()
+            and graph.repeated_graphs is not None
+        ):
+            digest.add_array(graph.repeated_graphs)
         return str(digest)
 
 

@@ -96,12 +96,15 @@ class Features:
         codes = np.arange(len(parts)).repeat(counts)
         within = np.concatenate([np.arange(count) for count in counts])
         blocks = [
-            replace(part, names=[f"{name} {x}" for x in part.names]).rows_or_blank(np.where(codes == code, within, -1))
+            part._named_after(name).rows_or_blank(np.where(codes == code, within, -1))
             for code, (name, part) in enumerate(parts.items())
             if part is not None and not part.are_constant
         ]
         pieces = [piece for block in blocks for piece in block._measurements_apart()]
         return cls.join([*pieces, cls.of_codes("(type)", np.array(list(parts)), codes)])
+
+    def _named_after(self, kind: str) -> "Features":
+        return replace(self, names=[f"{kind} {name.removeprefix(f'{kind} ')}" for name in self.names])
 
     def _measurements_apart(self) -> list["Features"]:
         if not self.numeric or self.numeric == self.width:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.features import SIDES, Features
+from egt_dgl.datasets.groups import first_copies, refined, row_hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +185,20 @@ class Graph:
     def edge_times(self) -> np.ndarray | None:
         """The time of each edge, or None if no type has times."""
         return _times(self.edge_types)
+
+    @cached_property
+    def node_hashes(self) -> tuple[np.ndarray, np.ndarray]:
+        """A hash of each node's features, and one that also covers its neighbourhood."""
+        own = row_hashes(self.features.values)
+        return own, refined(own, self.edges, None)
+
+    @cached_property
+    def repeated_graphs(self) -> np.ndarray | None:
+        """For each graph of a collection, the first that is the same molecule or is isomorphic. None if all differ."""
+        if not (graphs := self.collection):
+            return None
+        edge_values = self.edge_features and self.edge_features.values
+        return first_copies(graphs.smiles, graphs.node_ptr, self.edges, self.features.values, edge_values)
 
     def with_edges(
         self, edges: np.ndarray, features: Features | None = None, times: np.ndarray | None = None

@@ -27,12 +27,18 @@ def first_copies(
     return firsts[codes] if len(firsts) < len(codes) else None
 
 
-def _graph_hashes(node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_values: Values | None) -> np.ndarray:
-    colours, (source, target) = _row_hashes(nodes), edges
-    kinds = np.zeros(len(source), np.uint64) if edge_values is None else _row_hashes(edge_values)
+def refined(colours: np.ndarray, edges: np.ndarray, edge_values: Values | None) -> np.ndarray:
+    """Hash each node's colour together with those around it, by some rounds of colour refinement."""
+    source, target = edges
+    kinds = np.uint64(0) if edge_values is None else row_hashes(edge_values)
     for _ in range(_ROUNDS):
         before, colours = colours, _mixed(colours)
-        np.add.at(colours, target, _mixed(_mixed(before[source] + 1) + kinds))
+        np.add.at(colours, target, _mixed(_mixed(before + 1)[source] + kinds))
+    return colours
+
+
+def _graph_hashes(node_ptr: np.ndarray, edges: np.ndarray, nodes: Values, edge_values: Values | None) -> np.ndarray:
+    colours, (source, target) = refined(row_hashes(nodes), edges, edge_values), edges
     hashes = _sums(_mixed(colours), node_ptr)
     # Refinement cannot tell a ring of six from two of three, so the graphs that it leaves alike get a closer look.
     alike = pd.Index(hashes).duplicated(keep=False) & (np.diff(node_ptr) <= _LARGEST_FOR_DISTANCES)
@@ -55,7 +61,7 @@ def _by_distances(adjacency: sparse.csr_matrix, colours: np.ndarray) -> np.uint6
     return colours.sum()
 
 
-def _row_hashes(values: Values) -> np.ndarray:
+def row_hashes(values: Values) -> np.ndarray:
     """Hash each row, with the same result whether the matrix is stored sparse or dense."""
     hashes = np.zeros(values.shape[0], np.uint64)
     step = max(1, _CELLS_AT_ONCE * len(hashes) // max(1, values.size))

@@ -41,18 +41,48 @@ def official_splits(data: Dataset, settings: Settings) -> range:
 
 
 def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> Split:
-    """Return the official split number `fold`, or else split the labelled items by scaffold or at random."""
+    """Return the official split number `fold`, or else split the labelled items by scaffold, time or at random."""
     if data.scaffolds is not None and data.splits:
         is_default = list(settings.scaffold_shares) == DEFAULTS["scaffold_shares"]
         split = data.splits[0] if is_default else scaffold_split(data, *settings.scaffold_shares)
+        if settings.stratified_targets and _starves_a_label(data, split, settings.scaffold_shares):
+            split = _scaffolds_by_label(data, data.scaffolds, settings.scaffold_shares)
         return _filled(split, f"{data.name}: its molecules have too few scaffolds", "pass --split random")
     if data.splits:
         return data.splits[fold]
+    if data.targets.times is not None:
+        split = time_split(np.flatnonzero(data.labelled), data.targets.times, settings, fold)
+        return _filled(split, f"{data.name}: its labels have too few different times", "pass --split random")
     classes = data.labels if settings.stratified and data.objective == "classes" else None
-    if data.targets.plain_split or data.copies is None:
+    keeps_copies = not data.targets.plain_split if data.graph.collection else settings.group_repeated_nodes
+    copies = data.copies if keeps_copies else None
+    if copies is None and not settings.stratified_targets:
         return random_split(np.flatnonzero(data.labelled), classes, settings, seed, fold, data.name)
-    split = _copies_together(data, data.copies, classes, settings, seed, fold)
-    return _filled(split, f"{data.name}: too few of its graphs differ", "give the parts with --split")
+    groups = np.arange(len(data.labels)) if copies is None else copies
+    split = _group_split(data, groups, classes, settings, seed, fold)
+    return _filled(split, f"{data.name}: too few of its labelled items differ", "give the parts with --split")
+
+
+def time_split(items: np.ndarray, times: np.ndarray, settings: Settings, fold: int = 0) -> Split:
+    """Test on the latest items, validate on those before them, and train on the earliest and those without a time.
+
+    Items of one time stay together, so the sets come as near to their shares as that allows. With `folds`, the items
+    form one block more than there are folds. Fold 0 tests on the last block, fold 1 on the one before, and so on.
+    """
+    distinct, step, counts = np.unique(
+        np.nan_to_num(times[items], nan=-np.inf), return_inverse=True, return_counts=True
+    )
+    if len(distinct) < 3:
+        return Split(items, items[:0], items[:0])
+    reached = counts.cumsum() / len(items)
+    start, end, validation = 1 - settings.test, 1.0, settings.validation
+    if settings.folds:
+        start, end = ((settings.folds - fold + block) / (settings.folds + 1) for block in (0, 1))
+        validation *= start
+    last_tested = max(2, np.abs(reached - end).argmin())
+    last_validated = 1 + np.abs(reached[1:last_tested] - start).argmin()
+    last_trained = np.abs(reached[:last_validated] - (start - validation)).argmin()
+    return _of_parts(items, np.searchsorted([last_trained, last_validated, last_tested], step))
 
 
 def _filled(split: Split, cause: str, advice: str) -> Split:
@@ -90,21 +120,48 @@ def random_split(
     return Split(np.sort(train), np.sort(validation), np.sort(test))
 
 
-def _copies_together(
-    data: Dataset, copies: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int
+def _group_split(
+    data: Dataset, groups: np.ndarray, classes: np.ndarray | None, settings: Settings, seed: int, fold: int
 ) -> Split:
+    """Split at random, so that the items of one group stay together and every set has every label."""
     rng = np.random.default_rng(seed if settings.split_seed is None else settings.split_seed)
     items = np.flatnonzero(data.labelled)
-    _, first, group, sizes = np.unique(copies[items], return_index=True, return_inverse=True, return_counts=True)
+    _, first, group, sizes = np.unique(groups[items], return_index=True, return_inverse=True, return_counts=True)
     strata = np.zeros(len(sizes), int) if classes is None else classes[items[first]]
-    validation, test = settings.validation, settings.test
-    if not settings.folds:
-        part = _dealt(sizes, strata, (1 - validation - test, validation, test), rng)
-        return _of_parts(items, _with_every_label(part, sizes, _label_counts(data, items, group))[group])
-    rest = np.flatnonzero(_dealt(sizes, strata, [1 / settings.folds] * settings.folds, rng) != fold)
-    part, inner = np.full(len(sizes), 2), _dealt(sizes[rest], strata[rest], (1 - validation, validation), rng)
-    part[rest] = _with_every_label(inner, sizes[rest], _label_counts(data, items, group)[rest], parts=2)
+    counts, rest, part = _label_counts(data, items, group), np.arange(len(sizes)), np.full(len(sizes), 2)
+
+    def deal(shares: Sequence[float]) -> np.ndarray:
+        if settings.stratified_targets:
+            return _dealt_by_label(counts[rest], shares, np.lexsort((rng.random(len(rest)), -sizes[rest])), False)
+        return _dealt(sizes[rest], strata[rest], shares, rng)
+
+    shares: Sequence[float] = (1 - settings.validation - settings.test, settings.validation, settings.test)
+    if settings.folds:
+        rest = np.flatnonzero(deal([1 / settings.folds] * settings.folds) != fold)
+        shares = (1 - settings.validation, settings.validation)
+    part[rest] = _with_every_label(deal(shares), sizes[rest], counts[rest], len(shares))
     return _of_parts(items, part[group])
+
+
+def _dealt_by_label(counts: sparse.csr_matrix, shares: Sequence[float], order: np.ndarray, in_turn: bool) -> np.ndarray:
+    """Assign the groups to the sets a label at a time, the rarest first (iterative stratification, Sechidis 2011).
+
+    In the given order, each group with that label joins the set that it leaves least full of the label. With `in_turn`
+    it joins the first set that still has room, as in a scaffold split.
+    """
+    part, columns = np.full(len(order), -1), counts[order].tocsc()
+    totals = np.asarray(columns.sum(0)).ravel()
+    for label in np.argsort(totals, kind="stable"):
+        entries = slice(*columns.indptr[label : label + 2])
+        groups, weights = order[columns.indices[entries]], columns.data[entries]
+        filled = np.bincount(part[groups] + 1, weights, len(shares) + 1)[1:].tolist()
+        is_free = part[groups] < 0
+        for group, weight in zip(groups[is_free].tolist(), weights[is_free].tolist(), strict=True):
+            fullness = [(count + weight / 2) / share for count, share in zip(filled, shares, strict=True)]
+            with_room = [index for index, x in enumerate(fullness) if in_turn and x <= totals[label]]
+            part[group] = chosen = with_room[0] if with_room else fullness.index(min(fullness))
+            filled[chosen] += weight
+    return part.clip(min=0)
 
 
 def _dealt(sizes: np.ndarray, strata: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
@@ -153,6 +210,23 @@ def scaffold_split(data: Dataset, validation: float, test: float) -> Split:
     return _of_parts(items, part[group[items]])
 
 
+def _starves_a_label(data: Dataset, split: Split, held_out_shares: Sequence[float]) -> bool:
+    """Tell whether some set has less than half its share of a label, where that share is at least two items."""
+    items, part = np.concatenate(split), np.arange(3).repeat([len(x) for x in split])
+    counts = _label_counts(data, items, part, 3).toarray()
+    due = np.outer([1 - sum(held_out_shares), *held_out_shares], counts.sum(0))
+    return bool(((counts < due / 2) & (due >= 2)).any())
+
+
+def _scaffolds_by_label(data: Dataset, scaffolds: np.ndarray, held_out_shares: Sequence[float]) -> Split:
+    """Split by scaffold, so that the commonest scaffolds of each label fill the sets in turn."""
+    _, first, group, sizes = np.unique(scaffolds, return_index=True, return_inverse=True, return_counts=True)
+    items, shares = np.flatnonzero(data.labelled), (1 - sum(held_out_shares), *held_out_shares)
+    counts = _label_counts(data, items, group[items], len(sizes))
+    part = _dealt_by_label(counts, shares, np.lexsort((first, sizes))[::-1], True)
+    return _of_parts(items, _with_every_label(part, sizes, counts)[group[items]])
+
+
 def _of_parts(items: np.ndarray, part: np.ndarray) -> Split:
     return Split(*(items[part == index] for index in range(3)))
 
@@ -163,8 +237,8 @@ def _label_counts(data: Dataset, items: np.ndarray, group: np.ndarray, groups: i
     if data.objective == "classes":
         rows, columns = np.arange(len(items)), labels
     else:
-        has = np.hstack([labels == 1, labels == 0]) if data.objective == "binary" else ~np.isnan(labels)
-        rows, columns = np.nonzero(has)
+        binary, numbers = labels[:, data.targets.binary_columns], labels[:, ~data.targets.binary_columns]
+        rows, columns = np.nonzero(np.hstack([binary == 1, binary == 0, ~np.isnan(numbers)]))
     return sparse.csr_matrix(
         (np.ones(len(rows)), (group[rows], columns)), (groups or group.max() + 1, columns.max() + 1)
     )

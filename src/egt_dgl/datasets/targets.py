@@ -55,7 +55,7 @@ class Targets:
 
     Attributes:
         labels: For "classes", `[rows]` int64 indices into `names`, with -1 for unknown. Otherwise `[rows, names]`
-            floats, with NaN for unknown. Numbers are float64, as float32 would round a timestamp to two minutes.
+            floats, with NaN for unknown. They are float64 where float32 would blur them, as it does timestamps.
         names: The names of the classes, or of the label columns.
         objective: The kind of labels.
         metric: The metric that is used unless the user chooses another.
@@ -97,6 +97,22 @@ class Targets:
     def labelled(self) -> np.ndarray:
         """A mask of the rows that have any label."""
         return self.labels >= 0 if self.objective == "classes" else ~np.isnan(self.labels).all(1)
+
+    @property
+    def binary_columns(self) -> np.ndarray:
+        """A mask of the label columns that are binary, and not numbers."""
+        return np.array(self.is_binary or [self.objective == "binary"] * len(self.names), bool)
+
+
+def label_floats(labels: np.ndarray) -> np.ndarray:
+    """Convert `[rows, targets]` labels to float32, or to float64 if rounding would show beside a target's spread."""
+    for column in labels.astype(np.float64).T:
+        if len(values := np.unique(column[~np.isnan(column)])):
+            with np.errstate(over="ignore"):
+                errors = np.abs(values.astype(np.float32) - values)
+            if np.isinf(errors).any() or np.median(errors) > 1e-4 * np.ptp(np.quantile(values, [0.25, 0.75])):
+                return labels.astype(np.float64)
+    return labels.astype(np.float32)
 
 
 def canonical_id(text: str) -> str:

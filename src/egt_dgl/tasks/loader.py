@@ -118,7 +118,12 @@ class Loader:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """Move an array to the device. Unlike `upload` this waits for the device, so it suits what is moved once."""
-        return torch.from_numpy(array).to(self.device)
+        stays = array.dtype == np.float64 and self.device.type == "mps"  # which has no float64
+        return torch.from_numpy(array).to("cpu" if stays else self.device)
+
+    def labels_of(self, items: Tensor) -> Tensor:
+        """Return the labels of items whose indices are on the device."""
+        return self.labels.index_select(0, items.to(self.labels.device))
 
     def precision(self, allow_mixed: bool = True) -> AbstractContextManager[None]:
         """Return the context in which the model computes in the precision of the settings."""

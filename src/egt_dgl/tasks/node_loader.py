@@ -101,7 +101,7 @@ class NodeLoader(Loader):
                 blocks = self._neighbourhoods.sample(seeds, settings.fanouts, self._samples, settings.rescale)
                 inputs = self._on_blocks(blocks, self.nodes.select(blocks[0].sources))
                 rows = torch.arange(len(seeds), device=self.device)
-                yield self.batch(self._hidden(inputs, rows), self.labels.index_select(0, blocks[0].sources[rows]))
+                yield self.batch(self._hidden(inputs, rows), self.labels_of(blocks[0].sources[rows]))
         elif sampled and settings.resample:
             wanted = self._trained_nodes.get(items, lambda nodes: self._wanted(nodes, sampled))
             yield self._at_once(self._only(self._sample_all(self._samples), wanted))
@@ -113,7 +113,7 @@ class NodeLoader(Loader):
 
     def _labelled(self, inputs: Inputs) -> Batch:
         assert inputs.rows is not None
-        return self.batch(self._hidden(inputs, inputs.rows), self.labels.index_select(0, inputs.rows))
+        return self.batch(self._hidden(inputs, inputs.rows), self.labels_of(inputs.rows))
 
     def _at_once(self, inputs: Inputs) -> Batch:
         """Make one batch of all training nodes. With label inputs, a random half is predicted from the other half."""
@@ -122,7 +122,7 @@ class NodeLoader(Loader):
         assert inputs.rows is not None
         order = self.draws["signs"].below(torch.full_like(inputs.rows, 2**31 - 1)).argsort(stable=True)
         rows = inputs.rows.index_select(0, scored := order[: (len(order) + 1) // 2])
-        return self.batch(self._hidden(inputs, rows, 2), self.labels.index_select(0, rows))._replace(scored=scored)
+        return self.batch(self._hidden(inputs, rows, 2), self.labels_of(rows))._replace(scored=scored)
 
     def in_batches(self, items: np.ndarray) -> list[np.ndarray]:
         """Cut the items into batches. With label inputs none holds more than half, as its labels are masked."""

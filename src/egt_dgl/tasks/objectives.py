@@ -1,4 +1,4 @@
-"""What a model is trained for: a loss, the answer to beat, and how outputs become predictions."""
+"""What a model is trained for: the loss for each kind of label, and the constant answer that it has to beat."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +15,10 @@ from egt_dgl.tasks.scalings import Scalings
 
 
 class Objective(NamedTuple):
-    # Of outputs, labels, and optionally a weight for each class or for each target's yes: the mean over known labels.
+    """How one kind of label is learned and reported."""
+
+    # The mean loss over the known labels. Its third argument is an optional weight for each class or for each binary
+    # label's positives, and for mixed targets the mask of the binary ones.
     loss: Callable[[Tensor, Tensor, Tensor | None], Tensor]
     columns: Callable[[np.ndarray, Sequence[str], Blend, Scalings], dict[str, np.ndarray]]  # of a blend's outputs
     trivial: str  # what `constant_outputs` answers
@@ -35,6 +38,15 @@ def _binary_loss(outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Ten
 
 def _squared_error(outputs: Tensor, labels: Tensor, _: Tensor | None) -> Tensor:
     return _mean_where_known(F.mse_loss, outputs, labels)
+
+
+def _mixed_loss(outputs: Tensor, labels: Tensor, is_binary: Tensor | None) -> Tensor:
+    def losses(outputs: Tensor, labels: Tensor, reduction: str) -> Tensor:
+        assert is_binary is not None
+        cross_entropy = F.binary_cross_entropy_with_logits(outputs, labels, reduction=reduction)
+        return cross_entropy.where(is_binary, F.mse_loss(outputs, labels, reduction=reduction))
+
+    return _mean_where_known(losses, outputs, labels)
 
 
 def class_values(names: Sequence[str]) -> np.ndarray:
@@ -68,13 +80,14 @@ OBJECTIVES = {
     "classes": Objective(F.cross_entropy, _class_columns, "the commonest class", ("class", "items")),
     "binary": Objective(_binary_loss, _binary_columns, "a constant", ("target", "yes"), ("rocauc", "ap")),
     "regression": Objective(_squared_error, _amounts, "the mean", ("target", "items"), ("rmse", "mae")),
+    "mixed": Objective(_mixed_loss, _amounts, "a constant", ("target", "items"), ("rank-correlation",)),
 }
 
 
 def constant_outputs(data: Dataset, train: np.ndarray) -> np.ndarray:
-    """The training part's commonest class; or its mean, and under MAE its median."""
+    """Return outputs that answer the training set's commonest class or its mean, or under MAE its median."""
     known = data.labels[train]
     if data.objective == "classes":
         return np.bincount(known, minlength=len(data.label_names)).astype(np.float64)
     average = np.ma.median if data.metric == "mae" else np.ma.mean
-    return average(np.ma.masked_invalid(known), axis=0).filled(0) - (0.5 if data.objective == "binary" else 0)
+    return average(np.ma.masked_invalid(known), axis=0).filled(0) - 0.5 * data.targets.binary_columns

@@ -1,6 +1,6 @@
 """The preprocessing of a data set, which is all that is fitted to the training set apart from the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from scipy import sparse
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.descriptors import graph_features
 from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.schema import listed
 from egt_dgl.datasets.targets import canonical_id
 from egt_dgl.errors import warn
 from egt_dgl.settings import Settings
+from egt_dgl.tasks.drift import Distribution
 from egt_dgl.tasks.scaling import Scaling
 
 
@@ -25,6 +27,7 @@ class Scalings:
     targets: Scaling | None = None
     ids: list[str] | None = None  # with `id_embedding`, the nodes that each have a one-hot column of their own
     graphs: Scaling | None = None  # with `fingerprints`
+    inputs: dict[str, Distribution] = field(default_factory=dict)  # with `clip_inputs`; see `_inputs` for the keys
 
     @classmethod
     def fit(cls, data: Dataset, train: np.ndarray, nodes: np.ndarray, settings: Settings) -> "Scalings":
@@ -34,6 +37,9 @@ class Scalings:
             edges = Scaling.fit(data.edge_features, np.flatnonzero(np.isin(data.edges[1], nodes)), settings.keep_zeros)
         ids = node_names(data) if settings.id_embedding else None
         found = cls(Scaling.fit(data.features, nodes, settings.keep_zeros), edges, label_scaling(data, train), ids)
+        if settings.clip_inputs:
+            seen = _inputs(data, _seen_in_training(data, train))
+            found = replace(found, inputs={key: Distribution.fit(x.values) for key, x in seen.items()})
         if not settings.fingerprints:
             return found
         return replace(found, graphs=Scaling.fit(graph_features(found.of_features(data)), train, keep_zeros=True))
@@ -44,9 +50,15 @@ class Scalings:
         return {"graph_feats": len(self.graphs.spread)} if self.graphs else {}
 
     def of_features(self, data: Dataset) -> Dataset:
-        """Scale the features of the nodes and the edges."""
+        """Clip and scale the features of the nodes and the edges."""
         from egt_dgl.nn.models.embedding import NARROW  # which imports torch
 
+        if "nodes" in self.inputs:
+            data = data.with_features(self.inputs["nodes"].clip(data.features))
+        if "edges" in self.inputs and data.edge_features:
+            data = data.with_edges(data.edges, self.inputs["edges"].clip(data.edge_features), data.graph.edge_times)
+        if "graphs" in self.inputs and data.graph.collection and data.graph.collection.features:
+            data = data.with_collection(features=self.inputs["graphs"].clip(data.graph.collection.features))
         if self.nodes:
             data = data.with_features(self.nodes.apply(data.features, offset=True))
         if self.edges and data.edge_features:
@@ -63,6 +75,24 @@ class Scalings:
             data = data.with_features(data.features.with_columns(_one_hot_ids(data, self.ids), self.ids))
         return data
 
+    def drift(self, data: Dataset, items: np.ndarray | None = None) -> list[str]:
+        """Return a sentence for each kind of input that has drifted since training.
+
+        Args:
+            data: New data, with the columns of training and not yet scaled.
+            items: The nodes or graphs to look at, such as those without a known label. By default all.
+        """
+        if not self.inputs:
+            return []
+        now = _inputs(data, np.arange(len(data.labels)) if items is None else items)
+        found = {key: self.inputs[key].drift(x) for key, x in now.items() if key in self.inputs}
+        return [
+            f"{data.name}: its {key} have drifted since training, so the reported scores may not hold: "
+            + listed(changes, 3)
+            for key, changes in found.items()
+            if changes
+        ]
+
     def standardised(self, labels: np.ndarray) -> np.ndarray:
         """Convert labels to the scale in which a model learns them."""
         return (
@@ -78,11 +108,36 @@ class Scalings:
 
 def label_scaling(data: Dataset, train: np.ndarray) -> Scaling | None:
     """Fit the standardisation of numeric labels to the training items, or return None if there are no such labels."""
-    if data.objective != "regression":
+    is_number = ~data.targets.binary_columns
+    if data.objective == "classes" or not is_number.any():
         return None
     known = data.labels[train].astype(np.float64)
-    spread = np.nanstd(known, axis=0)
-    return Scaling(np.nanmean(known, axis=0).tolist(), np.where(spread > 0, spread, 1).tolist())
+    known[:, np.isnan(known).all(0)] = 0
+    centre, spread = np.nanmean(known, axis=0), np.nanstd(known, axis=0)
+    return Scaling(np.where(is_number, centre, 0).tolist(), np.where(is_number & (spread > 0), spread, 1).tolist())
+
+
+def _seen_in_training(data: Dataset, train: np.ndarray) -> np.ndarray:
+    """Return the items whose inputs training meets. In one graph those are all nodes, or all up to its last time."""
+    if data.graph.collection:
+        return train
+    if (times := data.targets.times) is None:
+        return np.arange(data.num_nodes)
+    return np.flatnonzero(~(times > np.nan_to_num(times[train], nan=-np.inf).max()))
+
+
+def _inputs(data: Dataset, items: np.ndarray) -> dict[str, Features]:
+    """Return the features of these nodes or graphs and of the edges into them, and their degrees, by kind."""
+    graphs = data.graph.collection
+    is_chosen = np.isin(data.graph_of_node if graphs else np.arange(data.num_nodes), items)
+    nodes, degrees = np.flatnonzero(is_chosen), np.bincount(data.edges[1], minlength=data.num_nodes)
+    found = {
+        "nodes": data.features.rows(nodes),
+        "edges": data.edge_features and data.edge_features.rows(np.flatnonzero(is_chosen[data.edges[1]])),
+        "graphs": graphs and graphs.features and graphs.features.rows(items),
+        "degrees": Features.measured(["log(1 + degree)"], np.log1p(degrees[nodes, None])),
+    }
+    return {key: x for key, x in found.items() if x is not None and x.values.shape[0]}
 
 
 def _without_outliers(features: Features) -> Features:

@@ -7,6 +7,7 @@ import numpy as np
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.schema import listed
 from egt_dgl.datasets.targets import Split
+from egt_dgl.tasks.label_copies import label_copies
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class SplitSummary:
     sizes: dict[str, int]
     repeated: int
     notes: list[str]
+
+    @property
+    def leaks(self) -> list[str]:
+        """The notes on what flatters the scores, of which `train` warns."""
+        return [note for note in self.notes if note.startswith("leak: ")]
 
     def lines(self) -> list[str]:
         """Return the description as lines of text."""
@@ -60,10 +66,30 @@ def repeats(data: Dataset, split: Split, noun: str) -> tuple[int, list[str]]:
     return 0, [f"{count:,} {noun} repeat another, and stay in its part"] * bool(count)
 
 
-def absent_classes(data: Dataset, split: Split) -> list[str]:
-    """Return a note for each set that lacks some of the classes."""
-    notes: list[str] = []
-    for name, part in split._asdict().items() if data.objective == "classes" else ():
-        if absent := [repr(data.label_names[x]) for x in np.setdiff1d(data.labels[data.labelled], data.labels[part])]:
-            notes.append(f"the {name} part lacks the class{'es' * (len(absent) > 1)} {listed(absent, 5)}")
+def copied_labels(data: Dataset) -> list[str]:
+    """Return a note if any column gives a label away."""
+    found = [f"{name!r}" + (f" (for {target!r})" if target else "") for name, target in label_copies(data)]
+    subject = f"the column {found[0]}" if len(found) == 1 else f"each of the columns {listed(found, 5)}"
+    advice = "if it is not known before the label is, leave it out with --ignore"
+    return [f"leak: {subject} alone predicts the label almost without error; {advice}"] * bool(found)
+
+
+def absent_labels(data: Dataset, split: Split) -> list[str]:
+    """Return a note for each set that lacks some of the classes, or all labels of some target."""
+
+    def present(items: np.ndarray) -> np.ndarray:
+        labels = data.labels[items]
+        return np.unique(labels) if data.objective == "classes" else np.flatnonzero(~np.isnan(labels).all(0))
+
+    notes, nouns = [], ("class", "classes") if data.objective == "classes" else ("target", "targets")
+    for name, part in split._asdict().items():
+        if absent := [repr(data.label_names[x]) for x in np.setdiff1d(present(data.labelled), present(part))]:
+            notes.append(f"the {name} part lacks the {nouns[len(absent) > 1]} {listed(absent, 5)}")
     return notes
+
+
+def undated(data: Dataset) -> list[str]:
+    """Return a note if a split by time meets labels without a time."""
+    times = data.targets.times
+    count = 0 if times is None or data.splits else int(np.isnan(times[data.labelled]).sum())
+    return [f"{count:,} labelled rows have no time, and are trained on"] * bool(count)

@@ -15,7 +15,15 @@ from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.scalings import Scalings
-from egt_dgl.tasks.split_summary import SplitSummary, absent_classes, has_copy_in, repeats, sizes_of
+from egt_dgl.tasks.split_summary import (
+    SplitSummary,
+    absent_labels,
+    copied_labels,
+    has_copy_in,
+    repeats,
+    sizes_of,
+    undated,
+)
 
 if TYPE_CHECKING:
     from egt_dgl.nn.models.model import Model
@@ -83,8 +91,15 @@ class Task:
     def split_defaults(self, data: Dataset, changes: Changes) -> Changes:
         """Return the split settings for a user's data, over which the user's own `changes` are laid."""
         has_classes = data.objective == "classes" and data.labelled.any()
-        stratified = bool(has_classes and np.bincount(data.labels[data.labelled]).min() >= 5)
-        return with_scaffold_shares(data, {"stratified": stratified, **changes})
+        is_uneven = data.objective != "classes" and bool(
+            data.targets.binary_columns.any() or np.isnan(data.labels[data.labelled]).any()
+        )
+        defaults = {
+            "stratified": bool(has_classes and np.bincount(data.labels[data.labelled]).min() >= 5),
+            "stratified_targets": is_uneven,
+            "group_repeated_nodes": not self.many_graphs and data.copies is not None,
+        }
+        return with_scaffold_shares(data, {**defaults, **changes})
 
     def split(self, data: Dataset, settings: Settings, seed: int, fold: int) -> SplitData:
         """Divide the labelled items into a training, a validation and a test set."""
@@ -114,6 +129,8 @@ class Task:
             return f"split {official_splits(data, settings)[0]} of the given 0 to {len(data.splits) - 1}"
         if data.splits:
             return "the given split" if data.scaffolds is None else "a scaffold split"
+        if data.targets.times is not None:
+            return f"the latest of {settings.folds} folds by time" if settings.folds else "a split by time"
         return f"the first of {settings.folds} folds" if settings.folds else "a random split"
 
     def summarise_split(self, data: Dataset, settings: Settings, seed: int) -> SplitSummary:
@@ -123,7 +140,7 @@ class Task:
             raise InputError(f"{data.name} has no labels to train on")
         split = self.split(data, settings, seed, next(iter(official_splits(data, settings)), 0)).split
         repeated, notes = repeats(data, split, self.noun(data))
-        notes += absent_classes(data, split)
+        notes += copied_labels(data) + absent_labels(data, split) + undated(data)
         return SplitSummary(self.split_kind(data, settings), self.noun(data), sizes_of(split), repeated, notes)
 
     def split_table(self, data: Dataset, loader: Loader, split: Split) -> pd.DataFrame:
