@@ -16,7 +16,7 @@ from pydantic import (
 
 from egt_dgl.errors import InputError
 from egt_dgl.metrics import metric_name
-from egt_dgl.utils.user_code import OwnActivation
+from egt_dgl.utils.user_code import UserFunction
 
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -103,7 +103,7 @@ class PositionSettings(Group):
 class EGTSettings(Group):
     """These settings apply to EGT alone."""
 
-    activation: str | InstanceOf[OwnActivation] = "sigmoid"
+    activation: str | InstanceOf[UserFunction] = "sigmoid"
     """What turns scores into weights: a name, a function, a module or `file.py:name`."""
     scale: Literal["width", "heads"] = "width"
     """Scores are divided by the square root of the head's "width", or of the number of "heads". (Our choice.)"""
@@ -127,14 +127,40 @@ class EGTSettings(Group):
     def _activation(cls, value: object) -> object:
         """No text leads to code here, so stored settings are safe to open. `user_code.with_code` reads a user's."""
         if callable(value):
-            return OwnActivation(value)
-        if not isinstance(value, OwnActivation) and value not in ACTIVATIONS:
+            return UserFunction(value)
+        if not isinstance(value, UserFunction) and value not in ACTIVATIONS:
             own = "a function or a module, which a command or a study file names as file.py:name"
             raise ValueError(f"choose from: {', '.join(ACTIVATIONS)}; or give {own}")
         return value
 
     @field_serializer("activation", when_used="json")
-    def _label(self, value: str | OwnActivation) -> str:
+    def _label(self, value: str | UserFunction) -> str:
+        return str(value)
+
+
+class SoftmaxSettings(Group):
+    """This setting asks the paper's question of the other attention models: GAT, GATv2, GT and GPS."""
+
+    replace_softmax: bool = False
+    """Whether the model takes `activation`, by default a sigmoid, in place of its softmax."""
+
+
+class ScoreSettings(Group):
+    """This setting applies to EGT, GAT, GATv2, GT and GPS, in studies and in `egt compare`."""
+
+    score: InstanceOf[UserFunction] | None = None
+    """Your own `score(q, k, e)` in place of the model's: a function, a module, a module's class or `file.py:name`."""
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _score(cls, value: object) -> object:
+        """Wrap a function. As for `activation`, no text leads to code here."""
+        if not (value is None or callable(value) or isinstance(value, UserFunction)):
+            raise ValueError("give a function or a module, which a command or a study file names as file.py:name")
+        return UserFunction(value) if callable(value) else value
+
+    @field_serializer("score", when_used="json-unless-none")
+    def _score_label(self, value: UserFunction) -> str:
         return str(value)
 
 
@@ -241,8 +267,9 @@ class _ListedFirst:
 
 
 class Settings(
-    TrainingSettings, SplitSettings, GraphSettings, LinkSettings, EGTSettings, PositionSettings,
-    TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings, _ListedFirst,
+    TrainingSettings, SplitSettings, GraphSettings, LinkSettings, ScoreSettings, SoftmaxSettings, EGTSettings,
+    PositionSettings, TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings,
+    _ListedFirst,
 ):  # fmt: skip
     """All groups, as one flat table. The defaults are the paper's on nodes; `docs/reference/settings.md` explains each.
 
