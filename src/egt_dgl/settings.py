@@ -183,9 +183,9 @@ class GraphSettings(Group):
     normalise_features: bool = False
     """Whether each node's features are row-normalised. (Our choice.)"""
     keep_zeros: bool = False
-    """Leaves a table's columns of mostly zeros uncentred, and gives their other values a mean square of 1."""
+    """Whether a table's columns of mostly zeros stay uncentred, with a mean square of 1 for their other values."""
     clip_inputs: bool = False
-    """Clips each input to its training range, widened by half its width, and lets `predict` report drift."""
+    """Whether inputs are clipped to their training range, widened by half its width, and `predict` reports drift."""
     noise: float = Field(default=0.0, ge=0)
     """The share of absent edges to add, drawn uniformly, both ways, once for training and test. (Our choice.)"""
     fanouts: tuple[Count, ...] = ()
@@ -271,7 +271,7 @@ class Settings(
     PositionSettings, TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings,
     _ListedFirst,
 ):  # fmt: skip
-    """All groups, as one flat table. The defaults are the paper's on nodes; `docs/reference/settings.md` explains each.
+    """The settings of all groups, as one flat table. The defaults are those of the paper's node tasks.
 
     Run records name only the settings that differ from these defaults, so a default never changes.
     """
@@ -291,11 +291,11 @@ class Settings(
         return self
 
     def updated(self, changes: Values, where: str = "settings") -> "Settings":
-        """A checked copy; `where` names the source of the changes in errors."""
+        """Return a checked copy with these changes. `where` names the source of the changes in errors."""
         return validated(Settings, {**dict(self), **changes}, where)
 
     def changes(self) -> dict[str, Any]:
-        """The settings that differ from the defaults, as JSON: a user's activation is there by its label alone."""
+        """Return the settings that differ from the defaults as JSON, with a user's function by its label alone."""
         return {key: value for key, value in self.model_dump(mode="json").items() if value != DEFAULTS[key]}
 
 
@@ -303,6 +303,7 @@ DEFAULTS = Settings().model_dump(mode="json")
 
 
 def validated(schema: type[Schema], content: Values, where: str) -> Schema:
+    """Build a pydantic model from the content, or raise an `InputError` that begins with `where`."""
     check_keys(content, schema.model_fields, where)
     try:
         return schema(**content)
@@ -311,12 +312,14 @@ def validated(schema: type[Schema], content: Values, where: str) -> Schema:
 
 
 def check_keys(given: Values, valid: Values, where: str) -> None:
+    """Refuse any key that is not valid, and list those that are."""
     for key in given:
         if key not in valid:
             raise InputError(f"{where}: unknown key {key!r}; choose from: {', '.join(valid)}")
 
 
 def explain(error: ValidationError) -> str:
+    """Put pydantic's first complaint into one line."""
     first = error.errors()[0]
     cause = first["msg"].removeprefix("Value error, ")
     if not first["loc"]:

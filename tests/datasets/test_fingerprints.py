@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Features, Split
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.splits import split_items
+from egt_dgl.datasets.targets import Split
 from egt_dgl.settings import Settings
 
 VALUES = np.array([[0, 2, 0], [np.nan, 0, 1], [0, -0.0, 0]], np.float32)
 
 
 def with_values(values):
-    return Dataset("x", "node", np.array([[0], [1]]), Features(values, list("abc")), np.arange(3), list("xyz"))
+    return Dataset.unlabelled("x", np.array([[0], [1]]), Features(values, list("abc"))).with_labels(
+        np.arange(3), list("xyz")
+    )
 
 
 def test_storage_changes_nothing(monkeypatch):
@@ -27,6 +31,6 @@ def test_storage_changes_nothing(monkeypatch):
 def test_values_and_splits_change_it():
     data, first, second = with_values(VALUES), Split(*np.arange(3)[:, None]), Split(*np.arange(3)[::-1, None])
     both = data.with_splits([first, second])
-    others = [with_values(VALUES.T), with_values(VALUES * 2), replace(data, split=first), both]
+    others = [with_values(VALUES.T), with_values(VALUES * 2), data.with_splits([first]), both]
     assert len({x.fingerprint for x in (data, *others)}) == 5
     assert split_items(both, Settings(), 0, fold=1) is second and replace(both, split=None).splits == ()

@@ -65,7 +65,7 @@ def test_networkx():
     grid = nx.grid_2d_graph(2, 2)
     grid.add_node("lone", id=7)
     data = from_networkx(grid, task="link")
-    assert data.node_ids[data.listed].tolist() == list(grid) and data.features.names == ["id (attribute)"]
+    assert data.node_ids[data.in_file_order].tolist() == list(grid) and data.features.names == ["id (attribute)"]
 
 
 def test_arrays():
@@ -112,7 +112,7 @@ def test_arrays_that_may_have_two_sides():
     ends = ENDS + torch.tensor([[0], [30]])
     with pytest.raises(InputError, match="pass bipartite=True; if there is one kind, pass bipartite=False"):
         from_arrays(ends, task="link")
-    assert from_arrays(ends, task="link", bipartite=False).num_sources is None
+    assert not from_arrays(ends, task="link", bipartite=False).is_bipartite
 
 
 def test_pyg():

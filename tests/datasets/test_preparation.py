@@ -6,8 +6,8 @@ from scipy import sparse
 from support import dense
 
 from egt_dgl.datasets import load_dataset, read_dataset
-from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.edges import add_noise
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError

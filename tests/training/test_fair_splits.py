@@ -1,7 +1,5 @@
 """No split flatters a score: repeats stay together, each part has every class, and non-links match the links."""
 
-from dataclasses import replace
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -11,11 +9,12 @@ from scipy import sparse
 from egt_dgl import train
 from egt_dgl.automl.recipes import base_settings
 from egt_dgl.datasets import from_arrays, load_dataset, read_dataset
-from egt_dgl.datasets.dataset import Features, GivenLinks, Split
-from egt_dgl.datasets.leaks import summarise_split
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.splits import split_items, with_scaffolds
+from egt_dgl.datasets.targets import GivenLinks, Links, Split
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
+from egt_dgl.tasks import summarise_split
 from egt_dgl.tasks.link_splits import split_links
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nodes have no edge")
@@ -48,7 +47,7 @@ def test_features_and_directions_tell_graphs_apart(store):
     paths = np.array([[0, 1], [1, 2], [3, 4], [4, 5], [6, 7], [7, 8]]).T
     data = from_arrays(paths, labels=[0, 1, 0], sizes=[3, 3, 3])
     colours = np.array([[np.nan], [0], [0], [0], [np.nan], [0], [0], [0], [np.nan]], np.float32)
-    assert replace(data, features=Features(store(colours), ["x"])).copies.tolist() == [0, 1, 0]
+    assert data.with_features(Features(store(colours), ["x"])).copies.tolist() == [0, 1, 0]
     bonds = from_arrays(paths, labels=[0, 1, 0], sizes=[3, 3, 3], edge_features=np.eye(2)[[0, 1, 1, 0, 1, 1]])
     assert bonds.copies.tolist() == [0, 0, 2]
     paths[:, 2] = 4, 3
@@ -67,7 +66,7 @@ def test_repeats_stay_together_in_the_shares_asked_for(changes):
         assert abs(len(split.test) - 200 * settings.test) <= 3 and all(len(set(kinds[x] % 2)) == 2 for x in split)
     assert len(splits) == 1 or sorted(np.concatenate([split.test for split in splits])) == list(range(200))
     assert set(split_items(data, settings, 1).test) != set(splits[0].test)
-    assert data.fingerprint != replace(data, plain_split=True).fingerprint
+    assert data.fingerprint != data.with_targets(plain_split=True).fingerprint
 
 
 def test_a_named_set_keeps_the_papers_split_in_studies_alone():
@@ -94,9 +93,9 @@ def test_every_part_has_both_classes_and_scaffolds_stay_apart(seed, columns):
     scaffolds = rng.geometric(0.06, 200)
     labels = np.isin(scaffolds, rng.choice(np.unique(scaffolds), 3, replace=False)).astype(int)
     data = scaffolded(scaffolds, np.column_stack([labels, 1 - labels]) if columns else labels)
-    assert all(set(labels[part]) == {0, 1} for part in data.split)
-    assert sum(len(set(scaffolds[part])) for part in data.split) == len(set(scaffolds))
-    assert np.abs(np.array([len(part) for part in data.split]) - [160, 20, 20]).max() <= 4
+    assert all(set(labels[part]) == {0, 1} for part in data.splits[0])
+    assert sum(len(set(scaffolds[part])) for part in data.splits[0]) == len(set(scaffolds))
+    assert np.abs(np.array([len(part) for part in data.splits[0]]) - [160, 20, 20]).max() <= 4
 
 
 def test_a_scaffold_split_takes_its_shares_and_says_what_it_is():
@@ -169,7 +168,7 @@ def test_the_users_non_links_are_learned_from_and_scored_against(by_time):
     nodes = pairs + np.array([[0], [40]])
     given = GivenLinks(nodes, time=np.arange(600.0), linked=linked) if by_time else None
     also_linked = nodes[:, linked][:, : 0 if by_time else 3]
-    data = replace(data, non_links=np.hstack([nodes[:, ~linked], also_linked]), given_links=given)
+    data = data.with_targets(links=Links(given, np.hstack([nodes[:, ~linked], also_linked])))
     model = train(data, epochs=15, width=16)
     non_links = model.split[model.split["link"] == 0]
     assert sorted(non_links[["source", "target"]].to_numpy().tolist()) == sorted(pairs[:, ~linked].T.tolist())

@@ -8,7 +8,8 @@ import torch
 from scipy import sparse
 from support import random_edges
 
-from egt_dgl.datasets.dataset import Dataset, Features
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.preparation import prepare
@@ -20,10 +21,10 @@ def test_sparse_and_dense_storage_give_the_same_outputs_and_gradients(model, cha
     rng = np.random.default_rng(0)
     flags = Features.measured([f"flag{i}" for i in range(300)], rng.random((400, 300)) < 0.02)
     nodes, edges = Features.stored(rng.random((50, 4), np.float32)), random_edges(50, 50, 400).numpy()
-    data = Dataset("flags", "node", edges, nodes, rng.integers(2, size=50), ["a", "b"], edge_features=flags)
+    data = Dataset.unlabelled("flags", edges, nodes, None, flags).with_labels(rng.integers(2, size=50), ["a", "b"])
 
     def outputs_and_gradients(edge_features):
-        given, settings = replace(data, edge_features=edge_features), Settings(width=16, **changes)
+        given, settings = data.with_edges(edges, edge_features), Settings(width=16, **changes)
         prepared = prepare(given, MODELS[model], settings, 0, 0, torch.device("cpu"))
         assert sparse.issparse(prepared.loader.data.edge_features.values) or not sparse.issparse(edge_features.values)
         net = prepared.new_model().eval()

@@ -77,7 +77,7 @@ def test_several_split_columns(egt):
 def test_a_split_of_indices():
     np.savez("split.npz", train=np.arange(2, 30), valid=[1], test=[0])
     data = read(split="split.npz")
-    assert [data.node_ids[part].tolist() for part in data.split[1:]] == [["@1"], ["@0"]]
+    assert [data.node_ids[part].tolist() for part in data.splits[0][1:]] == [["@1"], ["@0"]]
     np.savez("split.npz", train=np.arange(30), valid=[1], test=[0])
     with pytest.raises(InputError, match=r"split\.npz: the train and validation parts overlap"):
         read(split="split.npz")
