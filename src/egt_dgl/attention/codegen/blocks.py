@@ -1,0 +1,85 @@
+"""This module runs a program on one block of edges after another, so that its memory does not grow with the graph.
+
+A block holds all the in-edges of some destinations, so a softmax or a maximum never spans two blocks.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from egt_dgl.attention.codegen.edges import PlainEdges, widened
+from egt_dgl.attention.codegen.program import DST, SHARED, SRC, Program
+from egt_dgl.attention.graph.adjacency import Adjacency
+
+NUMBERS_IN_A_BLOCK = {"cpu": 2**19, "other": 2**24}
+"""The widest tensor of a block has about this many numbers. A GPU needs large blocks to hide its launches."""
+
+
+class _Block(NamedTuple):
+    rows: slice
+    dst: Tensor
+    src: Tensor
+    ids: Tensor
+    edges: PlainEdges
+
+
+def forward(program: Program, graph: Adjacency, inputs: Sequence[Tensor], seeds: Tensor | None) -> list[Tensor]:
+    """Compute the program's results."""
+    outputs = []
+    for slot, how in zip(program.outputs, program.reduce, strict=True):
+        _, shape, dtype = program.slots[slot]
+        outputs.append(inputs[0].new_empty((graph.num_dst if how else graph.num_edges, *shape), dtype=dtype))
+    for block in _blocks(program, graph, seeds):
+        parts = program.on_rows(program.gather(inputs, block.dst, block.src, block.ids), block.edges)
+        for output, part, how in zip(outputs, parts, program.reduce, strict=True):
+            output[block.rows if how else block.ids] = part.to(output.dtype)
+    return outputs
+
+
+def backward(
+    program: Program,
+    graph: Adjacency,
+    inputs: Sequence[Tensor],
+    seeds: Tensor | None,
+    upstream: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+) -> list[Tensor | None]:
+    """Compute the gradients of the wanted inputs, by running each block again."""
+    grads = {index: widened(torch.zeros_like(x)) for index, x in enumerate(inputs) if wanted[index]}
+    for block in _blocks(program, graph, seeds):
+        rows = program.gather(inputs, block.dst, block.src, block.ids)
+        rows = [x.detach().requires_grad_(want) for x, want in zip(rows, wanted, strict=True)]
+        with torch.enable_grad():
+            results = zip(program.on_rows(rows, block.edges), upstream, program.reduce, strict=True)
+        used = [
+            (y, up[block.rows if how else block.ids]) for y, up, how in results if up is not None and y.requires_grad
+        ]
+        if not used:
+            break
+        found = torch.autograd.grad(
+            [y for y, _ in used], [rows[i] for i in grads], [g for _, g in used], allow_unused=True
+        )
+        for (index, total), part in zip(grads.items(), found, strict=True):
+            home = program.slots[program.inputs[index]].home
+            if part is not None and home == SHARED:
+                total += part
+            elif part is not None:
+                total.index_add_(0, {DST: block.dst, SRC: block.src}.get(home, block.ids), widened(part))
+    return [grads[index].to(x.dtype) if index in grads else None for index, x in enumerate(inputs)]
+
+
+def _blocks(program: Program, graph: Adjacency, seeds: Tensor | None) -> Iterator[_Block]:
+    indptr, sources, edge_ids = graph.rows("dst")
+    widest = max(prod(slot.shape) for slot in program.slots if slot.home != SHARED)
+    size = max(1, NUMBERS_IN_A_BLOCK["cpu" if indptr.is_cpu else "other"] // max(1, widest))
+    marks = torch.arange(0, graph.num_edges, size, device=indptr.device)
+    starts = sorted({*torch.searchsorted(indptr, marks).tolist(), graph.num_dst})
+    for (first, begin), (last, end) in pairwise(zip(starts, indptr[starts].tolist(), strict=True)):
+        own = torch.repeat_interleave(indptr[first : last + 1].diff(), output_size=end - begin)
+        src, ids = sources[begin:end].long(), edge_ids[begin:end].long()
+        edges = PlainEdges(Adjacency(src, own, graph.num_src, last - first), seeds, ids)
+        yield _Block(slice(first, last), own + first, src, ids, edges)

@@ -1,0 +1,90 @@
+"""This module holds what a function of edges is given, and the plain PyTorch form of what is done with its results."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from egt_dgl.attention.dropout import boost, draw_seed, threshold
+from egt_dgl.attention.graph.adjacency import Adjacency
+
+REDUCTIONS = ("sum", "mean", "max", "min")
+
+
+class Edges:
+    """An `Edges` holds rows for some edges, with the two operations that depend on more than an edge's own rows.
+
+    Attributes:
+        dst: the rows of each edge's destination, by name, each `[edges, ...]`.
+        src: the rows of each edge's source.
+        data: the edges' own rows.
+    """
+
+    dst: Mapping[str, Tensor]
+    src: Mapping[str, Tensor]
+    data: Mapping[str, Tensor]
+
+    def softmax(self, x: Tensor, plus_one: bool = False) -> Tensor:
+        """Take the softmax of `x`, `[edges, ...]`, over each destination's in-edges.
+
+        A score of -inf gets zero. With `plus_one`, each destination has one more score, of zero.
+        """
+        raise NotImplementedError
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Set this share of the numbers in `x` to zero, and scale up the rest to match."""
+        raise NotImplementedError
+
+
+class PlainEdges(Edges):
+    """These are all the in-edges of some destinations, in plain PyTorch.
+
+    Args:
+        graph: the edges.
+        seeds: one for each use of dropout, in order. Without them, each use draws its own.
+        ids: the edges' ids, if `graph` is a part of a larger one.
+    """
+
+    def __init__(self, graph: Adjacency, seeds: Tensor | None = None, ids: Tensor | None = None) -> None:
+        self.graph, self.seeds, self.ids, self.dropouts = graph, seeds, ids, 0
+
+    def softmax(self, x: Tensor, plus_one: bool = False) -> Tensor:
+        graph, scores = self.graph, widened(x)
+        largest = graph.max(scores.detach()).clamp(min=0 if plus_one else torch.finfo(scores.dtype).min)
+        terms = (scores - largest.index_select(0, graph.dst)).exp()
+        total = graph.sum(terms) + (-largest).exp() if plus_one else graph.sum(terms)
+        return (terms / total.clamp(min=0.5).index_select(0, graph.dst)).to(x.dtype)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        if not rate:
+            return x
+        seed = draw_seed(x.device) if self.seeds is None else self.seeds[self.dropouts]
+        self.dropouts += 1
+        ids = torch.arange(x.shape[0], device=x.device) if self.ids is None else self.ids
+        size = x.shape[1:].numel()
+        positions = ids[:, None] * size + torch.arange(size, device=x.device)
+        return x * factors_at(positions, seed, rate, x.dtype).view(x.shape)
+
+    def reduce(self, x: Tensor, how: str | None) -> Tensor:
+        """Reduce `x` over each destination's in-edges, with zero where it has none. None leaves `x` as it is."""
+        if how is None:
+            return x
+        if how == "sum":
+            return self.graph.sum(x)
+        degrees = self.graph.in_degrees.view(-1, *[1] * (x.dim() - 1))
+        if how == "mean":
+            return (self.graph.sum(widened(x)) / degrees.clamp(min=1)).to(x.dtype)
+        return torch.where(degrees > 0, self.graph.max(x) if how == "max" else -self.graph.max(-x), 0)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Return half precision as float32, and any other type as it is."""
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def factors_at(positions: Tensor, seed: Tensor, rate: float, dtype: torch.dtype) -> Tensor:
+    """Return dropout's factors for some positions."""
+    h = (positions + seed) & 0xFFFFFFFF
+    h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & 0xFFFFFFFF
+    h = ((h ^ (h >> 15)) * 0x735A2D97) & 0xFFFFFFFF
+    return (h >> 1 >= threshold(rate)).to(dtype) * boost(rate)
