@@ -80,3 +80,8 @@ def test_each_target_has_its_share_of_every_set(changes):
         assert abs(labels[items, 2].sum() - 20 * share) <= 1
     if data.scaffolds is not None:
         assert sum(len(set(data.scaffolds[items])) for items in split) == 500
+
+
+def test_labels_that_follow_a_seeded_shuffle_are_no_leak():
+    labels = np.isin(np.arange(NODES), np.random.default_rng(0).permutation(NODES)[:100])
+    assert summarise_split(from_arrays(random_edges(), np.ones((NODES, 1)), labels), {}).leaks == []

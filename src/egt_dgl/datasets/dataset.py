@@ -156,12 +156,12 @@ class Dataset:
     @property
     def sources(self) -> range:
         """The nodes at which a predicted link may start."""
-        return self.graph.nodes_of(self.links and (self.links.source or self.graph.node_types[0].name))
+        return self.graph.nodes_of((self.links.source or self.graph.node_types[0].name) if self.links else None)
 
     @property
     def destinations(self) -> range:
         """The nodes at which a predicted link may end."""
-        return self.graph.nodes_of(self.links and (self.links.target or self.graph.node_types[-1].name))
+        return self.graph.nodes_of((self.links.target or self.graph.node_types[-1].name) if self.links else None)
 
     @property
     def is_bipartite(self) -> bool:
@@ -265,9 +265,11 @@ class Dataset:
         for key, given in {**(links.given._asdict() if links.given else {}), **times, **exact}.items():
             if given is not None:
                 digest.update(key.encode() + given.astype(np.float64).tobytes())
-        of_types = [x.features for x in (*graph.node_types, *graph.edge_types)]
+        of_types = [*(x.features for x in graph.node_types), *(x.features for x in graph.edge_types)]
         matrices = of_types if self.targets.node_type else [self.features, self.edge_features]
-        for features in filter(None, (*matrices, graph.collection and graph.collection.features)):
+        for edges in graph.edge_types[:-1] if self.targets.node_type else ():
+            digest.update(f"{len(edges)} edges".encode())
+        for features in filter(None, (*matrices, graph.graph_features)):
             digest.add_matrix(features.values, features.numeric, features.categorical)
         if links.non_links is not None:
             digest.add_array(links.non_links)

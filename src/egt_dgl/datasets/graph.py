@@ -186,6 +186,11 @@ class Graph:
         """The time of each edge, or None if no type has times."""
         return _times(self.edge_types)
 
+    @property
+    def graph_features(self) -> Features | None:
+        """The features that belong to each graph of a collection as a whole."""
+        return self.collection.features if self.collection else None
+
     @cached_property
     def node_hashes(self) -> tuple[np.ndarray, np.ndarray]:
         """A hash of each node's features, and one that also covers its neighbourhood."""

@@ -77,7 +77,7 @@ class Distribution:
             if column < _measured(features) and not features.categorical:
                 found[column] = 2 + outside[column], f"lies outside its range in {outside[column]:.0%} of the rows"
         ranked = sorted(found, key=lambda column: -found[column][0])
-        return [f"{features.names[column]!r} {found[column][1]}" for column in ranked]
+        return [f"{features.names[int(column)]!r} {found[column][1]}" for column in ranked]
 
     def _share_outside(self, columns: sparse.csc_matrix, widths: float) -> np.ndarray:
         """Return each column's share of rows that lie beyond the range by more than so many times its width."""

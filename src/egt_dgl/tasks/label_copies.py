@@ -25,7 +25,8 @@ def label_copies(data: Dataset) -> list[tuple[str, str | None]]:
     """
     items = np.flatnonzero(data.labelled)
     items = items if data.copies is None else items[np.unique(data.copies[items], return_index=True)[1]]
-    items = np.random.default_rng(0).permutation(items)[:_MOST_ROWS]  # so that ties are in no order of the labels
+    # Ties must stand in no order of the labels. A generated data set may have drawn them with any small seed.
+    items = items[np.argsort(pd.util.hash_array(items))[:_MOST_ROWS]]
     if len(items) < _FEWEST_ROWS:
         return []
     names, columns = _columns(data, items)

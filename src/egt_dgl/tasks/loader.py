@@ -97,9 +97,7 @@ class Loader:
 
             values, offset = normalize(data.features.without_offset().values, "l1"), None
         self.features = node_features(values, device)
-        self.graph_features = (
-            data.graph.collection.features if data.graph.collection and settings.fingerprints else None
-        )
+        self.graph_features = data.graph.graph_features if settings.fingerprints else None
         self.fingerprints = Nodes(node_features(self.graph_features.values, device)) if self.graph_features else None
         self._offset = None if offset is None else self.tensor(offset)
         self._eigenvectors, encodings = settings.eigenvectors if architecture.positions else 0, []

@@ -57,8 +57,8 @@ class Scalings:
             data = data.with_features(self.inputs["nodes"].clip(data.features))
         if "edges" in self.inputs and data.edge_features:
             data = data.with_edges(data.edges, self.inputs["edges"].clip(data.edge_features), data.graph.edge_times)
-        if "graphs" in self.inputs and data.graph.collection and data.graph.collection.features:
-            data = data.with_collection(features=self.inputs["graphs"].clip(data.graph.collection.features))
+        if "graphs" in self.inputs and data.graph.graph_features:
+            data = data.with_collection(features=self.inputs["graphs"].clip(data.graph.graph_features))
         if self.nodes:
             data = data.with_features(self.nodes.apply(data.features, offset=True))
         if self.edges and data.edge_features:
@@ -128,13 +128,12 @@ def _seen_in_training(data: Dataset, train: np.ndarray) -> np.ndarray:
 
 def _inputs(data: Dataset, items: np.ndarray) -> dict[str, Features]:
     """Return the features of these nodes or graphs and of the edges into them, and their degrees, by kind."""
-    graphs = data.graph.collection
-    is_chosen = np.isin(data.graph_of_node if graphs else np.arange(data.num_nodes), items)
+    is_chosen = np.isin(data.graph_of_node if data.graph.collection else np.arange(data.num_nodes), items)
     nodes, degrees = np.flatnonzero(is_chosen), np.bincount(data.edges[1], minlength=data.num_nodes)
     found = {
         "nodes": data.features.rows(nodes),
         "edges": data.edge_features and data.edge_features.rows(np.flatnonzero(is_chosen[data.edges[1]])),
-        "graphs": graphs and graphs.features and graphs.features.rows(items),
+        "graphs": data.graph.graph_features and data.graph.graph_features.rows(items),
         "degrees": Features.measured(["log(1 + degree)"], np.log1p(degrees[nodes, None])),
     }
     return {key: x for key, x in found.items() if x is not None and x.values.shape[0]}

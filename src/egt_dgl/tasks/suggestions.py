@@ -40,7 +40,8 @@ def suggest_links(data: Dataset, settings: Settings, scorer: Scorer, top: int) -
     """
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
-    nodes, first_target, non_links = data.num_nodes, data.destinations.start, data.links and data.links.non_links
+    nodes, first_target = data.num_nodes, data.destinations.start
+    non_links = data.links.non_links if data.links else None
     listed = data.edges if non_links is None else np.hstack([data.edges, non_links])
     taken = link_matrix(listed, nodes, settings.directed_scores) + sparse.identity(nodes, bool, "csr")
     count = len(data.sources) * len(data.destinations)
