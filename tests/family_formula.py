@@ -41,14 +41,14 @@ def results(edges, destinations, variant, kept, v, q=None, k=None, att=None, edg
     """Those of `out`, `edge_out` and the weights that the variant gives."""
     src, dst = edges
     feat, bias = per_edge.get("edge_feat", 0), per_edge.get("bias", 0)
-    if variant.score == "none":
+    if variant.score.name == "none":
         weight = v.new_ones(len(src), v.shape[1])
     else:
-        if variant.score == "given":
+        if variant.score.name == "given":
             score = bias
-        elif variant.score == "gat":
+        elif variant.score.name == "gat":
             score = leaky_relu(q[dst] + k[src] + bias, variant.negative_slope)
-        elif variant.score == "gatv2":
+        elif variant.score.name == "gatv2":
             score = torch.einsum("hd,ehd->eh", att, leaky_relu(q[dst] + k[src] + feat, variant.negative_slope)) + bias
         else:
             score = torch.einsum("ehd,ehd->eh", q[dst], k[src] + feat)
@@ -61,8 +61,8 @@ def results(edges, destinations, variant, kept, v, q=None, k=None, att=None, edg
     weight = weight * per_edge.get("edge_weight", 1) * kept
     found = []
     if variant.gives != "weights":
-        message = v[src] if variant.score == "gatv2" else v[src] + feat
-        message = message.relu() if variant.score == "none" and "edge_feat" in per_edge else message
+        message = v[src] if variant.score.name == "gatv2" else v[src] + feat
+        message = message.relu() if variant.score.name == "none" and "edge_feat" in per_edge else message
         into = (torch.arange(destinations)[:, None] == dst).to(v.dtype)
         found.append(torch.einsum("ue,ehd->uhd", into, weight[..., None] * message))
         if edge_attr is not None:

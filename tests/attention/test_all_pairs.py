@@ -8,6 +8,7 @@ from egt_dgl.attention import ACTIVATIONS, edge_attention
 from egt_dgl.attention.all_pairs import all_pairs_attention
 from egt_dgl.attention.all_pairs.functional import attend_pairs
 from egt_dgl.attention.all_pairs.pairs import Pairs
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant
 
 WEIGHTS = {
@@ -100,7 +101,7 @@ def test_other_numbers_of_queries_and_keys(place):
     (backend, device), q_sizes, sizes = place, [1, 0, 2, 35], [34, 3, 0, 2]
     pairs = Pairs(offsets(q_sizes).to(device), offsets(sizes).to(device))
     inputs = torch.randn(38, 1, 4), *torch.randn(2, 39, 1, 4), torch.randn(1, 104)
-    variant = Variant("dot", "softmax", 0.5)
+    variant = Variant(DOT, "softmax", 0.5)
     found = values_and_grads(lambda *x: attend_pairs(pairs, *x, variant, backend), *(x.to(device) for x in inputs))
     assert_near(
         found, values_and_grads(lambda *x: equations(q_sizes, sizes, "softmax", *x), *map(torch.Tensor.double, inputs))

@@ -1,6 +1,7 @@
 """What other devices need of the op, as far as a CPU can show it."""
 
 import re
+import weakref
 from importlib.resources import files
 
 import pytest
@@ -13,8 +14,9 @@ from torch.utils._pytree import tree_leaves
 from egt_dgl import edge_attention
 from egt_dgl.attention import as_adjacency, family
 from egt_dgl.attention.backends.choice import choose_backend
-from egt_dgl.attention.graph import indexing
+from egt_dgl.attention.graph import cache, indexing, kept_copy
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import SCORES
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.native import dispatch
 
@@ -35,6 +37,74 @@ def test_a_write_through_data_is_seen(place, monkeypatch):
     assert as_adjacency(edges, 6, 6) is first
     edges.data[1] = 5
     assert as_adjacency(edges, 6, 6).dst.tolist() == [5] * 15
+
+
+class Layers(torch.nn.Module):
+    """Three layers that return the graph that they would attend over, with `between` called after the first."""
+
+    def __init__(self, between=lambda edges: None):
+        super().__init__()
+        self.between, self.layer = between, torch.nn.Identity()
+        self.layer.forward = lambda edges: as_adjacency(edges, 6, 6)
+
+    def forward(self, edges):
+        first = self.layer(edges)
+        self.between(edges)
+        return [first, self.layer(edges), self.layer(edges)]
+
+
+@pytest.fixture(params=[lambda x: x.as_subclass(SeemsOnGpu), pytest.param(torch.Tensor.cuda, marks=needs_gpu)])
+def edges_on_gpu(request, monkeypatch):
+    monkeypatch.setattr(dispatch, "may_keep", lambda *_: True)
+    return request.param(random_edges(6, 6, 15))
+
+
+def test_a_step_waits_once_for_a_graph(edges_on_gpu, monkeypatch):
+    waits = []
+    monkeypatch.setattr(kept_copy, "is_same", lambda *tensors: waits.append(1) or torch.equal(*tensors))
+    for step in range(3):  # the first waits as it checks the ids
+        assert len(set(Layers()(edges_on_gpu))) == 1 and len(waits) == step
+    edges_on_gpu.data[1] = 5
+    assert [graph.dst.tolist() for graph in Layers()(edges_on_gpu)] == [[5] * 15] * 3
+
+
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.parametrize("change", [lambda x: x[1].fill_(5), lambda x: setattr(x, "data", torch.full_like(x, 5))])
+def test_a_change_between_two_layers_is_followed(edges_on_gpu, change, inference):
+    with torch.inference_mode(inference):
+        first, *later = Layers(change)(edges_on_gpu.clone())
+    assert first.dst.tolist() != later[0].dst.tolist() == later[1].dst.tolist() == [5] * 15
+
+
+def test_an_untracked_change_between_two_layers_is_refused(monkeypatch):
+    monkeypatch.setattr(dispatch, "may_keep", lambda *_: True)
+    with pytest.raises(RuntimeError, match="changed during a model's forward pass"):
+        Layers(lambda edges: edges.data[1].fill_(5))(random_edges(6, 6, 15).as_subclass(SeemsOnGpu))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("sizes", [(6, 9, 40), (9, 1, 3), (300, 200, 5000)])
+def test_one_sort_groups_by_both_ends(device, sizes):
+    edges = random_edges(*sizes)
+    expected = Adjacency(*edges, *sizes[:2])
+    _, by_dst, by_src, longest_row = indexing.group_both_ways(edges.to(device), *sizes[:2])
+    torch.testing.assert_close([*by_dst, *by_src], [*expected.rows("dst"), *expected.rows("src")], check_device=False)
+    assert longest_row == max(expected.in_degrees.max(), expected.out_degrees.max())
+    for end, node in [(0, -1), (1, -1), (0, sizes[0]), (1, sizes[1]), (0, 2**32), (1, -(2**32))]:
+        bad = edges.clone()
+        bad[end, 1] = node
+        with pytest.raises(ValueError, match="out of range"):
+            indexing.group_both_ways(bad.to(device), *sizes[:2])
+
+
+@pytest.mark.parametrize(("edges", "count", "kept"), [(10_000, 60, 24), (100_000, 12, 8), (3, 300, 256)])
+def test_the_indices_of_many_snapshots_are_bounded(edges, count, kept, monkeypatch):
+    monkeypatch.setattr(cache, "_entries", {})
+    snapshots = [torch.randint(500, (2, edges)) for _ in range(count)]
+    graphs = [weakref.ref(as_adjacency(x, 500, 500)) for x in snapshots]
+    assert [graph() is not None for graph in graphs] == [False] * (count - kept) + [True] * kept
+    snapshots.clear()
+    assert not any(graph() for graph in graphs)
 
 
 def test_a_capture_records_the_indexing_and_reads_nothing_back(monkeypatch):
@@ -90,7 +160,7 @@ def test_the_plain_backend_needs_nothing_that_mps_lacks():
         for activation in ("sigmoid", "tanh", "softmax"):
             with Recorder():
                 graph = Adjacency(*indexing._check_edges(edges, inputs["v"], inputs["v"]), 5, 5)
-                variant = Variant(score, activation, dropout=0.1)
+                variant = Variant(SCORES[score], activation, dropout=0.1)
                 family.attend(graph, Operands(**inputs), variant, backend="torch").out.sum().backward()
                 assert graph.in_degrees.sum() == 20
 

@@ -8,6 +8,7 @@ from support import random_edges, values_and_grads
 from egt_dgl.attention import family
 from egt_dgl.attention.dropout import dropout_factors
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import SCORES
 from egt_dgl.attention.spec import Operands, Variant
 
 
@@ -16,7 +17,7 @@ def check(place, edges, nodes, case, activation, shape, *, dtype=torch.float32, 
     if backend == "triton" and dtype == torch.float64:
         pytest.skip("the Triton kernels take no float64")
     score, names = CASES[case]
-    variant = Variant(score, activation, scale=0.3, negative_slope=0.15, **options)
+    variant = Variant(SCORES[score], activation, scale=0.3, negative_slope=0.15, **options)
     dropout = variant.dropout
     inputs = make_operands(score, names, *nodes, edges.shape[1], *shape)
     if change:
@@ -158,7 +159,7 @@ def test_a_nan_stays_in_its_head(place, width):
     q, k, v = torch.randn(3, 4, 3, width, device=device)
     k[:, 1], v[:, 1] = torch.nan, torch.nan
     graph = Adjacency(*random_edges(4, 4, 20).to(device), 4, 4)
-    out, *_ = family.run(graph, Operands(q=q, k=k, v=v), Variant("dot"), None, backend)
+    out, *_ = family.run(graph, Operands(q=q, k=k, v=v), Variant(SCORES["dot"]), None, backend)
     assert out.isnan().any(2).any(0).tolist() == [False, True, False]
 
 

@@ -130,12 +130,11 @@ def test_the_cases_of_egt_check(case):
 def test_a_wrong_triton_gradient_is_caught_on_first_use(function, name, monkeypatch, tmp_path):
     kernels = pytest.importorskip(f"egt_dgl.attention.{name}.triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(checked, "failures", [])
-    monkeypatch.setattr(checked, "_passed", set())
+    monkeypatch.setattr(checked, "verdicts", {})
     monkeypatch.setattr(operator, "choose_backend", lambda asked, *_: "triton" if asked == "auto" else asked)
 
     def wrong(call, saved, upstream, grads):
-        {"gate": gate.gate, "all_pairs": all_pairs.all_pairs}[name]._backward_on("torch", call, saved, upstream, grads)
+        operator._Formula.backward(call, saved, upstream, grads)
         grads[1].mul_(1.01)
 
     monkeypatch.setattr(kernels, "backward", wrong)

@@ -1,5 +1,6 @@
 """The op and the layers under PyTorch's tracers and transforms, with the numbers of eager mode."""
 
+import contextlib
 import copy
 import io
 import subprocess
@@ -13,10 +14,10 @@ from torch import nn
 from torch.func import functional_call, grad, hessian, jacrev, jvp, vmap
 
 from egt_dgl import edge_attention
-from egt_dgl.attention.backends import fused
-from egt_dgl.attention.backends.call import Call
+from egt_dgl.attention.backends.call import Call, attention
 from egt_dgl.attention.graph import indexing
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import SCORES
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn import EGTLayer, GATLayer, GCNLayer, GINLayer, GraphSAGELayer, GTLayer
 from egt_dgl.nn.fused import norm_act_dropout as activate
@@ -268,32 +269,32 @@ def test_sync_batch_norm_is_found():
 
 
 def backward_arguments(arguments):
-    out, edge_out, weights = fused.attention(*arguments)
-    return out + 1, edge_out + 1 if edge_out.numel() else None, weights + 1, [True] * 9, *arguments
+    out, edge_out, weights = attention.forward(*arguments)
+    return [], [out + 1, edge_out + 1 if edge_out.numel() else None, weights + 1], [True] * 9, *arguments
 
 
 def arguments_of(case, activation="softmax", requires_grad=True):
     score, names = CASES[case]
     operands = {k: x.requires_grad_(requires_grad) for k, x in make_operands(score, names, 7, 5, 20, 2, 4).items()}
     graph = Adjacency(*random_edges(7, 5, 20), 7, 5)
-    variant = Variant(score, activation, dropout=0.2, clamp=2.0, gives="both")
+    variant = Variant(SCORES[score], activation, dropout=0.2, clamp=2.0, gives="both")
     call = Call(Operands(**operands), torch.tensor(5), graph.rows("dst"), graph.rows("src"), variant, 20, "cpu")
-    return [*fused._tensors(call), *fused._constants(call)]
+    return list(attention.arguments(call))
 
 
 @recent
 @pytest.mark.parametrize("case", ["dot-feat", "dot-attr", "gat-all", "gatv2-all", "gine"])
 def test_opcheck_of_attention(case):
-    torch.library.opcheck(fused.attention, tuple(arguments_of(case)))
-    torch.library.opcheck(fused.attention_backward, backward_arguments(arguments_of(case, requires_grad=False)))
+    torch.library.opcheck(attention.forward, tuple(arguments_of(case)))
+    torch.library.opcheck(attention.backward, backward_arguments(arguments_of(case, requires_grad=False)))
 
 
 def test_the_operator_takes_the_arguments_that_earlier_exports_hold():
     arguments = arguments_of("dot-attr")[:-2]
     names = ["score", "activation", "scale", "negative_slope", "dropout", "longest_row", "backend"]
-    assert [x.name for x in fused.attention._schema.arguments[-9:-2]] == names
-    out, edge_out, _ = fused.attention(*arguments)
-    assert_same([out, edge_out], list(fused.attention(*arguments, None, "both")[:2]))
+    assert [x.name for x in attention.forward._schema.arguments[-9:-2]] == names
+    out, edge_out, _ = attention.forward(*arguments)
+    assert_same([out, edge_out], list(attention.forward(*arguments, None, "both")[:2]))
     assert torch.autograd.grad(out.sum(), arguments[0])[0].any()
 
 
@@ -332,7 +333,7 @@ def spoil_every_argument():
     ]
     for case in CASES:
         arguments = arguments_of(case, requires_grad=False)
-        calls += [(fused.attention, arguments), (fused.attention_backward, backward_arguments(arguments))]
+        calls += [(attention.forward, arguments), (attention.backward, backward_arguments(arguments))]
 
     def freed(y):
         y = y.clone()
@@ -353,6 +354,11 @@ def spoil_every_argument():
                     op(*arguments[:index], way(arguments[index]), *arguments[index + 1 :])
                 except Exception:
                     refused += 1
+    for way in ways:
+        saved, upstream, *rest = backward_arguments(arguments_of("dot-attr", requires_grad=False))
+        for index, y in enumerate(upstream):
+            with contextlib.suppress(Exception):
+                attention.backward(saved, [*upstream[:index], way(y), *upstream[index + 1 :]], *rest)
     print(refused)
 
 

@@ -11,6 +11,7 @@ from torch import nn
 from egt_dgl import attention, edge_attention
 from egt_dgl.attention import ACTIVATIONS, aggregate, as_adjacency, edge_scores, edge_softmax, family, is_normalised
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import SCORES
 from egt_dgl.attention.spec import Operands, Variant
 
 GUIDE = "".join((ROOT / f"docs/guides/{name}.md").read_text() for name in ("attention", "activations"))
@@ -99,7 +100,7 @@ def test_a_function_computes_what_its_name_does(score, names):
             torch.manual_seed(0)
             operands, variant = (
                 Operands(**dict(zip(inputs, x, strict=True))),
-                Variant(score, activation, 0.5, 0.1, 0.3, 1),
+                Variant(SCORES[score], activation, 0.5, 0.1, 0.3, 1),
             )
             results = family.attend(graph, operands, variant, get_attention=True)
             return torch.cat([y.flatten() for y in results if y is not None])

@@ -1,51 +1,48 @@
-"""A backend refuses what it does not know, and `accuracy` tells a right backend from a wrong one."""
+"""A new score needs only its formula, and `accuracy` tells a right backend from a wrong one."""
+
+from dataclasses import replace
 
 import pytest
 import torch
 from support import random_edges
 
 from egt_dgl.attention import activations, family, spec
-from egt_dgl.attention.backends import choice, cpu, load, plain, reference
-from egt_dgl.attention.backends.accuracy import CASES, measure
+from egt_dgl.attention.backends import cpu
+from egt_dgl.attention.backends.accuracy import measure
+from egt_dgl.attention.backends.cases import CASES
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Operands, Variant
 
-NEW = [Variant("new"), Variant("dot", "new")]
 CPU = torch.device("cpu")
+DOUBLED = replace(DOT, name="doubled", formula=lambda *arguments: 2 * DOT.formula(*arguments), kernel=None)
 
 
-@pytest.fixture
-def attend(monkeypatch):
-    """With a score and an activation that `spec.py` has, but that no backend was taught."""
-    monkeypatch.setitem(spec.SCORES, "new", spec.SCORES["dot"])
+def attend(variant, backend, device):
+    x = torch.linspace(-1, 1, 32, device=device).view(4, 2, 4)
+    graph = Adjacency(*random_edges(4, 4, 9).to(device), 4, 4)
+    return family.attend(graph, Operands(x, x, x), variant, backend=backend).out
+
+
+def test_a_score_without_kernels_runs_by_its_formula(place):
+    backend, device = place
+    if backend in ("cpu", "triton"):
+        with pytest.raises(ValueError, match=f"backend '{backend}' has no kernel for the score 'doubled'"):
+            attend(Variant(DOUBLED), *place)
+        backend = "auto"
+    torch.testing.assert_close(attend(Variant(DOUBLED), backend, device), attend(Variant(DOT, scale=2), *place))
+
+
+@pytest.mark.parametrize("variant", [Variant(replace(DOT, name="new", kernel=99)), Variant(DOT, "new")])
+def test_the_kernels_refuse_what_they_were_not_taught(place, variant, monkeypatch):
+    if place[0] not in ("cpu", "triton"):
+        pytest.skip("it has no kernels")
     monkeypatch.setattr(activations, "ACTIVATIONS", (*activations.ACTIVATIONS, "new"))
-
-    def attend(variant, backend, device):
-        graph, x = Adjacency(*random_edges(4, 4, 9).to(device), 4, 4), torch.randn(4, 2, 4, device=device)
-        return family.attend(graph, Operands(x, x, x), variant, backend=backend)
-
-    return attend
-
-
-@pytest.mark.parametrize("variant", NEW)
-def test_every_backend_refuses(attend, place, variant):
-    with pytest.raises(ValueError, match=f"backend '{place[0]}' has no (score|activation) 'new'"):
+    for module in (spec, cpu):
+        monkeypatch.setattr(module, "NAMED", (*module.NAMED, "new"))
+    with pytest.raises(Exception) as raised:
         attend(variant, *place)
-
-
-@pytest.mark.parametrize("variant", NEW)
-def test_the_formulas_themselves_refuse(attend, place, variant, monkeypatch):
-    """Even if the backend's own list claims it."""
-    backend = load(place[0])
-    monkeypatch.setattr(backend, "SCORES", (*backend.SCORES, "new"))
-    monkeypatch.setattr(backend, "ACTIVATIONS", (*backend.ACTIVATIONS, "new"))
-    with pytest.raises(Exception, match="'new'" if backend in (plain, reference) else "no such (score|activation)"):
-        attend(variant, *place)
-
-
-@pytest.mark.parametrize("variant", NEW)
-def test_auto_passes_over_a_kernel_that_lacks_the_variant(variant):
-    assert choice.choose_backend("auto", CPU, torch.float32, variant.score, variant.activation) == "torch"
+    assert "no such" in str(raised.getrepr(style="short"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -59,6 +56,6 @@ def test_every_case_passes(instructions, dtype):
 @pytest.mark.parametrize("factor", [1.001, torch.nan])
 def test_a_wrong_kernel_does_not_pass(instructions, monkeypatch, factor):
     right = cpu.backward
-    monkeypatch.setattr(cpu, "backward", lambda *x: right(*x) or x[-1].k.mul_(factor))
+    monkeypatch.setattr(cpu, "backward", lambda *x: right(*x) or x[-1][2].mul_(factor))
     errors = measure(CASES[0], CPU, "cpu")
     assert errors.forward < errors.tolerance < errors.backward and not errors.passes

@@ -15,8 +15,16 @@ _LOW_BITS = 2**32 - 1
 
 
 def draw_seed(device: torch.device) -> Tensor:
-    """Drawn on the device, so that nothing waits for it and a replayed CUDA graph gets a fresh one."""
+    """Draw a seed on the device, so that nothing waits for it and a replayed CUDA graph gets a fresh one."""
     return torch.randint(2**62, (), device=device)
+
+
+def check_seed(seed: Tensor | None, rate: float, device: torch.device) -> None:
+    """Raise unless these are a seed and a rate that the kernels can take."""
+    if not 0 <= rate <= 1:
+        raise ValueError(f"dropout must lie between 0 and 1, not {rate}")
+    if seed is not None and (seed.shape, seed.dtype, seed.device) != ((), torch.int64, device):
+        raise ValueError(f"seed must be an int64 scalar on {device}")
 
 
 def threshold(rate: float) -> int:
@@ -28,8 +36,13 @@ def boost(rate: float) -> float:
 
 
 def dropout_factors(seed: Tensor, rate: float, num_edges: int, heads: int, dtype: torch.dtype) -> Tensor:
-    """`[edges, heads]`: zero where a weight is dropped."""
-    h = (torch.arange(num_edges * heads, device=seed.device).view(num_edges, heads) + seed) & _LOW_BITS
+    """Return the factors of the weights, `[edges, heads]`, which are zero where a weight is dropped."""
+    return factors_at(torch.arange(num_edges * heads, device=seed.device).view(num_edges, heads), seed, rate, dtype)
+
+
+def factors_at(positions: Tensor, seed: Tensor, rate: float, dtype: torch.dtype) -> Tensor:
+    """Return the factors for some int64 positions, each of which is edge * heads + head."""
+    h = (positions + seed) & _LOW_BITS
     h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & _LOW_BITS
     h = ((h ^ (h >> 15)) * 0x735A2D97) & _LOW_BITS
     return (h >> 1 >= threshold(rate)).to(dtype) * boost(rate)

@@ -1,13 +1,14 @@
-"""Runs any member of the family in `spec.py` on any backend. The layers call this."""
+"""The entry through which the layers run any member of the family in `spec.py` on any backend."""
 
 import torch
 from torch import Tensor
 
 from egt_dgl.attention.activations import call_custom, check_activation
-from egt_dgl.attention.backends import fused, plain, reference
+from egt_dgl.attention.backends import call, plain, reference
 from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.attention.dropout import draw_seed
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import GIVEN, NO_SCORE, find_score
 from egt_dgl.attention.spec import Attended, Operands, Variant, as_type, cast, check_operands, sum_type
 from egt_dgl.native import dispatch
 
@@ -15,8 +16,10 @@ from egt_dgl.native import dispatch
 def attend(
     graph: Adjacency, operands: Operands, variant: Variant, *, backend: str = "auto", get_attention: bool = False
 ) -> Attended:
-    """The results have the type of `operands.v`. Half precision is summed in float32."""
+    """Compute a member of the family. The results have the type of `operands.v`."""
     v = operands.v
+    if isinstance(variant.score, str):
+        variant = variant._replace(score=find_score(variant.score))
     if variant.activation != "identity":
         check_activation(variant.activation)
     if get_attention:
@@ -25,6 +28,7 @@ def attend(
         operands = operands._replace(edge_weight=as_matrix("edge_weight", operands.edge_weight, graph, v.shape[1]))
     if not torch.jit.is_tracing():
         check_operands(operands, variant, graph.num_dst, graph.num_edges)
+        graph.check_device(v.device)
     if not isinstance(variant.activation, str):
         operands, variant = _with_custom_weights(graph, operands, variant, backend)
     seed = draw_seed(v.device) if variant.dropout else None
@@ -37,30 +41,34 @@ def attend(
 
 
 def run(graph: Adjacency, operands: Operands, variant: Variant, seed: Tensor | None, asked: str) -> Attended:
-    """For checked operands and a named activation. The results may be more precise than the operands."""
+    """Run checked operands with a named activation. The results may be more precise than the operands."""
     dtype, backend = operands.v.dtype, "torch"
     # Transforms and ONNX know the plain formula only.
     if not dispatch.is_transformed() and not dispatch.is_exporting_to_onnx():
-        backend = choose_backend(asked, operands.v.device, dtype, variant.score, str(variant.activation))
+        backend = choose_backend(asked, operands.v.device, dtype)
+    if backend in ("cpu", "triton") and variant.score.kernel is None:
+        if asked != "auto":
+            raise ValueError(f"backend {asked!r} has no kernel for the score {variant.score.name!r}")
+        backend = "torch"
     # Triton reads the large operands in half precision itself.
     operands = cast(operands, variant.score, dtype if backend == "triton" else sum_type(dtype), sum_type(dtype))
     if backend in ("cpu", "triton"):
-        return fused.attend(graph, operands, variant, seed, asked if backend == "triton" else backend)
+        return call.attend(graph, operands, variant, seed, asked if backend == "triton" else backend)
     if backend == "dgl" and graph.num_edges > 0:
         return dispatch.uncompiled(reference.attend)(graph, operands, variant, seed)
     return plain.attend(graph, operands, variant, seed)
 
 
 def without_columns(x: Tensor, sources: int) -> Tensor:
-    """The `v` of a member that gives weights alone, with the heads, type and device of `x`."""
+    """Return the `v` of a member that gives weights alone, with the heads, type and device of `x`."""
     return x.new_empty((sources, x.shape[1], 0))
 
 
 def _with_custom_weights(graph: Adjacency, x: Operands, variant: Variant, backend: str) -> tuple[Operands, Variant]:
-    """Runs a function or module on the scores, and gives the member of the family that is then left to run."""
+    """Run a function or module on the scores, and return the member of the family that is then left to run."""
     assert callable(variant.activation)
     rest = variant._replace(activation="identity", clamp=None)
-    if variant.score == "none":
+    if variant.score.formula is None:
         return x, rest
     scoring = variant._replace(activation="identity", dropout=0.0, gives="weights")
     scored = x._replace(v=without_columns(x.v, x.v.shape[0]), edge_weight=None)
@@ -69,9 +77,9 @@ def _with_custom_weights(graph: Adjacency, x: Operands, variant: Variant, backen
     if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
         scores = as_type(scores, x.v.dtype)
     weights = call_custom(variant.activation, scores.squeeze(2), graph)
-    edge_feat = x.edge_feat if variant.score == "dot" else None  # GATv2's is no part of a message
+    edge_feat = x.edge_feat if variant.score.adds_to_message else None
     operands = Operands(x.v, edge_feat=edge_feat, edge_attr=x.edge_attr, bias=weights, edge_weight=x.edge_weight)
-    return operands, rest._replace(score="given")
+    return operands, rest._replace(score=GIVEN)
 
 
 def neighbour_sum(
@@ -82,18 +90,18 @@ def neighbour_sum(
     edge_feat: Tensor | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """For `x` of shape `[sources, width]`, each destination's sum over its in-edges of `edge_weight * x[source]`.
+    """Sum `edge_weight * x[source]` over each destination's in-edges, for `x` of shape `[sources, width]`.
 
     With `edge_feat`, `[edges, width]`, it sums GINE's messages `ReLU(x[source] + edge_feat)` instead.
     """
     operands = Operands(
         v=x.unsqueeze(1), edge_feat=None if edge_feat is None else edge_feat.unsqueeze(1), edge_weight=edge_weight
     )
-    return attend(graph, operands, Variant("none"), backend=backend).out.squeeze(1)
+    return attend(graph, operands, Variant(NO_SCORE), backend=backend).out.squeeze(1)
 
 
 def as_matrix(name: str, weight: Tensor, graph: Adjacency, heads: int) -> Tensor:
-    """Weights for each edge, as `[edges, 1]` or `[edges, heads]`."""
+    """Return the weights for each edge, as `[edges, 1]` or `[edges, heads]`."""
     if not isinstance(weight, Tensor) or weight.is_complex():
         raise TypeError(f"{name} must be a real tensor, not {getattr(weight, 'dtype', type(weight).__name__)}")
     if not torch.jit.is_tracing():

@@ -22,31 +22,16 @@ A member may give its weights too, or those alone. With the activation "identity
 the steps of `steps.py` members as well: scores are weights, and given weights are scores.
 """
 
-from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from egt_dgl.attention.activations import ACTIVATIONS, SOFTMAXES, Activation
+from egt_dgl.attention.scores import Score
 
-
-class Score(NamedTuple):
-    """The operands that go with a score, beside `v` and `edge_weight`."""
-
-    needs: tuple[str, ...]
-    takes: tuple[str, ...]
-    is_scalar: bool = False  # whether q and k have one number for each head, and not its whole width
-
-
-SCORES = {
-    "dot": Score(needs=("q", "k"), takes=("bias", "edge_feat", "edge_attr", "q_edge")),
-    "gat": Score(needs=("q", "k"), takes=("bias",), is_scalar=True),
-    "gatv2": Score(needs=("q", "k", "att"), takes=("bias", "edge_feat")),
-    "given": Score(needs=("bias",), takes=("edge_feat", "edge_attr"), is_scalar=True),
-    "none": Score(needs=(), takes=("edge_feat",)),
-}
 NAMED = (*ACTIVATIONS, "identity")
+"""The activations that every backend has, in the order of csrc/attention/call.h."""
 
 WIDEST_EDGE_ATTR = 64
 """Layers project edge features per edge, into `edge_feat`, only when they have more columns than this."""
@@ -67,7 +52,7 @@ class Operands(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Of a head: that of v, or else of the queries, or else one."""
+        """The width of a head, which is that of v, or else of the queries, or else one."""
         return self.v.shape[2] or (self.q.shape[2] if self.q is not None and self.q.dim() == 3 else 1)
 
 
@@ -80,9 +65,9 @@ class Attended(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """Which member of the family, and its constants."""
+    """One member of the family, with its constants."""
 
-    score: str
+    score: Score
     activation: Activation = "sigmoid"
     scale: float = 1.0
     negative_slope: float = 0.2
@@ -100,65 +85,73 @@ class Variant(NamedTuple):
 
     @property
     def is_softmax(self) -> bool:
-        return isinstance(self.activation, str) and self.activation in SOFTMAXES and self.score != "none"
+        return (
+            isinstance(self.activation, str)
+            and self.activation in SOFTMAXES
+            and getattr(self.score, "formula", 1) is not None
+        )
 
 
-def check_known(variant: Variant, who: str, scores: Collection[str], activations: Collection[str]) -> None:
-    """Each backend lists what it computes, and refuses the rest."""
-    for kind, name, known in (("score", variant.score, scores), ("activation", variant.activation, activations)):
-        if name not in known:
-            raise ValueError(f"{who} has no {kind} {name!r}; choose from: {', '.join(known)}")
+class Shapes(NamedTuple):
+    """The shape that each of the `Operands` must have."""
+
+    v: tuple[int, ...]
+    q: tuple[int, ...]
+    k: tuple[int, ...]
+    att: tuple[int, ...]
+    edge_feat: tuple[int, ...]
+    edge_attr: tuple[int, ...]
+    q_edge: tuple[int, ...]
+    bias: tuple[int, ...]
+    edge_weight: tuple[int, ...]
 
 
 def operand_shapes(
-    score: str, *, num_src: int, num_dst: int, edges: int, heads: int, width: int, features: int
-) -> dict[str, tuple[int, ...]]:
-    """`features` is the width of `edge_attr`."""
-    scored = (heads,) if SCORES[score].is_scalar else (heads, width)
-    return {
-        "v": (num_src, heads, width),
-        "q": (num_dst, *scored),
-        "k": (num_src, *scored),
-        "att": (heads, width),
-        "edge_feat": (edges, heads, width),
-        "edge_attr": (edges, features),
-        "q_edge": (num_dst, heads, features),
-        "bias": (edges, heads),
-        "edge_weight": (edges, heads),
-    }
+    score: Score, num_src: int, num_dst: int, edges: int, heads: int, width: int, features: int
+) -> Shapes:
+    """Return the operands' shapes, where `features` is the width of `edge_attr`."""
+    scored = (heads,) if score.is_scalar else (heads, width)
+    return Shapes(
+        (num_src, heads, width),
+        (num_dst, *scored),
+        (num_src, *scored),
+        (heads, width),
+        (edges, heads, width),
+        (edges, features),
+        (num_dst, heads, features),
+        (edges, heads),
+        (edges, heads),
+    )
 
 
 def check_operands(operands: Operands, variant: Variant, num_dst: int, num_edges: int) -> None:
     """Raise unless the operands fit the variant, the graph and each other."""
-    if variant.score not in SCORES:
-        raise ValueError(f"attention has no score {variant.score!r}; choose from: {', '.join(SCORES)}")
-    v, score, device = operands.v, SCORES[variant.score], operands.v.device
-    if v.dim() != 3 or not v.shape[1] or bool(v.shape[2]) != variant.gives_sums or not operands.width:
-        raise ValueError(f"v must have shape [nodes, heads, head width], not {list(v.shape)}")
-    if "q_edge" in score.takes and (operands.edge_attr is None) != (operands.q_edge is None):
+    v, attr, score, device = operands.v, operands.edge_attr, variant.score, operands.v.device
+    shape = v.shape
+    if len(shape) != 3 or not shape[1] or bool(shape[2]) != variant.gives_sums or not (width := operands.width):
+        raise ValueError(f"v must have shape [nodes, heads, head width], not {list(shape)}")
+    if isinstance(variant.activation, str) and variant.activation not in NAMED:
+        raise ValueError(f"attention has no activation {variant.activation!r}; choose from: {', '.join(NAMED)}")
+    if (attr is None) != (operands.q_edge is None) and "q_edge" in score.takes:
         raise ValueError("edge_attr and q_edge go together")
-    (num_src, heads, _), width = v.shape, operands.width
-    features = 0 if operands.edge_attr is None else operands.edge_attr.shape[-1]
-    shapes = operand_shapes(
-        variant.score, num_src=num_src, num_dst=num_dst, edges=num_edges, heads=heads, width=width, features=features
-    )
-    for name, x in zip(Operands._fields[1:], operands[1:], strict=True):
+    shapes = operand_shapes(score, shape[0], num_dst, num_edges, shape[1], width, 0 if attr is None else attr.shape[-1])
+    for name, x, expected in zip(Operands._fields[1:], operands[1:], shapes[1:], strict=True):
         if x is None:
             if name in score.needs:
-                raise ValueError(f"score {variant.score!r} needs {name}")
+                raise ValueError(f"score {score.name!r} needs {name}")
         elif name not in score.needs and name not in score.takes and name != "edge_weight":
-            raise ValueError(f"score {variant.score!r} does not take {name}")
-        elif x.shape != shapes[name] and not (name == "edge_weight" and x.shape == (num_edges, 1)):
-            raise ValueError(f"{name} must have shape {list(shapes[name])}, not {list(x.shape)}")
+            raise ValueError(f"score {score.name!r} does not take {name}")
+        elif x.shape != expected and not (name == "edge_weight" and x.shape == (num_edges, 1)):
+            raise ValueError(f"{name} must have shape {list(expected)}, not {list(x.shape)}")
         elif x.device != device:
             raise ValueError(f"{name} is on {x.device}, but the node features are on {device}")
 
 
-def cast(operands: Operands, score: str, large: torch.dtype, small: torch.dtype) -> Operands:
-    """The operands that have a head's whole width for each node or edge as `large`, and the others as `small`."""
-    if large == small and all(x is None or x.dtype == large for x in operands):
+def cast(operands: Operands, score: Score, large: torch.dtype, small: torch.dtype) -> Operands:
+    """Convert the operands that have a head's whole width for each node or edge to `large`, and the rest to `small`."""
+    if large == small and all([x.dtype == large for x in operands if x is not None]):  # noqa: C419 (quicker)
         return operands
-    wide = ("v", "edge_feat") if SCORES[score].is_scalar else ("v", "q", "k", "edge_feat")
+    wide = ("v", "edge_feat") if score.is_scalar else ("v", "q", "k", "edge_feat")
     named = zip(Operands._fields, operands, strict=True)
     return Operands(**{name: as_type(x, large if name in wide else small) for name, x in named if x is not None})
 
@@ -168,5 +161,5 @@ def as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def sum_type(dtype: torch.dtype) -> torch.dtype:
-    """Half precision is summed in float32."""
+    """Return the type in which values are summed, which for half precision is float32."""
     return torch.float64 if dtype == torch.float64 else torch.float32

@@ -12,9 +12,10 @@ from egt_dgl.attention.family import as_matrix, attend, without_columns
 from egt_dgl.attention.functional import check_dense
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import Graph, as_adjacency, as_destinations, count_destinations
-from egt_dgl.attention.spec import SCORES, Operands, Variant, as_type, sum_type
+from egt_dgl.attention.scores import DOT, GAT, GATV2, GIVEN, NO_SCORE
+from egt_dgl.attention.spec import Operands, Variant, as_type, sum_type
 
-_SCORES = ("dot", "gat", "gatv2")
+_SCORES = {score.name: score for score in (DOT, GAT, GATV2)}
 
 
 def edge_scores(
@@ -53,12 +54,12 @@ def edge_scores(
             check_dense(name, x)
     if q.dtype != k.dtype:
         raise TypeError(f"q is {q.dtype}, but k is {k.dtype}")
-    sizes = ["nodes", "heads"] if SCORES[score].is_scalar else ["nodes", "heads", "head width"]
+    sizes = ["nodes", "heads"] if _SCORES[score].is_scalar else ["nodes", "heads", "head width"]
     for name, x in (("q", q), ("k", k)):
         _check_sizes(name, x, sizes)
     if score == "dot" and scale is None:
         scale = int(q.shape[2]) ** -0.5
-    variant = Variant(score, "identity", 1.0 if scale is None else scale, negative_slope, gives="weights")
+    variant = Variant(_SCORES[score], "identity", 1.0 if scale is None else scale, negative_slope, gives="weights")
     operands = Operands(without_columns(q, k.shape[0]), q, k, att, edge_feat, bias=edge_bias)
     return _weights(as_adjacency(graph, k.shape[0], q.shape[0], q.device), operands, variant, backend).squeeze(2)
 
@@ -76,7 +77,7 @@ def edge_softmax(graph: Graph, scores: Tensor, *, num_dst: int | None = None, ba
         raise ValueError(f"scores must have shape [{adjacency.num_edges}, heads], not {list(scores.shape)}")
     matrix = scores[:, None] if scores.dim() == 1 else scores.flatten(1)
     operands = Operands(without_columns(matrix, adjacency.num_src), bias=matrix)
-    return _weights(adjacency, operands, Variant("given", "softmax", gives="weights"), backend).view_as(scores)
+    return _weights(adjacency, operands, Variant(GIVEN, "softmax", gives="weights"), backend).view_as(scores)
 
 
 def aggregate(
@@ -110,9 +111,9 @@ def aggregate(
     if weights is not None:
         weights = as_matrix("weights", weights, adjacency, v.shape[1])
     if weights is not None and not torch.jit.is_tracing() and weights.shape[1] == v.shape[1]:
-        operands, variant = Operands(v, bias=weights), Variant("given", "identity")  # the quicker gradient
+        operands, variant = Operands(v, bias=weights), Variant(GIVEN, "identity")  # the quicker gradient
     else:
-        operands, variant = Operands(v, edge_weight=weights), Variant("none")
+        operands, variant = Operands(v, edge_weight=weights), Variant(NO_SCORE)
     if reduce == "sum":
         return attend(adjacency, operands, variant, backend=backend).out
     # A long row's sum may overflow float16 where its mean would not.

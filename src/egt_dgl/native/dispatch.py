@@ -49,9 +49,18 @@ def register(schema: str, kernel: _Kernel, fake: _Kernel, *, reads_back: bool = 
     return operator
 
 
-def register_autograd(name: str, function: type[torch.autograd.Function]) -> None:
-    """`function` takes the operator's arguments, and calls it `below_autograd`."""
-    _LIBRARY.impl(name, function.apply, "Autograd")
+def register_autograd(name: str, rule: _Kernel) -> None:
+    """Give an operator its autograd rule, which takes the operator's arguments and calls it `below_autograd`."""
+    _LIBRARY.impl(name, rule, "Autograd")
+
+
+def needs_gradients(tensors: Sequence[Tensor | None]) -> bool:
+    """Return whether autograd records what is done with these tensors."""
+    if torch.is_grad_enabled():
+        for x in tensors:
+            if x is not None and x.requires_grad:
+                return True
+    return False
 
 
 def constant_when_compiled(function: _Function) -> _Function:

@@ -11,7 +11,7 @@ import torch
 
 from egt_dgl.attention import edge_attention
 from egt_dgl.attention.all_pairs import call as all_pairs
-from egt_dgl.attention.backends import accuracy
+from egt_dgl.attention.backends import accuracy, cases
 from egt_dgl.attention.gate import call as gate
 from egt_dgl.datasets import load_dataset
 from egt_dgl.nn.models.architectures import MODELS
@@ -20,7 +20,7 @@ from egt_dgl.training.capture import WARM_UP
 from egt_dgl.training.loop import Fitting
 from egt_dgl.training.preparation import prepare
 
-KERNELS = (accuracy, gate, all_pairs)
+KERNELS = (cases, gate, all_pairs)
 LOSS_TOLERANCE = 1e-3
 NODES, EDGES = 20_000, 400_000
 
@@ -32,10 +32,10 @@ class Outcome(NamedTuple):
 
 def checks(device: torch.device, backend: str) -> Iterator[tuple[str, Callable[[], Outcome]]]:
     halves = [torch.bfloat16, torch.float16] if device.type == "cuda" else []
-    cases: list[accuracy.Checkable] = []
+    listed: list[accuracy.Checkable] = []
     for kernel in KERNELS:
-        cases += [*kernel.CASES, *(kernel.CASES[0]._replace(dtype=dtype) for dtype in halves)]
-    for case in cases:
+        listed += [*kernel.CASES, *(kernel.CASES[0]._replace(dtype=dtype) for dtype in halves)]
+    for case in listed:
         yield f"{case.name}, {str(case.dtype).removeprefix('torch.')}", partial(_kernel, case, device, backend)
     yield "eager epochs against plain PyTorch on the CPU", partial(_eager, device, backend)
     if device.type == "cuda":

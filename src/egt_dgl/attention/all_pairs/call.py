@@ -6,8 +6,8 @@
 `edge_attention` on the pairs listed in that order. Nothing is saved: the backward pass computes the scores again.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -15,9 +15,12 @@ from torch import Tensor
 from egt_dgl.attention.activations import ACTIVATIONS
 from egt_dgl.attention.all_pairs import plain
 from egt_dgl.attention.all_pairs.pairs import Pairs
+from egt_dgl.attention.backends import load
 from egt_dgl.attention.backends.accuracy import sample_values
-from egt_dgl.attention.backends.operator import Operator, Tensors
-from egt_dgl.attention.functional import check_dropout, check_features
+from egt_dgl.attention.backends.operator import Kernels, Layout, Operator, Tensors
+from egt_dgl.attention.dropout import check_seed
+from egt_dgl.attention.functional import check_features
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant, sum_type
 
 
@@ -29,7 +32,7 @@ def check_bias(bias: Tensor, q: Tensor) -> None:
 
 
 class Call(NamedTuple):
-    """Exported programs hold these names."""
+    """The arguments of one use. `operator.Call` says what each member is for."""
 
     q: Tensor
     k: Tensor
@@ -43,33 +46,54 @@ class Call(NamedTuple):
     dropout: float
     backend: str
 
+    @classmethod
+    def of(cls, tensors: Tensors, constants: Sequence[Any]) -> Self:
+        return cls._make([*tensors, *constants])
+
+    @property
+    def tensors(self) -> Tensors:
+        return self[:7]
+
+    @property
+    def constants(self) -> Sequence[Any]:
+        return self[7:]
+
+    @property
+    def num_inputs(self) -> int:
+        return 4
+
+    @property
+    def num_results(self) -> int:
+        return 1
+
     @property
     def has_small_graphs(self) -> bool:
         return self.k.shape[0] < 64 * (self.ptr.shape[0] - 1)
 
     def check(self) -> None:
-        """The kernels check the offsets' values."""
-        q, seed, device = self.q, self.seed, self.q.device
+        """Raise unless the arguments fit each other. The kernels check the offsets' values."""
+        q, device = self.q, self.q.device
         check_features(q, self.k, self.v)
-        check_dropout("dropout", self.dropout)
+        check_seed(self.seed, self.dropout, device)
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"egt_dgl::all_pairs has no activation {self.activation!r}")
         if self.bias is not None:
             check_bias(self.bias, q)
             if self.bias.dtype != sum_type(q.dtype):
                 raise TypeError(f"bias must be {sum_type(q.dtype)}, not {self.bias.dtype}")
-        if seed is not None and (seed.shape, seed.dtype, seed.device) != ((), torch.int64, device):
-            raise ValueError(f"seed must be an int64 scalar on {device}")
         for x in (self.q_ptr, self.ptr):
             if (x.shape, x.dtype, x.device) != ((max(1, self.ptr.numel()),), torch.int64, device):
                 raise ValueError(f"q_ptr and ptr must be int64 tensors of shape [graphs + 1] on {device}")
 
-    def empty_outputs(self, device: torch.device | None = None) -> Tensors:
-        return (self.q.new_empty(self.q.shape, device=device),)
+    def output_layouts(self) -> Sequence[Layout | None]:
+        return [(tuple(self.q.shape), self.q.dtype)]
+
+    def kernels(self, backend: str) -> Kernels:
+        return load(backend, "all_pairs")
 
     def formula(self) -> Callable[..., Tensors]:
         pairs = Pairs(self.q_ptr, self.ptr).read()
-        variant = Variant("dot", self.activation, self.scale, dropout=self.dropout)
+        variant = Variant(DOT, self.activation, self.scale, dropout=self.dropout)
         return lambda *inputs: (plain.attend(pairs, variant, self.seed, *inputs),)
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
@@ -86,7 +110,15 @@ class Call(NamedTuple):
         )
 
 
-all_pairs = Operator("all_pairs", Call, inputs=4, results=1, saved=0)
+all_pairs = Operator(
+    "all_pairs",
+    Call,
+    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? seed, Tensor q_ptr, Tensor ptr",
+    "str activation, float scale, float dropout, str backend",
+    outputs=1,
+    always_wanted=range(3),
+    strided_dims=(2, 3),
+)
 
 
 class Case(NamedTuple):

@@ -11,6 +11,7 @@ from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.backends.operator import backend_for
 from egt_dgl.attention.dropout import draw_seed
 from egt_dgl.attention.functional import check_dense, check_dropout, check_features, edge_attention
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant, as_type, sum_type
 from egt_dgl.native import dispatch
 
@@ -54,7 +55,7 @@ def all_pairs_attention(
             check_bias(bias, q)
     pairs, scale = as_pairs(ptr, k, bias), int(q.shape[2]) ** -0.5 if scale is None else float(scale)
     if isinstance(activation, str):
-        return attend_pairs(pairs, q, k, v, bias, Variant("dot", activation, scale, dropout=float(dropout)), backend)
+        return attend_pairs(pairs, q, k, v, bias, Variant(DOT, activation, scale, dropout=float(dropout)), backend)
     options = {"activation": activation, "scale": scale, "dropout": dropout, "backend": backend}
     return edge_attention(pairs.edges(), q, k, v, edge_bias=None if bias is None else bias.T, **options)
 
@@ -80,4 +81,8 @@ def attend_pairs(
         variant.dropout,
         backend if chosen == "triton" else chosen,
     )
-    return as_type(all_pairs(call), q.dtype)
+    if not dispatch.is_traced():
+        call.check()
+    (out,) = all_pairs(call)
+    assert out is not None
+    return as_type(out, q.dtype)

@@ -10,14 +10,13 @@ H is the number of heads, D their width, and BLOCK the side of a tile of pairs.
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from egt_dgl.attention import dropout
 from egt_dgl.attention.activations import SOFTMAXES
 from egt_dgl.attention.all_pairs.call import Call
 from egt_dgl.attention.all_pairs.pairs import Pairs
 from egt_dgl.attention.backends.operator import Tensors
-from egt_dgl.attention.backends.triton import launch, tiles
+from egt_dgl.attention.backends.triton import launch, launcher, tiles
 from egt_dgl.attention.backends.triton.tiles import finish_softmax, start_softmax
 
 _UNSPECIALISED = ["indptr", "other_ptr", "first_pairs", "graphs", "rows", "others", "pairs", "seed", "threshold"]
@@ -255,15 +254,15 @@ def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> N
 
 def _shared(call: Call) -> dict[str, object]:
     """The arguments that all three kernels take."""
-    features: dict[str, Tensor] = {name: launch.aligned(getattr(call, name), any_row_stride=True) for name in "qkv"}
+    features = {name: launch.aligned_rows(getattr(call, name)) for name in "qkv"}
     numbers_pairs = call.bias is not None or call.seed is not None
     # Three TF32 products are as exact as float32, and one holds half precision exactly.
     precision = "ieee" if torch.version.hip else "tf32x3" if call.q.dtype == torch.float32 else "tf32"
     return {
         **features,
-        **{f"{name}_stride": x.stride(0) for name, x in features.items()},
+        **{f"{name}_stride": launch.row_stride(x) for name, x in features.items()},
         "first_pairs": Pairs(call.q_ptr, call.ptr).first_pairs() if numbers_pairs else None,
-        "bias": None if call.bias is None else launch.aligned(call.bias),
+        "bias": launch.aligned(call.bias),
         "pairs": 0 if call.bias is None else call.bias.shape[1],
         "scale": call.scale,
         "seed": call.seed,
@@ -282,8 +281,6 @@ def _launch(kernel: triton.JITFunction, call: Call, *, by_key: bool, **arguments
     columns = max(16, launch.block(width))
     side = 16 if columns > 64 else 32 if call.has_small_graphs or columns > 32 else 64
     if rows and graphs:
-        launch.launch(
-            kernel, (rows // side + graphs, heads),
-            indptr=indptr, other_ptr=other_ptr, graphs=graphs, rows=rows, others=others, **arguments,
-            H=heads, D=width, BLOCK=side, BLOCK_D=columns, num_warps=4,
-        )  # fmt: skip
+        arguments.update(indptr=indptr, other_ptr=other_ptr, graphs=graphs, rows=rows, others=others)
+        arguments.update(H=heads, D=width, BLOCK=side, BLOCK_D=columns, num_warps=4)
+        launcher.launch(kernel, (rows // side + graphs, heads), arguments)

@@ -8,7 +8,7 @@ import torch
 
 from egt_dgl import native
 from egt_dgl.attention.activations import Activation, check_activation
-from egt_dgl.attention.backends import MODULES, checked, load
+from egt_dgl.attention.backends import MODULES, load
 from egt_dgl.errors import InputError, MissingPackage, PerformanceWarning, import_dgl, warn
 from egt_dgl.native.dispatch import constant_when_compiled
 
@@ -30,18 +30,11 @@ def check_backend(backend: str) -> None:
 
 
 @constant_when_compiled
-def choose_backend(
-    backend: str,
-    device: torch.device,
-    dtype: torch.dtype = torch.float32,
-    score: str = "dot",
-    activation: str = "sigmoid",
-) -> str:
-    """What "auto" means now for such tensors and this variant; any other name is returned if it can take them."""
-    check_backend(backend)
+def choose_backend(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> str:
+    """Return what "auto" means for such tensors, or any other name if that backend can take them."""
     if backend == "auto":
-        best = _fastest(device, dtype)
-        return best if score in load(best).SCORES and activation in load(best).ACTIVATIONS else "torch"
+        return _fastest(device, dtype)
+    check_backend(backend)
     if backend == "cpu" and device.type != "cpu":
         raise InputError(f"backend 'cpu' cannot take tensors on {device}; use backend 'auto'")
     if backend == "cpu" and not native.instruction_set():
@@ -61,9 +54,10 @@ def choose_backend(
 
 
 def _fastest(device: torch.device, dtype: torch.dtype) -> str:
-    if device.type == "cpu":
+    kind = device.type
+    if kind == "cpu":
         return "cpu" if native.instruction_set() else _fall_back(f"its fused CPU kernel {native.why_absent()}")
-    if device.type != "cuda" or dtype == torch.float64 or not _has_triton() or checked.failures:
+    if kind != "cuda" or dtype == torch.float64 or not _has_triton():
         return "torch"
     return _fall_back(why_no_triton()) if why_no_triton() else "triton"
 
@@ -75,7 +69,7 @@ def _fall_back(cause: str) -> str:
 
 
 def available_backends() -> list[str]:
-    """The backends that can run on this machine."""
+    """Return the names of the backends that can run on this machine."""
     usable = {
         "cpu": native.instruction_set(),
         "triton": torch.cuda.is_available() and not why_no_triton(),
@@ -104,7 +98,7 @@ def _has_triton() -> bool:
 
 @cache
 def why_no_triton() -> str | None:
-    """Given a working GPU, why Triton cannot use it, if so. Its driver is C that it compiles when first asked."""
+    """Return why Triton cannot use a working GPU, if so. Its driver is C that it compiles when first asked."""
     if not _has_triton():
         return "Triton is not installed"
     try:
@@ -118,5 +112,5 @@ def why_no_triton() -> str | None:
 
 
 def is_interpreted() -> bool:
-    """Triton's interpreter runs the kernels on CPU tensors, slowly. The tests use it."""
+    """Return whether Triton's interpreter is on, which runs the kernels slowly on CPU tensors, for the tests."""
     return os.environ.get("TRITON_INTERPRET") == "1"

@@ -1,4 +1,4 @@
-"""The `cpu` backend: hands a `Call` to the kernel in `native/csrc/attention/`, laid out as its `call.h` has it."""
+"""The `cpu` backend, which hands a `Call` to the kernel in `native/csrc/attention/`, laid out as in its `call.h`."""
 
 import struct
 from collections.abc import Iterable
@@ -8,11 +8,8 @@ from torch import Tensor
 
 from egt_dgl import native
 from egt_dgl.attention.backends.call import Call
-from egt_dgl.attention.spec import Attended, Operands, check_known
-
-SCORES = ("dot", "gat", "gatv2", "given", "none")  # both in the order of call.h
-ACTIVATIONS = ("sigmoid", "tanh", "relu", "squared_relu", "softplus", "softmax", "softmax_plus_one", "identity")
-MOST_THREADS_FOR_ONE_SWEEP = 4  # as in backward.h
+from egt_dgl.attention.backends.operator import Tensors
+from egt_dgl.attention.spec import NAMED, Attended, Operands
 
 # The constants, two CSRs, and an Array for each operand, output and gradient. ctypes would take longer to fill
 # a structure than the kernel takes on a small graph.
@@ -22,27 +19,29 @@ _NO_GRADS = _ABSENT * len(Operands._fields)
 _ATT, _EDGE_WEIGHT = (3 * Operands._fields.index(name) for name in ("att", "edge_weight"))
 
 
-def forward(call: Call, outputs: Attended) -> None:
+def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the outputs."""
     native.call("attention", _packed(call, outputs, None))
 
 
-def backward(call: Call, upstream: Attended, grads: Operands) -> None:
-    for shared in (grads.edge_attr, grads.edge_weight):  # heads add their shares to these two
+def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+    """Fill the gradients."""
+    named = Operands._make(grads)
+    for shared in (named.edge_attr, named.edge_weight):  # heads add their shares to these two
         if shared is not None:
             shared.zero_()
-    native.call("attention_backward", _packed(call, upstream, grads))
+    native.call("attention_backward", _packed(call, upstream, named))
 
 
-def _packed(call: Call, outputs: Attended, grads: Operands | None) -> bytes:
-    x, variant, dtype = call.operands, call.variant, call.operands.v.dtype
-    check_known(variant, "backend 'cpu'", SCORES, ACTIVATIONS)
+def _packed(call: Call, outputs: Tensors, grads: Operands | None) -> bytes:
+    x, variant, rows, dtype = call.operands, call.variant, call.by_dst, call.operands.v.dtype
     (sources, heads, _), features = x.v.shape, 0 if x.edge_attr is None else x.edge_attr.shape[1]
     dropout, seed = (0, 0) if call.seed is None else (variant.dropout, int(call.seed))
     return _CALL.pack(
-        dtype == torch.float64, SCORES.index(variant.score), ACTIVATIONS.index(variant.activation),
-        sources, call.by_dst.num_rows, call.by_dst.num_edges, heads, x.width, features,
+        dtype == torch.float64, variant.score.kernel, NAMED.index(variant.activation),
+        sources, rows.num_rows, rows.num_edges, heads, x.width, features,
         variant.scale, variant.negative_slope, dropout, variant.clamp or 0, seed,
-        *map(native.data_pointer, call.by_dst),
+        *map(native.data_pointer, rows),
         *(_ABSENT if call.by_src is None else map(native.data_pointer, call.by_src)),
         *_operands(x, dtype), *array_fields(outputs, dtype), *(_NO_GRADS if grads is None else _operands(grads, dtype)),
     )  # fmt: skip
@@ -58,7 +57,7 @@ def _operands(operands: Operands, dtype: torch.dtype) -> list[int]:
 
 
 def array_fields(tensors: Iterable[Tensor | None], dtype: torch.dtype) -> list[int]:
-    """Each one's address, row stride and head stride."""
+    """Return each tensor's address, row stride and head stride."""
     if dtype not in (torch.float32, torch.float64):
         raise TypeError(f"the CPU kernel takes float32 or float64, not {dtype}")
     fields: list[int] = []

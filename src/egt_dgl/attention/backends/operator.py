@@ -1,43 +1,65 @@
-"""Makes a kernel into two registered operators, `egt_dgl::NAME` and `egt_dgl::NAME_backward`, joined by autograd.
+"""The one way from a fused kernel to PyTorch: registered operators, autograd, and the choice of a backend.
 
-The kernel's package describes one use of it as a `Call`, and has the modules `cpu` and `triton`, each with
-
-    forward(call, outputs)                  fills `outputs`
-    backward(call, saved, upstream, grads)  fills the tensors in `grads`
-
-By then every tensor's last dimension is contiguous, and an absent tensor is None. The trip through an operator costs
-more than a small batch's kernel, so ordinary tensors in eager mode go straight to the kernels.
+A kernel describes one use of itself as a `Call`, which is a list of tensors and some constants. An `Operator` makes
+that into `egt_dgl::NAME` and `egt_dgl::NAME_backward`. The trip through a registered operator costs more than a
+small graph's kernel, so ordinary tensors in eager mode go straight to the kernels.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from importlib import import_module
-from types import ModuleType
-from typing import Any, Protocol, get_type_hints
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
 
 from egt_dgl.attention.backends import checked
-from egt_dgl.attention.backends.accuracy import Checkable
+from egt_dgl.attention.backends.accuracy import Checkable, Results
 from egt_dgl.attention.backends.choice import choose_backend, is_interpreted
 from egt_dgl.native import dispatch
 
 Tensors = Sequence[Tensor | None]
-Returned = Tensor | tuple[Tensor, ...]
+Layout = tuple[tuple[int, ...], torch.dtype]
+"""The shape and the type of a tensor that is yet to be made."""
 
-_SCHEMA_TYPES = {Tensor: "Tensor", Tensor | None: "Tensor?", bool: "bool", int: "int", float: "float", str: "str"}
-_ALWAYS_WANTED = 3  # the first inputs have a row for each node; the others get a gradient only on request
+TENSOR_LIST = "Tensor[] tensors"
+"""The schema of an operator whose calls have any number of tensors, none of them absent, and of outputs."""
+
+
+class Kernels(Protocol):
+    """One backend's code for a call, usually a module. Each tensor's last dimension is contiguous when it runs."""
+
+    def forward(self, call: Any, outputs: Tensors) -> None:
+        """Fill the tensors in `outputs`."""
+
+    def backward(self, call: Any, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+        """Fill the tensors in `grads`, given the saved outputs and the gradients of the results."""
 
 
 class Call(Protocol):
-    """A named tuple of the operator's arguments: the inputs that have gradients, other tensors, then constants.
+    """One use of a kernel.
 
-    Its outputs are the caller's results, followed by what the backward pass needs. That is never a result, so a
-    result may be changed in place.
+    Its outputs are the caller's results, followed by what the backward pass needs. No result is saved, so each may be
+    changed in place.
     """
 
-    def __iter__(self) -> Iterator[Any]: ...
+    @classmethod
+    def of(cls, tensors: Tensors, constants: Sequence[Any]) -> Self:
+        """Build the call that has these tensors and constants."""
+
+    @property
+    def tensors(self) -> Tensors:
+        """The inputs, followed by tensors that have no gradient and never change, such as indices."""
+
+    @property
+    def constants(self) -> Sequence[Any]:
+        """The numbers and strings of the operator's schema."""
+
+    @property
+    def num_inputs(self) -> int:
+        """The number of tensors that can have gradients."""
+
+    @property
+    def num_results(self) -> int:
+        """The number of outputs that go to the caller."""
 
     @property
     def backend(self) -> str:
@@ -46,93 +68,219 @@ class Call(Protocol):
     def check(self) -> None:
         """Raise unless the arguments fit each other. Anyone can call an operator, so none is taken on trust."""
 
-    def empty_outputs(self, device: torch.device | None = None) -> Tensors: ...
+    def output_layouts(self) -> Sequence[Layout | None]:
+        """Return each output's shape and type, or None for one that this call lacks."""
+
+    def kernels(self, backend: str) -> Kernels:
+        """Return the code of the backend "cpu" or "triton"."""
 
     def formula(self) -> Callable[..., Tensors]:
-        """The outputs as a function of the inputs, in plain PyTorch."""
+        """Return the outputs as a function of the inputs, in plain PyTorch."""
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> Checkable:
-        """What must pass before Triton may run this call forward, or with these arguments backward."""
+        """Return what must pass before Triton may run this call forward, or with these arguments backward."""
 
 
 def backend_for(asked: str, x: Tensor) -> str:
-    """One of "cpu", "triton" and "torch". Transforms and ONNX know the plain formula only; DGL has no such kernel."""
+    """Return "cpu", "triton" or "torch". Transforms and ONNX know the plain formula only, and DGL has no kernel."""
     if asked == "dgl" or dispatch.is_transformed() or dispatch.is_exporting_to_onnx():
         return "torch"
     return choose_backend(asked, x.device, x.dtype)
 
 
 class Operator:
-    """Of a call's fields the first `inputs` have gradients. Of its outputs `results` come first, then `saved`."""
+    """A kernel as a differentiable function of its `Call`, which PyTorch's tracers can record.
 
-    def __init__(self, name: str, kind: Callable[..., Call], *, inputs: int, results: int, saved: int) -> None:
-        self.name, self.kind, self.inputs, self.results, self.saved = name, kind, inputs, results, saved
-        fields = [f"{_SCHEMA_TYPES[hint]} {field}" for field, hint in get_type_hints(kind).items()]
-        self.tensors = sum(field.startswith("Tensor") for field in fields)
+    Args:
+        name: The name of the registered operator. Exported programs hold it and the schema, so a new argument must
+            come last and have a default.
+        kind: The class of its calls.
+        tensors: The schema of a call's tensors, or `TENSOR_LIST`.
+        constants: The schema of a call's constants.
+        outputs: The number of outputs, unless the tensors are a list.
+        always_wanted: The inputs whose gradients the kernels always write. The others get one only on request.
+        always_given: The results whose gradients the kernels always read, so that an unused one becomes zeros.
+        strided_dims: The ranks at which the kernels take any strides but the last. Other tensors are made contiguous.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kind: type[Call],
+        tensors: str,
+        constants: str,
+        *,
+        outputs: int | None = None,
+        always_wanted: Collection[int] = (),
+        always_given: Collection[int] = (0,),
+        strided_dims: Collection[int] = (),
+    ) -> None:
+        self.name, self.kind, self._is_list = name, kind, tensors == TENSOR_LIST
+        self._always_wanted, self._always_given, self._strided_dims = always_wanted, always_given, strided_dims
+        self._tensor_arguments = tensors.count(",") + 1
+        returns = "Tensor[]" if outputs is None else f"({', '.join(['Tensor'] * outputs)})"
         self.forward = dispatch.register(
-            f"{name}({', '.join(fields)}) -> {_tuple_of(results + saved)}",
-            self._forward_operator,
-            fake=lambda *arguments: _returned(kind(*arguments).empty_outputs()),
+            f"{name}({tensors}, {constants}) -> {returns}", self._forward_operator, fake=self._fake_forward
         )
         self.backward = dispatch.register(
-            f"{name}_backward(Tensor?[] saved, Tensor?[] upstream, bool[] wanted, {', '.join(fields)}) "
-            f"-> {_tuple_of(inputs)}",
+            f"{name}_backward(Tensor?[] saved, Tensor?[] upstream, bool[] wanted, {tensors}, {constants}) -> Tensor[]",
             self._backward_operator,
-            fake=lambda _, __, wanted, *arguments: _returned(_empty_grads(arguments, wanted)),
+            fake=self._fake_backward,
         )
-        self._function = _autograd_function(self)
-        dispatch.register_autograd(name, self._function)
+        dispatch.register_autograd(name, self._differentiable_operator)
 
-    def __call__(self, call: Call) -> Any:
-        return (self.forward if dispatch.is_traced() else self._function.apply)(*call)
+    def __call__(self, call: Call) -> Tensors:
+        """Return the results of a call whose arguments are known to fit, with None for those that it lacks."""
+        tensors = call.tensors
+        if dispatch.is_traced() or not dispatch.may_skip_dispatcher(*tensors):
+            outputs = _as_sequence(self.forward(*self.arguments(call)))
+            return _present(outputs, call.output_layouts())[: call.num_results]
+        inputs = tensors[: call.num_inputs]
+        if dispatch.needs_gradients(inputs):
+            return _Differentiable.apply(self, call, True, *inputs)
+        return self._outputs(call)[: call.num_results]
 
-    def _forward_operator(self, *arguments: Any) -> Returned:
-        call = self._readable_call(arguments)
+    def arguments(self, call: Call) -> tuple[object, ...]:
+        """Return a call as the arguments of the registered operator."""
+        return (list(call.tensors), *call.constants) if self._is_list else (*call.tensors, *call.constants)
+
+    def trial(self, call: Call, upstream: Tensors | None, wanted: Sequence[bool]) -> Results:
+        """Return the results, and given `upstream` the gradients, from the call's backend and no other."""
+        kernels = _Formula if call.backend == "torch" else call.kernels(call.backend)
+        outputs, grads = _empty_outputs(call), () if upstream is None else self._empty_grads(call, wanted)
+        kernels.forward(call, outputs)
+        if upstream is not None:
+            kernels.backward(call, outputs[call.num_results :], upstream, grads)
+        return _filled(outputs[: call.num_results]), _filled(grads)
+
+    def _outputs(self, call: Call) -> Tensors:
+        call, outputs = self._readable_call(call), _empty_outputs(call)
+        _kernels(call, outputs[0], None, None).forward(call, outputs)
+        return outputs
+
+    def _grads(self, call: Call, saved: Tensors, upstream: Tensors, wanted: Sequence[bool]) -> Tensors:
+        call, grads = self._readable_call(call), self._empty_grads(call, wanted)
+        saved, upstream = self._readable(saved), self._readable(upstream)
+        _kernels(call, call.tensors[0], upstream, grads).backward(call, saved, upstream, grads)
+        return grads
+
+    def _empty_grads(self, call: Call, wanted: Sequence[bool]) -> Tensors:
+        always = self._always_wanted
+        return [
+            x.new_empty(x.shape) if x is not None and (wanted[index] or index in always) else None
+            for index, x in enumerate(call.tensors[: call.num_inputs])
+        ]
+
+    def _readable(self, tensors: Tensors) -> Tensors:
+        """Return the tensors in layouts that the kernels take: the same sequence, if they are all contiguous."""
+        for x in tensors:
+            if x is not None and not x.is_contiguous():
+                return [x if x is None or self._takes_strides(x) else x.contiguous() for x in tensors]
+        return tensors
+
+    def _takes_strides(self, x: Tensor) -> bool:
+        return x.dim() in self._strided_dims and x.shape[-1] > 1 and x.stride(-1) == 1
+
+    def _readable_call(self, call: Call) -> Call:
+        tensors = call.tensors
+        readable = self._readable(tensors)
+        return call if readable is tensors else self.kind.of(readable, call.constants)
+
+    def _call_of(self, arguments: Sequence[Any]) -> Call:
+        tensors, constants = arguments[: self._tensor_arguments], arguments[self._tensor_arguments :]
+        return self.kind.of(tensors[0] if self._is_list else tensors, constants)
+
+    def _returned(self, outputs: Tensors, call: Call) -> Any:
+        """Return the outputs as the schema has them: in a list, in a tuple, or alone."""
+        found = _without_none(outputs, call)
+        return found if self._is_list else tuple(found) if len(found) > 1 else found[0]
+
+    def _forward_operator(self, *arguments: Any) -> Any:
+        call = self._readable_call(self._call_of(arguments))
         call.check()
-        outputs = call.empty_outputs()
-        self._forward_on(self._backend(call, arguments[0], None, None), call, outputs)
-        return _returned(outputs)
+        return self._returned(self._outputs(call), call)
+
+    def _fake_forward(self, *arguments: Any) -> Any:
+        call = self._call_of(arguments)
+        return self._returned(_empty_outputs(call), call)
+
+    def _differentiable_operator(self, *arguments: Any) -> Any:
+        call = self._call_of(arguments)
+        return self._returned(_Differentiable.apply(self, call, False, *call.tensors[: call.num_inputs]), call)
 
     def _backward_operator(
         self, saved: Tensors, upstream: Tensors, wanted: Sequence[bool], *arguments: Any
-    ) -> Returned:
-        call = self._readable_call(arguments)
+    ) -> list[Tensor]:
+        call = self._readable_call(self._call_of(arguments))
         call.check()
-        outputs, device = call.empty_outputs(torch.device("meta")), arguments[0].device
-        given = [None if y is None else x for x, y in zip([*upstream, *saved], outputs, strict=True)]
-        for index, (x, y) in enumerate(zip(given, outputs, strict=True)):
-            if y is None or (x is None and 0 < index < self.results):  # a later result may have gone unused
-                continue
-            if x is None or (x.shape, x.dtype, x.device) != (y.shape, y.dtype, device):
-                raise ValueError(f"egt_dgl::{self.name}_backward takes saved outputs, and gradients like the results")
-        wanted = [wanted[index] for index in range(self.inputs)]
-        return _returned(self._grads(given[self.results :], given[: self.results], wanted, arguments))
+        layouts, results, first = call.output_layouts(), call.num_results, _first(call)
+        fits = (len(upstream), len(saved), len(wanted)) == (results, len(layouts) - results, call.num_inputs)
+        given = _present([*upstream, *saved], layouts) if fits else []
+        for index, (x, layout) in enumerate(zip(given, layouts, strict=False)):
+            is_unused = x is None and index < results and index not in self._always_given
+            if layout is not None and not is_unused:
+                fits &= x is not None and (x.shape, x.dtype) == layout and x.device == first.device
+        if not fits:
+            raise ValueError(f"egt_dgl::{self.name}_backward takes saved outputs, and gradients like the results")
+        return _without_none(self._grads(call, given[results:], given[:results], wanted), call)
 
-    def _grads(self, saved: Tensors, upstream: Tensors, wanted: Sequence[bool], arguments: Sequence[Any]) -> Tensors:
-        call, grads = self._readable_call(arguments), _empty_grads(arguments, wanted)
-        saved, upstream = [*map(_readable, saved)], [*map(_readable, upstream)]
-        self._backward_on(self._backend(call, arguments[0], upstream, grads), call, saved, upstream, grads)
-        return grads
+    def _fake_backward(self, _: Tensors, __: Tensors, wanted: Sequence[bool], *arguments: Any) -> list[Tensor]:
+        call = self._call_of(arguments)
+        return _without_none(self._empty_grads(call, wanted), call)
 
-    def _readable_call(self, arguments: Sequence[Any]) -> Call:
-        return self.kind(*map(_readable, arguments[: self.tensors]), *arguments[self.tensors :])
+    def _with_zeros(self, call: Call, given: Tensors, present: Sequence[bool]) -> Tensors:
+        """Return the results' gradients, with zeros for an unused result whose gradient the kernels read."""
+        upstream = [grad if is_present else None for grad, is_present in zip(given, present, strict=False)]
+        for index in self._always_given:
+            if present[index] and upstream[index] is None and (layout := call.output_layouts()[index]):
+                upstream[index] = _first(call).new_zeros(layout[0], dtype=layout[1])
+        return upstream
 
-    def _backend(self, call: Call, x: Tensor, upstream: Tensors | None, grads: Tensors | None) -> str:
-        """An exported model may be moved to another device, so a GPU tensor never goes to C, whatever was asked."""
-        if x.is_cpu and (call.backend == "cpu" or not is_interpreted()):
-            return "cpu"
-        return "triton" if call.backend == "triton" or checked.passes(call.case(upstream, grads), x) else "torch"
 
-    def _forward_on(self, backend: str, call: Call, outputs: Tensors) -> None:
-        if backend == "torch":
-            _fill(outputs, call.formula()(*tuple(call)[: self.inputs]))
+class _Differentiable(torch.autograd.Function):
+    """The autograd rule of every operator. A direct call skips the dispatcher, and returns only the results."""
+
+    @staticmethod
+    def forward(ctx: Any, operator: Operator, call: Call, is_direct: bool, *inputs: Tensor | None) -> Tensors:
+        if is_direct:
+            outputs = present = operator._outputs(call)
         else:
-            _load(self.name, backend).forward(call, outputs)
+            with dispatch.below_autograd():
+                outputs = _as_sequence(operator.forward(*operator.arguments(call)))
+            present = _present(outputs, call.output_layouts())
+            ctx.mark_non_differentiable(*outputs[call.num_results :])
+        results = call.num_results
+        ctx.set_materialize_grads(False)  # an unused result for each edge then costs nothing going backward
+        ctx.save_for_backward(*inputs, *present[results:])
+        ctx.rest = operator, call.tensors[len(inputs) :], call.constants, [x is not None for x in present[:results]]
+        ctx.layouts = _layouts(inputs) if is_direct else None
+        return tuple(outputs[:results] if is_direct else outputs)
 
-    def _backward_on(self, backend: str, call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
-        if backend != "torch":
-            return _load(self.name, backend).backward(call, saved, upstream, grads)
-        formula, inputs = call.formula(), tuple(call)[: self.inputs]
+    @staticmethod
+    def backward(ctx: Any, *given: Tensor | None) -> Tensors:
+        (operator, others, constants, present), wanted, kept = ctx.rest, ctx.needs_input_grad[3:], ctx.saved_tensors
+        inputs, saved = kept[: len(wanted)], kept[len(wanted) :]
+        call = operator.kind.of((*inputs, *others), constants)
+        upstream = operator._with_zeros(call, given, present)
+        if any(x is not None and dispatch.backward_needs_formula(x) for x in upstream):
+            grads = dispatch.formula_grads(call.formula(), inputs, [*upstream, *[None] * len(saved)])
+        elif _layouts(inputs) == ctx.layouts and dispatch.may_skip_dispatcher(*upstream, *inputs):
+            grads = operator._grads(call, saved, upstream, wanted)
+        else:
+            grads = operator.backward(saved, upstream, wanted, *operator.arguments(call))
+        return None, None, None, *[grad if want else None for grad, want in zip(grads, wanted, strict=True)]
+
+
+class _Formula:
+    """The plain formula in the place of a backend's kernels."""
+
+    @staticmethod
+    def forward(call: Call, outputs: Tensors) -> None:
+        _fill(outputs, call.formula()(*call.tensors[: call.num_inputs]))
+
+    @staticmethod
+    def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+        formula, inputs = call.formula(), call.tensors[: call.num_inputs]
 
         def product(varied: dict[int, Tensor]) -> Tensor:
             outputs = formula(*(varied.get(index, x) for index, x in enumerate(inputs)))
@@ -141,90 +289,49 @@ class Operator:
 
         # Inside an operator autograd is switched off, but `torch.func` is not.
         found = torch.func.grad(product)({index: x for index, x in enumerate(inputs) if grads[index] is not None})
-        return _fill(grads, [found.get(index) for index in range(self.inputs)])
-
-    def trial(self, call: Call, upstream: Tensors | None, wanted: Sequence[bool]) -> tuple[list[Tensor], list[Tensor]]:
-        """For a check: the results, and given `upstream` the gradients, on the call's backend and no other."""
-        outputs, grads = call.empty_outputs(), () if upstream is None else _empty_grads(tuple(call), wanted)
-        self._forward_on(call.backend, call, outputs)
-        if upstream is not None:
-            self._backward_on(call.backend, call, outputs[self.results :], upstream, grads)
-        return [x for x in outputs[: self.results] if x is not None], [x for x in grads if x is not None]
+        _fill(grads, [found.get(index) for index in range(len(inputs))])
 
 
-def _autograd_function(operator: Operator) -> type[torch.autograd.Function]:
-    class Fused(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, *arguments: Any) -> Returned:
-            tensors = arguments[: operator.tensors]
-            if dispatch.may_skip_dispatcher(*tensors) and all(x is not None for x in tensors[:_ALWAYS_WANTED]):
-                outputs = operator._forward_operator(*arguments)
-            else:
-                with dispatch.below_autograd():
-                    outputs = operator.forward(*arguments)
-            saved = outputs[operator.results :] if operator.saved else ()
-            ctx.save_for_backward(*saved, *tensors)
-            ctx.constants, ctx.layouts = arguments[operator.tensors :], _layouts(tensors)
-            ctx.mark_non_differentiable(*saved)
-            ctx.set_materialize_grads(False)  # an unused result for each edge costs nothing going backward
-            return outputs
+def _kernels(call: Call, x: Any, upstream: Tensors | None, grads: Tensors | None) -> Kernels:
+    """Choose by the device of `x` first: an exported model may be moved, and a GPU tensor must never reach C."""
+    backend = call.backend
+    if x.is_cpu and (backend == "cpu" or not is_interpreted()):
+        return call.kernels("cpu")
+    return call.kernels("triton") if backend == "triton" or checked.passes(call.case(upstream, grads), x) else _Formula
 
-        @staticmethod
-        def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
-            tensors, (d_out, *others) = ctx.saved_tensors, given[: operator.results]
-            saved, tensors = tensors[: operator.saved], tensors[operator.saved :]
-            arguments, wanted = (*tensors, *ctx.constants), ctx.needs_input_grad[: operator.inputs]
-            upstream = [torch.zeros_like(tensors[0]) if d_out is None else d_out, *others]
-            grads: Tensors
-            if any(x is not None and dispatch.backward_needs_formula(x) for x in upstream):
-                formula, inputs = operator.kind(*arguments).formula(), tensors[: operator.inputs]
-                grads = dispatch.formula_grads(formula, inputs, [*upstream, *[None] * operator.saved])
-            elif dispatch.may_skip_dispatcher(*upstream, *tensors) and _layouts(tensors) == ctx.layouts:
-                grads = operator._grads(_present(saved), _present(upstream), wanted, arguments)
-            else:
-                grads = operator.backward(saved, upstream, wanted, *arguments)
-            grads = [grad if want else None for grad, want in zip(grads, wanted, strict=True)]
-            return *grads, *[None] * (len(arguments) - len(grads))
 
-    return Fused
+def _first(call: Call) -> Tensor:
+    first = call.tensors[0]
+    assert first is not None
+    return first
+
+
+def _empty_outputs(call: Call) -> Tensors:
+    empty = _first(call).new_empty
+    return [layout and empty(layout[0], dtype=layout[1]) for layout in call.output_layouts()]
 
 
 def _layouts(tensors: Tensors) -> list[tuple[torch.Size, torch.dtype, torch.device]]:
-    """What was checked going forward, and changes if a tensor's `.data` is replaced."""
+    """Return what was checked going forward. It changes if a tensor's `.data` is replaced."""
     return [(x.shape, x.dtype, x.device) for x in tensors if x is not None]
 
 
-def _present(tensors: Tensors) -> Tensors:
-    """None again where `_returned` has put a placeholder."""
-    return [x if x is not None and x.dim() > 1 else None for x in tensors]
+def _as_sequence(returned: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
+    return [returned] if isinstance(returned, Tensor) else returned
 
 
-@cache
-def _load(name: str, backend: str) -> ModuleType:
-    """Imported on first use, as Triton is optional and slow to import."""
-    return import_module(f"egt_dgl.attention.{name}.{backend}")
+def _without_none(tensors: Tensors, call: Call) -> list[Tensor]:
+    """Put empty tensors in the place of absent ones, as an operator cannot return None."""
+    return [_first(call).new_empty(0) if x is None else x for x in tensors]
 
 
-def _empty_grads(inputs: Sequence[Tensor | None], wanted: Sequence[bool]) -> Tensors:
-    return [
-        x.new_empty(x.shape) if x is not None and (want or index < _ALWAYS_WANTED) else None
-        for index, (x, want) in enumerate(zip(inputs, wanted, strict=False))
-    ]
+def _present(tensors: Tensors, layouts: Sequence[Layout | None]) -> Tensors:
+    """Undo `_without_none`."""
+    return [None if layout is None else x for x, layout in zip(tensors, layouts, strict=True)]
 
 
-def _tuple_of(count: int) -> str:
-    return f"({', '.join(['Tensor'] * count)})"
-
-
-def _returned(tensors: Tensors) -> Returned:
-    """An operator cannot return None, and returns a single tensor bare."""
-    first, *others = tensors
-    assert first is not None
-    return (first, *(first.new_empty(0) if x is None else x for x in others)) if others else first
-
-
-def _readable(x: Tensor | None) -> Tensor | None:
-    return x if x is None or x.dim() == 0 or x.stride(-1) == 1 else x.contiguous()
+def _filled(tensors: Tensors) -> list[Tensor]:
+    return [x for x in tensors if x is not None and x.numel()]
 
 
 def _fill(targets: Tensors, values: Tensors) -> None:

@@ -8,25 +8,24 @@
 The results are `out` and, on request, `score`. The two sums are saved for a normalised call's backward pass.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from egt_dgl.attention.backends import load
 from egt_dgl.attention.backends.accuracy import sample_graph, sample_values
-from egt_dgl.attention.backends.fused import check_rows
-from egt_dgl.attention.backends.operator import Operator, Tensors
-from egt_dgl.attention.graph.adjacency import CSR, Adjacency
+from egt_dgl.attention.backends.operator import Kernels, Layout, Operator, Tensors
+from egt_dgl.attention.graph.adjacency import CSR, Adjacency, has_short_rows
 from egt_dgl.attention.spec import sum_type
 
 INPUTS = ("a", "b", "v", "edge_feat", "edge_value")
 
 
 def formula(graph: Adjacency, eps: float | None, *inputs: Tensor | None) -> Tensors:
-    """The four outputs in plain PyTorch. `eps` is None for no division."""
+    """Compute the four outputs in plain PyTorch. `eps` is None for no division."""
     a, b, v, edge_feat, edge_value = (x if x is None else x.to(sum_type(x.dtype)) for x in inputs)
     assert a is not None and b is not None and v is not None
     score, message = a.index_select(0, graph.dst) + b.index_select(0, graph.src), v.index_select(0, graph.src)
@@ -54,7 +53,7 @@ def check_inputs(inputs: Tensors, num_dst: int, num_edges: int) -> None:
 
 
 class Call(NamedTuple):
-    """Exported programs hold these names."""
+    """The arguments of one use. `operator.Call` says what each member is for."""
 
     a: Tensor
     b: Tensor
@@ -72,6 +71,26 @@ class Call(NamedTuple):
     get_edges: bool
     longest_row: int
     backend: str
+
+    @classmethod
+    def of(cls, tensors: Tensors, constants: Sequence[Any]) -> Self:
+        return cls._make([*tensors, *constants])
+
+    @property
+    def tensors(self) -> Tensors:
+        return self[:11]
+
+    @property
+    def constants(self) -> Sequence[Any]:
+        return self[11:]
+
+    @property
+    def num_inputs(self) -> int:
+        return len(INPUTS)
+
+    @property
+    def num_results(self) -> int:
+        return 2
 
     @property
     def inputs(self) -> Tensors:
@@ -95,29 +114,32 @@ class Call(NamedTuple):
         check_inputs(self.inputs, rows.num_rows, rows.num_edges)
         if any(x is not None and x.dtype != v.dtype for x in self.inputs):
             raise TypeError(f"egt_dgl::gate takes inputs of one type, and v is {v.dtype}")
-        check_rows(rows, rows.num_rows, rows.num_edges, v.device)
+        rows.check(rows.num_rows, rows.num_edges, v.device)
         if self.src_indptr is not None:
-            check_rows(self.by_src(), v.shape[0], rows.num_edges, v.device)
+            self.by_src().check(v.shape[0], rows.num_edges, v.device)
 
-    def empty_outputs(self, device: torch.device | None = None) -> Tensors:
-        empty, shape = partial(self.v.new_empty, device=device), self.a.shape
-        scores = empty((self.dst_edge.shape[0], shape[1])) if self.get_edges else None
-        sums = (empty(shape, dtype=sum_type(self.v.dtype)) if self.normalise else None for _ in range(2))
-        return empty(shape), scores, *sums
+    def output_layouts(self) -> Sequence[Layout | None]:
+        shape, dtype = tuple(self.a.shape), self.v.dtype
+        scores = ((self.dst_edge.shape[0], shape[1]), dtype) if self.get_edges else None
+        sums = (shape, sum_type(dtype)) if self.normalise else None
+        return (shape, dtype), scores, sums, sums
+
+    def kernels(self, backend: str) -> Kernels:
+        return load(backend, "gate")
 
     def formula(self) -> Callable[..., Tensors]:
         return partial(formula, self._graph(), self.eps if self.normalise else None)
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
-        has_short_rows = load("triton").has_short_rows
+        edges = self.by_dst.num_edges
         return Case(
             inputs=_present(self.inputs),
             normalise=self.normalise,
             get_edges=self.get_edges,
             dtype=self.v.dtype,
             width=self.v.shape[1],
-            few_in_edges=has_short_rows(self.by_dst),
-            few_out_edges=grads is not None and has_short_rows(self.by_src()),
+            few_in_edges=has_short_rows(edges, self.a.shape[0]),
+            few_out_edges=grads is not None and has_short_rows(edges, self.v.shape[0]),
             grads=None if grads is None else _present(grads),
             uses_edges=upstream is not None and upstream[1] is not None,
         )
@@ -127,7 +149,16 @@ def _present(tensors: Tensors) -> tuple[str, ...]:
     return tuple(name for name, x in zip(INPUTS, tensors, strict=True) if x is not None)
 
 
-gate = Operator("gate", Call, inputs=len(INPUTS), results=2, saved=2)
+gate = Operator(
+    "gate",
+    Call,
+    "Tensor a, Tensor b, Tensor v, Tensor? edge_feat, Tensor? edge_value, Tensor dst_indptr, Tensor dst_indices, "
+    "Tensor dst_edge, Tensor? src_indptr, Tensor? src_indices, Tensor? src_edge",
+    "bool normalise, float eps, bool get_edges, int longest_row, str backend",
+    outputs=4,
+    always_wanted=range(3),
+    strided_dims=(2,),
+)
 
 
 class Case(NamedTuple):

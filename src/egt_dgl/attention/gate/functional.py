@@ -10,8 +10,7 @@ from egt_dgl.attention.functional import check_dense
 from egt_dgl.attention.gate.call import INPUTS, Call, check_inputs, formula, gate
 from egt_dgl.attention.graph.convert import Graph, as_adjacency
 from egt_dgl.attention.spec import as_type, sum_type
-
-_UNKNOWN_LENGTH = 2**31
+from egt_dgl.native import dispatch
 
 
 @overload
@@ -65,10 +64,12 @@ def gated_sum(  # type: ignore[misc]
         out, scores, *_ = formula(adjacency, eps if normalise else None, *cast)
     else:
         # A trace may later be run with or without gradients, so it must not depend on them.
-        learns = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
+        learns = dispatch.needs_gradients(inputs)
         by_src = adjacency.rows("src") if chosen == "triton" and learns and not torch.jit.is_tracing() else [None] * 3
-        constants = bool(normalise), float(eps), bool(get_edges), adjacency.longest_row or _UNKNOWN_LENGTH
+        constants = bool(normalise), float(eps), bool(get_edges), adjacency.row_bound
         route = backend if chosen == "triton" else chosen
-        out, scores, *_ = gate(Call._make([*cast, *adjacency.rows("dst"), *by_src, *constants, route]))
-    assert out is not None and scores is not None
-    return (as_type(out, v.dtype), as_type(scores, v.dtype)) if get_edges else as_type(out, v.dtype)
+        out, scores = gate(Call._make([*cast, *adjacency.rows("dst"), *by_src, *constants, route]))
+    assert out is not None
+    return (
+        (as_type(out, v.dtype), as_type(scores, v.dtype)) if get_edges and scores is not None else as_type(out, v.dtype)
+    )

@@ -10,17 +10,17 @@ import triton.language as tl
 from torch import Tensor
 
 from egt_dgl.attention.backends.operator import Tensors
-from egt_dgl.attention.backends.triton import launch, tiles, work
+from egt_dgl.attention.backends.triton import launch, tiles
 from egt_dgl.attention.backends.triton.work import OF_THE_GRAPH, find_work, put
 from egt_dgl.attention.gate.call import Call
-from egt_dgl.attention.graph.adjacency import CSR
+from egt_dgl.attention.graph.adjacency import CSR, has_short_rows
 
 _UNSPECIALISED = [*OF_THE_GRAPH, "indices", "edge", "others", "windows"]
 
 
 @triton.jit
 def _read(x: tl.tensor, offsets: tl.tensor, inside: tl.tensor) -> tl.tensor:
-    """In float32. An absent tensor is zero."""
+    """Load a tile in float32. An absent tensor is zero."""
     tile = tl.zeros([1, 1], tl.float32)
     if x is not None:
         tile = tl.load(x + offsets, inside, 0.0).to(tl.float32)
@@ -37,7 +37,7 @@ def _write(x: tl.tensor, offsets: tl.tensor, tile: tl.tensor, inside: tl.tensor)
 def _through_division(
     d_out: tl.tensor, value_sum: tl.tensor, gate_sum: tl.tensor, eps: tl.tensor, offsets: tl.tensor, inside: tl.tensor
 ) -> tl.tensor:
-    """The gradient of the destinations' value_sum, and their normalised result if there is one."""
+    """Return the gradient of the destinations' value_sum, and their normalised result if there is one."""
     upstream, mean = _read(d_out, offsets, inside), _read(value_sum, offsets, inside)
     if gate_sum is not None:
         inverse = tl.where(inside, 1 / (_read(gate_sum, offsets, inside) + eps), 0.0)
@@ -54,7 +54,7 @@ def gate_forward(
     a_stride: tl.tensor, b_stride: tl.tensor, v_stride: tl.tensor,
     H: tl.constexpr, BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`first` gets value_sum, and `second` gate_sum."""
+    """Write value_sum to `first`, and gate_sum to `second`."""
     row, at, end, is_whole = find_work(indptr, rows, edges, window, windows)
     columns = tiles.head_range(BLOCK_H)
     column = columns[None, :]
@@ -85,7 +85,7 @@ def gate_backward(
     a_stride: tl.tensor, b_stride: tl.tensor, v_stride: tl.tensor, eps: tl.tensor,
     BY_SOURCE: tl.constexpr, H: tl.constexpr, BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`first` gets the gradient of a; or by source that of b, and `second` that of v."""
+    """Write the gradient of a to `first`; or by source that of b, and that of v to `second`."""
     row, at, end, is_whole = find_work(indptr, rows, edges, window, windows)
     columns = tiles.head_range(BLOCK_H)
     column = columns[None, :]
@@ -118,6 +118,7 @@ def gate_backward(
 
 
 def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the outputs."""
     out, edge_out, value_sum, gate_sum = outputs
     first = out if value_sum is None else value_sum
     _sweep(gate_forward, call, call.by_dst, len(call.v), first, gate_sum, **_inputs(call), edge_out=edge_out)
@@ -126,9 +127,10 @@ def forward(call: Call, outputs: Tensors) -> None:
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+    """Fill the gradients."""
     d_a, d_b, d_v, d_edge_feat, d_edge_value = grads
     named = zip(("value_sum", "gate_sum", "d_out", "d_edge_out"), (*saved, *upstream), strict=True)
-    read = {**_inputs(call), **{name: x if x is None else launch.aligned(x) for name, x in named}, "eps": call.eps}
+    read = {**_inputs(call), **{name: launch.aligned(x) for name, x in named}, "eps": call.eps}
     by_dst = {"d_edge_feat": d_edge_feat, "d_edge_value": d_edge_value, "BY_SOURCE": False}
     by_src = {"d_edge_feat": None, "d_edge_value": None, "BY_SOURCE": True}
     _sweep(gate_backward, call, call.by_dst, len(call.v), d_a, None, **read, **by_dst)
@@ -136,35 +138,20 @@ def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> N
 
 
 def _inputs(call: Call) -> dict[str, object]:
-    nodes = {name: launch.aligned(getattr(call, name), any_row_stride=True) for name in "abv"}
-    edges = {"edge_feat": call.edge_feat, "edge_value": call.edge_value}
-    strides = {f"{name}_stride": x.stride(0) for name, x in nodes.items()}
-    return {**nodes, **strides, **{name: x if x is None else launch.aligned(x) for name, x in edges.items()}}
+    nodes = {name: launch.aligned_rows(getattr(call, name)) for name in "abv"}
+    strides = {f"{name}_stride": launch.row_stride(x) for name, x in nodes.items()}
+    edges = {"edge_feat": launch.aligned(call.edge_feat), "edge_value": launch.aligned(call.edge_value)}
+    return {**nodes, **strides, **edges}
 
 
 def _sweep(
     kernel: triton.JITFunction, call: Call, rows: CSR, others: int, first: Tensor | None, second: Tensor | None,
     **arguments: object,
 ) -> None:  # fmt: skip
-    """One pass over all edges, which sums each row into `first` and `second`."""
-    if not rows.num_rows:
-        return
+    """Make one pass over all edges, which sums each row into `first` and `second`."""
     width = call.v.shape[1]
     columns = min(launch.block(width), 128)
-    edges = min(4 if launch.has_short_rows(rows) else 16, 1024 // columns)
-    windows, window = launch.windows(rows.num_edges, call.longest_row)
-    shared = {
-        "partial": call.v.new_empty(windows, width, 4, dtype=torch.float32),
-        "rows": rows.num_rows, "edges": rows.num_edges, "window": window,
-        "H": width, "BLOCK_E": edges, "BLOCK_H": columns, "num_warps": max(1, edges * columns // 256),
-    }  # fmt: skip
-    blocks = triton.cdiv(width, columns)
-    launch.launch(
-        kernel, (windows + rows.num_rows, blocks), indptr=rows.indptr, indices=rows.indices, edge=rows.edge,
-        others=others, windows=windows, first=first, second=second, **shared, **arguments,
-    )  # fmt: skip
-    if windows:
-        launch.launch(
-            work.merge, (windows, blocks), indptr=rows.indptr, **shared,
-            a=first, b=second, softmax_stats=None, A=1, B=1, BLOCK_A=1, BLOCK_B=1,
-        )  # fmt: skip
+    edges = min(4 if has_short_rows(rows.num_edges, rows.num_rows) else 16, 1024 // columns)
+    arguments.update(H=width, BLOCK_E=edges, BLOCK_H=columns, num_warps=max(1, edges * columns // 256))
+    sweep = launch.Sweep(rows, others, call.longest_row, arguments)
+    sweep.run(kernel, launch.Sums(first, second, (1, 1)), first=first, second=second)

@@ -28,11 +28,24 @@ class CSR(NamedTuple):
     def num_edges(self) -> int:
         return self.edge.shape[0]
 
+    def check(self, count: int, num_edges: int, device: torch.device) -> None:
+        """Raise unless the tensors have the layout of this many rows and edges. The kernels check the values."""
+        sizes, dtypes = (count + 1, num_edges, num_edges), (torch.int64, torch.int32, torch.int32)
+        for x, size, dtype in zip(self, sizes, dtypes, strict=True):
+            fits = x is not None and (x.shape, x.dtype, x.device) == ((size,), dtype, device) and x.is_contiguous()
+            if count < 0 or not fits:
+                raise ValueError(f"the row indices do not describe {count} nodes and {num_edges} edges on {device}")
+
     def ends(self) -> tuple[Tensor, Tensor]:
-        """Each edge's own end and its other end, in the order of the edge ids."""
+        """Return each edge's own end and its other end, in the order of the edge ids."""
         own = torch.repeat_interleave(self.indptr.diff(), output_size=self.edge.shape[0])
         ids, blank = self.edge.long(), torch.zeros_like(own)
         return blank.scatter(0, ids, own), blank.scatter(0, ids, self.indices.long())
+
+
+def has_short_rows(edges: int, rows: int) -> bool:
+    """Return whether the rows are short on average, so that the GPU takes their edges in smaller tiles."""
+    return edges < 8 * rows
 
 
 @dataclass(eq=False)
@@ -57,13 +70,28 @@ class Adjacency:
     def __post_init__(self) -> None:
         self.src, self.dst = self.src.long(), self.dst.long()
         self._built: dict[str, Any] = {"rows by dst": self.by_dst, "rows by src": self.by_src}
+        for rows, count in ((self.by_dst, self.num_dst), (self.by_src, self.num_src)):
+            if rows is not None and not torch.jit.is_tracing():
+                rows.check(count, self.num_edges, self.src.device)
 
     @property
     def num_edges(self) -> int:
         return self.src.shape[0]
 
+    @property
+    def row_bound(self) -> int:
+        """A number that no in- or out-degree exceeds."""
+        return 2**31 if self.longest_row is None else self.longest_row
+
+    def check_device(self, device: torch.device) -> None:
+        """Raise unless the graph lies on the device of the features."""
+        if self.src.device != device:
+            raise ValueError(f"graph is on {self.src.device}, but the features are on {device}")
+
     def rows(self, by: str) -> CSR:
-        """The edges grouped by "dst" or by "src", in the order of their ids within a row."""
+        """Return the edges grouped by "dst" or by "src", in the order of their ids within a row."""
+        if (known := self._built.get("rows by " + by)) is not None:
+            return known
         own, other, count = (self.dst, self.src, self.num_dst) if by == "dst" else (self.src, self.dst, self.num_src)
         return self._once("rows by " + by, lambda: CSR(*group_edges(own, other, count)))
 
@@ -76,7 +104,7 @@ class Adjacency:
         return self._once("out-degrees", lambda: (_count(self.src, self.num_src),))[0]
 
     def sum(self, x: Tensor) -> Tensor:
-        """For `x` of shape `[edges, ...]`, each destination's sum over its in-edges: `[destinations, ...]`."""
+        """Sum `x`, `[edges, ...]`, over each destination's in-edges, which gives `[destinations, ...]`."""
         if x.dtype in (torch.float16, torch.bfloat16):
             return self.sum(x.float()).to(x.dtype)
         zeros = x.new_zeros((self.num_dst, *x.shape[1:]))
@@ -85,14 +113,14 @@ class Adjacency:
         return zeros.index_add(0, self.dst, x)
 
     def max(self, x: Tensor) -> Tensor:
-        """As `sum`, for the largest. A node without in-edges gets -inf."""
+        """Take the largest `x` over each destination's in-edges. A node without in-edges gets -inf."""
         return x.new_full((self.num_dst, *x.shape[1:]), -torch.inf).scatter_reduce(0, self._dst_like(x), x, "amax")
 
     def _dst_like(self, x: Tensor) -> Tensor:
         return self.dst.view(-1, *[1] * (x.dim() - 1)).expand_as(x)
 
     def whole_degrees(self) -> tuple[Tensor, Tensor]:
-        """The sources' out-degrees and the destinations' in-degrees, before any cutting."""
+        """Return the sources' out-degrees and the destinations' in-degrees, before any cutting."""
         return self.out_degrees, self.in_degrees
 
     def to(self, device: torch.device | str) -> Self:
@@ -103,7 +131,7 @@ class Adjacency:
         return replace(self, by_dst=None, by_src=None, **moved)
 
     def _once(self, name: str, build: Callable[[], _Indices]) -> _Indices:
-        """Keeps what `build` returns, unless a transform or a tracer made it."""
+        """Keep what `build` returns, unless a transform or a tracer made it."""
         known = self._built.get(name)
         if known is not None:
             return known

@@ -1,14 +1,16 @@
-"""The graphs that callers pass: checking them, and remembering their indices while they live."""
+"""The graphs that callers pass, checked and turned into an `Adjacency`."""
 
 import sys
 import weakref
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
-from egt_dgl.attention.graph.indexing import check_edges, check_edges_in_onnx, checked_copy, is_same
+from egt_dgl.attention.graph.cache import Indexed, recall, remember
+from egt_dgl.attention.graph.indexing import check_edges, check_edges_in_onnx, checked_copy
+from egt_dgl.attention.graph.kept_copy import KeptCopy
 from egt_dgl.errors import import_dgl
 from egt_dgl.native import dispatch
 
@@ -18,12 +20,6 @@ Graph = Tensor | Adjacency | DGLGraph
 each destination, whose values are not read."""
 
 
-class _Known(NamedTuple):
-    adjacency: Adjacency
-    edges: Tensor | None = None  # if it was built from a tensor, a copy of that, whose rows it uses
-
-
-_known: dict[int, _Known] = {}  # by the id of an edge tensor, a DGL graph's index object, or a moved Adjacency
 _dgl_twins: "weakref.WeakKeyDictionary[Adjacency, DGLGraph]" = weakref.WeakKeyDictionary()
 
 
@@ -35,9 +31,16 @@ def is_dgl_graph(graph: object) -> bool:
 
 
 def as_adjacency(graph: Graph, num_src: int, num_dst: int, device: torch.device | None = None) -> Adjacency:
-    """The graph's indices, checked against the row counts of its source and destination features.
+    """Return the graph's indices, checked against the row counts of its source and destination features.
 
-    With `device`, where the features are, a graph on the CPU is moved there.
+    Every function that takes a graph takes the result too, and then has nothing to compare or look up.
+
+    Args:
+        graph: A `[2, edges]` tensor of sources and destinations, a DGL graph with one edge type, or a sparse CSR
+            tensor with a row for each destination.
+        num_src: The number of source nodes.
+        num_dst: The number of destination nodes.
+        device: The device of the features, to which a graph on the CPU is moved.
     """
     if _is_edge_list(graph):
         return _from_tensor(graph, num_src, num_dst, _destination(graph.device, device))
@@ -51,7 +54,7 @@ def as_adjacency(graph: Graph, num_src: int, num_dst: int, device: torch.device 
 
 
 def count_destinations(graph: Graph, of_edge_list: int) -> int:
-    """Every kind of graph knows, but for a `[2, edges]` tensor."""
+    """Return the number of destination nodes, which every kind of graph knows but for a `[2, edges]` tensor."""
     if _is_edge_list(graph):
         return of_edge_list
     of_dgl: DGLGraph = graph
@@ -61,16 +64,16 @@ def count_destinations(graph: Graph, of_edge_list: int) -> int:
 
 
 def as_destinations(graph: Graph, num_dst: int | None, device: torch.device) -> Adjacency:
-    """As `as_adjacency` where no features count the nodes. It only promises which edges share a destination."""
+    """Index a graph whose nodes no features count. The result only promises which edges share a destination."""
     if not _is_edge_list(graph):
         return _with_own_counts(graph, device)
     _check_edge_list(graph)
     device = _destination(graph.device, device)
     if _may_remember(graph):
-        known = _known.get(id(graph))
+        known = recall(graph)
         if known is not None and num_dst in (None, known.adjacency.num_dst):
             counts = known.adjacency.num_src, known.adjacency.num_dst
-            if _still_holds(known, graph, *counts):
+            if _still_holds(known, *counts, graph):
                 return _moved(known.adjacency, device)
         num_src, highest = (graph.amax(1).clamp(min=-1) + 1).tolist() if graph.shape[1] else (0, 0)
         return _from_tensor(graph, num_src, highest if num_dst is None else num_dst, device)
@@ -81,7 +84,7 @@ def as_destinations(graph: Graph, num_dst: int | None, device: torch.device) -> 
 
 
 def to_dgl(graph: Adjacency) -> DGLGraph:
-    """A DGL graph of our own, so that the caller's is never written to; a block if the two sides differ."""
+    """Return a DGL graph of our own, so that the caller's is never written to; a block if the two sides differ."""
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(to_dgl)(graph)
     if graph not in _dgl_twins:
@@ -120,19 +123,19 @@ def _checked(edges: Tensor, num_src: int, num_dst: int, device: torch.device) ->
     return Adjacency(src.to(device), dst.to(device), num_src, num_dst)
 
 
-def _indexed(edges: Tensor, num_src: int, num_dst: int) -> _Known:
-    """The same in eager mode, on the edges' own device."""
-    copy, rows = checked_copy(edges, num_src, num_dst)
+def _indexed(edges: Tensor, num_src: int, num_dst: int) -> Indexed:
+    """Check and index the edges in eager mode, on their own device."""
+    copy, by_dst, by_src, longest_row = checked_copy(edges, num_src, num_dst)
     src, dst = copy.unbind()
-    return _Known(Adjacency(src, dst, num_src, num_dst, by_dst=None if rows is None else CSR(*rows)), copy)
+    rows = {"by_dst": by_dst and CSR(*by_dst), "by_src": by_src and CSR(*by_src)}
+    return Indexed(Adjacency(src, dst, num_src, num_dst, longest_row=longest_row, **rows), (KeptCopy(copy, edges),))
 
 
-def _remember(owner: object, known: _Known) -> Adjacency:
-    if dispatch.may_keep(known.adjacency.src):
-        if id(owner) not in _known:
-            weakref.finalize(owner, _known.pop, id(owner), None)
-        _known[id(owner)] = known
-    return known.adjacency
+def _with_longest_row(graph: Adjacency) -> Adjacency:
+    """Find the largest degree of a graph that is bound for a GPU, which then launches less if there is no hub."""
+    if graph.longest_row is None and graph.num_edges and _may_remember(graph.src):
+        graph.longest_row = int(torch.cat([graph.in_degrees, graph.out_degrees]).max())
+    return graph
 
 
 def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
@@ -144,7 +147,7 @@ def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
     device = _destination(graph.device, device)
     # DGL never edits a graph's index object: add_edges and its kin put a new one in its place.
     index = graph._graph
-    known = _known.get(id(index))
+    known = recall(index)
     if known is not None and known.adjacency.src.device == device:
         return known.adjacency
     src_type, _, dst_type = graph.canonical_etypes[0]
@@ -155,33 +158,31 @@ def _from_dgl(graph: DGLGraph, device: torch.device | None) -> Adjacency:
             *ends, ids = graph.edges(form="all", order=None)
             edges = ids.new_empty(2, len(ids)).index_copy_(1, ids.long(), torch.stack(ends))
         counts = graph.num_src_nodes(src_type), graph.num_dst_nodes(dst_type)
-        is_in_place = edges.device == device and _may_remember(edges)
-        adjacency = _indexed(edges, *counts).adjacency if is_in_place else _checked(edges, *counts, device)
-    return _remember(index, _Known(adjacency))
+        if _may_remember(edges):
+            adjacency = _indexed(edges, *counts).adjacency
+            adjacency = adjacency if edges.device == device else _with_longest_row(adjacency).to(device)
+        else:
+            adjacency = _checked(edges, *counts, device)
+    return remember(index, Indexed(adjacency))
 
 
 def _from_csr(matrix: Tensor, device: torch.device) -> Adjacency:
-    """Its entries are the edges, in their order, so they need no sorting."""
+    """Index a sparse matrix, whose entries are the edges in their order, and so need no sorting."""
     if matrix.crow_indices().dim() != 1:
         raise ValueError(f"graph must be one sparse matrix, not a batch of shape {list(matrix.shape)}")
     (num_dst, num_src), indptr, src = matrix.shape[:2], matrix.crow_indices(), matrix.col_indices()
-    known = _known.get(id(matrix))
-    seen = None if known is None else known.adjacency
-    if not (
-        seen is not None
-        and (seen.num_src, seen.num_dst) == (num_src, num_dst)
-        and torch.equal(seen.rows("dst").indptr, indptr)
-        and torch.equal(seen.src, src)
-    ):
-        with torch.inference_mode(False):
-            indptr, degrees = indptr.to(torch.int64, copy=True), indptr.diff()
-            if len(degrees) != num_dst or indptr[0] != 0 or indptr[-1] != len(src) or (degrees < 0).any():
-                raise ValueError(f"graph's row offsets do not describe {num_dst} rows and {len(src)} edges")
-            dst = torch.repeat_interleave(degrees, output_size=len(src))
-            src, dst = check_edges(torch.stack([src, dst]), num_src, num_dst)
-            rows = CSR(indptr, src.int(), torch.arange(len(src), dtype=torch.int32, device=src.device))
-            seen = _remember(matrix, _Known(Adjacency(src, dst, num_src, num_dst, by_dst=rows)))
-    return _moved(seen, device)
+    known = recall(matrix)
+    if known is not None and _still_holds(known, num_src, num_dst, indptr, src):
+        return _moved(known.adjacency, device)
+    with torch.inference_mode(False):
+        starts, degrees = indptr.to(torch.int64, copy=True), indptr.diff()
+        if len(degrees) != num_dst or starts[0] != 0 or starts[-1] != len(src) or (degrees < 0).any():
+            raise ValueError(f"graph's row offsets do not describe {num_dst} rows and {len(src)} edges")
+        ends = check_edges(torch.stack([src, torch.repeat_interleave(degrees, output_size=len(src))]), num_src, num_dst)
+        rows = CSR(starts, ends[0].int(), torch.arange(len(src), dtype=torch.int32, device=src.device))
+        graph = Adjacency(*ends, num_src, num_dst, by_dst=rows)
+        copies = KeptCopy(starts, indptr), KeptCopy(graph.src, src)
+        return _moved(remember(matrix, Indexed(graph if src.is_cpu else _with_longest_row(graph), copies)), device)
 
 
 def _check_edge_list(edges: Tensor) -> None:
@@ -192,7 +193,7 @@ def _check_edge_list(edges: Tensor) -> None:
 
 
 def _may_remember(edges: Tensor) -> bool:
-    """A trace or a CUDA graph must record the indexing itself, as it may be replayed on other edges."""
+    """Return False for a trace or a CUDA graph, which must record the indexing, as it may meet other edges."""
     return dispatch.is_eager() and not (dispatch.is_watched() or edges.is_meta or dispatch.is_capturing(edges))
 
 
@@ -204,29 +205,29 @@ def _from_tensor(edges: Tensor, num_src: int, num_dst: int, device: torch.device
     if not _may_remember(edges):
         return _checked(edges, num_src, num_dst, device)
 
-    known = _known.get(id(edges))
-    if known is None or not _still_holds(known, edges, num_src, num_dst):
+    known = recall(edges)
+    if known is None or not _still_holds(known, num_src, num_dst, edges):
         with torch.inference_mode(False):  # so that a later backward pass may save the indices
             known = _indexed(edges, num_src, num_dst)
-        _remember(edges, known)
+        remember(edges, known)
     return _moved(known.adjacency, device)
 
 
-def _still_holds(known: _Known, edges: Tensor, num_src: int, num_dst: int) -> bool:
-    """By the contents: a tensor's version shows no write through `.data`, NumPy, or the replay of a CUDA graph."""
-    seen = known.adjacency
-    same_kind = (seen.num_src, seen.num_dst, seen.src.device) == (num_src, num_dst, edges.device)
-    return same_kind and known.edges is not None and is_same(edges, known.edges)
+def _still_holds(known: Indexed, num_src: int, num_dst: int, *tensors: Tensor) -> bool:
+    """Return whether the indices are those of a graph of these sizes and tensors."""
+    if (known.adjacency.num_src, known.adjacency.num_dst, len(known.copies)) != (num_src, num_dst, len(tensors)):
+        return False
+    return all(map(KeptCopy.matches, known.copies, tensors))
 
 
 def _moved(adjacency: Adjacency, device: torch.device) -> Adjacency:
-    """The graph on the features' device. A copy is kept while the original lives."""
+    """Return the graph on the features' device. A copy is kept while the original lives."""
     if adjacency.src.device == device:
         return adjacency
     if not dispatch.is_eager():
         return adjacency.to(device)
-    known = _known.get(id(adjacency))
+    known = recall(adjacency)
     if known is not None and known.adjacency.src.device == device:
         return known.adjacency
     with torch.inference_mode(False):
-        return _remember(adjacency, _Known(adjacency.to(device)))
+        return remember(adjacency, Indexed(_with_longest_row(adjacency).to(device)))

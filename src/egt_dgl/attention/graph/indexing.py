@@ -1,6 +1,7 @@
 """The operators that turn edges into indices. Tracers record them, so a compiled model takes any graph."""
 
 from ctypes import Structure, addressof, c_bool, c_int64, c_void_p
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,28 +14,55 @@ _Rows = tuple[Tensor, Tensor, Tensor]  # the row offsets, the other ends, and th
 
 
 def check_edges(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tensor]:
-    """int64 copies of a `[2, edges]` tensor's two rows. It raises if a node id is out of range."""
+    """Return int64 copies of a `[2, edges]` tensor's two rows. It raises if a node id is out of range."""
     return _check_edges_op(edges, _of_length(num_src, edges), _of_length(num_dst, edges))
 
 
-def checked_copy(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, _Rows | None]:
-    """The same as one tensor, in eager mode. The CPU kernel groups the edges by destination as it checks them."""
-    if not _fits_kernel(edges):
-        return torch.stack(check_edges(edges, num_src, num_dst)), None
+class CheckedCopy(NamedTuple):
+    """An int64 copy of a `[2, edges]` tensor, with the indices that came cheaply from checking it."""
+
+    edges: Tensor
+    by_dst: _Rows | None = None
+    by_src: _Rows | None = None
+    longest_row: int | None = None
+
+
+def checked_copy(edges: Tensor, num_src: int, num_dst: int) -> CheckedCopy:
+    """Copy and check the edges in eager mode. It raises if a node id is out of range."""
+    is_sorted_here = not edges.is_cpu and 0 < edges.shape[1] <= _MOST_IDS and max(num_src, num_dst) < _MOST_IDS
+    if not (dispatch.may_skip_dispatcher(edges) if is_sorted_here else _fits_kernel(edges)):
+        return CheckedCopy(torch.stack(check_edges(edges, num_src, num_dst)))
     copy = edges.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
-    src, dst = copy.unbind()
     try:
-        return copy, _group_edges(dst, src, num_dst, num_src)
+        if is_sorted_here:
+            return group_both_ways(copy, num_src, num_dst)
+        src, dst = copy.unbind()
+        return CheckedCopy(copy, _group_edges(dst, src, num_dst, num_src))
     except ValueError as error:
         raise _bad_id(copy, num_src, num_dst) or error from None
 
 
-def is_same(edges: Tensor, copy: Tensor) -> bool:
-    """Whether `edges` still hold what `checked_copy` copied."""
-    if not (_fits_kernel(edges) and (edges.shape, edges.dtype) == (copy.shape, copy.dtype) and edges.is_contiguous()):
-        return torch.equal(edges, copy)
+def group_both_ways(edges: Tensor, num_src: int, num_dst: int) -> CheckedCopy:
+    """Group the edges by both ends in one sort, and learn in one read whether the ids fit and if there is a hub."""
+    ends, count = edges.clamp(-1, _MOST_IDS).int(), edges.shape[1]
+    ordered, order = ends.sort(stable=True)
+    nodes = torch.arange(max(num_src, num_dst, 1) + 1, dtype=torch.int32, device=edges.device)
+    indptr = torch.searchsorted(ordered, nodes.expand(2, -1).contiguous())
+    others, ids = ends.flip(0).gather(1, order), order.int()
+    by_src, by_dst = indptr[0, : num_src + 1], indptr[1, : num_dst + 1]
+    *bounds, longest_row = torch.stack([by_src[0], by_src[-1], by_dst[0], by_dst[-1], indptr.diff().max()]).tolist()
+    if bounds != [0, count, 0, count]:
+        raise ValueError("graph has a node id that is out of range")
+    return CheckedCopy(edges, (by_dst, others[1], ids[1]), (by_src, others[0], ids[0]), longest_row)
+
+
+def is_same(x: Tensor, copy: Tensor) -> bool:
+    """Return whether `x` holds what its contiguous copy does."""
+    fits = x.dtype == copy.dtype == torch.int64 and x.shape == copy.shape and x.is_contiguous() and _fits_kernel(x)
+    if not (fits and copy.is_contiguous()):
+        return torch.equal(x, copy)
     same = c_bool()
-    native.call("compare_ids", _Comparison(copy.numel(), *map(native.data_pointer, (edges, copy)), addressof(same)))
+    native.call("compare_ids", _Comparison(copy.numel(), *map(native.data_pointer, (x, copy)), addressof(same)))
     return same.value
 
 
@@ -43,7 +71,7 @@ def _fits_kernel(edges: Tensor) -> bool:
 
 
 def check_edges_in_onnx(edges: Tensor, num_src: int, num_dst: int) -> tuple[Tensor, Tensor]:
-    """ONNX cannot raise an error of ours, but a look-up past a table's end fails. A negative id would wrap round."""
+    """Check the ids by a look-up that fails past a table's end, as ONNX cannot raise an error of ours."""
     src, dst = (
         torch.arange(count, device=ids.device).index_select(0, torch.where(ids < 0, _MOST_IDS, ids.long()))
         for ids, count in ((edges[0], num_src), (edges[1], num_dst))
@@ -59,7 +87,7 @@ def group_edges(own: Tensor, other: Tensor, count: int) -> _Rows:
 
 
 def _of_length(count: int, like: Tensor) -> Tensor:
-    """A count as an empty tensor's length. `torch.jit.trace` would turn an integer argument into a constant."""
+    """Pass a count as an empty tensor's length, as `torch.jit.trace` would turn an integer argument into a constant."""
     return torch.empty((count, 0), device=like.device)
 
 

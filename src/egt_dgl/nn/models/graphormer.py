@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from egt_dgl.attention.all_pairs.functional import attend_pairs
 from egt_dgl.attention.all_pairs.pairs import Pairs
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant
 from egt_dgl.errors import InputError
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
@@ -112,5 +113,5 @@ class _BiasedAttention(nn.Module):
         q, k, v = (
             x.unflatten(1, (self.heads, -1)) for x in (self.q_proj(queries), self.k_proj(keys), self.v_proj(keys))
         )
-        variant = Variant("dot", "softmax", self.scale, dropout=self.dropout if self.training else 0.0)
+        variant = Variant(DOT, "softmax", self.scale, dropout=self.dropout if self.training else 0.0)
         return self.out_proj(attend_pairs(pairs, q, k, v, bias, variant, self.backend).flatten(1))

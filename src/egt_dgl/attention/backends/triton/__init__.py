@@ -4,5 +4,6 @@ work.py      which edges a program takes, and how the pieces of a long row are m
 tiles.py     loading a tile of edges, and their scores, activations and dropout
 forward.py   the kernels for the sums, the weights, and a softmax's terms
 backward.py  the kernel for the gradients
-launch.py    tile sizes, and the launches
+launch.py    tile sizes, and which kernels a call launches
+launcher.py  launching one kernel with little Python
 """

@@ -5,44 +5,41 @@ Here all of those follow from an `accuracy.Case`, so the binary that a small gra
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
 from torch import Tensor
 
-from egt_dgl.attention import dropout, spec
-from egt_dgl.attention.backends.call import OPTIONAL_GRADS, Call
-from egt_dgl.attention.backends.triton import work
+from egt_dgl.attention import dropout
+from egt_dgl.attention.backends.call import Call
+from egt_dgl.attention.backends.operator import Tensors
+from egt_dgl.attention.backends.triton import launcher, work
 from egt_dgl.attention.backends.triton.backward import grads as grads_kernel
 from egt_dgl.attention.backends.triton.forward import softmax_terms, sums, weights
-from egt_dgl.attention.graph.adjacency import CSR
-from egt_dgl.attention.spec import Attended, Operands
+from egt_dgl.attention.graph.adjacency import CSR, has_short_rows
+from egt_dgl.attention.spec import Operands
 
-SCORES = ("dot", "gat", "gatv2", "given", "none")
-ACTIVATIONS = ("sigmoid", "tanh", "relu", "squared_relu", "softplus", "softmax", "softmax_plus_one", "identity")
 _SHORTEST_WINDOW, _MOST_WINDOWS = 256, 4096
-_STRIDED = ("v", "q", "k")  # their rows may lie apart, as they do after one joint projection
-_UPSTREAM = ("d_out", "d_edge_out", "d_weights")
-
-
-def has_short_rows(rows: CSR) -> bool:
-    return rows.num_edges < 8 * rows.num_rows
+_NO_TERMS = dict.fromkeys(("scores", "softmax_stats", "d_shares", "means"))
+_NO_UPSTREAM = dict.fromkeys(("d_out", "d_edge_out", "d_weights"))
+_NO_EDGE_GRADS = dict.fromkeys(("d_att", "d_edge_attr", "d_edge_weight", "d_edge_feat", "d_bias"))
 
 
 def windows(edges: int, longest_row: int) -> tuple[int, int]:
-    """How many windows `work.py` cuts the edges into, and their length."""
+    """Return how many windows `work.py` cuts the edges into, and their length."""
     length = max(_SHORTEST_WINDOW, edges // _MOST_WINDOWS)
     return (0, edges) if min(longest_row, edges) <= length else (-(-edges // length), length)
 
 
 def block(size: int) -> int:
+    """Round up to a power of two."""
     return 1 << max(0, size - 1).bit_length()
 
 
 @cache
 def _tiling(heads: int, width: int, score_width: int, features: int, short_rows: bool) -> dict[str, int]:
-    """The constants of `forward.py`."""
+    """Return the constants of `forward.py`."""
     columns = block(max(width, features))
     together = min(block(heads), max(1, 128 // columns))
     edges = max(1, min(4 if short_rows else 16, 1024 // (together * columns)))
@@ -52,140 +49,162 @@ def _tiling(heads: int, width: int, score_width: int, features: int, short_rows:
     return {"H": heads, **sizes, "BLOCK_E": edges, "BLOCK_H": together, **blocks, "num_warps": warps}
 
 
-class _Sums(NamedTuple):
-    """The outputs that a long row's windows add to, as `merge` takes them."""
+class Sums(NamedTuple):
+    """The outputs that a long row's windows add to, with the widths of the first two, as `work.merge` takes them."""
 
     a: Tensor | None
     b: Tensor | None
+    widths: tuple[int, int]
     softmax_stats: Tensor | None = None
+    plus_one: bool = False
 
 
-class _Sweep:
-    """One pass over all edges, grouped by one end."""
+class Sweep:
+    """One pass over all edges, grouped by one end. `arguments` are those that each of its kernels may take."""
 
-    def __init__(self, call: Call, rows: CSR, others: int) -> None:
-        spec.check_known(call.variant, "backend 'triton'", SCORES, ACTIVATIONS)
-        self.call, self.rows, self.others = call, rows, others
-        heads, width, attr = call.operands.v.shape[1], call.operands.width, call.operands.edge_attr
-        score_width = 1 if spec.SCORES[call.variant.score].is_scalar else width
-        self.tiling = _tiling(heads, width, score_width, 0 if attr is None else attr.shape[1], has_short_rows(rows))
-        self.head_blocks = -(-heads // self.tiling["BLOCK_H"])
-        self.windows, self.window = windows(rows.num_edges, call.longest_row)
-
-    def run(self, kernel: triton.JITFunction, merged: _Sums, widths: tuple[int, int], **arguments: object) -> None:
-        """`widths` are those of `merged.a` and `merged.b`."""
-        call, rows, tiling, x, variant = self.call, self.rows, self.tiling, self.call.operands, self.call.variant
-        if not rows.num_rows:
-            return
-        partial = self.floats(self.windows, sum(widths) + 2)
-        shared = {"partial": partial, "rows": rows.num_rows, "edges": rows.num_edges, "window": self.window}
-        needs_ids = call.seed is not None or any(getattr(x, name) is not None for name in OPTIONAL_GRADS)
-        needs_ids |= kernel is not sums and (variant.is_softmax or variant.gives_weights)
-        launch(
-            kernel, (self.windows + rows.num_rows, self.head_blocks),
-            indptr=rows.indptr, indices=rows.indices, edge=rows.edge if needs_ids else None,
-            others=self.others, windows=self.windows, **shared, **arguments, **tiling,
-            **x._asdict() | {"v": x.v if variant.gives_sums else None},
-            v_stride=x.v.stride(0) if variant.gives_sums else 0, q_stride=_row_stride(x.q), k_stride=_row_stride(x.k),
-            SCORE=variant.score, scale=float(variant.scale), negative_slope=float(variant.negative_slope),
-            ACTIVATION=variant.activation, clamp=None if variant.clamp is None else float(variant.clamp),
-            WEIGHT_HEADS=0 if x.edge_weight is None else x.edge_weight.shape[1],
-            seed=call.seed, threshold=dropout.threshold(variant.dropout), boost=dropout.boost(variant.dropout),
-        )  # fmt: skip
-        if self.windows and any(y is not None for y in merged):
-            launch(
-                work.merge, (self.windows, self.head_blocks), indptr=rows.indptr, **shared, **merged._asdict(),
-                A=widths[0], B=widths[1], BLOCK_A=block(widths[0]), BLOCK_B=block(widths[1]),
-                **{name: tiling[name] for name in ("H", "BLOCK_E", "BLOCK_H", "num_warps")},
-                PLUS_ONE=variant.activation == "softmax_plus_one" and merged.softmax_stats is not None,
-            )  # fmt: skip
+    def __init__(self, rows: CSR, others: int, longest_row: int, arguments: dict[str, Any]) -> None:
+        """Take over `arguments`, which hold the tile sizes, for rows whose edges lead to `others` nodes."""
+        self.rows, self.edges, self.arguments = rows.num_rows, rows.num_edges, arguments
+        self.windows, window = windows(self.edges, longest_row)
+        self.head_blocks = -(-arguments["H"] // arguments["BLOCK_H"])
+        arguments["indptr"], arguments["indices"], arguments["edge"] = rows
+        arguments.update(rows=self.rows, others=others, edges=self.edges, window=window, windows=self.windows)
 
     def floats(self, rows: int, columns: int) -> Tensor:
-        return self.call.operands.v.new_empty((rows, self.tiling["H"], columns), dtype=torch.float32)
+        """Return an empty float32 tensor `[rows, heads, columns]`."""
+        return self.arguments["indptr"].new_empty((rows, self.arguments["H"], columns), dtype=torch.float32)
 
-    def find_softmax_terms(self, upstream: dict[str, Tensor | None] | None) -> dict[str, Tensor | None]:
-        """What the kernel `softmax_terms` stores, given the outputs' gradients if going backward."""
-        terms: dict[str, Tensor | None] = dict.fromkeys(("scores", "softmax_stats", "d_shares", "means"))
-        if self.call.variant.is_softmax:
-            nodes, edges = self.rows.num_rows, self.rows.num_edges
-            terms.update(scores=self.floats(edges, 1), softmax_stats=self.floats(nodes, 2))
-            if upstream:
-                terms.update(d_shares=self.floats(edges, 1), means=self.floats(nodes, 1))
-            merged = _Sums(terms["means"], None, terms["softmax_stats"])
-            self.run(softmax_terms, merged, (1, 0), **terms, **upstream or dict.fromkeys(_UPSTREAM))
-        return terms
+    def run(self, kernel: triton.JITFunction, merged: Sums, **own: object) -> None:
+        """Launch a kernel with these further arguments, and then merge the long rows if there may be any."""
+        if not self.rows:
+            return
+        (a, b, (width_a, width_b), stats, plus_one), arguments = merged, self.arguments | own
+        has_windows = self.windows > 0
+        arguments["partial"] = self.floats(self.windows, width_a + width_b + 2) if has_windows else _unused(self.device)
+        launcher.launch(kernel, (self.windows + self.rows, self.head_blocks), arguments)
+        if has_windows and (a is not None or b is not None or stats is not None):
+            arguments.update(a=a, b=b, softmax_stats=stats, PLUS_ONE=plus_one and stats is not None)
+            arguments.update(A=width_a, B=width_b, BLOCK_A=block(width_a), BLOCK_B=block(width_b))
+            launcher.launch(work.merge, (self.windows, self.head_blocks), arguments)
 
-    def layers(self, grad: Tensor | None) -> Tensor | None:
-        """Room for each block of heads to write its share of a gradient that all heads have a part in."""
-        return grad if grad is None or self.head_blocks == 1 else grad.new_empty(self.head_blocks, *grad.shape)
-
-
-def launch(kernel: triton.JITFunction, grid: tuple[int, int], *, indptr: Tensor, **arguments: object) -> None:
-    with torch.cuda.device_of(indptr):
-        kernel[grid](indptr, **arguments)
+    @property
+    def device(self) -> torch.device:
+        return self.arguments["indptr"].device
 
 
-def forward(call: Call, outputs: Attended) -> None:
-    sweep = _Sweep(_in_usual_layout(call), call.by_dst, call.operands.v.shape[0])
-    if call.variant.gives_sums:
-        stats = sweep.floats(call.by_dst.num_rows, 2) if call.variant.is_softmax else None
-        merged, widths = _Sums(outputs.out, _dense(outputs.edge_out), stats), (sweep.tiling["D"], sweep.tiling["F"])
-        sweep.run(sums, merged, widths, out=merged.a, edge_out=merged.b, softmax_stats=stats)
-    if call.variant.gives_weights:
-        terms = sweep.find_softmax_terms(None)
-        read = {name: terms[name] for name in ("scores", "softmax_stats")}
-        sweep.run(weights, _Sums(None, None), (0, 0), result=outputs.weights, **read)
+@cache
+def _unused(device: torch.device) -> Tensor:
+    """Return a stand-in for the windows' results where there are none, so that the same binary serves."""
+    return torch.empty(0, dtype=torch.float32, device=device)
 
 
-def backward(call: Call, upstream: Attended, grads: Operands) -> None:
-    call, (num_dst, heads, _), width = _in_usual_layout(call), upstream.out.shape, call.operands.width
-    sweep = _Sweep(call, call.by_dst, grads.v.shape[0])
-    read = dict(zip(_UPSTREAM, map(_dense, upstream), strict=True))
-    read |= sweep.find_softmax_terms(read)
+def _operands(call: Call) -> dict[str, Any]:
+    """Return the arguments that all kernels of one call share."""
+    (v, q, k, att, edge_feat, edge_attr, q_edge, bias, edge_weight), variant = call.operands, call.variant
+    v, q, k = aligned_rows(v if variant.gives_sums else None), aligned_rows(q), aligned_rows(k)
+    return {
+        "v": v, "q": q, "k": k, "v_stride": row_stride(v), "q_stride": row_stride(q), "k_stride": row_stride(k),
+        "att": aligned(att), "edge_feat": aligned(edge_feat), "edge_attr": aligned(edge_attr),
+        "q_edge": aligned(q_edge), "bias": aligned(bias), "edge_weight": aligned(edge_weight),
+        "SCORE": variant.score.name, "scale": float(variant.scale), "negative_slope": float(variant.negative_slope),
+        "ACTIVATION": variant.activation, "clamp": None if variant.clamp is None else float(variant.clamp),
+        "WEIGHT_HEADS": 0 if edge_weight is None else edge_weight.shape[1],
+        "seed": call.seed, "threshold": dropout.threshold(variant.dropout), "boost": dropout.boost(variant.dropout),
+    }  # fmt: skip
 
-    score_width, features = sweep.tiling["Q"], sweep.tiling["F"]
-    is_shared = grads.edge_weight is not None and grads.edge_weight.shape[1] == 1
-    others = {
-        "d_att": None if grads.att is None else grads.att.new_empty(sweep.windows + num_dst, heads, width),
-        "d_edge_attr": sweep.layers(grads.edge_attr),
-        "d_edge_weight": sweep.layers(grads.edge_weight) if is_shared else grads.edge_weight,
-        "d_edge_feat": grads.edge_feat,
-        "d_bias": grads.bias,
-    }
-    if grads.q is not None or any(x is not None for x in others.values()):
-        merged = _Sums(grads.q, _dense(grads.q_edge))
-        own = {"d_own": merged.a, "d_second": merged.b, "BY_SOURCE": False}
-        sweep.run(grads_kernel, merged, (score_width, features), **read, **own, **others)
-    for name, parts in others.items():
-        if parts is not (total := getattr(grads, name.removeprefix("d_"))) and parts is not None:
-            torch.sum(parts, 0, out=total)
 
-    merged = _Sums(_dense(grads.v), grads.k)
+def _sweep(call: Call, shared: dict[str, Any], rows: CSR, others: int, *, reads_ids: bool) -> Sweep:
+    """Prepare a sweep. `reads_ids` says whether it needs the edges' ids even if no operand has a row for each edge."""
+    x = call.operands
+    width, features = x.width, 0 if x.edge_attr is None else x.edge_attr.shape[1]
+    short_rows = has_short_rows(rows.num_edges, rows.num_rows)
+    tiling = _tiling(x.v.shape[1], width, 1 if call.variant.score.is_scalar else width, features, short_rows)
+    sweep = Sweep(rows, others, call.longest_row, shared | tiling)
+    if not reads_ids and x.edge_feat is x.edge_attr is x.bias is x.edge_weight is call.seed is None:
+        sweep.arguments["edge"] = None
+    return sweep
+
+
+def _softmax_terms(call: Call, sweep: Sweep, upstream: dict[str, Any]) -> dict[str, Any]:
+    """Return what the kernel `softmax_terms` stores, given the outputs' gradients if going backward."""
+    if not call.variant.is_softmax:
+        return _NO_TERMS
+    terms = _NO_TERMS | {"scores": sweep.floats(sweep.edges, 1), "softmax_stats": sweep.floats(sweep.rows, 2)}
+    if upstream is not _NO_UPSTREAM:
+        terms.update(d_shares=sweep.floats(sweep.edges, 1), means=sweep.floats(sweep.rows, 1))
+    merged = Sums(terms["means"], None, (1, 0), terms["softmax_stats"], call.variant.activation == "softmax_plus_one")
+    sweep.run(softmax_terms, merged, **terms, **upstream)
+    return terms
+
+
+def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the outputs."""
+    (out, edge_out, result), variant, shared, sources = outputs, call.variant, _operands(call), call.operands.v.shape[0]
+    if variant.gives_sums:
+        sweep, edge_out = _sweep(call, shared, call.by_dst, sources, reads_ids=False), _with_columns(edge_out)
+        stats = sweep.floats(sweep.rows, 2) if variant.is_softmax else None
+        widths = sweep.arguments["D"], sweep.arguments["F"]
+        merged = Sums(out, edge_out, widths, stats, variant.activation == "softmax_plus_one")
+        sweep.run(sums, merged, out=out, edge_out=edge_out, softmax_stats=stats)
+    if variant.gives_weights:
+        sweep = _sweep(call, shared, call.by_dst, sources, reads_ids=True)
+        sweep.run(weights, Sums(None, None, (0, 0)), result=result, **_softmax_terms(call, sweep, _NO_UPSTREAM))
+
+
+def backward(call: Call, saved: Tensors, upstream: Tensors, gradients: Tensors) -> None:
+    """Fill the gradients."""
+    grads, variant, (d_out, d_edge_out, d_weights) = Operands._make(gradients), call.variant, upstream
+    shared, reads_ids = _operands(call), variant.is_softmax or variant.gives_weights
+    sweep = _sweep(call, shared, call.by_dst, grads.v.shape[0], reads_ids=reads_ids)
+    read = {"d_out": _with_columns(d_out), "d_edge_out": _with_columns(d_edge_out), "d_weights": aligned(d_weights)}
+    read |= _softmax_terms(call, sweep, read)
+    width, score_width = sweep.arguments["D"], sweep.arguments["Q"]
+
+    # Each program, or each block of heads, writes its own share of a gradient that several have a part in.
+    shares = {}
+    if grads.att is not None:
+        shares["att"] = grads.att.new_empty(sweep.windows + sweep.rows, *grads.att.shape)
+    if sweep.head_blocks > 1:
+        for name in ("edge_attr", "edge_weight") if shared["WEIGHT_HEADS"] == 1 else ("edge_attr",):
+            if (grad := getattr(grads, name)) is not None:
+                shares[name] = grad.new_empty(sweep.head_blocks, *grad.shape)
+    to = grads._replace(**shares) if shares else grads
+    if not to.q is to.att is to.edge_attr is to.edge_weight is to.edge_feat is to.bias is None:
+        merged = Sums(to.q, _with_columns(to.q_edge), (score_width, sweep.arguments["F"]))
+        sweep.run(
+            grads_kernel, merged, **read, BY_SOURCE=False, d_own=merged.a, d_second=merged.b, d_att=to.att,
+            d_edge_attr=to.edge_attr, d_edge_weight=to.edge_weight, d_edge_feat=to.edge_feat, d_bias=to.bias,
+        )  # fmt: skip
+    for name, parts in shares.items():
+        torch.sum(parts, 0, out=getattr(grads, name))
+
+    merged = Sums(_with_columns(grads.v), grads.k, (width, score_width))
     if merged.a is not None or merged.b is not None:
-        assert call.by_src is not None
-        own = {"d_own": merged.b, "d_second": merged.a, "BY_SOURCE": True, **dict.fromkeys(others)}
-        _Sweep(call, call.by_src, num_dst).run(grads_kernel, merged, (width, score_width), **read, **own)
+        sweep = _sweep(call, shared, call.by_src or call.graph().rows("src"), sweep.rows, reads_ids=reads_ids)
+        sweep.run(grads_kernel, merged, **read, **_NO_EDGE_GRADS, BY_SOURCE=True, d_own=merged.b, d_second=merged.a)
 
 
-def _row_stride(x: Tensor | None) -> int:
+def row_stride(x: Tensor | None) -> int:
+    """Return the distance between two rows, or zero for an absent tensor."""
     return 0 if x is None else x.stride(0)
 
 
-def _dense(x: Tensor | None) -> Tensor | None:
-    """None for a tensor without columns."""
+def _with_columns(x: Tensor | None) -> Tensor | None:
+    """Return the tensor aligned, or None if it has no columns."""
     return None if x is None or x.shape[2] == 0 else aligned(x)
 
 
-def aligned(x: Tensor, *, any_row_stride: bool = False) -> Tensor:
-    """`x`, or a copy if Triton would not take it for a new contiguous tensor."""
-    fits = x.is_contiguous()
-    if any_row_stride:
-        row, stride = x.shape[1:].numel(), x.stride(0)
-        fits = (fits or x[:1].is_contiguous()) and (stride == 1, stride % 16 == 0) == (row == 1, row % 16 == 0)
+def aligned(x: Tensor | None) -> Tensor | None:
+    """Return `x`, or a copy if Triton would not take it for a new contiguous tensor."""
+    if x is None or (x.is_contiguous() and x.data_ptr() % 16 == 0):
+        return x
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+def aligned_rows(x: Tensor | None) -> Tensor | None:
+    """Do as `aligned` does, but let the rows lie apart, as they do after one joint projection."""
+    if x is None:
+        return None
+    row, stride = x.shape[1:].numel(), x.stride(0)
+    fits = (x.is_contiguous() or x[:1].is_contiguous()) and (stride == 1, stride % 16 == 0) == (row == 1, row % 16 == 0)
     return x if fits and x.data_ptr() % 16 == 0 else x.clone(memory_format=torch.contiguous_format)
-
-
-def _in_usual_layout(call: Call) -> Call:
-    named = zip(Operands._fields, call.operands, strict=True)
-    operands = (x if x is None else aligned(x, any_row_stride=name in _STRIDED) for name, x in named)
-    return call._replace(operands=Operands._make(operands))

@@ -82,7 +82,7 @@ def merge(
     rows: tl.tensor, edges: tl.tensor, window: tl.tensor,
     H: tl.constexpr, A: tl.constexpr, B: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_A: tl.constexpr, BLOCK_B: tl.constexpr,
-    PLUS_ONE: tl.constexpr = False,
+    PLUS_ONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """The program of each long row's first window adds up its windows into `a` and `b`, of widths A and B.
 
