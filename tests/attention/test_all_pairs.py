@@ -162,3 +162,39 @@ def test_a_function_as_the_activation():
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         all_pairs_attention(**{"ptr": offsets([1, 3]), **dict.fromkeys("qkv", torch.ones(4, 2, 3)), **change})
+
+
+def squareplus(scores):
+    return (scores + (scores * scores + 4).sqrt()) / 2
+
+
+def normalised_squareplus(scores, graph):
+    return squareplus(scores) / graph.sum(squareplus(scores)).clamp(min=1e-9)[graph.dst]
+
+
+@pytest.mark.parametrize("activation", [*ACTIVATIONS, squareplus, normalised_squareplus, torch.cos])
+@pytest.mark.parametrize("as_edges", [False, True])
+def test_minus_infinity_masks_under_every_activation(place, activation, as_edges):
+    (backend, device), edges = place, Pairs(*[offsets([5])] * 2).edges()
+    kept = (torch.arange(25) % 3 > 0) & (edges[1] != 2)  # one whole row is masked
+    options = {"activation": activation, "backend": backend}
+
+    def masked(x, bias):
+        bias = bias + torch.where(kept, 0, -torch.inf).to(device)
+        if as_edges:
+            return edge_attention(edges, *x, edge_bias=bias.T, **options)
+        return all_pairs_attention(offsets([5]), *x, bias=bias, **options)
+
+    def without(x, bias):
+        return edge_attention(edges[:, kept], *x, edge_bias=bias.T[kept], activation=activation, backend="torch")
+
+    inputs = torch.randn(3, 5, 2, 4, device=device), torch.randn(2, 25, device=device)
+    assert_near(values_and_grads(masked, *inputs), values_and_grads(without, *inputs))
+
+
+def test_offsets_may_change_before_the_backward_pass(place):
+    (backend, device), ptr = place, offsets([2, 4]).to(place[1])
+    x = torch.randn(6, 2, 4, device=device, requires_grad=True)
+    outputs = [all_pairs_attention(offsets, x, x, x, backend=backend).sum() for offsets in (ptr, ptr.clone())]
+    ptr.data[1] = 5
+    torch.testing.assert_close(*(torch.autograd.grad(out, x) for out in outputs))

@@ -16,6 +16,7 @@ from support import WITH_TESTS, random_edges
 
 from egt_dgl.attention import all_pairs_attention, family, gated_sum
 from egt_dgl.attention.all_pairs import call as all_pairs
+from egt_dgl.attention.all_pairs.functional import WIDEST_ON_TURING, WIDEST_TRITON_HEAD
 from egt_dgl.attention.backends import cases, checked, operator
 from egt_dgl.attention.gate import call as gate
 from egt_dgl.attention.graph.adjacency import CSR, Adjacency
@@ -27,15 +28,15 @@ from pretend_gpu import SHARED_MEMORY, check_binary, pretend_gpu  # noqa: E402
 
 from egt_dgl.attention.backends.triton import launcher  # noqa: E402
 
-EDGE = {case.name: case for case in cases.CASES}
 RICH = {score: next(case for case in cases.CASES[::-1] if case.score == score and case.dropout) for score in SCORES}
 RICH_PAIRS = all_pairs.Case("softmax", bias=True, dropout=True)
-PAIR_TILES = [(16, True), (16, False), (32, True), (32, False), (64, False), (128, False), (256, False)]
+PAIR_TILES = [(16, True), (16, False), (32, True), (32, False), (64, False), (WIDEST_ON_TURING, False)]
+PAIR_TILES += [(WIDEST_TRITON_HEAD, False)]
 
 SOME = {
-    75: [RICH_PAIRS._replace(width=256)],  # the largest tiles on the smallest memory
-    86: [RICH["gat"]._replace(heads=3, width=7, dtype=torch.float16), EDGE["dot softplus"], gate.CASES[1]],
-    120: [RICH["dot"]._replace(dtype=torch.bfloat16), all_pairs.Case("sigmoid", dtype=torch.bfloat16)],
+    75: [RICH_PAIRS._replace(width=WIDEST_ON_TURING)],
+    86: [RICH["gat"]._replace(heads=3, width=7, dtype=torch.float16), gate.CASES[1]],
+    120: [RICH["dot"]._replace(dtype=torch.bfloat16)],
 }
 EVERY = [
     *cases.CASES,
@@ -56,6 +57,8 @@ SHARDS = 4
 def compile_cases(capability, shard=None):
     binaries = pretend_gpu(capability)
     for case in SOME[capability] if shard is None else EVERY[shard::SHARDS]:
+        if capability == 75 and isinstance(case, all_pairs.Case) and case.width > WIDEST_ON_TURING:
+            continue
         case.run(torch.device("cpu"), "triton", case.dtype)
         for compiled in binaries:
             print(case, compiled.name, compiled.metadata.shared)

@@ -112,7 +112,7 @@ def test_nothing_is_kept_for_each_edge_and_column():
     x, kept = torch.randn(6, 8, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(lambda y: kept.append(y.numel()) or y, lambda y: y):
         gated_sum(random_edges(6, 6, 100), x, x, x, normalise=True, get_edges=True, backend="cpu")
-    assert max(kept) == 100
+    assert max(kept) == 48
 
 
 @pytest.mark.parametrize(
@@ -131,3 +131,12 @@ def test_nothing_is_kept_for_each_edge_and_column():
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         gated_sum(**{"graph": random_edges(4, 4, 9), **dict.fromkeys("abv", torch.ones(4, 3)), **change})
+
+
+@pytest.mark.parametrize("eps", [1e-39, 1e-300])
+def test_a_tiny_eps_gives_zero_where_there_is_no_gate(place, eps):
+    (backend, device), edges = place, torch.tensor([[0, 1, 2], [0, 0, 1]])
+    a, b, v = torch.randn(3, 3, 4, device=device)
+    a[1] = -500  # so that its gate is zero, while node 2 has no edge at all
+    found = values_and_grads(lambda *x: 100 * gated_sum(edges, *x, normalise=True, eps=eps, backend=backend), a, b, v)
+    assert all(x.isfinite().all() for x in found) and not found[0][2].any() and found[0][1].abs().max() < 1e-3

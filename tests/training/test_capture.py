@@ -9,10 +9,12 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from small_tasks import small_data, small_problem
+from small_tasks import MODELS_AND_TASKS, small_data, small_problem
 
 from egt_dgl import train
+from egt_dgl.datasets import load_dataset
 from egt_dgl.errors import PerformanceWarning
+from egt_dgl.tasks import padded_batches
 from egt_dgl.training import capture
 from egt_dgl.training.capture import WARM_UP, Capture
 from egt_dgl.training.epoch import Epoch
@@ -33,7 +35,7 @@ def gpu(monkeypatch):
         def replay():
             gpu.replays += 1
             found = gpu.replay(work())
-            result.resize_as_(found).copy_(found)
+            result.data = found.clone()
 
         return SimpleNamespace(replay=replay), result
 
@@ -56,8 +58,8 @@ def gpu(monkeypatch):
     return gpu
 
 
-def trained(model="EGT", task="node", capture=True, **settings):
-    prepared = small_problem(model, small_data(task), dropout=0.3, **settings)
+def trained(model="EGT", task="node", capture=True, data=None, **settings):
+    prepared = small_problem(model, data or small_data(task), **{"dropout": 0.3, **settings})
     fitting = Fitting(prepared.new_model(), prepared, capture=capture)
     for _ in range(WARM_UP + 3):
         fitting.step()
@@ -83,6 +85,41 @@ def test_the_check_of_a_faithful_replay_leaves_no_trace(gpu, model, task, settin
     found = trained(model, task, **settings)
     assert found[0] and gpu.replays == 2 * 3
     assert_as_eager(found, model, task, **settings)
+
+
+@pytest.mark.parametrize("model", [model for model, task in MODELS_AND_TASKS if task == "graph"])
+def test_a_padded_batch_gives_the_outputs_and_gradients_of_the_batch_itself(model):
+    settings = {"batch_size": 3, "dropout": 0, "virtual_node": model != "Graphormer", "batch_norm": True}
+    prepared = small_problem(model, small_data("graph", edge_features=True), random_walks=2, **settings)
+    loader, items = prepared.loader, prepared.split.train
+    assert loader.can_be_padded == (model != "Graphormer")
+    if not loader.can_be_padded:
+        return
+    padded, graphs = padded_batches.PaddedBatches(loader, items, 4), items[[3, 0, 2, 1]]
+    assert padded.load(graphs)
+
+    def step(cut):
+        loader.draws["signs"].position.zero_()
+        network, batch = prepared.new_model(), cut()
+        out = network.encode(batch.inputs)
+        grads = torch.autograd.grad(out.sin().sum(), list(network.encoder.parameters()), allow_unused=True)
+        return out, batch.labels, grads, list(network.buffers())
+
+    torch.testing.assert_close(step(padded.cut), step(lambda: loader.batch_of(graphs)), atol=2e-3, rtol=2e-3)
+    graph = padded.cut().inputs.graphs[0]
+    for end, ends in [("dst", (graph.dst, graph.src)), ("src", (graph.src, graph.dst))]:
+        torch.testing.assert_close(graph.rows(end).ends(), ends)
+
+
+@pytest.mark.parametrize("deviations", [4, 0])
+def test_shuffled_batches_are_replayed_or_if_too_large_run_as_they_are(gpu, monkeypatch, deviations):
+    monkeypatch.setattr(padded_batches, "_DEVIATIONS", deviations)
+    fitted, load = [], padded_batches.PaddedBatches.load
+    monkeypatch.setattr(padded_batches.PaddedBatches, "load", lambda *x: fitted.append(load(*x)) or fitted[-1])
+    settings = {"data": load_dataset("MUTAG"), "batch_size": 48, "layers": 2, "dropout": 0, "learning_rate": 1e-4}
+    is_captured, curves, _ = trained("EGT", "graph", **settings)
+    assert gpu.replays > 3 and all(fitted) == bool(deviations) and (is_captured or not deviations)
+    assert curves["loss"] == pytest.approx(trained("EGT", "graph", capture=False, **settings)[1]["loss"], rel=1e-3)
 
 
 def other_result(work):

@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from egt_dgl.native import dispatch
 from egt_dgl.nn.models.embedding import for_gpu
+from egt_dgl.tasks.padded_batches import PaddedBatches
 from egt_dgl.training.epoch import Epoch
 
 aten = torch.ops.aten
@@ -97,6 +98,14 @@ def test_batches_of_graphs_are_cut_without_reading(monkeypatch, model):
 def test_the_recipes_and_metrics_add_no_read(monkeypatch, task, settings):
     waits, is_captured = second_epoch(monkeypatch, "EGT", small_data(task), **settings)
     assert waits.reads == ["tolist"] and (task == "link" or (is_captured and not waits.uploads))
+
+
+def test_a_padded_batch_is_cut_without_the_host(monkeypatch):
+    prepared = small_problem("GT", small_data("graph", edge_features=True), batch_size=3)
+    padded = PaddedBatches(prepared.loader, prepared.split.train, 3)
+    assert padded.load(prepared.split.train[:3])
+    waits = record(lambda: prepared.new_model().encode(padded.cut().inputs).sum().backward())
+    assert waits.operators > 50 and not waits.reads and not record(padded.cut).uploads
 
 
 def test_sampling_reads_once_a_hop(monkeypatch):

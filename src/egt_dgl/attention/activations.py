@@ -13,17 +13,21 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.native import dispatch
 
 Activation = str | Callable[..., Tensor]
-"""A name, or `f(scores)` or `f(scores, graph)` from scores `[edges, heads]` to weights of the same shape."""
+"""A name, or `f(scores)` or `f(scores, graph)` from scores `[edges, heads]` to weights of the same shape.
+
+A score of -inf masks its edge: the weight is zero under every activation.
+"""
 
 ELEMENTWISE: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
+    "tanh": lambda scores: scores.tanh().masked_fill(scores == -torch.inf, 0),
     "relu": torch.relu,
     "squared_relu": lambda scores: scores.relu().square(),
     "softplus": lambda scores: F.softplus(scores, threshold=40),  # PyTorch's own 20 is too low for float64
 }
 SOFTMAXES = ("softmax", "softmax_plus_one")  # the second has one more score in each row, of zero
 ACTIVATIONS = (*ELEMENTWISE, *SOFTMAXES)
+"""The names of the activations that have fused kernels."""
 
 
 def check_activation(activation: Activation) -> None:
@@ -42,7 +46,7 @@ def activation_name(activation: Activation) -> str:
 
 
 def takes_graph(activation: Activation) -> bool:
-    """Whether it is a function or module with a parameter called `graph`."""
+    """Return whether it is a function or module with a parameter called `graph`."""
     if isinstance(activation, torch.nn.Module):
         return takes_graph(activation.forward)
     if isinstance(activation, partial):
@@ -59,7 +63,7 @@ def takes_graph(activation: Activation) -> bool:
 
 
 def is_normalised(activation: Activation) -> bool:
-    """Whether a node's weights add up to one at most, whatever its degree.
+    """Return whether a node's weights add up to one at most, whatever its degree.
 
     A function or module is taken to be so if it asks for the graph, unless its attribute `normalised` says otherwise.
     """
@@ -68,8 +72,19 @@ def is_normalised(activation: Activation) -> bool:
     return bool(getattr(activation, "normalised", takes_graph(activation)))
 
 
+def call_with_masks(activation: Callable[..., Tensor], scores: Tensor, graph: Adjacency) -> Tensor:
+    """Do as `call_custom` does, but give a score of -inf the weight zero, whatever the function would make of it.
+
+    A function of each score alone never sees one. A function that takes the graph sees the lowest number whose square
+    is finite, which it should leave out of a node's other weights, as a softmax does.
+    """
+    is_masked = scores == -torch.inf
+    stand_in = -(torch.finfo(scores.dtype).max ** 0.5) / 2 if takes_graph(activation) else 0
+    return call_custom(activation, scores.masked_fill(is_masked, stand_in), graph).masked_fill(is_masked, 0)
+
+
 def call_custom(activation: Callable[..., Tensor], scores: Tensor, graph: Adjacency) -> Tensor:
-    """The weights that a function or module gives, checked."""
+    """Return the weights that a function or module gives, after checking them."""
     weights = activation(scores, graph=graph) if takes_graph(activation) else activation(scores)
     if not isinstance(weights, Tensor) or not weights.is_floating_point():
         found = weights.dtype if isinstance(weights, Tensor) else type(weights).__name__

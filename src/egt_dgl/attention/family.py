@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import call_custom, check_activation
+from egt_dgl.attention.activations import call_custom, call_with_masks, check_activation
 from egt_dgl.attention.backends import call, plain, reference
 from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.attention.dropout import draw_seed
@@ -76,7 +76,7 @@ def _with_custom_weights(graph: Adjacency, x: Operands, variant: Variant, backen
     assert scores is not None
     if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
         scores = as_type(scores, x.v.dtype)
-    weights = call_custom(variant.activation, scores.squeeze(2), graph)
+    weights = (call_custom if x.bias is None else call_with_masks)(variant.activation, scores.squeeze(2), graph)
     edge_feat = x.edge_feat if variant.score.adds_to_message else None
     operands = Operands(x.v, edge_feat=edge_feat, edge_attr=x.edge_attr, bias=weights, edge_weight=x.edge_weight)
     return operands, rest._replace(score=GIVEN)

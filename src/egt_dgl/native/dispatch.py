@@ -108,6 +108,11 @@ def may_skip_dispatcher(*tensors: Tensor | None) -> bool:
     return not is_watched() and not torch.autograd._profiler_enabled()
 
 
+def with_memory(x: Tensor) -> Tensor:
+    """Write out a tensor that is only marked as zero or negated, which the dispatcher does not do in a `Tensor?[]`."""
+    return torch.zeros(x.shape, dtype=x.dtype, device=x.device) if x._is_zerotensor() else x.resolve_neg()
+
+
 def is_capturing(x: Tensor) -> bool:
     """Whether work on `x` is being recorded into a CUDA graph."""
     return x.is_cuda and torch.cuda.is_current_stream_capturing()

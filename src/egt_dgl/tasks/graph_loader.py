@@ -36,7 +36,8 @@ class GraphLoader(Loader):
         self._edge_feat = None if edge_feat is None else edge_feat[self.tensor(order)]
         node_start = np.concatenate([[0], sizes.cumsum()])
         edge_start = np.searchsorted(edges[1], node_start)
-        self._ranges = np.stack([np.arange(len(sizes)), node_start[:-1], sizes, edge_start[:-1], np.diff(edge_start)])
+        self.ranges = np.stack([np.arange(len(sizes)), node_start[:-1], sizes, edge_start[:-1], np.diff(edge_start)])
+        """For each graph, a column of its id, its first node, its nodes, its first edge and its edges."""
         self._entries = None
         if isinstance(self.features, SparseEntries):
             self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
@@ -49,23 +50,32 @@ class GraphLoader(Loader):
 
     def _cut(self, graphs: np.ndarray) -> tuple[Inputs, Tensor]:
         """Return the inputs for these graphs, and their ids on the device."""
-        ranges = self._ranges[:, graphs]
-        ids, first_node, sizes, first_edge, edge_counts = upload(ranges, self.device)
-        nodes = join_ranges(first_node, sizes, int(ranges[2].sum()))
-        edges = join_ranges(first_edge, edge_counts, int(ranges[4].sum()))
-        graph = self._subgraph(nodes, edges, first_node - nodes.start[:-1], first_edge - edges.start[:-1])
+        on_host = self.ranges[:, graphs]
+        ranges = upload(on_host, self.device)
+        graph, nodes, edges = self.subgraph(ranges, int(on_host[2].sum()), int(on_host[4].sum()))
+        inputs = self.inputs(graph, nodes, edges, ranges[0], graphs)
+        if self._distances:
+            return replace(inputs, parts=self._distances.parts(graphs)), ranges[0]
+        return replace(inputs, batch_index=BatchIndex(ranges[2], nodes.owner)), ranges[0]
+
+    def inputs(
+        self, graph: Adjacency, nodes: Ranges, edges: Ranges, ids: Tensor, graphs: np.ndarray | None = None
+    ) -> Inputs:
+        """Gather a batch's features. Sparse ones need the `ids` of its graphs on the host too, as `graphs`."""
         entries = None if self._entries is None else int(self._entries[graphs].sum())
         edge_feat = None if self._edge_feat is None else self._edge_feat[edges.position]
         inputs = self.on_graph(graph, self.nodes.select(nodes.position, entries), edge_feat)
         if (features := self.graph_features) and self.fingerprints:
             entries = features.values[graphs].nnz if isinstance(self.fingerprints.feat, SparseEntries) else None
             inputs = replace(inputs, fingerprints=self.fingerprints.select(ids, entries))
-        if self._distances:
-            return replace(inputs, parts=self._distances.parts(graphs)), ids
-        return replace(inputs, batch_index=BatchIndex(sizes, nodes.owner)), ids
+        return inputs
 
-    def _subgraph(self, nodes: Ranges, edges: Ranges, node_shift: Tensor, edge_shift: Tensor) -> Adjacency:
-        """Cut out a batch's graph. The shifts say how far each graph's nodes and edges move towards zero."""
+    def subgraph(self, ranges: Tensor, num_nodes: int, num_edges: int) -> tuple[Adjacency, Ranges, Ranges]:
+        """Cut out the graphs of some columns of `ranges`, and say where their nodes and edges came from."""
+        _, first_node, sizes, first_edge, edge_counts = ranges
+        nodes, edges = join_ranges(first_node, sizes, num_nodes), join_ranges(first_edge, edge_counts, num_edges)
+        # How far each graph's nodes and edges move towards zero.
+        node_shift, edge_shift = first_node - nodes.start[:-1], first_edge - edges.start[:-1]
         end_shift, start_shift = node_shift.index_select(0, edges.owner), edge_shift.index_select(0, nodes.owner)
 
         def moved(ends: Tensor) -> Tensor:
@@ -75,10 +85,10 @@ class GraphLoader(Loader):
             return torch.cat([rows.indptr.index_select(0, nodes.position).sub_(start_shift), edges.start[-1:]])
 
         whole, by_src = self._whole, self._whole.rows("src")
-        src, dst, num_nodes = moved(whole.src), moved(whole.dst), len(nodes.position)
+        src, dst = moved(whole.src), moved(whole.dst)
         in_order = torch.arange(len(src), dtype=torch.int32, device=self.device)
         by_source = by_src.edge.index_select(0, edges.position).sub_(edge_shift.index_select(0, edges.owner))
-        return Adjacency(
+        graph = Adjacency(
             src,
             dst,
             num_nodes,
@@ -87,14 +97,31 @@ class GraphLoader(Loader):
             by_src=CSR(starts(by_src), moved(by_src.indices), by_source),
             longest_row=whole.longest_row,
         )
+        return graph, nodes, edges
+
+    @property
+    def can_be_padded(self) -> bool:
+        """Whether the numbers of graphs, nodes and edges decide the shape of every tensor in a batch."""
+        features = self.features, self.fingerprints and self.fingerprints.feat
+        is_dense = all(x is None or isinstance(x, Tensor) for x in features) and not self.sparse_edge_features
+        return is_dense and self._distances is None
+
+    def shuffled(self, items: np.ndarray) -> list[np.ndarray]:
+        """Draw the graphs of each batch of an epoch."""
+        return self.in_batches(self.order.permutation(items))
+
+    def batch_of(self, graphs: np.ndarray) -> Batch:
+        """Cut the training batch of these graphs."""
+        return self._labelled(*self._cut(graphs))
+
+    def _labelled(self, inputs: Inputs, ids: Tensor) -> Batch:
+        return self.batch(inputs, self.labels.index_select(0, ids))
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
         if self.fits_one_batch(items):
-            cuts = iter([self._only_batch.get(items, self._cut)])
+            yield self._labelled(*self._only_batch.get(items, self._cut))
         else:
-            cuts = (self._cut(graphs) for graphs in self.in_batches(self.order.permutation(items)))
-        for inputs, ids in cuts:
-            yield self.batch(inputs, self.labels.index_select(0, ids))
+            yield from map(self.batch_of, self.shuffled(items))
 
     def training_repeats(self, items: np.ndarray) -> bool:
         if not self.fits_one_batch(items) or self.sparse_edge_features:

@@ -15,7 +15,7 @@ from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant, as_type, sum_type
 from egt_dgl.native import dispatch
 
-_WIDEST_TRITON_HEAD = 256  # a wider one's tiles outgrow the shared memory of some GPUs
+WIDEST_TRITON_HEAD, WIDEST_ON_TURING = 256, 128  # the tiles of a wider head outgrow the shared memory
 
 
 def all_pairs_attention(
@@ -60,12 +60,19 @@ def all_pairs_attention(
     return edge_attention(pairs.edges(), q, k, v, edge_bias=None if bias is None else bias.T, **options)
 
 
+def _is_too_wide(q: Tensor) -> bool:
+    width = q.shape[2]
+    if WIDEST_ON_TURING < width <= WIDEST_TRITON_HEAD:
+        return q.is_cuda and torch.cuda.get_device_capability(q.device) < (8, 0)
+    return width > WIDEST_TRITON_HEAD
+
+
 def attend_pairs(
     pairs: Pairs, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, variant: Variant, backend: str = "auto"
 ) -> Tensor:
     """For a named activation. A graph may have other numbers of queries and of keys."""
     seed, chosen = draw_seed(q.device) if variant.dropout else None, backend_for(backend, q)
-    if chosen == "torch" or (chosen == "triton" and q.shape[2] > _WIDEST_TRITON_HEAD):
+    if chosen == "torch" or (chosen == "triton" and _is_too_wide(q)):
         return as_type(dispatch.uncompiled(plain.attend)(pairs, variant, seed, q, k, v, bias), q.dtype)
     dtype = q.dtype if chosen == "triton" else sum_type(q.dtype)  # Triton reads half precision itself
     call = Call(

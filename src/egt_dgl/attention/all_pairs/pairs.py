@@ -54,7 +54,8 @@ def as_pairs(ptr: Tensor, k: Tensor, bias: Tensor | None) -> Pairs:
     if dispatch.is_traced() or dispatch.is_watched() or dispatch.is_capturing(ptr):
         checked = _check_ptr_op(ptr, k.detach(), None if bias is None else bias.detach()).to(k.device)
         return Pairs(checked, checked)
-    sizes, ptr = _checked_sizes(ptr, k, bias), ptr.to(k.device, torch.int64)
+    sizes = _checked_sizes(ptr, k, bias)
+    ptr = ptr.to(k.device, torch.int64, copy=True)  # the backward pass reads it
     return Pairs(ptr, ptr, list(zip(sizes, sizes, strict=True)))
 
 

@@ -215,7 +215,11 @@ class Operator:
         call.check()
         layouts, results, first = call.output_layouts(), call.num_results, _first(call)
         fits = (len(upstream), len(saved), len(wanted)) == (results, len(layouts) - results, call.num_inputs)
-        given = _present([*upstream, *saved], layouts) if fits else []
+        given = (
+            _present([x if x is None else dispatch.with_memory(x) for x in (*upstream, *saved)], layouts)
+            if fits
+            else []
+        )
         for index, (x, layout) in enumerate(zip(given, layouts, strict=False)):
             is_unused = x is None and index < results and index not in self._always_given
             if layout is not None and not is_unused:

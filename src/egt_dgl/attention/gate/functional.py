@@ -60,6 +60,8 @@ def gated_sum(  # type: ignore[misc]
         check_inputs(inputs, adjacency.num_dst, adjacency.num_edges)
     dtype = v.dtype if chosen == "triton" else sum_type(v.dtype)  # Triton reads half precision itself
     cast = [x if x is None else as_type(x, dtype) for x in inputs]
+    limits = torch.finfo(sum_type(v.dtype))
+    eps = max(eps, limits.tiny / limits.eps)  # a smaller one would round to zero, or make a gradient overflow
     if chosen == "torch":
         out, scores, *_ = formula(adjacency, eps if normalise else None, *cast)
     else:

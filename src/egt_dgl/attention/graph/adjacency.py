@@ -97,11 +97,16 @@ class Adjacency:
 
     @property
     def in_degrees(self) -> Tensor:
-        return self._once("in-degrees", lambda: (_count(self.dst, self.num_dst),))[0]
+        return self._once("in-degrees", lambda: self._degrees("dst", self.dst, self.num_dst))[0]
 
     @property
     def out_degrees(self) -> Tensor:
-        return self._once("out-degrees", lambda: (_count(self.src, self.num_src),))[0]
+        return self._once("out-degrees", lambda: self._degrees("src", self.src, self.num_src))[0]
+
+    def _degrees(self, by: str, ids: Tensor, nodes: int) -> tuple[Tensor]:
+        if (rows := self._built.get("rows by " + by)) is not None:
+            return (rows.indptr.diff(),)
+        return (ids.new_zeros(nodes).scatter_add(0, ids, torch.ones_like(ids)),)  # bincount would wait for the device
 
     def sum(self, x: Tensor) -> Tensor:
         """Sum `x`, `[edges, ...]`, over each destination's in-edges, which gives `[destinations, ...]`."""
@@ -142,7 +147,3 @@ class Adjacency:
         if dispatch.may_keep(*built):
             self._built[name] = built
         return built
-
-
-def _count(ids: Tensor, nodes: int) -> Tensor:
-    return ids.new_zeros(nodes).scatter_add(0, ids, torch.ones_like(ids))  # bincount would wait for the device

@@ -1,5 +1,7 @@
 """BatchNorm, ReLU and dropout as one step. The kernels are in `csrc/activate.h`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import Structure, c_double, c_int64, c_void_p
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from torch.nn import functional as F
 from egt_dgl import native
 from egt_dgl.native import address, dispatch
 from egt_dgl.nn.fused import Context, OptTensor, structure
+from egt_dgl.nn.stock import is_plain
 
 
 class NormActDropout(nn.Module):
@@ -18,6 +21,8 @@ class NormActDropout(nn.Module):
     A batch of one row has no variance, so it is normalised by the running moments, in training too.
     The BatchNorm is torch's own module, so `convert_sync_batchnorm` finds it; whatever replaces it is called as it is.
     """
+
+    counted: "_CountedRows | None" = None  # set by `counting_only`
 
     def __init__(self, *, norm_width: int | None = None, relu: bool = True, dropout: float = 0.0) -> None:
         super().__init__()
@@ -35,7 +40,9 @@ class NormActDropout(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rate = float(self.dropout) if self.training else 0.0
-        if self.norm is not None:
+        if self.norm is not None and self.counted is not None and self.norm.training:
+            x = _normalise_counted(x, self.norm, self.counted)
+        elif self.norm is not None:
             if _is_usual(self.norm) and rate < 1 and dispatch.fits_dense_kernels(x, self.norm.weight):
                 return _fused_with_norm(x.contiguous(), self.norm, self.relu, rate)
             x = _normalise(x, self.norm)
@@ -53,14 +60,48 @@ class NormActDropout(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
 
-def _is_usual(norm: nn.Module) -> bool:
-    """Whether the BatchNorm is as we built it, so that the kernel computes the same."""
-    return type(norm) is nn.BatchNorm1d and norm.momentum is not None and norm.track_running_stats
+class _CountedRows(NamedTuple):
+    is_counted: Tensor  # [rows, 1], one or zero
+    share: Tensor  # the same over the count
+    unbiasing: Tensor  # the count over the count less one
+
+
+@contextmanager
+def counting_only(is_counted: Tensor, *modules: nn.Module) -> Iterator[None]:
+    """Let the BatchNorms in `modules` train on the two or more rows where `is_counted`, `[rows, 1]`, is one."""
+    count = is_counted.sum()
+    rows = _CountedRows(is_counted, is_counted / count, count / (count - 1))
+    steps = [step for module in modules for step in module.modules() if isinstance(step, NormActDropout)]
+    try:
+        for step in steps:
+            step.counted = rows
+        yield
+    finally:
+        for step in steps:
+            step.counted = None
+
+
+def _normalise_counted(x: Tensor, norm: Any, rows: _CountedRows) -> Tensor:
+    """Do what a BatchNorm does in training on the counted rows, and return zeros for the others."""
+    mean = (x * rows.share).sum(0)
+    centred = (x - mean) * rows.is_counted
+    variance = (centred.square() * rows.share).sum(0)
+    with torch.no_grad():
+        norm.running_mean.lerp_(mean, norm.momentum)
+        norm.running_var.lerp_(variance * rows.unbiasing, norm.momentum)
+        norm.num_batches_tracked.add_(1)
+    return torch.addcmul(norm.bias * rows.is_counted, centred, norm.weight * (variance + norm.eps).rsqrt()).to(x.dtype)
+
+
+def _is_usual(norm: Any) -> bool:
+    """Return whether the BatchNorm is as we built it and has no hooks, so that the kernel computes the same."""
+    return is_plain(norm, nn.BatchNorm1d) and norm.affine and norm.momentum is not None and norm.track_running_stats
 
 
 def _normalise(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     shared = isinstance(norm, nn.SyncBatchNorm) and torch.distributed.is_initialized()
-    if norm.training and norm.track_running_stats and not shared and x.shape[0] <= 1:
+    has_moments = isinstance(norm, nn.modules.batchnorm._BatchNorm) and norm.track_running_stats
+    if norm.training and has_moments and not shared and x.shape[0] <= 1:
         return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, False, eps=norm.eps)
     return norm(x)
 
@@ -86,7 +127,7 @@ class _Steps(NamedTuple):
 
 
 class _Activate(torch.autograd.Function):
-    """`moments` is `[2, width]`: each column's mean, and 1 / its deviation. Without it there is no norm."""
+    """The fused step. `moments`, if there is a norm, is `[2, width]`: each column's mean, and 1 / its deviation."""
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, gain: OptTensor, bias: OptTensor, moments: OptTensor, steps: _Steps) -> Tensor:
@@ -134,7 +175,7 @@ _Arguments = structure(
 def _arguments(
     shape: torch.Size, x: OptTensor, gain: OptTensor, moments: OptTensor, rate: float = 0.0, seed: OptTensor = None
 ) -> Structure:
-    """What all three kernels read."""
+    """Return the arguments that all three kernels read."""
     rows, width = shape
     arguments = _Arguments(rows=rows, width=width, rate=rate, seed=0 if seed is None else int(seed))
     arguments.x, arguments.gain = address(x, rows, width), address(gain, width)
@@ -158,7 +199,7 @@ def _activate(
 
 
 def _empty_grads(grad: Tensor, x: OptTensor, gain: OptTensor, moments: OptTensor, *_: object) -> tuple[Tensor, Tensor]:
-    """That of x, and with a norm those of bias and gain."""
+    """Make room for the gradient of x, and with a norm for those of bias and gain."""
     return grad.new_empty(grad.shape), grad.new_empty(0 if moments is None else 2, grad.shape[1])
 
 

@@ -25,7 +25,7 @@ class Narrowed(NamedTuple):
 
 
 def narrow(graph: Adjacency, rows: Tensor, num_edges: int) -> Narrowed:
-    """Destination i of the result is `rows[i]`. `num_edges` is the sum of those rows' in-degrees."""
+    """Keep the `num_edges` edges into `rows`, so that destination i of the result is `rows[i]`."""
     by_dst = graph.rows("dst")
     edges = join_ranges(by_dst.indptr.index_select(0, rows), graph.in_degrees.index_select(0, rows), num_edges)
     src, edge_ids = by_dst.indices.index_select(0, edges.position), by_dst.edge.index_select(0, edges.position)
@@ -45,7 +45,7 @@ def narrow(graph: Adjacency, rows: Tensor, num_edges: int) -> Narrowed:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A model's step on these reads no tensor's value on the host."""
+    """The inputs of one step, on which a model reads no tensor's value on the host."""
 
     graphs: Sequence[Adjacency]  # one for each layer, the input side first
     nodes: Nodes  # the first graph's sources
@@ -57,6 +57,7 @@ class Inputs:
 
     # Graph tasks
     batch_index: BatchIndex | None = None
+    is_real: Tensor | None = None  # in a padded batch, `[nodes, 1]`: zero for the nodes that only fill it up
     parts: list[Part] | None = None  # for Graphormer
     fingerprints: Nodes | None = None  # a row for each graph
 

@@ -12,7 +12,7 @@ class BatchIndex:
     """Which nodes belong to which graph, for graphs laid end to end."""
 
     def __init__(self, sizes: Tensor, graph: Tensor) -> None:
-        """`sizes` counts each graph's nodes, and `graph` names each node's graph."""
+        """Index graphs of these `sizes`, where `graph` names each node's graph."""
         self.sizes, self.graph = sizes, graph
         self.first, self.nodes = sizes.cumsum(0) - sizes, torch.arange(len(graph), device=graph.device)
 
@@ -20,15 +20,30 @@ class BatchIndex:
         return _SumOrSpread.apply(self, x, True)
 
     def mean(self, x: Tensor) -> Tensor:
-        return self.sum(x) / self.sizes.clamp(min=1)[:, None]
+        sums = self.sum(x)
+        return sums / self.sizes[: len(sums)].clamp(min=1)[:, None]
 
     def spread(self, x: Tensor) -> Tensor:
-        """Each graph's row, once for each of its nodes."""
+        """Repeat each graph's row once for each of its nodes."""
         return _SumOrSpread.apply(self, x, False)
 
 
+class PaddedBatchIndex(BatchIndex):
+    """An index whose last graphs only fill up the batch: they have no row in a sum, and get zeros when spreading."""
+
+    def __init__(self, sizes: Tensor, graph: Tensor, fillers: int) -> None:
+        super().__init__(sizes, graph)
+        self._fillers = fillers
+
+    def sum(self, x: Tensor) -> Tensor:
+        return super().sum(x)[: -self._fillers]
+
+    def spread(self, x: Tensor) -> Tensor:
+        return super().spread(nn.functional.pad(x, (0, 0, 0, self._fillers)))
+
+
 class _SumOrSpread(torch.autograd.Function):
-    """Each is the other's gradient."""
+    """The sum over each graph's nodes, or its transpose. Each is the other's gradient."""
 
     @staticmethod
     def forward(ctx: Context, index: BatchIndex, x: Tensor, sums: bool) -> Tensor:
@@ -62,7 +77,7 @@ class VirtualNode(nn.Module):
         )
 
     def forward(self, layer: int, batch_index: BatchIndex, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The layer's input, and the vector for the next layer."""
+        """Return the layer's input, and the vector for the next layer."""
         x = x + (self.start if state is None else batch_index.spread(state))
         state = self.start if state is None else state
         return x, self.updates[layer](batch_index.sum(x) + state) if layer < len(self.updates) else state

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.nn.fused.norm_act_dropout import NormActDropout
+from egt_dgl.nn.fused.norm_act_dropout import NormActDropout, counting_only
 from egt_dgl.nn.models.embedding import Embedding
 from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.pooling import VirtualNode
@@ -36,10 +36,16 @@ class Stack(nn.Module):
         self._mixes_rows = any(getattr(module, "norm_width", None) for module in layers[-1].modules())
 
     def forward(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
-        """A vector for each graph of `batch_index`, else for each node of `rows`, else for every destination.
+        """Return a vector for each graph of `batch_index`, else for each node of `rows`, else for every destination.
 
         Each layer's attention weights are appended to `attention`.
         """
+        if inputs.is_real is None:
+            return self._encode(inputs, attention)
+        with counting_only(inputs.is_real, self.embedding, self.layers):
+            return self._encode(inputs, attention)
+
+    def _encode(self, inputs: Inputs, attention: list[Tensor] | None) -> Tensor:
         batch_index, rows = inputs.batch_index, inputs.rows
         x, state = self.dropout(self.embedding.of(inputs.nodes)), None
         # The last layer can skip the nodes that nobody asked for, unless a BatchNorm averages over them.

@@ -147,6 +147,7 @@ def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
         square = score * score
         series = score * (1 - square * (1 / 3 - square * (2 / 15 - square * (17 / 315))))
         value, slope = tl.where(square < 0.0225, series, tl.where(score > 0, 1 - e, e - 1) * r), 4 * e * r * r
+        value = tl.where(score == float("-inf"), 0.0, value)  # which masks the edge
     return value, slope
 
 

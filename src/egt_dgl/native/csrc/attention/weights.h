@@ -1,5 +1,7 @@
 // From scores to weights: the activations with their slopes, and dropout.
 #pragma once
+#include <limits>
+
 #include "../simd.h"
 #include "call.h"
 
@@ -15,7 +17,8 @@ template <class T> INLINE Activated<T> sigmoid_of(Vec<T> x) {
 template <class T> INLINE Activated<T> tanh_of(Vec<T> x) {
   const Exp<T> small(2 * choose<T>(x > 0, -x, x));
   const Vec<T> inverse = 1 / (1 + small.value()), negative = small.minus_one() * inverse;
-  return {choose<T>(x > 0, -negative, negative), 4 * small.value() * inverse * inverse};
+  const Vec<T> unmasked = choose<T>(x == -std::numeric_limits<T>::infinity(), Vec<T>{}, negative);
+  return {choose<T>(x > 0, -negative, unmasked), 4 * small.value() * inverse * inverse};
 }
 
 template <class T> INLINE Activated<T> relu_of(Vec<T> x) {
