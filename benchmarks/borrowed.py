@@ -13,7 +13,7 @@ from torch_geometric.nn.models import GAT
 from benchmarks.real import arguments, sorted_edges
 from benchmarks.timing import Row, Table
 from egt_dgl.datasets import Dataset
-from egt_dgl.datasets.dataset import dense
+from egt_dgl.datasets.features import dense
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.interop.convert import convert
 from egt_dgl.settings import Settings

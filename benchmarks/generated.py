@@ -7,7 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from egt_dgl.datasets.dataset import Dataset, Features
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
 
 CLASSES = 8
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from benchmarks.plain.features import fastest_product
 from benchmarks.plain.models import PlainModel
-from egt_dgl.datasets.dataset import dense
+from egt_dgl.datasets.features import dense
 from egt_dgl.training.preparation import PreparedData
 
 

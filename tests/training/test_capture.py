@@ -14,6 +14,7 @@ from small_tasks import MODELS_AND_TASKS, small_data, small_problem
 from egt_dgl import train
 from egt_dgl.datasets import load_dataset
 from egt_dgl.errors import PerformanceWarning
+from egt_dgl.nn.models.embedding import for_gpu
 from egt_dgl.tasks import padded_batches
 from egt_dgl.training import capture
 from egt_dgl.training.capture import WARM_UP, Capture
@@ -114,6 +115,7 @@ def test_a_padded_batch_gives_the_outputs_and_gradients_of_the_batch_itself(mode
 @pytest.mark.parametrize("deviations", [4, 0])
 def test_shuffled_batches_are_replayed_or_if_too_large_run_as_they_are(gpu, monkeypatch, deviations):
     monkeypatch.setattr(padded_batches, "_DEVIATIONS", deviations)
+    monkeypatch.setattr("egt_dgl.tasks.loader.node_features", for_gpu)
     fitted, load = [], padded_batches.PaddedBatches.load
     monkeypatch.setattr(padded_batches.PaddedBatches, "load", lambda *x: fitted.append(load(*x)) or fitted[-1])
     settings = {"data": load_dataset("MUTAG"), "batch_size": 48, "layers": 2, "dropout": 0, "learning_rate": 1e-4}

@@ -8,7 +8,7 @@ from small_tasks import MODELS_AND_TASKS, small_data, small_problem
 from support import needs_real_data
 
 from egt_dgl.datasets import laplacian_encoding, load_dataset, read_dataset
-from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.features import Features
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records.runs import best_epoch
 from egt_dgl.settings import Settings

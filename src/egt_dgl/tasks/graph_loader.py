@@ -115,7 +115,7 @@ class GraphLoader(Loader):
         return self._labelled(*self._cut(graphs))
 
     def _labelled(self, inputs: Inputs, ids: Tensor) -> Batch:
-        return self.batch(inputs, self.labels.index_select(0, ids))
+        return self.batch(inputs, self.labels_of(ids))
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
         if self.fits_one_batch(items):

@@ -52,7 +52,7 @@ class PaddedBatches:
             batch_index=PaddedBatchIndex(ranges[2], nodes.owner, _FILLERS),
             is_real=(nodes.owner < size).float()[:, None],
         )
-        return loader.batch(inputs, loader.labels.index_select(0, ranges[0, :size]))
+        return loader.batch(inputs, loader.labels_of(ranges[0, :size]))
 
 
 def _room(counts: np.ndarray, size: int) -> int:

@@ -13,7 +13,7 @@ from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks.graph_loader import GraphLoader
-from egt_dgl.tasks.link import LinkLoader
+from egt_dgl.tasks.link_loader import LinkLoader
 from egt_dgl.tasks.loader import Batch
 from egt_dgl.tasks.padded_batches import PaddedBatches
 from egt_dgl.tasks.ranking import ranks
@@ -156,7 +156,7 @@ class Epoch:
     def _score_on_training_part(self) -> float:
         """Score all training items, each with its own label hidden from the inputs."""
         model, rows = self._model.eval(), self._loader.tensor(self._train_items)
-        vectors, labels = self._loader.embed_all(model, self._train_items)[rows], self._loader.labels[rows]
+        vectors, labels = self._loader.embed_all(model, self._train_items)[rows], self._loader.labels_of(rows)
         outputs, _ = self._with_loss(vectors if self._in_blocks else model.classifier(vectors), labels)
         return float(self._evaluator.score(outputs, labels, training=True))
 

@@ -30,19 +30,25 @@ def all_pairs_attention(
     dropout: float = 0.0,
     backend: str = "auto",
 ) -> Tensor:
-    """For each node i and head, the sum over all nodes j of its graph of `act(scale * q[i] · k[j]) * v[j]`.
+    """Sum `act(scale * q[i] · k[j]) * v[j]` over all nodes j of the graph of each node i, for each head.
+
+    It reads `ptr` on the host. On a GPU, heads wider than 256 (on Turing, 128) take the plain formula, which breaks a
+    compiled graph and cannot be traced or exported to ONNX.
 
     Args:
-        ptr: graph g has the nodes from `ptr[g]` up to `ptr[g + 1]`, as in a PyG batch. It may stay on the CPU.
-        activation: as for `edge_attention`. A function or module is given the pairs as edges, which is slower.
-        scale: multiplies the dot products; by default 1 / sqrt(head width).
-        bias: is added to the scores, after `scale`. Each head's row holds the graphs' `[i, j]` matrices,
-            flattened and laid end to end.
-        dropout: the share of weights to set to zero, with the rest scaled up to match. Pass 0 when evaluating.
+        ptr: Where each graph starts, `[graphs + 1]`, as in a PyG batch. It may stay on the CPU.
+        q: The queries, `[nodes, heads, width]`.
+        k: The keys, of the same shape.
+        v: The values, of the same shape.
+        activation: As for `edge_attention`. A function or module is given the pairs as edges, which is slower.
+        scale: The factor of the dot products; by default 1 / sqrt(head width).
+        bias: A term of the scores after `scale`, `[heads, pairs]`. Each head's row holds the graphs' `[i, j]`
+            matrices, flattened and laid end to end. A bias of -inf masks its pair under every activation.
+        dropout: The share of weights to set to zero, with the rest scaled up to match. Pass 0 when evaluating.
         backend: "cpu" or "triton" (fused), "torch" (batched products), or "auto" for the fastest that fits.
 
-    Shapes:
-        ptr `[graphs + 1]`; q, k, v and the result `[nodes, heads, width]`; bias `[heads, pairs]`.
+    Returns:
+        The sums, `[nodes, heads, width]`.
     """
     check_options(activation, backend, scale)
     check_dropout("dropout", dropout)
@@ -70,7 +76,7 @@ def _is_too_wide(q: Tensor) -> bool:
 def attend_pairs(
     pairs: Pairs, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, variant: Variant, backend: str = "auto"
 ) -> Tensor:
-    """For a named activation. A graph may have other numbers of queries and of keys."""
+    """Attend with a named activation. A graph may have other numbers of queries and of keys."""
     seed, chosen = draw_seed(q.device) if variant.dropout else None, backend_for(backend, q)
     if chosen == "torch" or (chosen == "triton" and _is_too_wide(q)):
         return as_type(dispatch.uncompiled(plain.attend)(pairs, variant, seed, q, k, v, bias), q.dtype)

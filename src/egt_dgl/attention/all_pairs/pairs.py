@@ -64,7 +64,8 @@ def _sizes(ptr: Tensor) -> list[int]:
 
 
 def _checked_sizes(ptr: Tensor, k: Tensor, bias: Tensor | None) -> list[int]:
-    offsets = ptr.tolist()  # the one read from the device
+    # The one read from the device. Under a transform of torch 2.3, a tensor cannot be listed.
+    offsets = [int(x) for x in ptr] if dispatch.is_transformed() else ptr.tolist()
     sizes = [end - start for start, end in pairwise(offsets)]
     if offsets[0] != 0 or offsets[-1] != len(k):
         raise ValueError(

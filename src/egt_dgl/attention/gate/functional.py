@@ -32,20 +32,24 @@ def gated_sum(  # type: ignore[misc]
     get_edges: bool = False,
     backend: str = "auto",
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """For each node i, the sum over edges j → i of `sigmoid(a[i] + b[j]) * v[j]`, with a gate for each column.
+    """Sum `sigmoid(a[i] + b[j]) * v[j]` over the edges j → i of each node i, with a gate for each column.
 
     A repeated edge counts each time, and a node without in-edges gets zero. The results have the type of `v`.
 
     Args:
-        graph: as for `edge_attention`.
-        edge_feat: is added inside the sigmoid.
-        edge_value: is added to `v[j]`.
-        normalise: divide by the sum of the node's gates plus `eps`, as GatedGCN does.
-        get_edges: also return `a[i] + b[j] + edge_feat` in edge-id order, from which GatedGCN updates its edges.
+        graph: The graph, in any form that `edge_attention` takes.
+        a: The destinations' part of the gate, `[destinations, width]`.
+        b: The sources' part of the gate, `[sources, width]`.
+        v: The values, `[sources, width]`.
+        edge_feat: A term inside the sigmoid, `[edges, width]`.
+        edge_value: A term that is added to `v[j]`, `[edges, width]`.
+        normalise: Whether to divide by the sum of the node's gates plus `eps`, as GatedGCN does.
+        eps: The term in that division. One below 1e-19, or 1e-154 in float64, counts as that.
+        get_edges: Whether to return `a[i] + b[j] + edge_feat` too, from which GatedGCN updates its edges.
         backend: "cpu" or "triton" (fused), "torch" (gather and scatter), or "auto" for the fastest that fits.
 
-    Shapes:
-        a and the result `[destinations, width]`; b, v `[sources, width]`; the rest `[edges, width]`.
+    Returns:
+        The sums, `[destinations, width]`, and with `get_edges` also `[edges, width]` in the order of the edges.
     """
     inputs = a, b, v, edge_feat, edge_value
     for name, x in zip(INPUTS, inputs, strict=True):
@@ -60,8 +64,7 @@ def gated_sum(  # type: ignore[misc]
         check_inputs(inputs, adjacency.num_dst, adjacency.num_edges)
     dtype = v.dtype if chosen == "triton" else sum_type(v.dtype)  # Triton reads half precision itself
     cast = [x if x is None else as_type(x, dtype) for x in inputs]
-    limits = torch.finfo(sum_type(v.dtype))
-    eps = max(eps, limits.tiny / limits.eps)  # a smaller one would round to zero, or make a gradient overflow
+    eps = max(eps, torch.finfo(sum_type(v.dtype)).tiny ** 0.5)  # else it may round to zero, or a gradient overflow
     if chosen == "torch":
         out, scores, *_ = formula(adjacency, eps if normalise else None, *cast)
     else:
