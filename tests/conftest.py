@@ -22,10 +22,13 @@ def seeded():
 
 @pytest.fixture
 def few_trees_and_resamples(monkeypatch):
-    """Hundreds of tests train, and few of them care."""
-    monkeypatch.setattr("egt_dgl.methods.learners._MOST_TREES", 10)
-    monkeypatch.setattr("egt_dgl.methods.learners._MOST_ROUNDS", 20)
-    monkeypatch.setattr("egt_dgl.automl.intervals._RESAMPLES", 10)
+    """Makes training quick, and lets a candidate's failure fail the test."""
+    from egt_dgl.automl.candidates.base import Candidate, Skipped
+
+    monkeypatch.setattr("egt_dgl.automl.candidates.learners._MOST_TREES", 10)
+    monkeypatch.setattr("egt_dgl.automl.candidates.learners._MOST_ROUNDS", 20)
+    monkeypatch.setattr("egt_dgl.automl.report.intervals._RESAMPLES", 10)
+    monkeypatch.setattr(Candidate, "recoverable", (Skipped,))
 
 
 @pytest.fixture

@@ -18,11 +18,11 @@ from egt_dgl import train
 from egt_dgl.automl.recipes import settings_for
 from egt_dgl.datasets import Dataset, read_dataset
 from egt_dgl.datasets.splits import with_plain_split
-from egt_dgl.methods.scorer import Scorer
 from egt_dgl.metrics import METRICS
 from egt_dgl.studies.run import one_thread
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.ranking import ranks
+from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.training.metrics import better_metric, score
 from egt_dgl.utils import machine
 
@@ -53,7 +53,7 @@ def measure(kind: str, options: Options, seed: int, device: str, minutes: float,
     machine.keep_freed_memory()
     with one_thread(), warnings.catch_warnings(action="ignore"):
         data = with_plain_split(read_dataset(**options), False)  # type: ignore[arg-type]
-        changes: dict[str, Any] = {"split_seed": seed} if data.further_splits else {}
+        changes: dict[str, Any] = {"split_seed": seed} if data.splits[1:] else {}
         if kind == SIMPLE:
             return _simple(data, changes, seed)
         started = time.process_time()

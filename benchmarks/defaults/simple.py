@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import ensemble, feature_extraction, linear_model
 
 from egt_dgl.datasets import Dataset
-from egt_dgl.datasets.dataset import dense
+from egt_dgl.datasets.features import dense
 
 Tries = Iterator[tuple[str, np.ndarray]]
 
@@ -78,10 +78,10 @@ def on_graphs(data: Dataset, train: np.ndarray) -> Tries:
 
 def on_links(data: Dataset, _: np.ndarray) -> Tries:
     """From the training links: `[sources, targets]`."""
-    linked = _adjacency(data)[: data.num_sources, data.num_sources or 0 :]
+    linked = _adjacency(data)[: data.sources.stop, data.destinations.start :]
     degrees = linked.getnnz(0)
     yield "popularity", np.broadcast_to(degrees.astype(np.float32), linked.shape)
-    if data.num_sources is None:
+    if not data.is_bipartite:
         yield (
             "Adamic–Adar",
             (linked @ sparse.diags(1 / np.log(degrees.clip(min=2), dtype=np.float32)) @ linked).toarray(),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from egt_dgl.attention import edge_attention
-    from egt_dgl.automl.trained import load_model
+    from egt_dgl.automl.predictor import load_model
     from egt_dgl.automl.trainer import train
     from egt_dgl.interop.convert import convert
     from egt_dgl.nn import EGTLayer
@@ -21,7 +21,7 @@ _HOMES = {
     "EGTLayer": "nn",
     "convert": "interop.convert",
     "edge_attention": "attention",
-    "load_model": "automl.trained",
+    "load_model": "automl.predictor",
     "train": "automl.trainer",
 }
 

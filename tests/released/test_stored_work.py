@@ -7,10 +7,11 @@ from zipfile import ZipFile
 
 import pandas as pd
 import pytest
+import torch
 
-from egt_dgl.automl.held_out import HeldOut, Result
-from egt_dgl.automl.held_out_links import HeldOutLinks
-from egt_dgl.methods.blend import Blend
+from egt_dgl.automl.ensemble import Result
+from egt_dgl.automl.held_out import HeldOut
+from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.records.runs import read_records
 from egt_dgl.training.loop import Fitting
 
@@ -25,6 +26,8 @@ def each(kind):
 
 
 def unpack(release, *prefixes):
+    if "molecules" in prefixes[0]:
+        pytest.importorskip("rdkit")
     archive = ARCHIVES[release]
     archive.extractall(members=[name for name in archive.namelist() if name.startswith(("data/", *prefixes))])
 
@@ -52,10 +55,12 @@ def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(e
     step, epochs = Fitting.step, []
     monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.standing.epochs) or step(fitting))
     if release == "aa55489":  # which calibrated nothing
-        monkeypatch.setattr(HeldOut, "alone", lambda _, member, outputs: Result(Blend(), outputs))
-        monkeypatch.setattr(HeldOutLinks, "alone", HeldOut.alone)
+        monkeypatch.setattr(HeldOut, "calibrate", lambda _, member, outputs: Result(outputs))
+        monkeypatch.setattr(HeldOutLinks, "calibrate", HeldOut.calibrate)
     egt(f"{COMMANDS[release]['stopped'][name]} --resume --no-refit")
     assert epochs == [3, 4, 5]
+    if name == "network-graphs" and torch.__version__ < "2.4":
+        pytest.skip("this torch reaches other weights from the same snapshot")
     assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/"), name)
 
 

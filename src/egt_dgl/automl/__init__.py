@@ -1,1 +1,6 @@
-"""`train`: the candidates, the selection among them, and the predictor that is saved."""
+"""This package is what `egt train` and `egt predict` do once the data is read.
+
+Start at `trainer.train`, which takes these steps:
+
+    split -> candidates -> selection (ensemble, calibration) -> predictor -> report -> refit
+"""

@@ -1,4 +1,4 @@
-"""A saved model: a folder with model.json, which describes it and names its safetensors file."""
+"""A saved model is a folder with model.json, which describes it and names its safetensors file."""
 
 import hashlib
 import json
@@ -11,17 +11,20 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from egt_dgl.automl.metadata import ModelMetadata
-from egt_dgl.compat.migrations import upgrade_model
+from egt_dgl.compat.models import upgrade_model
 from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 from egt_dgl.settings import explain
 from egt_dgl.utils.files import lock_on, replacing, write_text
 
-FORMAT = 2
+FORMAT = 3
 BESIDE = {"split": "csv", "report": "html"}
+_CHECKED = ("weights", "model", "settings", "label_names", "features", "edge_features", "scalings", "ensembles")
+"""A change to these keys of model.json would change the predictions without an error, so they have a checksum."""
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that a model cannot be saved to, or that holds one which is not to be replaced."""
     blocker = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not blocker.is_dir():
         raise InputError(f"{blocker} is a file, but a model is saved as a folder")
@@ -30,7 +33,7 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 def holds_finished_model(folder: Path) -> bool:
-    """One that cannot be read counts too, as it may yet be mended."""
+    """Say whether the folder holds a finished model. One that cannot be read counts too, as it may yet be mended."""
     try:
         return not read_metadata(folder)[0].interrupted
     except InputError:
@@ -40,7 +43,7 @@ def holds_finished_model(folder: Path) -> bool:
 def save(
     folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], overwrite: bool, **beside: str
 ) -> dict[str, Path]:
-    """`beside` gives the text of the files in `BESIDE`, whose paths are returned. Saves to one folder take turns."""
+    """Save a model, with the texts of the files in `BESIDE`, and return those paths. Saves to a folder take turns."""
     with lock_on(folder):
         check_free(folder, overwrite)
         if metadata.interrupted and holds_finished_model(folder):
@@ -51,7 +54,7 @@ def save(
 def _write(
     folder: Path, metadata: ModelMetadata, weights: dict[str, Tensor], beside: dict[str, str]
 ) -> dict[str, Path]:
-    """The weights get a new name, and model.json is replaced after them, so the folder always holds one whole model."""
+    """Write the weights under a new name and model.json after them, so that the folder always holds a whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
     earlier, described = files_beside(folder), metadata.model_dump(by_alias=True)
@@ -65,14 +68,15 @@ def _write(
                 kept[key] = kept[key].with_stem(Path(name).stem.replace("weights", key))
             afterwards.enter_context(replacing(kept[key])).write_bytes(text.encode())
         files = {"weights": name, **{key: path.name for key, path in kept.items()}}
-        write_text(folder / "model.json", json.dumps({"format": FORMAT, **files, **described}, indent=1))
+        stored = {"format": FORMAT, "checksum": _checksum(files | described), **files, **described}
+        write_text(folder / "model.json", json.dumps(stored, indent=1))
     for path in {*older, *earlier.values()} - {folder / name, *kept.values()}:
         path.unlink(missing_ok=True)
     return kept
 
 
 def files_beside(folder: Path) -> dict[str, Path]:
-    """Those beside the model now in the folder."""
+    """Return the paths of the split and the report that belong to the model now in the folder."""
     try:
         names = dict(json.loads((folder / "model.json").read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -82,21 +86,25 @@ def files_beside(folder: Path) -> dict[str, Path]:
 
 
 def read_metadata(folder: Path) -> tuple[ModelMetadata, Path]:
-    """With the file of the weights."""
+    """Read and check model.json, and return it with the path of the weights."""
     path = folder / "model.json"
     with reading(path):
-        content = upgrade_model(json.loads(path.read_bytes()))
+        content = upgrade_model(stored := json.loads(path.read_bytes()))
         if content["format"] != FORMAT:
             raise InputError(
                 f"{path}: has format {content['format']}, but this egt_dgl reads format {FORMAT}; upgrade it"
             )
         try:
-            return ModelMetadata(**content), folder / Path(content["weights"]).name
+            metadata = ModelMetadata(**content)
         except ValidationError as error:
             raise InputError(f"{path}: {explain(error)}") from None
+        if stored["format"] == FORMAT and stored["checksum"] != _checksum(stored):
+            raise InputError(f"{path}: was edited or is damaged; its settings and numbers do not match their checksum")
+        return metadata, folder / Path(content["weights"]).name
 
 
 def load(folder: Path) -> tuple[ModelMetadata, dict[str, Tensor]]:
+    """Read and check a model's description and its tensors."""
     metadata, path = read_metadata(folder)
     try:
         weights = path.read_bytes()
@@ -114,9 +122,14 @@ def load(folder: Path) -> tuple[ModelMetadata, dict[str, Tensor]]:
 
 
 def check_finite(tensors: dict[str, Tensor]) -> None:
+    """Refuse tensors that hold an infinity or a NaN."""
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise ValueError(f"{name} holds a number that is not finite")
+
+
+def _checksum(content: dict[str, object]) -> str:
+    return hashlib.sha256(json.dumps([content[key] for key in _CHECKED], sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _name(weights: bytes) -> str:

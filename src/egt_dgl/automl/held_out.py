@@ -1,165 +1,161 @@
-"""The validation and test parts of one split: the blends that are fitted to the first, and their scores on both."""
+"""A held-out split scores results, and the validation split also calibrates and combines them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 
+from egt_dgl.automl.calibration import fit_scale
+from egt_dgl.automl.conformal import fit_margins
+from egt_dgl.automl.ensemble import (
+    Ensemble,
+    Member,
+    Outputs,
+    Result,
+    average,
+    binary_targets,
+    fit_weights,
+    losses,
+    scale_logits,
+    weighted_members,
+)
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.methods.blend import KINDS, Blend, Member, fit_margins, fit_scale, fit_weights
-from egt_dgl.methods.method import Evidence, Outputs
 from egt_dgl.metrics import METRICS
-from egt_dgl.nn.models.model import Model
-from egt_dgl.tasks import find_task
+from egt_dgl.settings import Settings
 from egt_dgl.tasks.objectives import constant_outputs
-from egt_dgl.training.memory import OUTPUTS_AT_ONCE, likeliest_classes
+from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.training.memory import has_many_classes
 from egt_dgl.training.metrics import class_weights, has_one_class, score
-from egt_dgl.training.preparation import PreparedData, evidence_of
+from egt_dgl.training.preparation import PreparedData
 
-_TILTS = (0, 0.25, 0.5, 0.75, 1)
-_BY_CHOSEN_CLASS = ("accuracy", "balanced-accuracy", "macro-f1")
+_ADJUSTMENTS = (0, 0.25, 0.5, 0.75, 1)  # multiples of the log of the class weights
+_BALANCED = ("balanced-accuracy", "macro-f1")
 
 
 class Answers(NamedTuple):
-    """What a metric's formula takes."""
+    """These are the two arguments of a metric's formula."""
 
     outputs: np.ndarray
     labels: np.ndarray
 
 
-@dataclass(eq=False)
-class Result:
-    """A blend, and its outputs on the held-out items."""
-
-    blend: Blend
-    outputs: Outputs
-    ranks: dict[str, Answers] = field(default_factory=dict)  # of links, by part, once they are found
-
-
+@dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Of labelled nodes or graphs. Outputs have a row for each of `items`. Nothing is fitted to the test part."""
+    """These are labelled items on which results are scored. A result's outputs have a row for each of them.
 
-    takes_methods = True
+    Attributes:
+        data: The unscaled data with all its labels. Its metric is the one that decides.
+        items: The indices of the held-out items.
+        scalings: The scaling of numeric targets, in which outputs are given.
+        settings: The settings of the training.
+        train: The training items, whose labels give the class weights and the trivial prediction.
+    """
 
-    def __init__(self, prepared: PreparedData, as_read: Dataset) -> None:
-        self.prepared, self.data, self.split = prepared, prepared.unscaled, prepared.split
-        self.settings, self.metric, self._as_read = prepared.loader.settings, prepared.loader.data.metric, as_read
-        self.items = np.unique(np.concatenate(self.split[1:]))
+    data: Dataset
+    items: np.ndarray
+    scalings: Scalings
+    settings: Settings
+    train: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
-    def evidence(self, known: np.ndarray) -> Evidence:
-        seed = self.prepared.loader.seed
-        evidence = evidence_of(self.data, np.random.default_rng(seed).permutation(known), self.prepared.scalings)
-        return replace(evidence, seed=seed[0], directed=self.settings.directed_scores)
+    @classmethod
+    def of(cls, prepared: PreparedData, part: str) -> Self:
+        """Take the split named `part`, "validation" or "test", of a training's data."""
+        items, settings = getattr(prepared.split, part), prepared.loader.settings
+        return cls(prepared.unscaled, items, prepared.scalings, settings, prepared.split.train)
 
-    def of_network(self, prepared: PreparedData, network: Model) -> tuple[Member, Outputs]:
-        with prepared.loader.precision():
-            outputs = prepared.loader.outputs(network, self.items).float().cpu().numpy()
-        return Member(shift=(-self._log_weights).tolist() if prepared.loader.settings.class_weights else []), outputs
+    @property
+    def metric(self) -> str:
+        """This is the name of the metric by which candidates are selected."""
+        return self.data.metric
 
-    def trivial(self) -> Result:
-        constant = self.prepared.scalings.standardised(constant_outputs(self.data, self.split.train))
-        return Result(Blend(), np.tile(constant, (len(self.items), 1)))
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """These are the items' labels, with numeric targets standardised."""
+        return self.scalings.standardised(self.data.labels[self.items])
 
-    def on_part(self, outputs: np.ndarray, part: str) -> Answers:
-        """In the network's scale."""
-        items = getattr(self.split, part)
-        return Answers(
-            outputs[np.searchsorted(self.items, items)], self.prepared.scalings.standardised(self.data.labels[items])
-        )
+    @property
+    def is_binary(self) -> np.ndarray | None:
+        """This is `binary_targets` of the data."""
+        return binary_targets(self.data.targets)
 
-    def calibrated(self, result: Result, part: str) -> Answers:
-        return self.on_part(result.outputs, part)
+    @property
+    def has_many_classes(self) -> bool:
+        """This says whether all items' logits would not fit into memory, so that only the likeliest class is kept."""
+        return has_many_classes(self.data.objective, int(self.data.labelled.sum()), len(self.data.label_names))
 
-    def answers(self, result: Result, metric: str, part: str) -> Answers:
-        outputs = self.on_part(result.outputs, part).outputs
-        if result.blend.tilt and metric in _BY_CHOSEN_CLASS and outputs.ndim == 2:
-            outputs = outputs + np.array(result.blend.tilt, np.float32)
-        return Answers(self.prepared.scalings.in_units(outputs), self.data.labels[getattr(self.split, part)])
+    def subset(self, rows: np.ndarray | slice) -> Self:
+        """Return a split of only these rows."""
+        return replace(self, items=self.items[rows])
 
-    def score(self, result: Result, part: str, metric: str | None = None) -> float | None:
-        return self.score_of(self.answers(result, metric or self.metric, part), metric or self.metric)
+    def calibrated(self, result: Result) -> Answers:
+        """Return the calibrated logits or standardised values, with labels in the same scale."""
+        return Answers(result.outputs, self.labels)
+
+    def answers(self, result: Result, metric: str) -> Answers:
+        """Return what `metric` is computed from, in the user's units."""
+        outputs = result.adjusted if metric in ("accuracy", *_BALANCED) else result.outputs
+        return Answers(self.scalings.in_units(outputs), self.data.labels[self.items])
+
+    def score(self, result: Result, metric: str | None = None) -> float | None:
+        """Score a result, by default in the metric that decides."""
+        return self.score_of(self.answers(result, metric or self.metric), metric or self.metric)
 
     def score_of(self, answers: Answers, metric: str) -> float | None:
-        """On a single class, a constant would get full marks. Only the accuracies of folds add up all the same."""
-        is_defined = self.data.objective == "regression" or METRICS[metric].is_ranking
+        """Score answers, or return None on a single class, where a constant would get full marks.
+
+        The accuracies of folds are the exception, as they add up all the same.
+        """
+        is_defined = self.data.objective in ("regression", "mixed") or METRICS[metric].is_ranking
         is_defined |= metric == "accuracy" and bool(self.settings.folds)
         if not len(answers.labels) or (not is_defined and has_one_class(answers.labels)):
             return None
         return score(metric, *answers)
 
-    def merit(self, result: Result) -> tuple[float, float]:
-        """Higher is better: the validation score, and among equal ones a lower loss."""
-        found = score(self.metric, *self.answers(result, self.metric, "validation"))
+    def selection_score(self, result: Result) -> tuple[float, float]:
+        """Return a key that is higher for a better result: by its score, and among equal ones by its loss."""
+        found = score(self.metric, *self.answers(result, self.metric))
         return -np.inf if found is None else METRICS[self.metric].direction * found, -self.losses(result).mean()
 
     def losses(self, result: Result) -> np.ndarray:
-        return KINDS[self.data.objective].losses(*self.calibrated(result, "validation"))
+        """Return a loss for each held-out label."""
+        return losses(*self.calibrated(result), self.is_binary)
 
-    def is_new(self) -> np.ndarray | None:
-        """For each of the test part's answers; see `Task.new_items`."""
-        return find_task(self.data.task).new_items(self._as_read, self.prepared.loader, self.split, self.split.test)
-
-    def alone(self, member: Member, outputs: Outputs) -> Result:
-        own = Blend(members=[member]).of(self.data.objective, {member.name: outputs})
-        scale = fit_scale(self.data.objective, *self.on_part(own, "validation"))
-        return self._finished(Blend(members=[member.model_copy(update={"scale": scale})]), own * np.float32(scale))
-
-    def blended(self, results: Sequence[Result]) -> Result:
-        """Of results that each have one member."""
-        objective, on_validation = self.data.objective, [self.on_part(x.outputs, "validation") for x in results]
-        weights = fit_weights(objective, np.stack([x.outputs for x in on_validation]), on_validation[0].labels)
-        kept = [result for result, weight in zip(results, weights, strict=True) if weight]
-        if len(kept) == 1:
-            return kept[0]
-        outputs = KINDS[objective].mean(np.stack([x.outputs for x in kept]), weights[weights > 0].astype(np.float32))
-        scale = fit_scale(objective, *self.on_part(outputs, "validation"))
-        return self._finished(Blend(members=weighted(results, weights), scale=scale), outputs * np.float32(scale))
-
-    def _finished(self, blend: Blend, outputs: np.ndarray) -> Result:
-        """With the intervals of a regression, or the tilt towards rare classes that the metric calls for."""
-        if self.data.objective == "regression":
-            return Result(
-                blend.model_copy(update={"margins": fit_margins(*self.on_part(outputs, "validation"))}), outputs
-            )
-        powers: Sequence[float] = _TILTS if self.metric in _BY_CHOSEN_CLASS[1:] else [int(self.settings.class_weights)]
-        tilts: list[list[float]] = [(power * self._log_weights).tolist() if power else [] for power in powers]
-        results = [Result(blend.model_copy(update={"tilt": tilt}), outputs) for tilt in tilts]
-        return max(results, key=self.merit) if len(results) > 1 else results[0]
-
-    @cached_property
-    def _log_weights(self) -> np.ndarray:
-        return np.log(class_weights(self.data, self.split.train))
-
-
-def weighted(results: Sequence[Result], weights: np.ndarray) -> list[Member]:
-    """The heaviest first."""
-    order = [index for index in np.argsort(-weights, kind="stable") if weights[index]]
-    return [results[index].blend.members[0].model_copy(update={"weight": float(weights[index])}) for index in order]
-
-
-class ManyClasses(HeldOut):
-    """Only each item's likeliest class is kept, so there is nothing to blend."""
-
-    takes_methods = False
-
-    def of_network(self, prepared: PreparedData, network: Model) -> tuple[Member, Outputs]:
-        with prepared.loader.precision():
-            vectors = prepared.loader.embed(network, self.items)
-            sample = self.split.validation[
-                :: 1 + len(self.split.validation) * len(self.data.label_names) // OUTPUTS_AT_ONCE
-            ]
-            logits = network.classifier(vectors[torch.from_numpy(np.searchsorted(self.items, sample))])
-            likeliest = likeliest_classes(network.classifier, vectors, 1)[0][:, 0]
-        return Member(scale=fit_scale("classes", logits.float().cpu().numpy(), self.data.labels[sample])), likeliest
+    def by_answer(self, is_new: np.ndarray) -> np.ndarray:
+        """Turn a mask of the items into one of the metric's answers, which for labels are the same."""
+        return is_new
 
     def trivial(self) -> Result:
-        return Result(Blend(), np.full(len(self.items), constant_outputs(self.data, self.split.train).argmax()))
+        """Return the result of the best constant on the training split."""
+        constant = self.scalings.standardised(constant_outputs(self.data, self.train))
+        return Result(np.repeat([constant.argmax() if self.has_many_classes else constant], len(self.items), 0))
 
-    def losses(self, result: Result) -> np.ndarray:
-        return np.not_equal(*self.on_part(result.outputs, "validation")).astype(float)
+    def calibrate(self, member: Member, outputs: Outputs) -> Result:
+        """Calibrate one candidate's raw `outputs` on these items."""
+        own = Ensemble(members=[member]).combine({member.name: outputs}, self.is_binary)
+        if not np.isfinite(own).all():
+            raise FloatingPointError("its outputs are not finite")
+        member = member.model_copy(update={"scale": fit_scale(own, self.labels, self.is_binary)})
+        return self._finish(Ensemble(members=[member]), scale_logits(own, member.scale, self.is_binary))
 
-    def alone(self, member: Member, outputs: Outputs) -> Result:
-        return Result(Blend(members=[member]), outputs)
+    def combine(self, results: Sequence[Result]) -> Result:
+        """Fit and calibrate an ensemble of results that each have one member."""
+        stacked = np.stack([x.outputs for x in results])
+        weights = fit_weights(stacked, self.labels, self.is_binary)
+        if np.count_nonzero(weights) == 1:
+            return results[int(weights.argmax())]
+        outputs = average(stacked[weights > 0], weights[weights > 0].astype(np.float32), self.is_binary)
+        ensemble = Ensemble(members=weighted_members(results, weights))
+        ensemble.scale = fit_scale(outputs, self.labels, self.is_binary)
+        return self._finish(ensemble, scale_logits(outputs, ensemble.scale, self.is_binary))
+
+    def _finish(self, ensemble: Ensemble, outputs: np.ndarray) -> Result:
+        """Add intervals for numeric targets, or else the logit adjustment that the metric calls for."""
+        if self.is_binary is not None and not self.is_binary.all():
+            return Result(outputs, [ensemble.model_copy(update={"margins": fit_margins(outputs, self.labels)})])
+        factors: Sequence[float] = _ADJUSTMENTS if self.metric in _BALANCED else [int(self.settings.class_weights)]
+        logs = np.log(class_weights(self.data, self.train)) if any(factors) else np.zeros(0)
+        adjustments: list[list[float]] = [(factor * logs).tolist() if factor else [] for factor in factors]
+        results = [Result(outputs, [ensemble.model_copy(update={"logit_adjustment": x})]) for x in adjustments]
+        return max(results, key=self.selection_score) if results[1:] else results[0]

@@ -1,49 +1,83 @@
-"""The labels that a node model remembers, and the graphs in which they hold."""
+"""A node model takes labels as inputs: those in the data at hand, and those that it remembers by id from training."""
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from egt_dgl.automl.candidates.base import Arrays
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.methods.method import Arrays
+from egt_dgl.errors import warn
 from egt_dgl.tasks.scalings import node_names
-from egt_dgl.utils.link_matrix import link_matrix
 
 _SAMPLED_EDGES = 1000
 
 
+class KnownLabels(NamedTuple):
+    """These are the nodes whose labels are inputs, in the form that `MaskedData.with_labels` takes."""
+
+    nodes: np.ndarray
+    labels: np.ndarray
+    folds: np.ndarray
+
+
 def remember(data: Dataset, known: np.ndarray) -> Arrays:
-    """The `known` nodes' ids as hashes, and their labels; and samples by which the graph is known again."""
+    """Return the `known` nodes' hashed ids and labels, with samples that show when the same ids mean other nodes."""
     ids, edges = _hashed_ids(data), data.edges[:, data.edges[0] != data.edges[1]]
     sample, labels = np.random.default_rng(0).permutation(edges.shape[1])[:_SAMPLED_EDGES], data.labels[known]
     return {
         "ids": ids[known],
         "labels": np.nan_to_num(labels),
         "gaps": np.isnan(labels),
-        "features": _summed_up(data, known),
+        "features": _feature_digests(data, known),
         "edges": ids[edges[:, sample]],
     }
 
 
-def recall(memory: Arrays, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes of `data` whose labels are remembered, and those labels.
+def known_labels(memory: Arrays, data: Dataset, remembered: bool | None = None) -> KnownLabels:
+    """Gather the labels of `data`, and fill their gaps with the remembered labels of the same ids.
 
-    Another graph may use the same ids, such as 0, 1, 2, and even the same edges, as a grid does. So the labels hold
-    only if most of the sampled edges and of the nodes' features are as they were, over and above chance.
+    Args:
+        memory: What `remember` returned in training.
+        data: The data at hand, with its labels coded as the model's are.
+        remembered: Whether the ids mean the nodes that they meant in training. By default they do, unless the nodes
+            have nothing in common with those, as when two graphs each number their nodes from 0.
     """
-    index = pd.Index(_hashed_ids(data))
+    ids, labels = _hashed_ids(data), data.labels.copy()
+    index, folds = pd.Index(ids), ids.view(np.uint64) >> np.uint64(1)
+    rows = np.flatnonzero((nodes := index.get_indexer(pd.Index(memory["ids"]))) >= 0)
+    nodes, folds = nodes[rows], folds.astype(np.int64)
+    if remembered is None and len(rows) and not _are_the_same_nodes(memory, data, index, nodes, rows):
+        remembered = False
+        warn(
+            f"{data.name}: {len(rows):,} nodes have ids from the model's training, but are nothing like those nodes, "
+            "so its labels are not used for them. If they are the same nodes, pass --remembered-labels "
+            "(remembered_labels=True); if not, --no-remembered-labels"
+        )
+    if remembered is not False:
+        stored, given = memory["labels"][rows], labels[nodes]
+        is_blank = given < 0 if labels.ndim == 1 else np.isnan(given) & ~memory["gaps"][rows]
+        labels[nodes], folds[nodes] = np.where(is_blank, stored, given), rows
+    known = np.flatnonzero(data.with_labels(labels).labelled)
+    return KnownLabels(known, labels[known], folds[known])
+
+
+def _are_the_same_nodes(memory: Arrays, data: Dataset, index: pd.Index, nodes: np.ndarray, rows: np.ndarray) -> bool:
+    """Say whether the `nodes` could be the memory's `rows`: their features correlate, or some of their edges remain."""
+    then, now = memory["features"][rows], _feature_digests(data, nodes)
+    has_features = len(rows) > 2 and np.ptp(then) > 0 and np.ptp(now) > 0
+    if has_features and np.corrcoef(then, now)[0, 1] > 0.3:
+        return True
     ends = index.get_indexer(pd.Index(memory["edges"].ravel())).reshape(2, -1)
-    ends, nodes = ends[:, (ends >= 0).all(0)], index.get_indexer(pd.Index(memory["ids"]))
-    is_kept = (nodes >= 0) & bool(ends.size)
-    if is_kept.any():
-        linked, now = link_matrix(data.edges, data.num_nodes, directed=False), _summed_up(data, nodes[is_kept])
-        edges = [linked[ends[0], np.roll(ends[1], by)].mean() for by in (0, 1)]
-        features = [np.isclose(np.roll(now, by), memory["features"][is_kept], 1e-6).mean() for by in (0, 1)]
-        is_kept &= all(found >= (1 + by_chance) / 2 for found, by_chance in (edges, features))
-    labels = np.where(memory["gaps"], np.nan, memory["labels"]) if memory["gaps"].any() else memory["labels"]
-    return nodes[is_kept], labels[is_kept]
+    source, target = ends[:, (ends >= 0).all(0)]
+    if has_features and pd.to_numeric(pd.Series(data.item_ids), errors="coerce").le(data.num_nodes).all():
+        return False  # The ids are mere row numbers, and many graphs, such as meshes, have the same edges.
+    edges = data.edges[:, np.isin(data.edges[0], source)]
+    keys = edges[0] * data.num_nodes + edges[1]
+    found, by_chance = (np.isin(source * data.num_nodes + np.roll(target, by), keys).sum() for by in (0, 1))
+    return bool(found >= min(0.9 * len(source), by_chance + 3 * np.sqrt(by_chance + 1)))
 
 
 def _hashed_ids(data: Dataset) -> np.ndarray:
@@ -51,8 +85,8 @@ def _hashed_ids(data: Dataset) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in names), "<i8").copy()
 
 
-def _summed_up(data: Dataset, nodes: np.ndarray) -> np.ndarray:
-    """One number for each node's features. Their logarithms are summed, so that no column drowns the others."""
+def _feature_digests(data: Dataset, nodes: np.ndarray) -> np.ndarray:
+    """Return one number for each node's features. Their logarithms are summed, so that no column drowns the others."""
     values = sparse.csr_matrix(data.features.values[nodes], dtype=np.float64)
     values.data = np.arcsinh(np.nan_to_num(values.data))
     return values @ np.sin(1.0 + np.arange(values.shape[1]))

@@ -1,32 +1,34 @@
-"""The description of a trained model, which is saved as model.json."""
+"""This module describes a trained model, as it is saved in model.json."""
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from egt_dgl.datasets.dataset import Features
-from egt_dgl.datasets.leaks import SplitSummary
+from egt_dgl.automl.ensemble import NETWORK, Ensemble, Member
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.schema import Schema
+from egt_dgl.datasets.targets import Objective
 from egt_dgl.errors import match_name
-from egt_dgl.methods.blend import NETWORK, Blend, Member
 from egt_dgl.metrics import METRICS, metric_name
 from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.tasks.split_summary import SplitSummary
 
 _FLOAT32 = np.finfo(np.float32)
 
 Scores = dict[str, float | None]
 Row = dict[str, Any]
-"""Of a table: its cells by their columns' names."""
+"""A row of a table holds its cells by their columns' names."""
 
 
 class Columns(BaseModel):
-    """The features that a model was trained on."""
+    """These are the features that a model was trained on."""
 
     names: list[str]
     numeric: int | None
@@ -34,11 +36,12 @@ class Columns(BaseModel):
 
     @classmethod
     def of(cls, features: Features) -> "Columns":
+        """Describe these features."""
         return cls(names=list(features.names), numeric=features.numeric, categorical=features.categorical)
 
 
 class Diagnostics(BaseModel):
-    """How the errors fall on the test part."""
+    """These show how the errors fall on the test split."""
 
     calibration_error: float | None = None  # the expected one, over ten bins of probability
     reliability: list[tuple[int, float, float]] = []  # each bin's items, mean probability, and share that came true
@@ -49,14 +52,15 @@ class Diagnostics(BaseModel):
 
 
 class ModelMetadata(BaseModel):
-    """Everything about a trained model but its weights. `model` names its network, and `blend` says what predicts."""
+    """This is all of a trained model but its weights. `model` names its network, and `ensembles` say what predicts."""
 
     model_config = ConfigDict(populate_by_name=True)
 
     model: Annotated[str, AfterValidator(lambda name: match_name("model", name, MODELS))]
     task: Annotated[str, AfterValidator(lambda name: find_task(name).name)]
-    objective: Literal["classes", "binary", "regression"]
+    objective: Objective
     label_names: list[str]
+    is_binary: list[bool] = []  # for each target, where binary labels stand beside numeric ones
     settings: dict[str, Any]
     features: Columns
     edge_features: Columns | None
@@ -64,7 +68,7 @@ class ModelMetadata(BaseModel):
     reading: dict[str, Any]
     metric: Annotated[str, AfterValidator(metric_name)]
     scores: Scores  # in `metric`: the model's, and the baselines'
-    epoch: int
+    epoch: int  # the network's best; 0 if it failed, and was not saved
     seed: int
     versions: dict[str, str]
     device: str | None  # where it was trained, or its training ended
@@ -72,15 +76,15 @@ class ModelMetadata(BaseModel):
     metrics: dict[str, Scores] = {}  # each metric that suits the labels, on validation and test
     by_class: list[Row] = []
     no_graph: str | None = None  # the learner behind the score of that name
-    tried: list[Row] = []  # the networks and the cheap methods
+    tried: list[Row] = []  # the networks and the other candidates
     interrupted: bool = False
     command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
     data_schema: Schema | None = Field(default=None, alias="schema")  # what the tables of training were taken to mean
     split_summary: SplitSummary | None = None
     one_way_edges: bool | None = None  # whether the graph of training had any; None where that was not stored
     activation_weights: list[float] = []  # by which a user's own activation is known again
-    blend: Blend = Blend()
-    blend_without_labels: Blend | None = None  # for another graph, if `blend` reads the labels of that of training
+    ensembles: list[Ensemble] = Field(default=[Ensemble()], min_length=1)  # see `label_conditions`
+    label_hops: int = Field(default=0, ge=0, le=100)  # over which a node's label coverage is measured
     refitted: bool = False  # to all labels, after it was scored
     intervals: dict[str, tuple[float, float]] = {}  # of the test scores among `scores`
     lead_of_graph: tuple[float, float] | None = None  # the interval of the test score less that of `no_graph`
@@ -91,18 +95,24 @@ class ModelMetadata(BaseModel):
 
     @property
     def members(self) -> dict[str, Member]:
-        """Of both blends."""
-        return {x.name: x for blend in (self.blend_without_labels, self.blend) if blend for x in blend.members}
+        """These are the candidates that are in any of the ensembles, by name."""
+        return {member.name: member for ensemble in self.ensembles[::-1] for member in ensemble.members}
+
+    @property
+    def plain_settings(self) -> Settings:
+        """These are the settings of the training, but for a user's own activation, whose code is not stored."""
+        return Settings().updated({**self.settings, "activation": "sigmoid"})
 
     @property
     def delivered(self) -> str:
-        """What predicts, in words."""
-        return self.in_words(self.blend)
+        """This says in words what predicts; for a node model, where labels are as near as in training."""
+        return self.in_words(self.ensembles[0])
 
-    def in_words(self, blend: Blend) -> str:
-        names = [self.model if x.name == NETWORK else x.name for x in blend.members]
-        parts = [f"{name} ({x.weight:.0%})" for name, x in zip(names, blend.members, strict=True)]
-        return names[0] if len(names) == 1 else f"a blend of {', '.join(parts[:-1])} and {parts[-1]}"
+    def in_words(self, ensemble: Ensemble) -> str:
+        """Name an ensemble's members and their weights."""
+        names = [self.model if x.name == NETWORK else x.name for x in ensemble.members]
+        parts = [f"{name} ({x.weight:.0%})" for name, x in zip(names, ensemble.members, strict=True)]
+        return names[0] if len(names) == 1 else f"an ensemble of {', '.join(parts[:-1])} and {parts[-1]}"
 
     @model_validator(mode="after")
     def _parts_agree(self) -> "ModelMetadata":
@@ -113,20 +123,16 @@ class ModelMetadata(BaseModel):
         scalings, targets = self.scalings, len(self.label_names)
         if (scalings.nodes is None) != (self.features.numeric is None):
             raise ValueError("scalings.nodes does not go with features.numeric")
-        if (scalings.targets is None) == (self.objective == "regression"):
+        if (scalings.targets is None) == (self.objective in ("regression", "mixed")):
             raise ValueError(f"scalings.targets does not go with the objective {self.objective!r}")
         if (scalings.ids is None) == bool(self.settings.get("id_embedding")):
             raise ValueError("scalings.ids does not go with the setting id_embedding")
         if (scalings.graphs is None) == bool(self.settings.get("fingerprints")):
             raise ValueError("scalings.graphs does not go with the setting fingerprints")
-        if unknown := self.members.keys() - {NETWORK, *(method.name for method in find_task(self.task).methods)}:
-            raise ValueError(f"its blend has the unknown member {min(unknown)!r}")
-        for blend in filter(None, (self.blend, self.blend_without_labels)):
-            if {len(x) for x in (blend.tilt, blend.margins, *(member.shift for member in blend.members))} - {
-                0,
-                targets,
-            }:
-                raise ValueError(f"the numbers in its blend do not fit {targets:,} classes or targets")
+        for ensemble in self.ensembles:
+            rows = [ensemble.logit_adjustment, ensemble.margins, *(x.shift for x in ensemble.members)]
+            if {len(self.is_binary), *map(len, rows)} - {0, targets}:
+                raise ValueError(f"the numbers in its ensemble do not fit {targets:,} classes or targets")
         _check_scaling("targets", scalings.targets, targets, targets)
         _check_scaling("nodes", scalings.nodes, self.features.numeric, len(self.features.names))
         if self.edge_features:
@@ -135,7 +141,7 @@ class ModelMetadata(BaseModel):
 
 
 def _not_finite(value: object, place: str) -> Iterator[str]:
-    """The keys that lead to each such number."""
+    """Yield the keys that lead to each number that is not finite."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _not_finite(item, f"{place}.{key}")

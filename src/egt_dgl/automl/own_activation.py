@@ -1,4 +1,4 @@
-"""Knowing a user's activation again by what it computes, as its code is never stored."""
+"""A user's own activation is recognised by what it computes, as its code is never stored."""
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ _SCORES, _TARGETS = (-8, -2, -0.5, 0, 0.3, 0.6, 1, 3, 8), (0, 0, 0, 1, 1, 1, 1, 
 
 @torch.no_grad()
 def sample_weights(settings: Settings) -> list[float]:
-    """What it gives on a small fixed graph, whatever its parameters have learned. Empty for a built-in one."""
+    """Return an activation's weights on a small fixed graph, whatever it has learned, or none for a built-in one."""
     if isinstance(settings.activation, str):
         return []
     graph = as_adjacency(torch.tensor([range(len(_TARGETS)), _TARGETS]), len(_TARGETS), len(_TARGETS))
@@ -33,7 +33,7 @@ def sample_weights(settings: Settings) -> list[float]:
 
 
 def settings_with(activation: object, metadata: ModelMetadata, where: str) -> Settings:
-    """A saved model's settings, with the `activation` that its loader names, if it was trained with a user's own."""
+    """Return a saved model's settings, with the `activation` that is named if it was trained with a user's own."""
     label = metadata.settings.get("activation", "sigmoid")
     name = str(label).rpartition("@")[0] or label
     if not is_label(label):

@@ -1,116 +1,162 @@
-"""A trained model at work on one data set. Only the members of its blend are run."""
+"""This is the one code path that predicts. The scores of the report come from it too."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike
 from scipy import special
-from torch import Tensor
 
+from egt_dgl.automl.candidates import CANDIDATES
+from egt_dgl.automl.candidates.base import Arrays, Candidate, MaskedData
+from egt_dgl.automl.candidates.network import Network
+from egt_dgl.automl.candidates.propagation import label_coverage
+from egt_dgl.automl.ensemble import NETWORK, Ensemble, Member, Outputs, Result, binary_targets
 from egt_dgl.automl.metadata import ModelMetadata
-from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.errors import InputError
-from egt_dgl.methods.blend import NETWORK, Blend, Member
-from egt_dgl.methods.method import Arrays, Evidence, Outputs
-from egt_dgl.methods.scorer import weighted_sum
-from egt_dgl.nn.models.architectures import find_architecture
-from egt_dgl.nn.models.model import Model
+from egt_dgl.errors import InputError, warn
 from egt_dgl.tasks import find_task
-from egt_dgl.tasks.link import LinkLoader
-from egt_dgl.tasks.loader import Loader
-from egt_dgl.tasks.objectives import OBJECTIVES
-from egt_dgl.tasks.suggestions import checked_pairs, suggest_links
 from egt_dgl.tasks.task import item_table
-from egt_dgl.training.memory import has_many_classes, likeliest_classes
-from egt_dgl.training.preparation import evidence_of, label_inputs
-
-SHARED = "shared"
-"""The group of a model's arrays that holds `Evidence.shared`. The others are named after their methods."""
+from egt_dgl.training import memory
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Prediction:
+    """This is a trained model at work on one data set. Only the candidates that are asked for are run, each once.
+
+    Attributes:
+        metadata: The model's description, with its ensembles.
+        network: Its network, unless that failed in training.
+        states: The other candidates' states, by their names.
+        data: The data as it was in training, with the labels that are inputs.
+    """
+
     metadata: ModelMetadata
-    network: Model
-    arrays: Mapping[str, Arrays]
-    blend: Blend
-    data: Dataset  # as in training, and unscaled
-    known: np.ndarray  # the nodes whose labels are inputs
+    network: Network | None
+    states: Mapping[str, Arrays]
+    data: MaskedData
+    _outputs: dict[tuple[str, bool, bytes], Outputs] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def loader(self) -> Loader:
-        metadata, architecture = self.metadata, find_architecture(self.metadata.model)
-        settings = self.network.settings.updated({"noise": 0, "sampled_evaluation": False})
-        labels = label_inputs(self.data, self.known, metadata.scalings, architecture, settings)
-        arguments = metadata.scalings.apply(self.data), architecture, settings, (metadata.seed, 0)
-        return find_task(metadata.task).loader(*arguments, next(self.network.parameters()).device, known_labels=labels)
+    def result(self, items: np.ndarray, ensembles: Sequence[Ensemble] | None = None) -> Result:
+        """Predict for `items`, which are sorted and distinct, each with the ensemble that suits the labels near it.
 
-    @cached_property
-    def vectors(self) -> Tensor:
-        vectors = self.loader.embed_all(self.network, self.known)
-        self._check(bool(vectors.isfinite().all()))
-        return vectors
+        Args:
+            items: The indices of the nodes or graphs.
+            ensembles: Others than the model's own, such as one candidate alone.
+        """
+        ensembles, is_binary = ensembles or self.metadata.ensembles, binary_targets(self.metadata)
+        if self._has_many_classes:
+            return Result(self._likeliest(items, ensembles[0], 1)[0][:, 0], ensembles)
+        choice = self.choice(items, ensembles)
+        outputs = np.zeros((len(items), len(self.metadata.label_names)), np.float32)
+        for index in np.unique(choice):
+            ensemble, rows = ensembles[index], choice == index
+            of_members = {x.name: self.outputs_of(x, items, ensemble.hides_labels)[rows] for x in ensemble.members}
+            outputs[rows] = ensemble.combine(of_members, is_binary)
+        self.check_finite(outputs)
+        return Result(outputs, ensembles, choice)
 
-    @cached_property
-    def _evidence(self) -> Evidence:
-        evidence = evidence_of(self.data, self.known, self.metadata.scalings)
-        return replace(evidence, shared=self.arrays.get(SHARED, {}), directed=self.network.settings.directed_scores)
+    def choice(self, items: np.ndarray, ensembles: Sequence[Ensemble]) -> np.ndarray:
+        """Return for each item the index of the first ensemble whose `min_label_coverage` it has."""
+        if not (ensembles[1:] and len(self.data.known)):
+            return np.full(len(items), len(ensembles) - 1)
+        coverage = label_coverage(self.data, items, self.metadata.label_hops)
+        return (coverage[:, None] >= [x.min_label_coverage for x in ensembles]).argmax(1)
 
-    def _of_method(self, member: Member, items: np.ndarray) -> Outputs:
-        method = next(x for x in find_task(self.metadata.task).methods if x.name == member.name)
-        return method.outputs(self.arrays.get(member.name, {}), member.option, self._evidence, items)
+    def outputs_of(self, member: Member, items: np.ndarray, hides_labels: bool = False) -> Outputs:
+        """Return one candidate's raw outputs."""
+        candidate = self._candidate(member)
+        key = member.name, hides_labels and candidate.uses_labels, items.tobytes()
+        if key not in self._outputs:
+            self._outputs[key] = candidate.predict(self.data.without_labels if key[1] else self.data, items)
+        return self._outputs[key]
 
-    def outputs(self, items: np.ndarray | None = None) -> np.ndarray:
-        """The blend's, for all items; or in one pass for some, whose labels are not known."""
-        found = {}
-        for member in self.blend.members:
-            if member.name != NETWORK:
-                found[member.name] = self._of_method(
-                    member, np.arange(len(self.data.item_ids)) if items is None else items
-                )
-            else:
-                vectors = self.vectors if items is None else self.loader.embed(self.network, items)
-                found[NETWORK] = self.network.classifier(vectors).float().cpu().numpy()
-        outputs = self.blend.of(self.metadata.objective, found)
-        self._check(bool(np.isfinite(outputs).all()))
-        return outputs
+    def _candidate(self, member: Member) -> Candidate:
+        if member.name == NETWORK and self.network:
+            return self.network
+        blank = next(x for x in CANDIDATES[find_task(self.metadata.task).unit] if x.name == member.name)
+        return replace(blank, hyperparameter=member.hyperparameter, state=self.states.get(member.name, {}))
 
-    def table(self, pairs: ArrayLike | None, top: int) -> pd.DataFrame:
-        metadata, data = self.metadata, self.data
-        if not find_task(metadata.task).has_labels:
-            return self._links(pairs, top)
+    def table(self, items: np.ndarray | None, pairs: ArrayLike | None, top: int) -> pd.DataFrame:
+        """Return the table of `Predictor.predict`: for these `items` in their order, or for all in the file's."""
         if pairs is not None:
-            raise InputError(f"pairs are for link models, but this is a {metadata.task} model")
-        first, *others = self.blend.members
-        is_large = has_many_classes(metadata.objective, len(data.item_ids), len(metadata.label_names))
-        if not is_large or others or first.name != NETWORK:
-            columns = OBJECTIVES[metadata.objective].columns
-            return item_table(data, columns(self.outputs(), metadata.label_names, self.blend, metadata.scalings))
-        classes, chances = likeliest_classes(self.network.classifier, self.vectors, 3, first.scale)
-        names, found = np.array(metadata.label_names, object), dict[str, np.ndarray]()
-        for rank, end in enumerate(("", "_2", "_3")):
-            found |= {f"prediction{end}": names[classes[:, rank]], f"probability{end}": chances[:, rank]}
-        return item_table(data, found)
+            raise InputError(f"pairs are for link models, but this is a {self.metadata.task} model")
+        data = self.data.unscaled
+        self.warn_of_drift(items)
+        if items is None:
+            return item_table(data, self._columns(np.arange(len(data.item_ids))))
+        distinct, rows = np.unique(items, return_inverse=True)
+        keys = pd.DataFrame({"id": data.item_ids}) if data.targets.keys is None else data.targets.keys
+        columns = pd.DataFrame(self._columns(distinct)).iloc[rows]
+        return pd.concat([x.reset_index(drop=True) for x in (keys.iloc[items], columns)], axis=1)
 
-    def _links(self, pairs: ArrayLike | None, top: int) -> pd.DataFrame:
-        assert isinstance(self.loader, LinkLoader)
-        members = self.blend.members
-        scorers = [
-            self.loader.scorer(self.network, self.vectors) if x.name == NETWORK else self._of_method(x, self.known)
-            for x in members
-        ]
-        scorer = weighted_sum(scorers, [self.blend.scale * x.weight for x in members], self.blend.shift)
-        if pairs is None:
-            pairs, scores = suggest_links(self.data, self.network.settings, scorer, top)
-        else:
-            scores = scorer.pairs(pairs := checked_pairs(np.asarray(pairs), self.data)).numpy()
-        source, target = self.data.item_ids[pairs]
-        return pd.DataFrame({"source": source, "target": target, "probability": special.expit(scores.astype(float))})
+    def _columns(self, items: np.ndarray) -> dict[str, np.ndarray]:
+        names, is_binary = self.metadata.label_names, binary_targets(self.metadata)
+        found: dict[str, np.ndarray] = {}
+        if self._has_many_classes:
+            classes, chances = self._likeliest(items, self.metadata.ensembles[0], 3)
+            for rank, end in enumerate(("", "_2", "_3")):
+                found[f"prediction{end}"] = class_values(names)[classes[:, rank]]
+                found[f"probability{end}"] = chances[:, rank]
+            return found
 
-    def _check(self, is_finite: bool) -> None:
-        if not is_finite:
+        def add(kind: str, values: np.ndarray, which: Any = True) -> None:
+            for index in np.flatnonzero(np.broadcast_to(which, len(names))):
+                found[f"{kind}_{names[index]}" if names[1:] else kind] = values[:, index]
+
+        result, in_units = self.result(items), self.metadata.scalings.in_units
+        if is_binary is None:
+            found["prediction"] = class_values(names)[result.adjusted.argmax(1)]
+            add("probability", special.softmax(result.outputs, 1))
+            return found
+        add("probability", special.expit(result.outputs), is_binary)
+        if result.per_item("logit_adjustment") is not None:  # The answer is then not the likelier one.
+            add("prediction", (result.adjusted > 0).astype(int), is_binary)
+        add("prediction", in_units(result.outputs), ~is_binary)
+        if (margins := result.per_item("margins")) is not None:
+            add("low", in_units(result.outputs - margins), ~is_binary)
+            add("high", in_units(result.outputs + margins), ~is_binary)
+        return found
+
+    @property
+    def _has_many_classes(self) -> bool:
+        """This says whether all items' logits would not fit into memory. Only a network predicts that many."""
+        shape = len(self.data.unscaled.item_ids), len(self.metadata.label_names)
+        return memory.has_many_classes(self.metadata.objective, *shape) and self.metadata.members.keys() == {NETWORK}
+
+    def _likeliest(self, items: np.ndarray, ensemble: Ensemble, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return `[items, count]` classes, the likeliest first, and their probabilities."""
+        assert self.network and self.network.module
+        classes, chances = np.zeros((len(items), count), np.int64), np.zeros((len(items), count), np.float32)
+        vectors, rows = (
+            self.network.embed(self.data, items),
+            1 + memory.OUTPUTS_AT_ONCE // len(self.metadata.label_names),
+        )
+        for block in (slice(start, start + rows) for start in range(0, len(items), rows)):
+            logits = self.network.module.classifier(vectors[block]).float().cpu().numpy()
+            self.check_finite(logits)
+            result = Result(ensemble.combine({NETWORK: logits}, None), [ensemble])
+            classes[block] = torch.from_numpy(result.adjusted).topk(count).indices
+            chances[block] = np.take_along_axis(special.softmax(result.outputs, 1), classes[block], 1)
+        return classes, chances
+
+    def warn_of_drift(self, items: np.ndarray | None) -> None:
+        """Warn if the inputs of `items` differ from those of training. By default, look at those without a label."""
+        everything = np.arange(len(self.data.unscaled.item_ids))
+        items = np.setdiff1d(everything, self.data.known) if items is None else items
+        for sentence in self.metadata.scalings.drift(self.data.unscaled, items if len(items) else everything):
+            warn(sentence)
+
+    def check_finite(self, outputs: np.ndarray) -> None:
+        """Refuse outputs that hold an infinity or a NaN."""
+        if not np.isfinite(outputs).all():
             cause = "its features lie far outside those of training"
-            raise InputError(f"{self.data.name}: the model's output is not finite; {cause}")
+            raise InputError(f"{self.data.unscaled.name}: the model's output is not finite; {cause}")
+
+
+def class_values(names: Sequence[str]) -> np.ndarray:
+    """Return the classes as text, but true and false as themselves."""
+    is_boolean = sorted(name.casefold() for name in names) == ["false", "true"]
+    return np.array([name.casefold() == "true" for name in names]) if is_boolean else np.array(names, object)

@@ -1,4 +1,4 @@
-"""Snapshots of a training on disk, from which it goes on after a kill. Nothing in them is pickled."""
+"""A training keeps snapshots on disk, from which it goes on after a kill. Nothing in them is pickled."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError, f
 from safetensors import SafetensorError, safe_open
 
 from egt_dgl.automl.checkpoint import check_finite
-from egt_dgl.compat.migrations import upgrade_snapshot
+from egt_dgl.compat.models import upgrade_snapshot
 from egt_dgl.errors import InputError
 from egt_dgl.records.runs import Curves
 from egt_dgl.settings import explain
@@ -24,7 +24,7 @@ FORMAT = 2
 
 
 class _About(BaseModel):
-    """What a snapshot holds beside its tensors."""
+    """This is what a snapshot holds beside its tensors."""
 
     model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
 
@@ -44,7 +44,7 @@ class _About(BaseModel):
 
 
 def write_snapshot(path: Path, snapshot: Snapshot, seconds: float) -> None:
-    """`seconds` is the time that the training has taken so far."""
+    """Store a snapshot with the `seconds` that its training has taken so far."""
     groups = {"best": snapshot.standing.weights, **snapshot.tensors}
     flat = {f"{name}/{key}": x.contiguous() for name, group in groups.items() for key, x in group.items()}
     about = _About(format=FORMAT, curves=snapshot.standing.curves, order=snapshot.order, seconds=seconds, checksum=None)
@@ -54,6 +54,7 @@ def write_snapshot(path: Path, snapshot: Snapshot, seconds: float) -> None:
 
 
 def read_snapshot(path: Path) -> tuple[Snapshot, float]:
+    """Read and check what `write_snapshot` stored."""
     with blamed_on(path):
         with safe_open(path, "pt") as file:
             content = upgrade_snapshot(json.loads(file.metadata()["about"]))
@@ -72,7 +73,7 @@ def read_snapshot(path: Path) -> tuple[Snapshot, float]:
 
 @contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
-    """What goes wrong as a snapshot is read, or put into a model, becomes an error that names its file."""
+    """Turn what goes wrong as a snapshot is read, or put into a model, into an error that names its file."""
     try:
         yield
     except (SafetensorError, ValueError, LookupError, TypeError, RuntimeError, OverflowError) as error:

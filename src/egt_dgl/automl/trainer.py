@@ -1,23 +1,20 @@
-"""`train`: a model for a user's data, with defaults that suit the task."""
+"""`train` gives a model for a user's data, with defaults that suit the task."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from egt_dgl.automl.contest import Contest
-from egt_dgl.automl.delivery import Delivery
-from egt_dgl.automl.metadata import ModelMetadata
-from egt_dgl.automl.recipes import base_settings, candidates, default_recipe, settings_for
-from egt_dgl.automl.trained import TrainedModel, check_dataset
+from egt_dgl.automl.metadata import ModelMetadata, Scores
+from egt_dgl.automl.predictor import Predictor, check_dataset
+from egt_dgl.automl.recipes import base_settings, configurations, default_recipe, settings_for
+from egt_dgl.automl.search import Search
 from egt_dgl.automl.trials import Runner, Trial, race
-from egt_dgl.compat.migrations import FORMER_RECIPE, FORMER_SETTINGS
+from egt_dgl.compat.resuming import recall_former_trials
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.leaks import summary_of
 from egt_dgl.datasets.splits import official_splits, with_plain_split
 from egt_dgl.errors import InputError, match_name, warn
 from egt_dgl.nn.models.activation import try_activation
@@ -34,9 +31,9 @@ MINUTES = 10.0
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, after at least one epoch. `model` is the best so far."""
+    """Ctrl-C raises this once a network has trained for an epoch. Its attribute `model` is the best so far."""
 
-    def __init__(self, model: TrainedModel) -> None:
+    def __init__(self, model: Predictor) -> None:
         super().__init__("training was interrupted; this exception's attribute `model` is the best so far")
         self.model = model
 
@@ -53,25 +50,34 @@ def train(
     minutes: float | None = None,
     progress: str | PathLike[str] | None = None,
     refit: bool = True,
+    baselines: bool = False,
     **settings: Any,
-) -> TrainedModel:
-    """Train EGT and some cheap methods, and return the best by validation: one of them, or a blend.
+) -> Predictor:
+    """Train EGT and some quick baselines, and return the best by validation: one of them, or an ensemble.
 
     With `folds`, a model is trained for each fold. The first is returned, and its `scores` also hold the mean and
     deviation over all. Of several official splits, the first is used, or the one that `split_seed` numbers.
-    The `KeyboardInterrupt` of a Ctrl-C has the best model so far as its attribute `model`.
 
     Args:
-        data: from one of the functions of `egt_dgl.datasets`, such as `read_dataset`.
-        model: a name, such as "EGT", "GraphSAGE" or "GIN", to get that network alone. So does an `activation`.
+        data: What one of the functions of `egt_dgl.datasets`, such as `read_dataset`, returned.
+        model: A name, such as "EGT", "GraphSAGE" or "GIN", to train that network alone. An `activation` does so too.
+        seed: Fixes the split, the first weights and every other random choice.
         device: "cpu", "cuda", "cuda:N" or "mps". The default is a GPU that works, and else the CPU.
-        on_epoch: called with the curves so far.
-        auto: try several recipes, and keep the best by validation. Unless `model` is named, other models compete too.
-        minutes: the time for `auto`; by default 10.
-        progress: a folder for snapshots. The same call then goes on from where it was stopped.
-        refit: after it is scored, the model learns from the validation and test labels too.
-        settings: any setting of a study, such as `metric`, `epochs`, `layers` or `fanouts`.
-            `activation` may be a function, a module or "file.py:name".
+        backend: The attention kernel; see `edge_attention`.
+        on_epoch: Is called after each epoch with the curves so far.
+        auto: Try several recipes, and keep the best by validation. Unless `model` is named, other networks compete too.
+        minutes: The time for `auto`, by default 10.
+        progress: A folder for snapshots. The same call then goes on from where it was stopped.
+        refit: Whether the model learns from the validation and test labels too, after it is scored.
+        baselines: Fit the baselines even though a `model` is named, to report their scores beside its own.
+        **settings: Any setting of a study, such as `metric`, `epochs`, `layers` or `fanouts`. `activation` may be a
+            function, a module or "file.py:name".
+
+    Returns:
+        The trained model, with its scores.
+
+    Raises:
+        KeyboardInterrupt: On Ctrl-C. After the first epoch, its attribute `model` is the best model so far.
     """
     check_dataset(data)
     if not 0 <= seed < 2**32:
@@ -83,35 +89,42 @@ def train(
     place = choose_device("cpu" if device == "auto" and backend in ("cpu", "dgl") else device)
     announce(place, backend)
     runner = Runner(data, seed, place, backend, not auto, None if progress is None else Path(progress), on_epoch)
-    if not runner.recall(trials) and runner.folder and any(runner.folder.glob("*.safetensors")):
-        runner, trials = _as_begun(runner, trials, changes, auto)
+    if not runner.recall(trials):
+        runner, trials = recall_former_trials(runner, trials, changes, auto)
     if (metric := trials[0].settings.metric) and not changes.get("metric"):
         tell_of_skew(data, metric)
-    summary = summary_of(runner.data, trials[0].settings, seed)
-    if summary.repeated:
-        warn(f"{data.name}: {summary.notes[0]}")
-    blends, rivals, trained = model is None and "activation" not in changes, trials if auto else trials[:1], None
-    contest = Contest(runner.prepare(trials[0]), runner.data)
+    summary = find_task(data.task).summarise_split(runner.data, trials[0].settings, seed)
+    for leak in summary.leaks:
+        warn(f"{data.name}: {leak}")
+
+    def start(rivals: Sequence[Trial]) -> Search:
+        search = Search(runner, rivals, runner.prepare(rivals[0]), model is not None or "activation" in changes)
+        if baselines or not search.network_only:
+            search.fit_quick_candidates()
+        return search
+
+    search, predictor = start(trials if auto else trials[:1]), None
     try:
         if auto:
             race(runner, trials, 60 * (minutes or MINUTES))
-        else:
-            runner.run(trials[0])
-        delivery = Delivery(runner, contest, rivals, blends)
-        trained = delivery.model(summary)
-        if len(trials) > len(rivals):
-            _add_folds(trained.metadata, runner, trials[1:], blends)
-        return delivery.with_all_labels(trained) if refit else trained
+        predictor = search.finish()
+        predictor.metadata.split_summary = summary
+        if further_folds := trials[len(search.trials) :]:
+            _add_folds(predictor.metadata, [start([trial]).finish().scores for trial in further_folds])
+        return search.refit(predictor) if refit else predictor
     except KeyboardInterrupt:
-        if not any(trial.epochs for trial in rivals):
+        if not any(trial.epochs for trial in search.trials):
             raise
-        trained = trained or Delivery(runner, contest, rivals, blends).model(summary)
-        trained.metadata.interrupted = True
-        raise Interrupted(trained) from None
+        runner.stop(trials, "interrupted")
+        predictor = predictor or search.finish()
+        predictor.metadata.split_summary, predictor.metadata.interrupted = summary, True
+        raise Interrupted(predictor) from None
 
 
 def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes, seed: int) -> list[Trial]:
-    """The trials, all checked before any starts."""
+    """List the trials, which are all checked before any starts."""
+    if changes.get("score"):
+        raise InputError("score is for studies and egt compare; a saved model cannot hold it")
     name = "EGT" if model is None else match_name("model", model, MODELS)
     try_activation(base_settings(data, changes))
     settings = settings_for(data, changes, name)
@@ -125,28 +138,12 @@ def _plan(data: Dataset, model: str | None, auto: bool, changes: Changes, seed: 
         return [Trial(name, default_recipe(data), settings, fold) for fold in folds]
     if settings.folds:
         raise InputError("auto chooses on one validation part, which other folds would test on; leave out folds")
-    return [Trial(*candidate, first) for candidate in candidates(data, changes, None if model is None else name)]
+    return [Trial(*entry, first) for entry in configurations(data, changes, None if model is None else name)]
 
 
-def _as_begun(runner: Runner, trials: list[Trial], changes: Changes, auto: bool) -> tuple[Runner, list[Trial]]:
-    """A training that an earlier release began goes on with its own split, metric and settings."""
-    former, changes = replace(runner, data=with_plain_split(runner.data, True)), {**changes, **FORMER_SETTINGS}
-    if auto and runner.data.objective == "classes":
-        changes["metric"] = trials[0].settings.metric
-    begun = []
-    for trial in trials:
-        recipe = trial.recipe if auto else FORMER_RECIPE
-        begun.append(replace(trial, recipe=recipe, settings=settings_for(runner.data, changes, trial.model, recipe)))
-    return (former, begun) if former.recall(begun) else (runner, trials)
-
-
-def _add_folds(first: ModelMetadata, runner: Runner, others: Sequence[Trial], blends: bool) -> None:
-    """Every fold's scores, and each score's mean and sample standard deviation."""
-    folds = [dict(first.scores)]
-    for trial in others:
-        contest = Contest(runner.prepare(trial), runner.data)
-        runner.run(trial)
-        folds.append(Delivery(runner, contest, [trial], blends).report["scores"])
+def _add_folds(first: ModelMetadata, others: Sequence[Scores]) -> None:
+    """Add every fold's scores to the first fold's model, with each score's mean and sample standard deviation."""
+    folds = [dict(first.scores), *others]
     for key, values in pd.DataFrame(folds, dtype=float).items():
         for name, value in (("mean", values.mean()), ("std", values.std())):
             first.scores[f"{key}_{name}"] = None if values.hasnans else float(value)

@@ -1,4 +1,4 @@
-"""The trainings behind one call of `train`: one, one for each fold, or one for each recipe. Each can be paused."""
+"""A trial is one training of a network. `train` runs one, one for each fold, or one for each recipe."""
 
 import hashlib
 import json
@@ -27,11 +27,13 @@ from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import PreparedData, prepare
 
 STORE_EVERY, STORING_SHARE = 5.0, 0.05
-"""Seconds between snapshots on disk. They are rarer where writing them would take over this share of the time."""
+"""Snapshots are stored every so many seconds, or more rarely if they would take over this share of the time."""
 
 
 @dataclass(eq=False)
 class Trial:
+    """A trial says what is trained, and holds how far that has come, so that it can be paused."""
+
     model: str
     recipe: str
     settings: Settings
@@ -40,19 +42,22 @@ class Trial:
     snapshot: Snapshot | None = None
     file: Path | None = None  # that it was recalled from
     seconds: float = 0.0
-    failure: str | None = None  # why `race` gave it up
+    stopped: str | None = None  # why it was given up before its end
+    error: Exception | None = None  # if that was a failure
 
     @property
     def epochs(self) -> int:
+        """This is the number of epochs that are done."""
         return self.standing.epochs
 
     def blaming_file(self) -> AbstractContextManager[None]:
+        """Return a context in which errors name the snapshot that the trial was recalled from, if there is one."""
         return blamed_on(self.file) if self.file else nullcontext()
 
 
 @dataclass(eq=False)
 class Runner:
-    """Runs trials on one data set. With a `folder`, it keeps their snapshots there, and goes on from those it finds."""
+    """A runner trains trials on one data set. With a `folder`, it keeps their snapshots there and resumes them."""
 
     data: Dataset
     seed: int
@@ -66,20 +71,26 @@ class Runner:
     _store_at: float = 0.0
 
     def is_over(self, trial: Trial) -> bool:
-        return bool(trial.failure) or is_over(trial.standing, trial.settings, metric_of(self.data, trial.settings))
+        """Say whether the trial has reached its end or was stopped."""
+        return bool(trial.stopped) or is_over(trial.standing, trial.settings, metric_of(self.data, trial.settings))
+
+    def stop(self, trials: Sequence[Trial], why: str) -> None:
+        """Give up those of the trials that are not over."""
+        for trial in trials:
+            trial.stopped = trial.stopped if self.is_over(trial) else why
 
     def validation(self, trial: Trial) -> float:
-        """The best score so far."""
+        """Return the trial's best validation score so far."""
         curves = trial.standing.curves
         return curves["validation"][best_epoch(curves, metric_of(self.data, trial.settings))]
 
     def best(self, trials: Sequence[Trial]) -> Trial:
-        """By validation, of those that have begun. Of equals, the first."""
+        """Return the best by validation of the trials that have begun, and of equals the first."""
         sign = METRICS[metric_of(self.data, trials[0].settings)].direction
         return max((trial for trial in trials if trial.epochs), key=lambda trial: sign * self.validation(trial))
 
     def recall(self, trials: Sequence[Trial]) -> bool:
-        """Whether any of them has a snapshot."""
+        """Load the trials' stored snapshots, and say whether there were any."""
         for trial in trials:
             if self.folder and (path := self._path(self.folder, trial)).exists():
                 trial.snapshot, trial.seconds = read_snapshot(path)
@@ -107,6 +118,7 @@ class Runner:
                     self.on_epoch(trial.standing.curves)
 
     def at_best_epoch(self, trial: Trial) -> tuple[PreparedData, Model]:
+        """Return the trial's data and its network, with the weights of its best epoch."""
         with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
             with trial.blaming_file():
@@ -115,7 +127,7 @@ class Runner:
             return prepared, network.eval()
 
     def prepare(self, trial: Trial) -> PreparedData:
-        """The trial's next run takes this, and prepares nothing again."""
+        """Prepare the trial's data, which its next run then takes."""
         self._built = None  # its memory is free before the next takes any
         if not (self._unused and self._unused[0] is trial):
             with memory_advice(self.data, trial.settings):
@@ -142,7 +154,7 @@ class Runner:
         self._store_at = perf_counter() + max(STORE_EVERY, (perf_counter() - started) / STORING_SHARE)
 
     def _path(self, folder: Path, trial: Trial) -> Path:
-        """Named after all that shapes the trial."""
+        """Name a snapshot's file after all that shapes the trial."""
         changes = trial.settings.changes()
         version = model_version(trial.model, changes, self.data.edge_features is not None)
         identity = [self.data.fingerprint, changes, version, self.seed, trial.fold, self.with_test]
@@ -165,9 +177,7 @@ def race(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
         try:
             runner.run(trial, until)
         except (FloatingPointError, TooLarge) as error:
-            trial.failure = "out of memory" if isinstance(error, TooLarge) else "diverged"
-            if all(other.failure and not other.epochs for other in trials):
-                raise
+            trial.stopped, trial.error = "out of memory" if isinstance(error, TooLarge) else "diverged", error
 
     first, *others = trials
     run(first, seconds)
@@ -177,3 +187,4 @@ def race(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
     while left() > 0 and (unfinished := [trial for trial in trials if trial.epochs and not runner.is_over(trial)]):
         leader = runner.best(unfinished)
         run(leader, leader.seconds + max(left(), 1e-3))
+    runner.stop(trials, "out of time")

@@ -1,4 +1,4 @@
-"""The folder of `egt train --out`: what may be replaced in it, the training's progress, and a save that fails."""
+"""This module guards the folder of `egt train --out`: the model in it, a training's progress, and a failed save."""
 
 import hashlib
 import json
@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from egt_dgl.automl.checkpoint import check_free, holds_finished_model, read_metadata
-from egt_dgl.automl.trained import TrainedModel
+from egt_dgl.automl.predictor import Predictor
 from egt_dgl.errors import InputError
 
 _FORCED = "begun-with-force"  # a file in the folder of a training's progress
 
 
 class ModelFolder:
-    """A `command` is whatever describes a training, as JSON."""
+    """This is the folder that a training writes to. A `command` is whatever describes a training, as JSON."""
 
     def __init__(self, path: Path, force: bool, resume: bool) -> None:
-        """Refuses now what need not wait for the data to be read."""
+        """Refuse now what need not wait for the data to be read."""
         self._path, self._force, self._resume, self._command = path, force, resume, ""
         self._metadata, self._existed, self._is_new = None, path.exists(), True
         self._earlier = list(path.glob("progress-????????????"))
@@ -42,17 +42,18 @@ class ModelFolder:
 
     @property
     def is_finished(self) -> bool:
+        """This says whether the folder holds the finished model of the command that is to be resumed."""
         interrupted = self._metadata and self._metadata.interrupted
         return self._holds_own_model and not interrupted and self._is_new
 
     def holds_work(self, command: object = None) -> bool:
-        """Whether it holds progress or a model: of that `command`, or without one of any."""
+        """Say whether the folder holds progress or a model of this `command`, or without one of any."""
         keys = {x.name.removeprefix("progress-") for x in self._unfinished}
         keys |= {self._metadata.command or ""} if self._metadata else set()
         return bool(keys) if command is None else _key(command) in keys
 
     def begin(self, command: object) -> Path:
-        """The folder for the training's progress. The command that made some progress never deletes it."""
+        """Return the folder for the training's progress. The command that made some progress never deletes it."""
         self._command = _key(command)
         goes_on = self._resume or (self._progress / _FORCED).exists()
         self._is_new = not (goes_on and self._progress in self._unfinished)
@@ -72,14 +73,15 @@ class ModelFolder:
         return self._progress
 
     def drop_new_progress(self) -> None:
+        """Delete what this command has written, unless it went on from earlier progress."""
         if self._is_new:
             shutil.rmtree(self._progress, ignore_errors=True)
         if not self._existed:
             with suppress(OSError):
                 self._path.rmdir()  # if nothing else is in it
 
-    def save(self, model: TrainedModel) -> Path:
-        """Gives the folder. If the save fails, the error says where the model went.
+    def save(self, model: Predictor) -> Path:
+        """Save the model and return its folder. If the save fails, the error says where the model went.
 
         An interrupted model waits beside its snapshots, if the folder holds a finished one.
         """
@@ -101,8 +103,8 @@ def _key(command: object) -> str:
     return hashlib.sha256(json.dumps(command, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _save_elsewhere(model: TrainedModel) -> str:
-    """These places may lie on different disks."""
+def _save_elsewhere(model: Predictor) -> str:
+    """Try a few places that may lie on different disks, and say where the model went."""
     for parent in (".", None, Path.home()):
         folder = None
         try:

@@ -1,20 +1,25 @@
-"""`egt predict`."""
+"""This module is the command `egt predict`."""
 
 from argparse import Namespace
 
 import numpy as np
 import pandas as pd
+import torch
 
-from egt_dgl.automl.trained import TrainedModel, load_model
+from egt_dgl.automl.explanations import explanations
+from egt_dgl.automl.network_tables import attention_table, embedding_table
+from egt_dgl.automl.prediction import Prediction, class_values
+from egt_dgl.automl.predictor import find_items, load_model
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
-from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import InputError
-from egt_dgl.tasks.objectives import class_values
+from egt_dgl.training.memory import memory_advice
 from egt_dgl.utils.files import write_csv
 
 
+@torch.no_grad()
 def main(arguments: Namespace) -> None:
+    """Write a saved model's predictions, and any further tables that are asked for."""
     if bool(arguments.explain) != bool(arguments.explain_ids):
         raise InputError("--explain names the file, and --explain-ids the nodes; give both")
     model = load_model(arguments.model, device=arguments.device, activation=arguments.activation)
@@ -36,21 +41,22 @@ def main(arguments: Namespace) -> None:
     describe(data)
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
-    print(_what_predicts(model, data))
+    prediction = model.prediction(data, arguments.remembered_labels, is_local=bool(arguments.ids))
+    items = find_items(data, arguments.ids) if arguments.ids else None
+    print(_what_predicts(prediction, items))
     if arguments.pairs:
         listed, ids = source.read_pairs(arguments.pairs, data)
         pairs = listed[:, (listed >= 0).all(0)]
-    tables, top = {}, arguments.top
-    if arguments.embeddings:
-        tables[arguments.out], tables[arguments.embeddings] = model.predict_with_embeddings(data, pairs, top=top)
-    else:
-        tables[arguments.out] = model.predict(data, pairs, top=top)
+    with memory_advice(data):
+        tables = {arguments.out: prediction.table(items, pairs, arguments.top)}
     if arguments.pairs and (listed < 0).any():
         tables[arguments.out] = _with_unknown_pairs(tables[arguments.out], listed, ids)
+    if arguments.embeddings:
+        tables[arguments.embeddings] = embedding_table(prediction)
     if arguments.attention:
-        tables[arguments.attention] = model.attention(data)
+        tables[arguments.attention] = attention_table(prediction)
     if arguments.explain:
-        tables[arguments.explain] = model.explain(data, arguments.explain_ids)
+        tables[arguments.explain] = explanations(prediction, find_items(data, arguments.explain_ids), top=5)
     spellings = {name.casefold() == "true": name for name in model.metadata.label_names}
     for path, table in tables.items():
         if model.metadata.objective == "classes" and class_values(model.metadata.label_names).dtype == bool:
@@ -60,18 +66,21 @@ def main(arguments: Namespace) -> None:
         print(f"Wrote {len(table):,} rows to {path}{blank}")
 
 
-def _what_predicts(model: TrainedModel, data: Dataset) -> str:
-    metadata = model.metadata
-    if metadata.blend_without_labels is None:
+def _what_predicts(prediction: Prediction, items: np.ndarray | None) -> str:
+    """Say which ensembles predict, and for how many nodes each."""
+    metadata, ensembles = prediction.metadata, prediction.metadata.ensembles
+    if not ensembles[1:]:
         return f"Predicting with {metadata.delivered}"
-    if count := model.known_labels(data):
-        return f"Predicting with {metadata.delivered}, from {count:,} labels of its training"
-    without = metadata.in_words(metadata.blend_without_labels)
-    return f"This is not the graph of training, so its labels are not used. Predicting with {without}"
+    choice = prediction.choice(np.arange(prediction.data.unscaled.num_nodes) if items is None else items, ensembles)
+    lines = [f"Predicting from {len(prediction.data.known):,} known labels, in the file or remembered by id:"]
+    for index, count in zip(*np.unique(choice, return_counts=True), strict=True):
+        near = "no labels" if ensembles[index].hides_labels else "few labels" if index else "labels"
+        lines.append(f"  {count:,} nodes with {near} nearby, by {metadata.in_words(ensembles[index])}")
+    return "\n".join(lines)
 
 
 def _with_unknown_pairs(scored: pd.DataFrame, pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
-    """A row for each of `pairs`. One with an end that is no node, and so is -1, has its `ids` and the reason."""
+    """Return a row for each of `pairs`. One with an end that is no node, and so is -1, has its `ids` and a reason."""
     is_known = (pairs >= 0).all(0)
     table = scored.set_axis(pd.Index(np.flatnonzero(is_known))).reindex(range(pairs.shape[1]))
     reasons = np.full(len(table), None, object)

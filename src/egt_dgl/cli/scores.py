@@ -1,14 +1,15 @@
-"""What `egt train` prints of a trained model."""
+"""This module prints a trained model's report."""
 
 from textwrap import indent
 
 from tabulate import tabulate
 
-from egt_dgl.automl import summary
 from egt_dgl.automl.metadata import ModelMetadata
+from egt_dgl.automl.report import summary
 
 
 def print_scores(metadata: ModelMetadata) -> None:
+    """Print all that was tried, the verdict and the further tables."""
     _print_table(summary.tried(metadata))
     print(*summary.verdict(metadata), sep="\n  ")
     for table in summary.details(metadata):

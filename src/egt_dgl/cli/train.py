@@ -1,10 +1,7 @@
-"""`egt train`."""
+"""This module is the command `egt train`."""
 
 import sys
-import warnings
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from tqdm import tqdm
@@ -17,14 +14,15 @@ from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
 from egt_dgl.cli.model_folder import ModelFolder
 from egt_dgl.cli.scores import print_scores
-from egt_dgl.compat.migrations import FORMER_READING, FORMER_RECIPE, FORMER_SETTINGS
+from egt_dgl.compat.resuming import find_former_command
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.leaks import summary_of
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import with_plain_split
 from egt_dgl.errors import InputError, TooLarge, match_name
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records.runs import Curves
+from egt_dgl.settings import Settings
+from egt_dgl.tasks import find_task
 from egt_dgl.training.preparation import check_fit
 
 
@@ -36,53 +34,33 @@ def _labelled_source(arguments: Namespace) -> Source:
 
 
 def read_labelled(arguments: Namespace) -> tuple[Source, Dataset]:
+    """Read and describe the labelled data that the command's options name."""
     source = _labelled_source(arguments)
     describe(data := source.load())
     return source, data
 
 
-def _read_to_resume(source: Source, is_begun: Callable[[Dataset, bool], bool]) -> tuple[Dataset, bool]:
-    """The data, and whether it is read and split as by the earlier release that began the training."""
-
-    def former() -> Dataset | None:
-        with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            data = with_plain_split(source.remembering(FORMER_READING).load(), True)
-            return data if is_begun(data, True) else None
-        return None
-
-    try:
-        data = source.load()
-    except InputError:
-        if earlier := former():
-            return earlier, True
-        raise
-    earlier = None if is_begun(data, False) else former()
-    return earlier or data, earlier is not None
-
-
 def main(arguments: Namespace) -> int:
+    """Train a model, save it and print its scores. The exit status is 130 after Ctrl-C."""
     folder = ModelFolder(arguments.out, arguments.force, arguments.resume)
-    name = match_name("model", "EGT" if arguments.model is None else arguments.model, MODELS)
-    model = None if arguments.model is None else name
-    changes, source = setting_options(arguments), _labelled_source(arguments)
+    model = None if arguments.model is None else match_name("model", arguments.model, MODELS)
+    name, changes, source = model or "EGT", setting_options(arguments), _labelled_source(arguments)
 
-    def command(data: Dataset, is_former: bool) -> object:
-        asked, recipe = ({**changes, **FORMER_SETTINGS}, FORMER_RECIPE) if is_former else (changes, None)
-        named = name if is_former and not arguments.auto else model
-        settings = settings_for(data, asked, name, recipe).changes()
-        return [data.fingerprint, named, settings, arguments.seed, arguments.auto]
+    def command(data: Dataset, model: str | None, settings: Settings) -> object:
+        return [data.fingerprint, model, settings.changes(), arguments.seed, arguments.auto]
 
+    former = None
     if arguments.resume and folder.holds_work():
-        data, is_former = _read_to_resume(source, lambda *read: folder.holds_work(command(*read)))
-    else:
-        data, is_former = source.load(), False
-    describe(data)
-    if is_former:
-        print("  an earlier release began this training, so it keeps that reading and that less careful split")
-    settings = settings_for(data, {**changes, **FORMER_SETTINGS} if is_former else changes, name)
+        former = find_former_command(source, model, changes, arguments.auto, lambda x: folder.holds_work(command(*x)))
+    describe(data := former.data if former else source.load())
+    if former:
+        print("  an earlier release began this training, so it keeps that release's reading and split")
+    settings = former.settings if former else settings_for(data, changes, name)
     check_fit(data, MODELS[name], settings, name)
-    summary = summary_of(with_plain_split(data, is_former), settings, arguments.seed)
-    progress = folder.begin(command(data, is_former))
+    summary = find_task(data.task).summarise_split(
+        data if former else with_plain_split(data, False), settings, arguments.seed
+    )
+    progress = folder.begin(command(data, former.model if former else model, settings))
     if folder.is_finished:
         print(f"{arguments.out} holds this command's finished model; there is nothing to resume.")
         print_scores(checkpoint.load(arguments.out)[0])
@@ -90,9 +68,11 @@ def main(arguments: Namespace) -> int:
     if data.edge_features and not MODELS[name].traits.edge_feat:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
     print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}", flush=True)
-    print(*summary.lines(), *["  --set split_seed=N takes another"] * bool(data.further_splits), sep="\n", flush=True)
-    print(f"Fitting the cheap methods, then training {name}", flush=True)
-    options = {key: getattr(arguments, key) for key in ("seed", "device", "backend", "auto", "minutes", "refit")}
+    print(*summary.lines(), *["  --set split_seed=N takes another"] * bool(data.splits[1:]), sep="\n", flush=True)
+    has_baselines = arguments.baselines or not (model or "activation" in changes)
+    print(f"{'Fitting the baselines, then training' if has_baselines else 'Training'} {name}", flush=True)
+    keys = "seed", "device", "backend", "auto", "minutes", "refit", "baselines"
+    options = {key: getattr(arguments, key) for key in keys}
     layout = f"Trying recipes for up to {arguments.minutes or MINUTES:g} min: {{elapsed}}, {{n}} epochs"
     shape = {"bar_format": layout} if arguments.auto else {"total": settings.epochs, "desc": name, "unit": "epoch"}
     try:

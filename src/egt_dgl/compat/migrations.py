@@ -23,28 +23,6 @@ FORMER_READING: Json = {
 }
 """The options under which files are read as they were for models of format 1, and for their snapshots."""
 
-FORMER_SETTINGS: Json = {
-    "scaffold_shares": (0.1, 0.1),
-    **dict.fromkeys(("label_inputs", "degree_profile", "fingerprints", "ranking_decoder"), False),
-}
-"""Those trainings took these, whatever shares were asked for, and without `auto` the recipe `FORMER_RECIPE`."""
-
-FORMER_RECIPE = "plain"
-
-
-def upgrade_model(content: Json) -> Json:
-    """A model.json. Format 1 named no device, and its earliest models took ids and numbers exactly as typed."""
-    if content["format"] == 1:
-        as_typed = {"exact_ids": True, "assume_decimal": True} if content.get("reading_rules", 1) == 1 else {}
-        reading = {**FORMER_READING, **content["reading"], **as_typed}
-        return {**content, "format": 2, "device": None, "reading": reading}
-    return content
-
-
-def upgrade_snapshot(about: Json) -> Json:
-    """What a snapshot says of itself. Format 1 had no checksum."""
-    return {"checksum": None, **about, "format": 2} if about["format"] == 1 else about
-
 
 def upgrade_record(record: Json) -> Json:
     """Release 0.1.0 recorded less about the data, and ran five baselines on DGL whichever backend was asked for."""
@@ -74,7 +52,7 @@ def former_fingerprints(data: Any) -> tuple[str, ...]:
     """Of a `Dataset`. Release 0.1.0 hashed each matrix as it was stored, and stored numeric tables dense."""
     from scipy.sparse import issparse
 
-    if len(data.splits) > 1 or data.num_sources is not None or data.given_links:
+    if len(data.splits) > 1 or data.is_bipartite or (data.links and data.links.given):
         return ()
     matrices = [x for x in (data.features, data.edge_features) if x is not None]
     about: list[object] = [(data.task, data.objective, data.metric, len(data.label_names))]
@@ -83,7 +61,7 @@ def former_fingerprints(data: Any) -> tuple[str, ...]:
     found = []
     for as_dense in product(*([False, True] if could else [False] for could in could_be_dense)):
         digest = hashlib.sha256("".join(map(repr, about)).encode())
-        arrays = [data.edges, data.labels, data.sizes, *(data.split or ())]
+        arrays = [data.edges, data.labels, data.sizes, *(data.splits[0] if data.splits else ())]
         for x, is_dense in zip((features.values for features in matrices), as_dense, strict=True):
             arrays += (
                 [x.indptr.astype("int64"), x.indices.astype("int32"), x.data] if issparse(x) and not is_dense else [x]

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Features, Matrix, dense
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features, Matrix, dense
 from egt_dgl.errors import import_extra
 
 BITS = 2048
@@ -35,7 +36,7 @@ def degree_profile(edges: np.ndarray, num_nodes: int) -> np.ndarray:
 
 def summed_features(data: Dataset) -> Matrix:
     """For each graph, the sum of its nodes' features."""
-    members = sparse.csr_matrix((np.ones(data.num_nodes), np.arange(data.num_nodes), data.node_ptr))
+    members = sparse.csr_matrix((np.ones(data.num_nodes), np.arange(data.num_nodes), np.r_[0, data.sizes.cumsum()]))
     return (members @ data.features.without_offset().values).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Known labels as inputs. A node's own label never reaches its own row."""
+"""This module encodes known labels as columns that a model can take as inputs."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,12 +15,15 @@ Rows = TypeVar("Rows", np.ndarray, Tensor)
 
 
 def label_matrix(data: Dataset, known: np.ndarray) -> np.ndarray:
-    """`[nodes, outputs + 1]`: a one-hot class, 1 for yes and -1 for no, or an amount; then a 1. Zero unless `known`."""
+    """Encode the labels of the `known` nodes as `[nodes, outputs + 1]`, with zeros for all other nodes.
+
+    A class is one-hot, a binary label is 1 or -1, and a number is itself. The last column marks the known nodes.
+    """
     matrix, labels = np.zeros((data.num_nodes, len(data.label_names) + 1), np.float32), data.labels[known]
     if data.objective == "classes":
         matrix[known, labels] = 1
     else:
-        matrix[known, :-1] = np.nan_to_num(2 * labels - 1 if data.objective == "binary" else labels)
+        matrix[known, :-1] = np.nan_to_num(np.where(data.targets.binary_columns, 2 * labels - 1, labels))
     matrix[known, -1] = 1
     return matrix
 

@@ -1,12 +1,9 @@
-"""Outputs too many to hold at once, and running out of a GPU's memory, as errors that say what to change."""
+"""This module turns too many outputs, or a GPU that runs out of memory, into errors that say what to change."""
 
 import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import numpy as np
-from torch import Tensor, nn
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.memory import machine_memory
@@ -19,23 +16,12 @@ _BYTES_PER_OUTPUT = 8  # the least that an epoch takes: it keeps all outputs, an
 
 
 def has_many_classes(objective: str, items: int, outputs: int) -> bool:
-    """Then the outputs are computed a block of items at a time, and only each item's likeliest class is kept."""
+    """Say whether outputs must be computed a block of items at a time, keeping only each item's likeliest class."""
     return objective == "classes" and outputs > MANY_CLASSES and items * outputs > 4 * OUTPUTS_AT_ONCE
 
 
-def likeliest_classes(
-    classifier: nn.Module, vectors: Tensor, count: int, scale: float = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """`[items, count]` classes, the likeliest first, and their probabilities."""
-    rows = max(1, OUTPUTS_AT_ONCE // classifier(vectors[:1]).numel())
-    classes, chances = np.zeros((len(vectors), count), np.int64), np.zeros((len(vectors), count), np.float32)
-    for block in (slice(start, start + rows) for start in range(0, len(vectors), rows)):
-        logits = scale * classifier(vectors[block]).float()
-        chances[block], classes[block] = (x.cpu() for x in logits.softmax(1).topk(count))
-    return classes, chances
-
-
 def check_outputs(data: Dataset, metric: str) -> None:
+    """Refuse more classes or targets than fit into memory."""
     items, outputs = int(data.labelled.sum()), len(data.label_names)
     what = f"{data.name} has {outputs:,} classes or targets for {items:,} labelled items"
     if has_many_classes(data.objective, items, outputs):
@@ -47,7 +33,7 @@ def check_outputs(data: Dataset, metric: str) -> None:
 
 @contextmanager
 def memory_advice(data: Dataset, settings: Settings | None = None) -> Iterator[None]:
-    """Give the `settings` of a training, and none for a model that is already trained."""
+    """Say how to use less of a GPU's memory if it runs out. Pass `settings` for a training, but not for predicting."""
     try:
         yield
     except RuntimeError as error:  # cuBLAS, Triton and Apple's GPUs do not raise torch's own class

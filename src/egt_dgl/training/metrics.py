@@ -1,4 +1,4 @@
-"""A run's objective and metric, applied to a model's outputs."""
+"""This module chooses a run's metric, and applies it and the loss to a model's outputs."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.splits import official_splits, split_items
+from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS, usual_metrics
 from egt_dgl.settings import Settings
@@ -21,21 +21,23 @@ _DOMINANT, _RARE = 0.75, 1 / 15
 
 
 def metric_of(data: Dataset, settings: Settings) -> str:
+    """Return the metric that the settings name, or else the data's own."""
     return settings.metric or data.metric
 
 
 def check_metric(data: Dataset, settings: Settings) -> None:
+    """Refuse a metric, or class weights, that do not suit the labels."""
     kind = find_task(data.task).label_kind(data)
     if settings.metric and (data.metric not in METRICS or kind not in METRICS[settings.metric].suits):
         raise InputError(
             f"the metric {settings.metric} does not suit {data.name}; choose from: {', '.join(usual_metrics(kind))}"
         )
     if settings.class_weights and kind not in ("classes", "binary"):
-        raise InputError(f"class_weights is for classes and yes-or-no targets, and {data.name} has neither")
+        raise InputError(f"class_weights is for classes and binary labels, and {data.name} has neither")
 
 
 def metric_setting(data: Dataset, settings: Settings, seed: int) -> dict[str, str]:
-    """`better_metric` as a setting, of which the user is told."""
+    """Return `better_metric` as a setting, and tell the user of it."""
     if not (better := better_metric(data, settings, seed)):
         return {}
     tell_of_skew(data, better)
@@ -43,21 +45,22 @@ def metric_setting(data: Dataset, settings: Settings, seed: int) -> dict[str, st
 
 
 def better_metric(data: Dataset, settings: Settings, seed: int) -> str | None:
-    """Unless the user or a benchmark has chosen one: a ranking for links, and no accuracy on skewed classes."""
-    if not find_task(data.task).has_labels:
-        return None if settings.metric or data.non_links is not None else "ndcg@20"
-    if settings.metric or data.metric != "accuracy" or data.evaluator or not data.labelled.any():
+    """Choose a ranking metric for links, and replace accuracy on skewed classes, unless a metric is prescribed."""
+    if data.links:
+        return None if settings.metric or data.links.non_links is not None else "ndcg@20"
+    if settings.metric or data.metric != "accuracy" or data.targets.evaluator or not data.labelled.any():
         return None
     shares = _class_shares(data)
     if shares.max() < _DOMINANT and shares.min() * len(shares) >= _RARE:
         return None
     folds = official_splits(data, settings) or range(settings.folds or 1)
-    parts = (part for fold in folds for part in split_items(data, settings, seed, fold))
+    parts = (part for fold in folds for part in find_task(data.task).split(data, settings, seed, fold).split)
     can_rank = len(data.label_names) == 2 and not any(has_one_class(data.labels[part]) for part in parts)
     return "rocauc" if can_rank else "macro-f1"
 
 
 def tell_of_skew(data: Dataset, metric: str) -> None:
+    """Warn that skewed classes are the reason for this metric."""
     if data.objective != "classes":
         return
     shares = _class_shares(data)
@@ -73,12 +76,12 @@ def _class_shares(data: Dataset) -> np.ndarray:
 
 
 def has_one_class(labels: np.ndarray) -> bool:
-    """Whether a constant answers all of these classes, or yes-or-no targets, rightly."""
+    """Say whether a constant would get all of these classes or binary labels right."""
     return not ((labels == 0).any(0) & (labels == 1).any(0)).any() if labels.ndim == 2 else len(np.unique(labels)) < 2
 
 
 def class_weights(data: Dataset, train: np.ndarray) -> np.ndarray:
-    """For each class, or each target's yes, the weight under which all count equally in the training part."""
+    """Return the weight of each class, or of each binary label's positives, under which all count equally."""
     labels = data.labels[train]
     if data.objective == "binary":
         return ((labels == 0).sum(0).clip(min=1) / (labels == 1).sum(0).clip(min=1)).astype(np.float32)
@@ -87,7 +90,7 @@ def class_weights(data: Dataset, train: np.ndarray) -> np.ndarray:
 
 
 class Evaluator:
-    """Gives losses and scores as tensors on the device.
+    """An evaluator gives losses and scores as tensors on the device.
 
     A model learns standardised `targets`, so its loss is in that scale, while its score is in their own unit.
     """
@@ -98,12 +101,14 @@ class Evaluator:
         self.objective, self.metric = OBJECTIVES[data.objective], METRICS[data.metric]
         self._outputs = len(data.label_names)
         self._device = device = torch.device("cpu") if device.type == "mps" else device  # which has no float64
+        weights = data.targets.binary_columns if data.objective == "mixed" else weights  # which that loss takes
         self._weights = None if weights is None else torch.from_numpy(weights).to(device)
         self._targets: Sequence[Tensor] = ()
         if targets is not None:
             self._targets = torch.tensor([targets.centre, targets.spread], dtype=torch.float64, device=device).unbind()
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Return the mean loss over the known labels, which are in their own unit."""
         outputs, labels = outputs.to(self._device), labels.to(self._device)
         if self._targets:
             centre, spread = self._targets
@@ -111,7 +116,7 @@ class Evaluator:
         return self.objective.loss(outputs, labels, self._weights)
 
     def in_blocks(self, classifier: nn.Module, vectors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """For very many classes: each item's likeliest class, and the loss, without all outputs at once.
+        """Return each item's likeliest of very many classes, and the loss, without holding all outputs at once.
 
         In training, the classifier gets its gradients here, and those of the loss flow on into `vectors`.
         """
@@ -130,7 +135,7 @@ class Evaluator:
         return answers, loss + ((vectors - own) * gradient).sum().to(self._device)
 
     def score(self, outputs: Tensor, labels: Tensor, training: bool = False) -> Tensor:
-        """Training links are not ranked among all targets, so there accuracy stands in for a ranking metric."""
+        """Score the outputs. Training links are not ranked among all targets, so accuracy stands in for a ranking."""
         outputs, labels = outputs.to(self._device), labels.to(self._device)
         if self._targets:
             centre, spread = self._targets
@@ -139,6 +144,6 @@ class Evaluator:
 
 
 def score(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float | None:
-    """For outputs in the target's unit, rounded as the curves are. None where the labels leave it undefined."""
+    """Score outputs in the target's unit, rounded as the curves are, or return None if the score is undefined."""
     value = METRICS[metric].function(torch.from_numpy(outputs), torch.from_numpy(labels)).item()
     return None if np.isnan(value) else float(f"{value:.5g}")

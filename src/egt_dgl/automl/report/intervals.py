@@ -1,4 +1,4 @@
-"""95% intervals of scores, and of the difference of two on the same items."""
+"""This module gives 95% intervals of scores, and of the difference of two on the same items."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ Interval = tuple[float, float]
 
 
 def interval(metric: str, answers: Answers, less: Answers | None = None) -> Interval | None:
-    """Of the score, or of its lead over `less`. It covers the luck of the part's items, and not that of training.
+    """Return the interval of a score, or of its lead over `less`. It covers the luck of the items, not of training.
 
     A share of right answers gets Wilson's interval. For all else the items are resampled; of links, the sources.
     Of a large part fewer are drawn, and the spread is scaled to the whole.
@@ -43,7 +43,7 @@ def interval(metric: str, answers: Answers, less: Answers | None = None) -> Inte
 
 
 def _resamples(labels: np.ndarray, by_source: bool, share: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows that were drawn, and their labels."""
+    """Yield the rows that were drawn, and their labels."""
     rng = np.random.default_rng(0)
     first, counts = np.unique(labels, return_index=True, return_counts=True)[1:] if by_source else (labels, labels)
     for _ in range(_RESAMPLES):

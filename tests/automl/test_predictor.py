@@ -27,6 +27,11 @@ def table(path):
     return pd.read_csv(path, keep_default_na=False)
 
 
+@pytest.fixture(scope="module")
+def small_model(tmp_path_factory):
+    return train(read_dataset(**write_communities(tmp_path_factory.mktemp("data")), label="group"), "EGT", epochs=1)
+
+
 def test_nodes_on_an_unseen_graph_in_any_order(egt):
     write_communities(".")
     printed = egt(f"train {FILES} --label group --out model --epochs 40")
@@ -35,9 +40,13 @@ def test_nodes_on_an_unseen_graph_in_any_order(egt):
         and "A trivial predictor (the commonest class) on test 50.00" in printed
     )
     write_communities(".", nodes=60, seed=1)
-    printed = egt(f"predict model {FILES} --out first.csv --embeddings vectors.csv --attention weights.csv")
-    assert "not the graph of training" in printed
-    first, nodes = table("first.csv"), table("nodes.csv")
+    nodes = table("nodes.csv")
+    nodes.drop(columns="group").to_csv("nodes.csv", index=False)
+    printed = egt(
+        f"predict model {FILES} --no-remembered-labels --out first.csv --embeddings vectors.csv --attention weights.csv"
+    )
+    assert "Wrote 60 rows" in printed
+    first = table("first.csv")
     assert list(first) == ["id", "prediction", "probability_=007", "probability_None"] and first["id"].equals(
         nodes["id"]
     )
@@ -46,7 +55,7 @@ def test_nodes_on_an_unseen_graph_in_any_order(egt):
     assert list(table("weights.csv")) == ["source", "target", "layer", "head_0", "head_1", "head_2", "head_3"]
     nodes.drop(columns="group").iloc[::-1, ::-1].assign(extra=1).to_csv("nodes.csv", index=False)
     table("edges.csv").iloc[::-1, ::-1].to_csv("edges.csv", index=False)
-    egt(f"predict model {FILES} --out second.csv")
+    egt(f"predict model {FILES} --no-remembered-labels --out second.csv")
     pd.testing.assert_frame_equal(table("second.csv").iloc[::-1].reset_index(drop=True), first)
 
 
@@ -128,7 +137,7 @@ def test_ogb_scores_are_the_evaluators(name):
 
     data = read_dataset(name)
     model = train(data, epochs=1, layers=1, width=16, refit=False)
-    found, truth = model.predict(data).iloc[data.split.test, 1], data.labels[data.split.test, 0]
+    found, truth = model.predict(data).iloc[data.splits[0].test, 1], data.labels[data.splits[0].test, 0]
     expected = 100 * roc_auc_score(truth, found) if name.endswith("bace") else np.sqrt(np.mean((found - truth) ** 2))
     assert model.scores["test"] == pytest.approx(expected, rel=1e-3)
 
@@ -185,15 +194,18 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
         ({"objective": "regression"}, "scalings.targets does not go with"),
         ({"label_names": ["a", "b", "c"]}, "do not fit"),
         ({"task": "x"}, "task = 'x'"),
+        ({"settings": {"heads": 2, "label_inputs": True}}, "do not match their checksum"),
+        ({"label_names": ["b", "a"]}, "do not match their checksum"),
         (None, "is damaged"),
     ],
 )
-def test_a_damaged_model(tmp_path, change, message):
-    train(read_dataset(**write_communities(tmp_path), label="group"), epochs=1).save(tmp_path)
+def test_a_damaged_model(tmp_path, small_model, change, message):
+    small_model.save(tmp_path)
     metadata = json.loads((tmp_path / "model.json").read_text())
-    (tmp_path / ("model.json" if change else metadata["weights"])).write_text(
-        json.dumps({**metadata, **(change or {})})
-    )
+    metadata |= change or {}
+    if "checksum" not in message:
+        metadata["checksum"] = checkpoint._checksum(metadata)
+    (tmp_path / ("model.json" if change else metadata["weights"])).write_text(json.dumps(metadata))
     with pytest.raises(InputError, match=message):
         load_model(tmp_path)
 
@@ -212,7 +224,7 @@ def test_the_schema_is_printed_first_and_saved(egt):
     data = read_dataset(**write_communities("."), label="group")
     printed = egt(f"train {FILES} --label group --epochs 1 --width 8 --out model")
     assert load_model("model").schema == data.schema
-    assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("Delivered")
+    assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("Selected")
 
 
 def test_edges_run_at_prediction_as_they_did_in_training():
@@ -272,7 +284,7 @@ def test_sparse_columns_train_as_dense_ones_do(name):
     flags = np.random.default_rng(0).random((30, 20)) < 0.1
     nodes = pd.read_csv(io.StringIO(NODES)).join(pd.DataFrame(flags.astype(int)))
     data = read_dataset(edges=pd.read_csv(io.StringIO(EDGES)), nodes=nodes, label="group")
-    full = replace(data, features=replace(data.features, values=dense(data.features)))
+    full = data.with_features(replace(data.features, values=dense(data.features)))
     assert data.features.values is not full.features.values
     losses = []
     for form in (data, full):
@@ -281,15 +293,14 @@ def test_sparse_columns_train_as_dense_ones_do(name):
     pd.testing.assert_frame_equal(model.predict(data), model.predict(full), atol=1e-5)
 
 
-def test_many_kinds_of_edge_take_little_memory(monkeypatch):
-    monkeypatch.setattr("egt_dgl.tasks.node.NodeTask.methods", ())
+def test_many_kinds_of_edge_take_little_memory():
     rng = np.random.default_rng(0)
     edges = pd.DataFrame(rng.integers(2000, size=(10_000, 3)), columns=["source", "target", "kind"])
     nodes = pd.DataFrame({"id": range(2000), "group": rng.integers(2, size=2000)})
     data = read_dataset(edges=edges, nodes=nodes, label="group", edge_features=["kind"], categorical=["edges:kind"])
-    train(data, epochs=1, width=8)  # whatever it imports is not to be counted
+    train(data, "EGT", epochs=1, width=8)  # whatever it imports is not to be counted
     tracemalloc.start()
-    train(data, epochs=1, width=8).predict(data)
+    train(data, "EGT", epochs=1, width=8).predict(data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * data.edges.shape[1] * data.edge_features.width / 10

@@ -1,7 +1,6 @@
-"""What `train` delivers with no flag: the best by validation, without a leak, saved whole, and explained."""
+"""What `train` gives with no flag: the best by validation, without a leak, saved whole, and explained."""
 
 import html.parser
-from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -9,16 +8,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import write_communities
+from training_aids import with_every_candidate
 
 from egt_dgl import load_model, train
-from egt_dgl.automl.contest import Contest
+from egt_dgl.automl import search
+from egt_dgl.automl.candidates import CANDIDATES
+from egt_dgl.automl.ensemble import Ensemble, Member
 from egt_dgl.automl.held_out import Answers
-from egt_dgl.automl.intervals import interval
+from egt_dgl.automl.report.intervals import interval
 from egt_dgl.datasets import from_arrays, read_dataset
-from egt_dgl.datasets.dataset import GivenLinks, Split
+from egt_dgl.datasets.targets import GivenLinks, Links, Split
 from egt_dgl.errors import InputError
-from egt_dgl.methods.blend import Blend, Member
-from egt_dgl.tasks import find_task
 
 RNG = np.random.default_rng(0)
 GROUPS = np.arange(400) // 100
@@ -56,20 +56,20 @@ def test_a_graph_without_features_is_learned_from_its_labels():
 @pytest.mark.parametrize("objective", LABELS)
 @pytest.mark.parametrize("options", [{}, {"fanouts": [3, 3], "batch_size": 64}])
 def test_no_held_out_label_reaches_an_input(objective, options, monkeypatch):
-    found, choose = [], Contest.choose
+    found, finish = [], search.Search._select
 
-    def raw_outputs(contest, network, with_labels=True):
-        results = [network, *(x.result for x in contest.attempts)]
-        found.append(np.stack([x.outputs / x.blend.members[0].scale for x in results]))
-        return choose(contest, network, with_labels)
+    def raw_outputs(self, rivals):
+        network, selected = finish(self, rivals)
+        found.append(np.stack([x.outputs for x in (network, *rivals)]))
+        return network, selected
 
-    monkeypatch.setattr(Contest, "choose", raw_outputs)
-    monkeypatch.setattr("egt_dgl.automl.held_out.HeldOut.merit", lambda *_: (0, 0))  # so each takes its first option
+    monkeypatch.setattr(search.Search, "_select", raw_outputs)
+    monkeypatch.setattr(search.HeldOut, "selection_score", lambda *_: (0, 0))  # so each takes its grid's first value
     labels, held = LABELS[objective].copy(), np.concatenate(SPLIT[1:])
     for _ in range(2):
         train(nodes(labels), epochs=1, width=8, refit=False, **options)
         labels[held] = labels[RNG.permutation(held)]
-    np.testing.assert_allclose(found[0], found[2], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(found[0], found[1], rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("task", ["node", "graph", "link"])
@@ -79,14 +79,14 @@ def test_the_test_part_decides_nothing(task):
         if task == "link":
             tested = np.array(list(nx.non_edges(nx.Graph(EDGES.T.tolist())))).T[:, rng.permutation(5000)[:50]]
             pairs, part = np.hstack([EDGES, tested]), np.r_[np.arange(EDGES.shape[1]) % 10 == 0, [2] * 50]
-            return replace(from_arrays(pairs, FEATURES, task="link"), given_links=GivenLinks(pairs, part))
+            return from_arrays(pairs, FEATURES, task="link").with_targets(links=Links(GivenLinks(pairs, part)))
         labels = GROUPS.copy() if task == "node" else (FEATURES[::4, 0] > 0).astype(int)
         test = SPLIT.test if task == "node" else np.arange(80, 100)
         labels[test] = rng.permutation(labels[test])
         return nodes(labels) if task == "node" else graphs(labels)
 
     first, second = (train(data(seed), refit=False, **QUICK) for seed in (0, 1))
-    assert first.metadata.blend.members == second.metadata.blend.members
+    assert first.metadata.ensembles[0].members == second.metadata.ensembles[0].members
     assert first.tried["validation"].equals(second.tried["validation"]) and not first.tried["test"].equals(
         second.tried["test"]
     )
@@ -99,15 +99,7 @@ def test_a_held_out_link_is_no_evidence_of_itself():
 
 @pytest.mark.parametrize(("task", "objective"), [*(("node", x) for x in LABELS), ("graph", "classes"), ("link", "")])
 def test_every_method_is_saved_and_predicts_what_was_scored(task, objective, tmp_path, monkeypatch):
-    def all_of_them(contest, network, with_labels=True):
-        results = [
-            network,
-            *(x.result for x in contest.attempts if x.result and (with_labels or not x.method.uses_labels)),
-        ]
-        monkeypatch.setattr("egt_dgl.automl.held_out.fit_weights", lambda *_: np.full(len(results), 1 / len(results)))
-        return contest.held_out.blended(results)
-
-    monkeypatch.setattr(Contest, "choose", all_of_them)
+    with_every_candidate(monkeypatch)
     if task == "link":
         data = from_arrays(EDGES, FEATURES, task="link")
     else:
@@ -123,8 +115,9 @@ def test_every_method_is_saved_and_predicts_what_was_scored(task, objective, tmp
             model.metrics["test"]["rocauc"], abs=0.05
         )
         return
-    assert len(again.metadata.members) == 1 + len(find_task(task).methods)
-    found, truth = again.predict(data).iloc[test.index], data.labels[test.index]
+    assert len(again.metadata.members) == 1 + len(CANDIDATES[task])
+    blank = data.with_labels(np.full_like(data.labels, -1 if objective == "classes" else np.nan))
+    found, truth = again.predict(blank).iloc[test.index], data.labels[test.index]
     if objective == "regression":
         assert np.sqrt(((found["prediction"] - truth[:, 0]) ** 2).mean()) == pytest.approx(model.scores["test"], 1e-3)
         within = ((found["low"] <= truth[:, 0]) & (truth[:, 0] <= found["high"])).mean()
@@ -139,27 +132,19 @@ def test_every_method_is_saved_and_predicts_what_was_scored(task, objective, tmp
 
 
 def test_after_scoring_all_labels_are_used_but_never_a_nodes_own():
-    data, noise = nodes(), nodes(RNG.integers(4, size=400))
-    scored, refitted = (train(data, refit=refit, **QUICK) for refit in (False, True))
-    assert scored.scores == refitted.scores and (scored.known_labels(data), refitted.known_labels(data)) == (200, 400)
+    blank, noise = from_arrays(EDGES, FEATURES), nodes(RNG.integers(4, size=400))
+    scored, refitted = (train(nodes(), refit=refit, **QUICK) for refit in (False, True))
+    assert scored.scores == refitted.scores
+    assert [len(x.prediction(blank).data.known) for x in (scored, refitted)] == [200, 400]
     model = train(noise, **QUICK)
-    model.metadata.blend = Blend(members=[Member(name="label propagation", option=0.9)])
+    model.metadata.ensembles = [Ensemble(members=[Member(name="label propagation", hyperparameter=0.9)])]
     model.arrays = {**model.arrays, "shared": {"prior": np.full(4, 0.25)}}
     assert (model.predict(noise)["prediction"].astype(int) == noise.labels).mean() < 0.35
-    network = train(data, "EGT", **QUICK)
-    before, node = network.embeddings(data), network._run(data).known[0]
+    network = train(nodes(), "EGT", **QUICK)
+    before, node = network.embeddings(blank), np.argmin(network.prediction(blank).data.folds)
     network.arrays["known labels"]["labels"][0] ^= 1
-    changed = (network.embeddings(data) != before).any(axis=1)
+    changed = (network.embeddings(blank) != before).any(axis=1)
     assert changed.any() and not changed[node]
-
-
-def test_the_labels_hold_in_the_same_graph_grown_and_in_no_other():
-    model = train(nodes(), **QUICK)
-    grown = from_arrays(np.hstack([EDGES[:, 100:], [[400], [0]]]), np.vstack([FEATURES, FEATURES[:1]]))
-    assert model.known_labels(grown) == 400 and model.predict(grown)["prediction"].iloc[-1] == "0"
-    for other in (from_arrays(RNG.permutation(400)[EDGES], FEATURES), from_arrays(EDGES, FEATURES[::-1])):
-        assert model.known_labels(other) == 0 and len(model.predict(other)) == 400
-    assert not any("label" in x.name for x in model.metadata.blend_without_labels.members)
 
 
 def test_probabilities_are_calibrated():
@@ -167,7 +152,9 @@ def test_probabilities_are_calibrated():
     data = from_arrays(
         RNG.integers(3000, size=(2, 3000)), features, (features[:, 0] + RNG.standard_normal(3000) > 0).astype(int)
     )
-    model = train(data, "EGT", epochs=30, width=32, learning_rate=0.05, feature_dropout=0, dropout=0, refit=False)
+    model = train(
+        data, "EGT", baselines=True, epochs=30, width=32, learning_rate=0.05, feature_dropout=0, dropout=0, refit=False
+    )
     found = model.predict(data)[model.split["split"] == "test"]
     right = (found["prediction"].astype(int) == data.labels[found.index]).mean()
     assert found.iloc[:, 2:].max(axis=1).mean() == pytest.approx(right, abs=0.05)
@@ -189,11 +176,11 @@ def test_intervals_have_the_width_of_the_scores_spread(metric, items, monkeypatc
 
 def test_an_explanation_names_the_neighbour_and_the_column_that_decide():
     edges, features = np.arange(600).reshape(300, 2).T, RNG.standard_normal((600, 3))
-    data = from_arrays(edges, features, (features[np.arange(600) ^ 1, 1] > 0).astype(int))
+    data = from_arrays(edges, features, (features[np.arange(600) ^ 1, 1] > 0.5).astype(int))
     model, node = train(data, **QUICK), int(features[:, 1].argmax()) ^ 1
     found = model.explain(data, [node]).groupby("kind").first()
     assert found["name"].to_dict() == {"column": "1", "neighbour": node ^ 1} and (found["effect"] > 0.1).all()
-    with pytest.raises(InputError, match="has no node '600'"):
+    with pytest.raises(InputError, match="has no id '600'"):
         model.explain(data, [600])
 
 

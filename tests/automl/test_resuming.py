@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,9 +14,10 @@ from egt_dgl import load_model, train
 from egt_dgl.automl import checkpoint, trials
 from egt_dgl.automl.progress import read_snapshot
 from egt_dgl.compat.migrations import FORMER_READING
-from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
+from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch
 
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label group --epochs 6 --width 16"
@@ -53,8 +53,12 @@ def as_the_earlier_release(patch):
     """It had none of the further inputs, and another default recipe."""
     for task in ("node.NodeTask", "graph.GraphTask"):
         patch.setattr(f"egt_dgl.tasks.{task}.further_inputs", lambda *_: {})
+    updated, later = Settings.updated, ("clip_inputs", "stratified_targets", "group_repeated_nodes")
+    patch.setattr(
+        Settings, "updated", lambda self, x, *where: updated(self, {**x, **dict.fromkeys(later, False)}, *where)
+    )
     for module in ("recipes", "trainer"):
-        patch.setattr(f"egt_dgl.training.{module}.default_recipe", lambda _: "plain")
+        patch.setattr(f"egt_dgl.automl.{module}.default_recipe", lambda _: "plain")
 
 
 def same_weights(first, second):
@@ -211,11 +215,11 @@ def test_a_damaged_snapshot_is_refused_by_name(tmp_path, stop):
 
 @pytest.mark.filterwarnings("ignore:.*flatters")
 def test_a_training_of_an_earlier_release_goes_on_with_its_own_split(tmp_path, stop, monkeypatch):
-    data, options = replace(small_data("graph"), split=None), {"epochs": 3, "width": 8, "layers": 1}
-    data = replace(data, features=Features.constant(data.num_nodes))
+    data, options = small_data("graph").with_splits([]), {"epochs": 3, "width": 8, "layers": 1}
+    data = data.with_features(Features.constant(data.num_nodes))
     with monkeypatch.context() as earlier:
         as_the_earlier_release(earlier)
-        earlier.setattr("egt_dgl.automl.trainer.with_plain_split", lambda data, _: replace(data, plain_split=True))
+        earlier.setattr("egt_dgl.automl.trainer.with_plain_split", lambda data, _: data.with_targets(plain_split=True))
         expected = train(data, **options)
         stop(3, Killed)
         with pytest.raises(Killed):

@@ -5,25 +5,25 @@ import numpy as np
 import pytest
 import torch
 
+from egt_dgl.automl.candidates import links
+from egt_dgl.automl.candidates.base import MaskedData
 from egt_dgl.datasets import from_arrays
 from egt_dgl.datasets.ranking import ranking_of
-from egt_dgl.methods import on_links
-from egt_dgl.methods.method import Evidence
-from egt_dgl.methods.scorer import Scorer
 from egt_dgl.nn.models.ranking_decoder import CommonNeighbours
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import ranking
 from egt_dgl.tasks.link_splits import split_links
+from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.utils.link_matrix import link_matrix
 
 GRAPH = nx.karate_club_graph()
 DATA = from_arrays(np.array(GRAPH.edges), np.random.default_rng(0).random((34, 3)), task="link")
 PAIRS = list(nx.non_edges(GRAPH))
-METHODS = {method.name: method for method in on_links.METHODS}
+METHODS = {method.name: method for method in links.CANDIDATES}
 
 
 def scorer(name, data=DATA, directed=False):
-    return METHODS[name].scorer(Evidence(data, np.zeros(0, int), directed=directed), 30)
+    return METHODS[name].scorer(MaskedData.of(data, np.zeros(0, int), directed=directed), 30)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_the_rules_are_networkxs(name, unit, reference):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_pairs_score_as_in_their_rows(name, monkeypatch):
-    monkeypatch.setattr(on_links, "_CELLS_AT_ONCE", 600)
+    monkeypatch.setattr(links, "_CELLS_AT_ONCE", 600)
     found = scorer(name, from_arrays(DATA.edges[:, ::3], DATA.features.values, task="link", directed=True), True)
     pairs = np.random.default_rng(0).integers(34, size=(2, 200))
     torch.testing.assert_close(found.pairs(pairs), found.rows(np.arange(34))[tuple(pairs)])

@@ -10,8 +10,8 @@ from jinja2 import Environment
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from egt_dgl.automl import summary
 from egt_dgl.automl.metadata import ModelMetadata
+from egt_dgl.automl.report import summary
 from egt_dgl.metrics import METRICS
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
@@ -51,8 +51,8 @@ def _plots(metadata: ModelMetadata) -> Iterator[tuple[str, Axes]]:
     if found.points:
         axes, (predicted, true) = _axes("prediction", "truth less prediction"), np.transpose(found.points)
         axes.axhline(0, color=_GREY)
-        if metadata.scalings.targets and metadata.blend.margins:
-            margin = metadata.blend.margins[0] * metadata.scalings.targets.spread[0]
+        if metadata.scalings.targets and metadata.ensembles[0].margins:
+            margin = metadata.ensembles[0].margins[0] * metadata.scalings.targets.spread[0]
             axes.axhspan(-margin, margin, color=_BLUE, alpha=0.12, linewidth=0)
         axes.scatter(predicted, true - predicted, 10, _BLUE, alpha=0.6)
         yield f"Residuals of {metadata.label_names[0]} on the test part. The band is the prediction interval", axes

@@ -15,10 +15,10 @@ from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays, from_networkx, read_dataset
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
-from egt_dgl.methods.scorer import Scorer
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import suggestions
 from egt_dgl.tasks.link_splits import split_links
+from egt_dgl.tasks.scorer import Scorer
 
 
 def ratings(users=200, items=40, each=8, tastes=1):
@@ -77,7 +77,7 @@ def test_a_user_item_table_from_file_to_suggestions(egt):
 @pytest.mark.parametrize("prefixes", [("", ""), ("u", "i")])
 def test_users_and_items_are_two_sides_unasked(prefixes):
     data = read_dataset(edges=ratings().astype(str).radd(list(prefixes)), task="link")
-    assert (data.num_sources, data.num_nodes) == (200, 240)
+    assert (len(data.sources), data.num_nodes) == (200, 240)
 
 
 EDGES = pd.DataFrame({"user": [1, 1, 2, 3], "movie": [1, 2, 1, 2]})
@@ -92,7 +92,7 @@ EDGES = pd.DataFrame({"user": [1, 1, 2, 3], "movie": [1, 2, 1, 2]})
 )
 def test_the_nodes_table_lists_both_sides_or_one(nodes, ages):
     data = read_dataset(edges=EDGES, nodes=pd.DataFrame(nodes), bipartite=True)
-    assert data.num_sources == 3 and data.features.names == ["age", "(side)=source", "(side)=target"]
+    assert len(data.sources) == 3 and data.features.names == ["age", "(side)=source", "(side)=target"]
     np.testing.assert_array_equal(dense(data.features)[:, 0], ages)
     assert as_set(data.node_ids[data.edges[:, data.edges[0] < 3]]) == as_set(EDGES.T)
 
@@ -104,7 +104,7 @@ def test_a_side_is_never_guessed():
 
 def test_networkx_and_arrays():
     data = from_networkx(nx.davis_southern_women_graph(), bipartite=True)
-    assert (data.num_sources, data.num_nodes, data.edges.shape[1]) == (18, 32, 2 * 89)
+    assert (len(data.sources), data.num_nodes, data.edges.shape[1]) == (18, 32, 2 * 89)
     matrix = sparse.random(30, 12, 0.3, random_state=0)
     data = from_arrays(matrix, (None, np.eye(12)), bipartite=True)
     found = train(data, epochs=1, width=8).predict(data, [[29, 0], [11, 0]])
@@ -204,5 +204,5 @@ def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions(monkeypatch):
 def test_users_are_the_sources_wherever_their_column_stands(order):
     table = ratings(users=30, items=10, each=2).assign(rating=1 + np.arange(60) % 5)
     data = read_dataset(edges=table[order.split()], bipartite=True)
-    assert (data.num_sources, data.num_nodes) == (30, 40)
-    assert read_dataset(edges=table, bipartite=True, source="item_id", target="user_id").num_sources == 10
+    assert (len(data.sources), data.num_nodes) == (30, 40)
+    assert len(read_dataset(edges=table, bipartite=True, source="item_id", target="user_id").sources) == 10

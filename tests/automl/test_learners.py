@@ -2,15 +2,19 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import ensemble
 
+from egt_dgl.automl.calibration import fit_scale
+from egt_dgl.automl.candidates import learners, trees
+from egt_dgl.automl.candidates.base import MaskedData, Skipped
+from egt_dgl.automl.candidates.tabular import TabularCandidate, standardise
+from egt_dgl.automl.conformal import fit_margins
+from egt_dgl.automl.ensemble import average, fit_weights
 from egt_dgl.datasets import from_arrays
 from egt_dgl.datasets.descriptors import degree_profile, graph_descriptors
-from egt_dgl.methods import learners, trees
-from egt_dgl.methods.blend import KINDS, fit_margins, fit_scale, fit_weights
-from egt_dgl.methods.method import Evidence, Skipped
 
+NO_EDGES, BINARY, NUMERIC = np.zeros((2, 0), int), np.array([True]), np.array([False])
 RNG = np.random.default_rng(0)
 TABLE, NEW = RNG.standard_normal((2, 300, 5)).astype(np.float32)
 AMOUNT = TABLE[:, 0] * TABLE[:, 1] + TABLE[:, 2]
@@ -21,25 +25,32 @@ def test_trees_as_arrays(classes):
     target = np.digitize(AMOUNT, [-0.5, 0.5][: classes - 1]) if classes else AMOUNT
     kind = "Classifier" if classes else "Regressor"
     forest = getattr(ensemble, f"RandomForest{kind}")(7, random_state=0).fit(TABLE, target)
-    boosting = getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=7).fit(TABLE, target)
-    for arrays, expected in (
-        (trees.of_forest(forest), forest.predict_proba(NEW) if classes else forest.predict(NEW)),
-        (trees.of_boosting(boosting), boosting.decision_function(NEW) if classes else boosting.predict(NEW)),
-    ):
-        for table in (NEW, sparse.csr_matrix(NEW)):
-            np.testing.assert_allclose(trees.summed(arrays, table), expected.reshape(300, -1), atol=1e-5)
+    arrays, expected = trees.flatten(forest), forest.predict_proba(NEW) if classes else forest.predict(NEW)
+    for table in (NEW, sparse.csr_matrix(NEW)):
+        np.testing.assert_allclose(trees.sum_of_leaves(arrays, table), expected.reshape(300, -1), atol=1e-5)
     arrays["children"][0] = 0
     with pytest.raises(ValueError, match="leads back"):
-        trees.summed(arrays, NEW)
+        trees.sum_of_leaves(arrays, NEW)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_the_linear_penalty_is_the_inverse_of_c(classes):
+    target = (AMOUNT > 0).astype(int) if classes else AMOUNT
+    state = learners.LINEAR.fit(learners.Problem(TABLE, target, classes, 1, 0), 0.02)
+    outputs = learners.LINEAR.predict(state, TABLE)[:, 0]
+    errors = target - (special.expit(outputs) if classes else outputs)
+    np.testing.assert_allclose(0.02 * errors @ TABLE, state["weight"][:, 0], atol=2e-3)  # the gradient is zero
 
 
 @pytest.mark.parametrize("learner", [learners.LINEAR, learners.FOREST, learners.BOOSTING])
 def test_absent_classes_gaps_and_constant_targets(learner):
-    method, edges = learners.OnTable("", learner, lambda x: x.data.features.values), np.zeros((2, 0), int)
+    candidate = TabularCandidate(
+        name="", learner=learner, table=lambda _, items: TABLE[items], hyperparameter=learner.grid[-1]
+    )
 
     def outputs(labels, known):
-        evidence = Evidence(from_arrays(edges, TABLE, labels), known)
-        return method.outputs(method.fit(evidence, learner.options[-1]), 0, evidence, np.arange(300))
+        data = MaskedData.of(from_arrays(NO_EDGES, TABLE, labels), known)
+        return candidate.fit(data).predict(data, np.arange(300))
 
     classes = np.where(np.arange(300) == 0, 1, 2 * (TABLE[:, 0] > 0))
     assert (outputs(classes, np.arange(1, 200)).argmax(1) == classes)[200:].mean() > 0.9
@@ -54,10 +65,10 @@ def test_absent_classes_gaps_and_constant_targets(learner):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_new_data_is_scaled_as_in_training_however_it_is_stored(form):
-    evidence = Evidence(None, None)
-    expected = sparse.csr_matrix(learners.evened(evidence, "", form(TABLE))).toarray()
+    data = MaskedData(None, None, None)
+    expected = sparse.csr_matrix(standardise(data, "", form(TABLE))).toarray()
     for other in (np.asarray, sparse.csr_matrix):
-        found = sparse.csr_matrix(learners.evened(evidence, "", other(TABLE[:9]))).toarray()
+        found = sparse.csr_matrix(standardise(data, "", other(TABLE[:9]))).toarray()
         np.testing.assert_allclose(found, expected[:9], rtol=1e-5)
 
 
@@ -74,12 +85,12 @@ def test_descriptors_do_not_depend_on_the_order_of_the_nodes():
 def test_calibration_weights_and_intervals_find_the_truth():
     logits = 2 * RNG.standard_normal((5000, 3))
     labels = (logits + RNG.gumbel(size=logits.shape)).argmax(1)
-    assert fit_scale("classes", 4 * logits, labels) == pytest.approx(0.25, rel=0.1)
-    assert fit_scale("classes", logits, logits.argmax(1)) < 55
-    weights = fit_weights("classes", np.stack([logits, logits[::-1]]), labels)
+    assert fit_scale(4 * logits, labels, None) == pytest.approx(0.25, rel=0.1)
+    assert fit_scale(logits, logits.argmax(1), None) < 55
+    weights = fit_weights(np.stack([logits, logits[::-1]]), labels, None)
     assert weights.tolist() == [1, 0]
     errors = RNG.standard_normal((2, 5000, 1)) * np.array([1, 2])[:, None, None]
-    weights = fit_weights("regression", errors, np.zeros((5000, 1)))
+    weights = fit_weights(errors, np.zeros((5000, 1)), NUMERIC)
     np.testing.assert_allclose(weights, [0.8, 0.2], atol=0.03)
     assert fit_margins(errors[1], np.zeros((5000, 1))) == pytest.approx([2 * 1.645], rel=0.05)
-    assert KINDS["binary"].mean(np.array([[[0.0]], [[np.inf]]]), np.array([0.5, 0.5])) == pytest.approx(np.log(3))
+    assert average(np.array([[[0.0]], [[np.inf]]]), np.array([0.5, 0.5]), BINARY) == pytest.approx(np.log(3))

@@ -11,7 +11,7 @@ from support import write_communities
 from egt_dgl import load_model, train
 from egt_dgl.automl.recipes import settings_for
 from egt_dgl.datasets import from_arrays, read_dataset
-from egt_dgl.datasets.dataset import Features
+from egt_dgl.datasets.features import Features
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.scaling import Scaling
@@ -52,7 +52,7 @@ def test_the_metric_chooses_the_epoch_and_the_report_is_scikit_learns():
     )
     assert model.scores["validation"] == pytest.approx(max(curves[-1]["validation"]))
     test = part(model, "test")
-    found, truth = model.predict(data).iloc[test], RARE[test]
+    found, truth = model.predict(from_arrays(EDGES, FEATURES)).iloc[test], RARE[test]
     answers, chances = found["prediction"].astype(int), found["probability_1"]
     expected = {
         "ap": metrics.average_precision_score(truth, chances),
@@ -85,7 +85,7 @@ def test_a_metric_must_suit_the_labels(egt):
 
 def test_an_error_metric_keeps_the_lowest_epoch():
     data, curves = from_arrays(EDGES, FEATURES, 100 + 5 * FEATURES[:, :2]), []
-    model = train(data, "EGT", metric="mae", epochs=15, width=16, on_epoch=curves.append)
+    model = train(data, "EGT", baselines=True, metric="mae", epochs=15, width=16, on_epoch=curves.append)
     assert (
         pytest.approx(model.scores["validation"], 1e-3) == min(curves[-1]["validation"]) < curves[-1]["validation"][0]
     )

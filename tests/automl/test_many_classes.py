@@ -15,7 +15,7 @@ from egt_dgl.training import memory, metrics
 def test_blocks_give_what_the_whole_gives(monkeypatch, weights):
     data, whole, in_blocks = small_data("node"), [], []
     data.labels[:20] = 0
-    options = {"epochs": 3, "width": 8, "class_weights": weights, "model": "EGT", "refit": False}
+    options = {"epochs": 3, "width": 8, "class_weights": weights, "model": "EGT", "refit": False, "label_inputs": False}
     expected = train(data, on_epoch=whole.append, **options)
     chances = expected.predict(data).iloc[:, 2:]
     monkeypatch.setattr(memory, "MANY_CLASSES", 2)
@@ -28,6 +28,7 @@ def test_blocks_give_what_the_whole_gives(monkeypatch, weights):
         return
     assert found.metrics.equals(expected.metrics.drop(["rocauc", "ap"])) and found.by_class.equals(expected.by_class)
     assert found.scores["trivial"] == expected.scores["trivial"]
+    found.metadata.ensembles = expected.metadata.ensembles  # whose temperature was fitted to all items, not a sample
     likeliest = found.predict(data)
     assert likeliest["prediction"].tolist() == [name[-1] for name in chances.idxmax(axis=1)]
     np.testing.assert_allclose(likeliest.filter(like="probability"), -np.sort(-chances, 1), atol=1e-3)

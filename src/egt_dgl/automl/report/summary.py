@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from egt_dgl.automl.conformal import COVERAGE
 from egt_dgl.automl.metadata import ModelMetadata, Row
-from egt_dgl.methods.blend import COVERAGE
 from egt_dgl.metrics import METRICS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
@@ -42,7 +42,7 @@ def _of_fold(metadata: ModelMetadata) -> str:
 def tried(metadata: ModelMetadata) -> Table:
     def cells(x: Row) -> list[str]:
         name = f"{x['model']}, {x['recipe']}, {x['epochs']} epochs" if x["recipe"] else x["model"]
-        share = f"{x['weight']:.0%} of the blend" if 0 < x.get("weight", 0) < 1 else "delivered" * x["kept"]
+        share = f"{x['weight']:.0%} of the ensemble" if 0 < x.get("weight", 0) < 1 else "selected" * x["kept"]
         test = _with_interval(x.get("test"), x.get("low"), x.get("high"), metadata.metric)
         seconds = "" if x["seconds"] is None else f"{x['seconds']:.1f}"
         notes = ", ".join(filter(None, [share, "" if x["end"] == "finished" else x["end"]]))
@@ -59,7 +59,7 @@ def verdict(metadata: ModelMetadata) -> list[str]:
     answer = "the median" if metadata.metric == "mae" else OBJECTIVES[metadata.objective].trivial
     validation, test = _score(metadata, "validation"), _score(metadata, "test")
     lines = [
-        f"Delivered: {metadata.delivered}",
+        f"Selected: {metadata.delivered}",
         f"{how}, {METRICS[metadata.metric].unit}: validation {validation}, test {test}",
         f"A trivial predictor ({answer}) on test {_score(metadata, 'trivial')}",
         *_whether_the_graph_helped(metadata),
@@ -74,9 +74,9 @@ def verdict(metadata: ModelMetadata) -> list[str]:
         lines.append(f"The probabilities are calibrated; on test their expected error is {found.calibration_error:.3f}")
     if found.coverage is not None:
         lines.append(f"The {COVERAGE:.0%} prediction intervals hold {found.coverage:.0%} of the test values")
-    if "validation_without_labels" in metadata.scores:
-        without = text(metadata.scores["validation_without_labels"], metadata.metric)
-        lines.append(f"It uses this graph's known labels; without any, as on another graph, validation is {without}")
+    if part := next((x for x in ("test", "validation") if f"{x}_without_labels" in metadata.scores), None):
+        without = _score(metadata, f"{part}_without_labels")
+        lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
     if metadata.refitted:
         lines.append(
             "After it was scored it learned from all labels, so do not score its predictions on this test part"
@@ -117,7 +117,7 @@ def _known_and_new(metadata: ModelMetadata) -> Table:
         for group, name in zip(("known", "new"), names, strict=True)
     ]
     return Table(
-        "The test part, apart", ["", "delivered", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
+        "The test part, apart", ["", "this model", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
     )
 
 

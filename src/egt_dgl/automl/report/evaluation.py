@@ -1,0 +1,186 @@
+"""This module scores a predictor and all that was tried, with intervals, and finds how the errors fall."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+
+from egt_dgl.automl.ensemble import NETWORK, Result
+from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.automl.metadata import Diagnostics, Row, Scores
+from egt_dgl.automl.prediction import Prediction
+from egt_dgl.automl.report.intervals import Interval, interval
+from egt_dgl.automl.selection import Attempt
+from egt_dgl.metrics import METRICS, Confusion, usual_metrics
+from egt_dgl.tasks import find_task
+from egt_dgl.tasks.objectives import OBJECTIVES
+from egt_dgl.training.metrics import score
+
+_MOST_SORTED = 2 * 10**7  # items times outputs, above which ROC-AUC and average precision are not reported unasked
+_BINS, _MOST_CONFUSED, _MOST_POINTS = 10, 20, 500
+
+
+def evaluate(
+    prediction: Prediction,
+    validation: HeldOut,
+    test: HeldOut,
+    attempts: Sequence[Attempt],
+    trials: Sequence[Row],
+    is_new: np.ndarray | None,
+) -> dict[str, Any]:
+    """Return the fields of `ModelMetadata` that report on a training.
+
+    Args:
+        prediction: The predictor at work on the data of its training, with all the candidates that were fitted.
+        validation: The validation split.
+        test: The test split.
+        attempts: The network that was kept, and then the other candidates.
+        trials: A row for each network that was trained, of which one is "kept".
+        is_new: A mask of the test items that are scored apart from the others; see `Task.new_items`.
+    """
+    task, metric, ensembles = find_task(test.data.task), test.metric, prediction.metadata.ensembles
+    groups = {} if is_new is None else {"known": ~test.by_answer(is_new), "new": test.by_answer(is_new)}
+    scores: Scores = {}
+    intervals: dict[str, Interval | None] = {}
+
+    def report(key: str, result: Result, groups: dict[str, np.ndarray]) -> None:
+        answers = test.answers(result, metric)
+        parts = {f"{key}_{name}": _rows(answers, rows, metric) for name, rows in groups.items()}
+        for name, part in {key: answers, **parts}.items():
+            scores[name], intervals[name] = _with_interval(test, part, metric)
+
+    on_validation, on_test = prediction.result(validation.items), prediction.result(test.items)
+    scores["validation"] = validation.score(on_validation)
+    report("test", on_test, groups)
+    report("trivial", test.trivial(), {})
+    if ensembles[1:]:
+        scores["validation_without_labels"] = validation.score(prediction.result(validation.items, ensembles[-1:]))
+        report("test_without_labels", prediction.result(test.items, ensembles[-1:]), {})
+    singly = {
+        attempt.candidate.name: (
+            prediction.result(validation.items, result.ensembles) if validation.has_many_classes else result,
+            prediction.result(test.items, result.ensembles),
+        )
+        for attempt in attempts
+        if (result := attempt.result)
+    }
+    baselines: dict[str, str] = {}
+    for candidate in (x.candidate for x in attempts if x.result):
+        if key := candidate.baseline:
+            rivals = baselines.get(key, candidate.name), candidate.name
+            baselines[key] = max(rivals, key=lambda name: validation.selection_score(singly[name][0]))
+    for key, name in baselines.items():
+        report(key, singly[name][1], groups)
+        scores[f"{key}_validation"] = validation.score(singly[name][0])
+    lead, no_graph = None, baselines.get(task.without_graph)
+    if no_graph and scores["test"] is not None:
+        lead = interval(metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])))
+
+    def both(results: Sequence[Result], metric: str) -> Scores:
+        found = score_with_interval(test, results[1], metric)
+        return {"validation": validation.score(results[0], metric), "test": found.pop("score"), **found}
+
+    metrics = {name: both((on_validation, on_test), name) for name in reported_metrics(test)}
+    of_candidates = {name: both(results, metric) for name, results in singly.items()}
+    weights = {member.name: member.weight for member in ensembles[0].members}
+    return {
+        "scores": scores,
+        "intervals": {key: found for key, found in intervals.items() if found},
+        "metrics": metrics,
+        "by_class": _by_class(test, on_test) if not task.predicts_links and scores["test"] is not None else [],
+        "no_graph": no_graph,
+        "lead_of_graph": lead,
+        "tried": _tried(trials, attempts[1:], of_candidates | {"ensemble": metrics[metric]}, weights),
+        "diagnostics": diagnostics(test, on_test),
+    }
+
+
+def reported_metrics(part: HeldOut) -> list[str]:
+    """List the metric that decides, and then the others that suit the labels and can be afforded."""
+    can_sort = not part.has_many_classes and 2 * len(part.items) * len(part.data.label_names) < _MOST_SORTED
+    others = usual_metrics(find_task(part.data.task).label_kind(part.data))
+    return list(dict.fromkeys([part.metric, *(x for x in others if can_sort or x not in ("rocauc", "ap"))]))
+
+
+def score_with_interval(part: HeldOut, result: Result, metric: str) -> Scores:
+    """Return a result's `score` with the `low` and `high` ends of its 95% interval."""
+    value, found = _with_interval(part, part.answers(result, metric), metric)
+    return dict(zip(("score", "low", "high"), (value, *(found or (None, None))), strict=True))
+
+
+def _rows(answers: Answers, rows: np.ndarray, metric: str) -> Answers:
+    labels = answers.labels[rows]
+    return Answers(
+        answers.outputs[rows], np.unique(labels, return_inverse=True)[1] if METRICS[metric].is_ranking else labels
+    )
+
+
+def _with_interval(held_out: HeldOut, answers: Answers, metric: str) -> tuple[float | None, Interval | None]:
+    value = held_out.score_of(answers, metric)
+    return value, None if value is None else interval(metric, answers)
+
+
+def _tried(
+    trials: Sequence[Row], attempts: Sequence[Attempt], scores: dict[str, Scores], weights: dict[str, float]
+) -> list[Row]:
+    """Return a row for each network, each other candidate, and the ensemble if there is one."""
+
+    def row(name: str, **known: object) -> Row:
+        blank = dict.fromkeys(("model", "recipe", "validation", "test", "low", "high", "epochs", "seconds", "end"))
+        return (
+            blank | known | scores.get(name, {}) | {"kept": name in weights, "weight": round(weights.get(name, 0), 3)}
+        )
+
+    rows = [row(NETWORK if trial["kept"] else "", **trial) for trial in trials]
+    rows += [row(x.candidate.name, model=x.candidate.name, seconds=round(x.seconds, 1), end=x.end) for x in attempts]
+    return [*rows, row("ensemble", model="ensemble", end="finished") | {"kept": True}] if len(weights) > 1 else rows
+
+
+def _by_class(test: HeldOut, result: Result) -> list[Row]:
+    """Return a row for each class or target. Its `items` are a class's members, the positives, or the known values."""
+    data, (outputs, labels) = test.data, test.answers(result, "accuracy")
+    columns: dict[str, list[str | float | None]] = {"name": list(data.label_names)}
+    if data.objective == "regression":
+        columns["items"] = (~np.isnan(labels)).sum(0).tolist()
+    else:
+        counts = Confusion.of(torch.from_numpy(outputs), torch.from_numpy(labels))
+        columns["name"] = columns["name"][: len(counts.actual)]  # of very many classes, the last may not occur
+        columns["items"] = counts.actual.long().tolist()
+        for key in ("precision", "recall", "f1"):
+            columns[key] = [None if np.isnan(x) else round(100 * x, 3) for x in getattr(counts, key).tolist()]
+    for metric in OBJECTIVES[data.objective].target_metrics:
+        columns[metric] = [score(metric, outputs[:, [i]], labels[:, [i]]) for i in range(labels.shape[1])]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
+    """Find how well the probabilities or intervals hold, and which classes are confused."""
+    if held_out.has_many_classes:
+        return Diagnostics()
+    (outputs, labels), objective = held_out.calibrated(result), held_out.data.objective
+    if objective == "regression":
+        is_within = (np.abs(outputs - labels) <= result.per_item("margins"))[~np.isnan(labels)]
+        points = np.column_stack([x[:, 0] for x in held_out.answers(result, "rmse")])
+        points = points[~np.isnan(points[:, 1])][:: 1 + len(points) // _MOST_POINTS]
+        return Diagnostics(coverage=is_within.mean() if is_within.size else None, points=points.tolist())
+    if objective == "binary":
+        known = ~np.isnan(labels)
+        return _calibration(special.expit(outputs[known]), labels[known])
+    found = _calibration(special.softmax(outputs, 1).max(1), outputs.argmax(1) == labels)
+    chosen, counts = (
+        held_out.answers(result, "accuracy").outputs.argmax(1),
+        np.bincount(labels, minlength=outputs.shape[1]),
+    )
+    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONFUSED])
+    found.confused = shown.tolist()
+    found.confusion = [np.bincount(chosen[labels == x], minlength=len(counts))[shown].tolist() for x in shown]
+    return found
+
+
+def _calibration(chances: np.ndarray, came_true: np.ndarray) -> Diagnostics:
+    bins = (chances * _BINS).astype(int).clip(max=_BINS - 1)
+    counts, said, true = (np.bincount(bins, x, _BINS) for x in (None, chances, came_true))
+    rows = [(int(n), round(x / n, 4), round(y / n, 4)) for n, x, y in zip(counts, said, true, strict=True) if n]
+    return Diagnostics(calibration_error=round(np.abs(said - true).sum() / max(1, len(chances)), 4), reliability=rows)

@@ -1,0 +1,192 @@
+"""A search takes one split from its candidates to a scored predictor, and then refits that on all labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from egt_dgl.automl.candidates import CANDIDATES
+from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped
+from egt_dgl.automl.candidates.network import Network
+from egt_dgl.automl.ensemble import Ensemble, Result
+from egt_dgl.automl.held_out import HeldOut
+from egt_dgl.automl.known_labels import remember
+from egt_dgl.automl.label_conditions import select_for_conditions
+from egt_dgl.automl.link_ensemble import HeldOutLinks
+from egt_dgl.automl.metadata import Columns, ModelMetadata, Row
+from egt_dgl.automl.own_activation import sample_weights
+from egt_dgl.automl.predictor import KNOWN, SHARED, Predictor
+from egt_dgl.automl.report.evaluation import evaluate
+from egt_dgl.automl.selection import Attempt, select, try_candidate
+from egt_dgl.automl.trials import Runner, Trial
+from egt_dgl.errors import EGTWarning, warn
+from egt_dgl.nn.models.architectures import MODELS
+from egt_dgl.records.runs import best_epoch
+from egt_dgl.settings import DEFAULTS
+from egt_dgl.tasks import find_task
+from egt_dgl.training import memory
+from egt_dgl.training.devices import describe
+from egt_dgl.training.preparation import PreparedData
+from egt_dgl.utils import machine
+
+
+@dataclass(eq=False)
+class Search:
+    """This is model selection on one split: call `fit_quick_candidates`, then `finish`, and then perhaps `refit`.
+
+    Attributes:
+        runner: Trains the networks.
+        trials: The networks that compete, of which the first is the default.
+        prepared: The first trial's data, whose split all candidates share.
+        network_only: Whether the network predicts whatever the quick candidates score.
+        attempts: The quick candidates that were tried.
+    """
+
+    runner: Runner
+    trials: Sequence[Trial]
+    prepared: PreparedData
+    network_only: bool
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        prepared, seed = self.prepared, self.prepared.loader.seed
+        fields = {"scalings": prepared.scalings, "seed": seed[0], "directed": prepared.loader.settings.directed_scores}
+        self._task, known = (
+            find_task(prepared.unscaled.task),
+            np.random.default_rng(seed).permutation(prepared.split[0]),
+        )
+        self._data = MaskedData.of(prepared.unscaled, known, **fields)
+        kind = HeldOutLinks if self._task.predicts_links else HeldOut
+        self._parts = kind.of(prepared, "validation"), kind.of(prepared, "test")
+        self._validation, self._selected = self._parts[0], list[Candidate]()
+        if self._validation.has_many_classes:  # so a sample of the items must do for calibration
+            step = 1 + len(self._validation.items) * len(prepared.unscaled.label_names) // memory.OUTPUTS_AT_ONCE
+            self._validation = self._validation.subset(slice(None, None, step))
+
+    def fit_quick_candidates(self) -> None:
+        """Try every candidate but the network."""
+        for candidate in CANDIDATES[self._task.unit]:
+            if self._validation.has_many_classes:
+                self.attempts.append(Attempt(candidate, error=Skipped("too many classes for its memory")))
+            else:
+                self.attempts.append(try_candidate(candidate, self._data, self._validation))
+
+    def finish(self) -> Predictor:
+        """Fit the network, select what predicts, and score that. The predictor knows the training labels alone."""
+        rivals = [] if self.network_only else [x for x in self.attempts if x.result]
+        attempt, selected = self._select(rivals)
+        network = attempt.candidate
+        assert isinstance(network, Network) and network.trial
+        for failed in (x for x in (*self.attempts, attempt) if x.error and not isinstance(x.error, Skipped)):
+            name = network.model if failed is attempt else failed.candidate.name
+            warn(f"{name} {failed.end}. Training goes on without it", EGTWarning)
+        pool, ensembles, hops = [attempt, *rivals] if attempt.result else rivals, [selected.ensemble], 0
+        if any(x.candidate.uses_labels and x.candidate.name == y.name for x in pool for y in ensembles[0].members):
+            ensembles, hops = select_for_conditions(pool, self._data, self._validation)
+        self._data.cache.clear()
+        description = self._describe(network, ensembles, hops)
+        unscored = ModelMetadata(**description, scores=dict.fromkeys(("validation", "test", "trivial")))
+        fitted = [x.candidate for x in (attempt, *self.attempts) if x.result]
+        report = self._score(self._predictor(unscored, fitted, self._data), attempt, network.trial)
+        self._selected = [x for x in fitted if x.name in unscored.members or x is network]
+        return self._predictor(ModelMetadata(**description, **report), self._selected, self._data)
+
+    def _select(self, rivals: Sequence[Attempt]) -> tuple[Attempt, Result]:
+        """Fit the default network, and the best of the other trials if that is ahead; keep one, and select."""
+        begun, others = [x for x in self.trials if x.epochs], [x.result for x in rivals if x.result]
+        kept, selected = None, None
+        for trial in dict.fromkeys([begun[0], self.runner.best(begun)] if begun else self.trials[:1]):
+            network = Network(model=trial.model, runner=self.runner, trial=trial)
+            attempt = try_candidate(network, self._data, self._validation)
+            if results := [attempt.result, *others] if attempt.result else others:
+                choice = select(self._validation, results, selected)
+                kept, selected = (kept, selected) if choice is selected else (attempt, choice)
+        if kept is None or selected is None:
+            assert attempt.error
+            raise attempt.error
+        return kept, selected
+
+    @torch.no_grad()
+    def _score(self, predictor: Predictor, network: Attempt, kept: Trial) -> dict[str, Any]:
+        """Let the predictor predict on the data without its labels, as a user would, and score that."""
+        runner, prepared = self.runner, self.prepared
+        rows: list[Row] = [
+            {
+                "model": trial.model,
+                "recipe": trial.recipe,
+                "validation": runner.validation(trial) if trial.epochs else None,
+                "epochs": trial.epochs,
+                "seconds": round(trial.seconds, 1),
+                "end": trial.stopped or (network.end if trial is kept else "finished"),
+                "kept": trial is kept,
+            }
+            for trial in self.trials
+        ]
+        is_new = self._task.new_items(runner.data, prepared.loader, prepared.split, prepared.split.test)
+        prediction = predictor.prediction(self._data.without_labels.unscaled, remembered_labels=True)
+        return evaluate(prediction, *self._parts, [network, *self.attempts], rows, is_new)
+
+    def refit(self, scored: Predictor) -> Predictor:
+        """Let the members learn from the held-out labels too. The ensembles and the scores stay as they are.
+
+        A link model needs none of this, as it reads all links from the graph that it is given.
+        """
+        if self._task.predicts_links:
+            return scored
+        known = np.random.default_rng(self.prepared.loader.seed).permutation(np.concatenate(self.prepared.split))
+        data, candidates = self._data.with_labels(known, self.prepared.unscaled.labels[known]), []
+        for candidate in self._selected:
+            try:
+                candidates.append(candidate.refit(data) if candidate.name in scored.metadata.members else candidate)
+            except candidate.recoverable as error:
+                warn(f"{candidate.name} could not be refitted ({error}), so it stays as it was scored", EGTWarning)
+                candidates.append(candidate)
+        return self._predictor(scored.metadata.model_copy(update={"refitted": True}), candidates, data)
+
+    def _predictor(self, metadata: ModelMetadata, candidates: Sequence[Candidate], data: MaskedData) -> Predictor:
+        arrays, module = {x.name: x.state for x in candidates if x.state}, None
+        for candidate in candidates:
+            if isinstance(candidate, Network):
+                module = candidate.module
+            else:
+                arrays[SHARED] = data.shared
+        if any(x.uses_labels for x in CANDIDATES[self._task.unit]):
+            arrays[KNOWN] = remember(data.unscaled, data.known)
+        split = self._task.split_table(self.runner.data, self.prepared.loader, self.prepared.split)
+        return Predictor(metadata, module, arrays, split)
+
+    def _describe(self, network: Network, ensembles: list[Ensemble], hops: int) -> dict[str, Any]:
+        """Return the fields of the predictor's metadata, but for its scores."""
+        assert network.trial
+        runner, data, trial, settings = self.runner, self.runner.data, network.trial, network.trial.settings
+        if MODELS[trial.model].ignored_settings({"activation": settings.activation}, pools=False):
+            settings = settings.updated({"activation": DEFAULTS["activation"]})  # so that loading asks for no code
+        uses_edges = MODELS[trial.model].traits.edge_feat or self._task.many_graphs  # for its fingerprints
+        curves, metric = trial.standing.curves, self._validation.metric
+        return {
+            "model": trial.model,
+            "task": data.task,
+            "objective": data.objective,
+            "label_names": list(data.label_names),
+            "is_binary": list(data.targets.is_binary),
+            "settings": settings.changes(),
+            "features": Columns.of(data.features),
+            "edge_features": Columns.of(data.edge_features) if data.edge_features and uses_edges else None,
+            "scalings": network.scalings or self.prepared.scalings,
+            "reading": dict(data.reading),
+            "metric": metric,
+            "ensembles": ensembles,
+            "label_hops": hops,
+            "curves": {key: curve for key, curve in curves.items() if key != "test"},
+            "epoch": best_epoch(curves, metric) + 1 if network.module else 0,
+            "seed": runner.seed,
+            "versions": machine.versions(),
+            "device": describe(runner.device),
+            "schema": data.schema,
+            "one_way_edges": bool(data.reading.get("directed")) and not data.is_symmetric,
+            "activation_weights": sample_weights(settings),
+            "from_smiles": data.smiles is not None,
+            "edges": data.edges.shape[1],
+        }
