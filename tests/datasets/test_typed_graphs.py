@@ -6,8 +6,6 @@ import torch
 
 from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays, from_dgl, from_pyg
-from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.edges import subgraph, within_hops
 from egt_dgl.datasets.features import Features, dense
 from egt_dgl.datasets.graph import EdgeType, Graph, NodeType
 from egt_dgl.errors import InputError
@@ -35,15 +33,6 @@ def test_the_homogeneous_view():
     np.testing.assert_array_equal(graph.node_times, [nan, nan, 1, 1, 1])
     assert dense(graph.edge_features.values).tolist() == [[5, 1, 0], [6, 1, 0], [0, 0, 1]]
     np.testing.assert_array_equal(dense(graph.with_features(graph.features).features.values), rows)
-
-
-def test_a_subgraph_keeps_types_ids_and_labels():
-    data = Dataset.of("shop", shop()).with_labels(np.arange(5), list("abcde"))
-    assert [within_hops(data, np.array([2]), hops).tolist() for hops in (0, 1, 2)] == [[2], [1, 2], [0, 1, 2]]
-    part = subgraph(data, np.array([1, 2]))
-    assert (part.item_ids.tolist(), part.graph.type_of_node.tolist()) == (["bo", 7], ["user", "item"])
-    assert (part.labels.tolist(), part.edges.tolist()) == ([1, 2], [[0], [1]])
-    assert dense(part.edge_features.values).tolist() == [[6, 1, 0]]
 
 
 def in_pyg(**of_users):

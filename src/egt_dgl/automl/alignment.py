@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from egt_dgl.automl.ensemble import NETWORK
 from egt_dgl.automl.metadata import Columns, ModelMetadata
 from egt_dgl.datasets.dataset import Dataset, Features, by_density
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.errors import InputError, warn
-from egt_dgl.methods.blend import NETWORK
 from egt_dgl.tasks import find_task
 
 _POINT_ZERO = re.compile(r"([=:]-?(?:0|[1-9][0-9]*))\.0$")
@@ -26,7 +26,7 @@ def as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
         raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")
     if metadata.from_smiles and data.smiles is None:
         raise InputError(f"the model was trained on SMILES, which {data.name} lacks; see --smiles")
-    scores_from_links = not find_task(metadata.task).has_labels and metadata.members.keys() - {NETWORK}
+    scores_from_links = find_task(metadata.task).predicts_links and metadata.members.keys() - {NETWORK}
     if scores_from_links and 2 * data.edges.shape[1] < metadata.edges:
         warn(f"{data.name} has under half the links of training; the model scores from them, so give all")
     data, edge_features, reading = _directed_as_in_training(data, metadata), None, metadata.reading

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, FileRows
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.diagnostics import count_isolated
 from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.pairs import PairSpace
@@ -108,28 +108,3 @@ def both_ways(data: Dataset) -> Dataset:
     if data.edge_features:
         features = data.edge_features.rows(np.tile(np.arange(count), 2)).with_columns(features.values, names)
     return data.with_edges(np.concatenate([data.edges, data.edges[::-1]], axis=1), features)
-
-
-def within_hops(data: Dataset, seeds: np.ndarray, hops: int) -> np.ndarray:
-    """Return the nodes, in order, from which a path of at most `hops` edges leads to one of the `seeds`."""
-    (source, target), is_near = data.edges, np.zeros(data.num_nodes, bool)
-    is_near[seeds] = True
-    for _ in range(hops):
-        is_near[source[is_near[target]]] = True
-    return np.flatnonzero(is_near)
-
-
-def subgraph(data: Dataset, nodes: np.ndarray) -> Dataset:
-    """Keep these nodes, given in ascending order, with their ids, types and labels and the edges among them."""
-    graph, number, types = data.graph, np.full(data.num_nodes, -1), []
-    number[nodes] = np.arange(len(nodes))
-    for kind in graph.node_types:
-        span = graph.nodes_of(kind.name)
-        rows = np.flatnonzero(number[span.start : span.stop] >= 0)
-        ids, times = rows if kind.ids is None else kind.ids[rows], None if kind.times is None else kind.times[rows]
-        types.append(replace(kind, features=kind.features.rows(rows), ids=ids, times=times))
-    kept = np.flatnonzero((number >= 0)[data.edges].all(0))
-    data = _with_edges_from(data, number[data.edges[:, kept]], kept)
-    times, listed = data.targets.times, number[data.in_file_order]
-    data = data.with_targets(labels=data.labels[nodes], times=None if times is None else times[nodes], splits=())
-    return replace(data, graph=replace(data.graph, node_types=tuple(types)), file_rows=FileRows(listed[listed >= 0]))

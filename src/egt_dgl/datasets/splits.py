@@ -277,9 +277,3 @@ def _with_every_label(part: np.ndarray, sizes: np.ndarray, counts: sparse.csr_ma
             move(returned, giver)
             owed -= sizes[returned]
     return part
-
-
-def split_defaults(data: Dataset, changes: Values) -> Values:  # until its last users have moved
-    import importlib
-
-    return importlib.import_module("egt_dgl.tasks").find_task(data.task).split_defaults(data, changes)

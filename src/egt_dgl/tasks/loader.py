@@ -198,7 +198,7 @@ class Loader:
         raise NotImplementedError
 
     def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
-        """Embed every item, given the `known` ones whose labels are inputs."""
+        """Embed every item. The `known` ones, whose labels are inputs, do not see their own."""
         return self.embed(model, np.arange(len(self.data.item_ids)))
 
     def outputs(self, model: Model, items: np.ndarray) -> Tensor:

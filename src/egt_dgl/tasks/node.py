@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.label_inputs import MOST_LABEL_INPUTS
 from egt_dgl.tasks.task import Changes, Task
 
 if TYPE_CHECKING:
@@ -54,8 +55,6 @@ class NodeTask(Task):
         }
 
     def further_inputs(self, data: Dataset) -> Changes:
-        from egt_dgl.datasets.label_inputs import MOST_LABEL_INPUTS
-
         takes_labels = len(data.label_names) <= MOST_LABEL_INPUTS
         return {"label_inputs": takes_labels, "degree_profile": data.features.are_constant}
 

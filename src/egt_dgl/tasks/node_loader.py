@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from egt_dgl.datasets.label_inputs import out_of_fold
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.inputs import Inputs, narrow
 from egt_dgl.nn.models.model import Model
@@ -153,12 +152,11 @@ class NodeLoader(Loader):
 
     def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
         nodes = np.arange(self.data.num_nodes)
-
-        def without(hidden: np.ndarray) -> Tensor:
-            with self.hiding(hidden):
-                return self.embed(model, nodes)
-
-        return self.embed(model, nodes) if self.known_labels is None else out_of_fold(without, known, nodes, _FOLDS)
+        vectors = self.embed(model, nodes)
+        for masked in () if self.known_labels is None else (known[fold::_FOLDS] for fold in range(_FOLDS)):
+            with self.hiding(masked):
+                vectors[masked] = self.embed(model, nodes)[masked]
+        return vectors
 
     def training_repeats(self, items: np.ndarray) -> bool:
         settings = self.settings

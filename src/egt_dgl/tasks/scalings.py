@@ -28,6 +28,7 @@ class Scalings:
     ids: list[str] | None = None  # with `id_embedding`, the nodes that each have a one-hot column of their own
     graphs: Scaling | None = None  # with `fingerprints`
     inputs: dict[str, Distribution] = field(default_factory=dict)  # with `clip_inputs`; see `_inputs` for the keys
+    input_widths: list[int] | None = None  # for a network with a projection for each node type
 
     @classmethod
     def fit(cls, data: Dataset, train: np.ndarray, nodes: np.ndarray, settings: Settings) -> "Scalings":
@@ -47,6 +48,8 @@ class Scalings:
     @property
     def model_arguments(self) -> dict[str, Any]:
         """The arguments that a network needs for the columns that `apply` adds."""
+        if self.input_widths:
+            return {"input_widths": self.input_widths}
         return {"graph_feats": len(self.graphs.spread)} if self.graphs else {}
 
     def of_features(self, data: Dataset) -> Dataset:

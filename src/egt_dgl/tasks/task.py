@@ -188,16 +188,6 @@ class Task:
         """Return the share of the data that a step of training holds in memory."""
         return 1
 
-    @property
-    def has_labels(self) -> bool:  # until its last users have moved
-        return not self.predicts_links
-
-    @property
-    def methods(self) -> Any:  # until its last users have moved
-        import importlib
-
-        return importlib.import_module(f"egt_dgl.methods.on_{self.unit}s").METHODS
-
 
 def _in_file_order(data: Dataset, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
     keys = pd.DataFrame({"id": data.item_ids}) if data.targets.keys is None else data.targets.keys

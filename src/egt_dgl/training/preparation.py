@@ -11,7 +11,6 @@ from egt_dgl.datasets.label_inputs import label_matrix
 from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
-from egt_dgl.methods.method import Evidence
 from egt_dgl.nn.models.architectures import Architecture
 from egt_dgl.nn.models.graphormer import check_sizes
 from egt_dgl.nn.models.model import Model
@@ -67,13 +66,6 @@ def label_inputs(
     if not (settings.label_inputs and architecture.layer):
         return None
     return label_matrix(data.with_labels(scalings.standardised(data.labels)), known)
-
-
-def evidence_of(data: Dataset, known: np.ndarray, scalings: Scalings) -> Evidence:
-    """No label but the `known` ones is in it."""
-    labels = np.full_like(data.labels, -1 if data.objective == "classes" else np.nan)
-    labels[known] = scalings.standardised(data.labels[known])
-    return Evidence(scalings.of_features(data).with_labels(labels), known)
 
 
 def check_fit(data: Dataset, architecture: Architecture, settings: Settings, model: str, labels: bool = True) -> None:
