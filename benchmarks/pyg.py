@@ -1,4 +1,4 @@
-"""A training step of each drop-in layer beside PyG's own, at 8 heads of width 8: pyg.csv."""
+"""This benchmark times a training step of our attention layers beside PyG's, at 8 heads of width 8: pyg.csv."""
 
 from itertools import product
 from typing import Any
@@ -17,7 +17,7 @@ HEADS, WIDTH, EDGE_DIM, DROPOUT = 8, 8, 8, 0.3
 
 
 def training_step(conv: Any, x: Tensor, edges: Tensor, edge_attr: Tensor | None) -> Call:
-    """Forward, backward to the input and the weights, and Adam."""
+    """Return a call that runs forward, backward to the input and the weights, and Adam."""
     optimiser, upstream = torch.optim.Adam(conv.parameters(), fused=True), torch.randn_like(x)
 
     def step() -> None:

@@ -1,4 +1,4 @@
-"""`convert`, on PyG's own models and as a user meets it."""
+"""`convert` is tested on PyG's own models, and as a user meets it."""
 
 import copy
 import inspect
@@ -12,7 +12,7 @@ from support import random_edges
 from torch import nn
 from torch.nn.utils import prune
 
-from egt_dgl.errors import SettingsWarning
+from egt_dgl.errors import PerformanceWarning, SettingsWarning
 from egt_dgl.interop.convert import convert
 from tests.pyg.cases import assert_same, features, geometric, is_fused, kernels_on_small_graphs  # noqa: F401
 
@@ -90,7 +90,7 @@ def test_no_model_that_holds_such_a_layer_is_forgotten():
     assert {"GAT", "AttentiveFP"} <= public <= HOLDERS.keys()
 
 
-@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.filterwarnings("ignore:Sparse", "ignore:.* runs its original code")
 @pytest.mark.parametrize("name", HOLDERS)
 def test_pygs_models_keep_their_outputs_and_gradients(name):
     if not hasattr(models, name.split()[0]):
@@ -151,24 +151,63 @@ def test_the_report_says_what_was_left_and_why(capsys):
         {
             "fast": layers.GCNConv(8, 4),
             "reversed": layers.GATConv(8, 4, flow="target_to_source"),
-            "largest": layers.SAGEConv(8, 4, "max"),
+            "median": layers.SAGEConv(8, 4, "median"),
             "mine": Mine(8, 4),
-            "unknown": layers.ChebConv(8, 4, 2),
+            "general": layers.ChebConv(8, 4, 2),
+            "other": layers.WLConv(),
             "linear": nn.Linear(8, 4),
         }
     )
     convert(model, report=True)
+    untried = "swapped; its first call on a large graph will show whether its messages compile"
     assert capsys.readouterr().out.splitlines() == [
-        "Swapped 2 of 5 graph layers.",
+        "Swapped 4 of 6 graph layers.",
         "  fast: GCNConv, swapped",
         "  reversed: GATConv, swapped, but runs the original's code while its flow is target_to_source",
-        "  largest: SAGEConv, left, as it aggregates by max",
-        "  mine: Mine, left, as it is a subclass; derive it from egt_dgl.pyg.GATConv instead",
-        "  unknown: ChebConv, left, as there is no replacement for it",
+        "  median: SAGEConv, left, as no kernel aggregates by median",
+        f"  mine: Mine, {untried}",
+        f"  general: ChebConv, {untried}",
+        "  other: WLConv, left, as there is no replacement for it",
     ]
-    assert type(model["largest"]) is layers.SAGEConv and type(model["mine"]) is Mine
-    with pytest.warns(SettingsWarning, match="mine keeps its softmax"):
-        convert(model, "sigmoid")
+    assert type(model["median"]) is layers.SAGEConv
+    with pytest.warns(PerformanceWarning, match=r"left 2 of 6 graph layers: median \(SAGEConv\), as no kernel"):
+        convert(model)
+
+
+def test_it_says_when_it_finds_nothing_and_is_silent_when_it_leaves_nothing(recwarn):
+    convert(gcn())
+    assert not recwarn
+    with pytest.warns(PerformanceWarning, match="found no PyG or DGL layer"):
+        convert(nn.Linear(2, 2))
+
+
+class ByHand(nn.Module):
+    def forward(self, x):
+        return (x @ x.T).softmax(1) @ x
+
+
+def test_every_softmax_that_stays_is_named(capsys):
+    model = nn.ModuleDict(
+        {
+            "gps": geometric.nn.GPSConv(8, geometric.nn.GATConv(8, 8)),
+            "dense": nn.MultiheadAttention(8, 2),
+            "hand": ByHand(),
+            "mine": Mine(8, 4),
+            "cosine": geometric.nn.AGNNConv(),
+            "output": nn.LogSoftmax(1),
+        }
+    )
+    with pytest.warns(SettingsWarning, match="mine keeps its softmax, as it is a subclass; derive it from egt_dgl.pyg"):
+        convert(model, "sigmoid", report=True)
+    named = [line.split()[0] for line in capsys.readouterr().out.splitlines() if "keeps its softmax" in line]
+    assert named == ["dense", "hand", "mine", "cosine"]
+
+
+def test_a_check_reaches_the_kernels_on_a_small_sample(monkeypatch, capsys):
+    monkeypatch.undo()
+    model, given = node_model(geometric.nn.DirGNNConv(geometric.nn.GraphConv(8, 4)))
+    convert(model, check=given, report=True)
+    assert capsys.readouterr().out.count("GraphConv, swapped\n") == 2
 
 
 def test_an_activation_that_no_layer_would_get_is_refused():

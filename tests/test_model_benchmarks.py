@@ -1,7 +1,5 @@
 """The benchmark of whole models runs, on tiny graphs. It stops by itself if converting changes a model's answer."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +9,8 @@ pytest.importorskip("torch_geometric")
 from benchmarks import generated
 from benchmarks.models import batches, cases, measure, summary
 from benchmarks.models.networks import WIDTH
-from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.edges import coalesce
+from egt_dgl.datasets.features import Features
 
 DISTINCT = {(case.group, case.model): case for case in cases.CASES}.values()
 
@@ -24,7 +22,7 @@ def tiny_batches(case):
         return case.batches(coalesce(generated.node_set("n", 60, 300, 20, 0.5)))
     data = coalesce(generated.graph_set("g", 40, 4, 5))
     bonds = Features.stored(np.random.default_rng(0).random((data.edges.shape[1], 3), np.float32))
-    return case.batches(data if case.graph == "NCI1" else replace(data, edge_features=bonds))
+    return case.batches(data if case.graph == "NCI1" else data.with_edges(data.edges, bonds))
 
 
 def measured(case, monkeypatch):
@@ -51,7 +49,7 @@ def test_a_wrong_conversion_is_not_timed(monkeypatch):
 
 def test_blocks_hold_edges_of_the_graph():
     data = generated.node_set("n", 60, 2000, 1, 1)
-    data = replace(data, features=Features.stored(np.arange(60, dtype=np.float32)[:, None]))
+    data = data.with_features(Features.stored(np.arange(60, dtype=np.float32)[:, None]))
     batch = next(batches.sampled_blocks(data, loops=False))
     node = batch.inputs["x"][:, 0].long()
     for block in batch.graphs:

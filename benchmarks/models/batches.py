@@ -1,4 +1,4 @@
-"""What the models train on: one whole graph, or a new sample or batch of molecules at every step."""
+"""The models train on one whole graph, or on a new sample or batch of molecules at every step."""
 
 from collections.abc import Iterator
 from itertools import repeat
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from benchmarks.real import sorted_edges
 from egt_dgl.datasets import Dataset
-from egt_dgl.datasets.dataset import Features, dense
+from egt_dgl.datasets.features import Features, dense
 from egt_dgl.errors import import_dgl
 
 SEEDS, FANOUT, HOPS = 256, 10, 2
@@ -19,14 +19,14 @@ MOLECULES = 32
 
 
 class Edges(NamedTuple):
-    """A graph in order of destination. If it is a block, its destinations are its first sources."""
+    """These are a graph's edges in order of destination. If it is a block, its destinations are its first sources."""
 
     ends: Tensor
     num_src: int
     num_dst: int
 
     def as_new(self, form: str, device: torch.device) -> Any:
-        """An object that no library has indexed yet. `form` is "edges", "csr" or "dgl"."""
+        """Return an object that no library has indexed yet. `form` is "edges", "csr" or "dgl"."""
         index = self.ends.to(device, copy=True)
         if form == "edges":
             return index
@@ -39,7 +39,7 @@ class Edges(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """`graphs` has one graph for all layers, a block for each layer, or a graph for each relation."""
+    """A batch has one graph for all layers, a block for each layer, or a graph for each relation."""
 
     graphs: list[Edges]
     inputs: dict[str, Tensor]
@@ -52,7 +52,7 @@ def whole_graph(data: Dataset, loops: bool) -> Iterator[Batch]:
 
 
 def sampled_blocks(data: Dataset, loops: bool) -> Iterator[Batch]:
-    """As GraphSAGE samples: up to `FANOUT` neighbours of each node, outwards from `SEEDS` nodes."""
+    """Sample as GraphSAGE does: up to `FANOUT` neighbours of each node, outwards from `SEEDS` nodes."""
     rng, x, count = np.random.default_rng(0), _tensor(data.features), data.num_nodes
     index, _ = sorted_edges(data, torch.device("cpu"), loops=False)
     neighbours = sparse.csr_matrix((np.ones(index.shape[1]), index.flip(0).numpy()), (count, count))
@@ -71,7 +71,7 @@ def sampled_blocks(data: Dataset, loops: bool) -> Iterator[Batch]:
 
 
 def molecules(data: Dataset, loops: bool) -> Iterator[Batch]:
-    """`MOLECULES` random graphs at a time. Their bonds have features if the set has them, and there are no `loops`."""
+    """Yield `MOLECULES` random graphs at a time, with the set's bond features unless there are `loops`."""
     rng, x, labels = np.random.default_rng(0), _tensor(data.features), torch.from_numpy(data.labels).flatten().long()
     edges, graph_of = torch.from_numpy(data.edges), torch.repeat_interleave(torch.from_numpy(data.sizes))
     bonds = None if loops or data.edge_features is None else _tensor(data.edge_features)
@@ -95,7 +95,7 @@ RELATIONS = [(a, "to", b) for other in _LINKS_OF_PAPERS for a, b in (("paper", o
 
 
 def bibliography(width: int, classes: int, shrink: int = 1) -> Iterator[Batch]:
-    """A generated graph with the node and edge counts of DBLP. Its edges, features and authors' classes are random."""
+    """Yield a generated graph with the node and edge counts of DBLP, and random edges, features and classes."""
     counts = {name: 1 + (count - 1) // shrink for name, count in NODE_TYPES.items()}
     graphs = []
     for other, links in _LINKS_OF_PAPERS.items():

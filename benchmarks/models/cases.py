@@ -1,4 +1,4 @@
-"""The models, and what each is measured on. The list was fixed before any was timed."""
+"""This file lists the models and what each is measured on. The list was fixed before any was timed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,14 +1,13 @@
-"""Generated stand-ins with the sizes of the real data sets, for a machine that has no data files."""
+"""Generated graphs with the sizes of the real data sets stand in on a machine that has no data files."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from benchmarks.generated import graph_set, node_set
 from egt_dgl.datasets import Dataset
-from egt_dgl.datasets.dataset import Features
 from egt_dgl.datasets.edges import coalesce
+from egt_dgl.datasets.features import Features
 
 # Nodes, edges, feature columns, and the share of the features that are not zero.
 NODE_SETS = {
@@ -30,4 +29,4 @@ def stand_in(name: str) -> Dataset:
     graphs, size, features, edge_features = GRAPH_SETS[name]
     data = coalesce(graph_set(name, graphs, size, features))
     bonds = np.random.default_rng(0).random((data.edges.shape[1], edge_features), np.float32)
-    return replace(data, edge_features=Features.stored(bonds)) if edge_features else data
+    return data.with_edges(data.edges, Features.stored(bonds)) if edge_features else data

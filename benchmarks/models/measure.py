@@ -1,4 +1,4 @@
-"""One case: the model as it is, on CSR, compiled and converted, all from the same weights and on the same batches."""
+"""A case is timed as it is, on CSR, compiled and converted, all from the same weights and on the same batches."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ WARM_UP = 1
 
 
 class Input(NamedTuple):
-    """A batch as one method takes it."""
+    """This is a batch in the form that one method takes."""
 
     graphs: list[Any]
     inputs: dict[str, Tensor]
@@ -40,7 +40,7 @@ def load(case: Case, generated: bool = False) -> Iterator[Batch]:
 def measure(
     case: Case, source: Iterator[Batch], methods: Sequence[str], device: torch.device, rounds: int | None = None
 ) -> dict[tuple[str, int], Row]:
-    """Small batches, which may be faster on one thread, are also timed on one, unless compiled."""
+    """Time each method. Small batches, which may be faster on one thread, are also timed on one, unless compiled."""
     is_small = case.group in (BLOCKS, MOLECULES)
     on_cpu = device.type == "cpu"
     rounds = rounds or (40 if is_small or not on_cpu else 5)

@@ -1,4 +1,4 @@
-"""The libraries' models and layers, put together as in their own examples. Each is called `(graphs, **inputs)`."""
+"""The libraries' layers are put together here as in their own examples. Each model is called `(graphs, **inputs)`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Sizes(NamedTuple):
 
 
 class Stock(nn.Module):
-    """One of `torch_geometric.nn.models`."""
+    """This wraps one of `torch_geometric.nn.models`."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Stock(nn.Module):
 
 
 class Stack(nn.Module):
-    """Layers `conv(width in)` with ReLU and dropout, then a linear classifier."""
+    """This applies layers `conv(width in)` with ReLU and dropout, and then a linear classifier."""
 
     def __init__(self, conv: Callable[[int], nn.Module], sizes: Sizes) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class OnDGL(Stack):
 
 
 class OnBlocks(Stack):
-    """PyG's layers on blocks. The graphs come with their numbers of destinations."""
+    """This applies PyG's layers to blocks, which come with their numbers of destinations."""
 
     def convolve(self, conv: nn.Module, graph: Any, x: Tensor) -> Tensor:
         edges, num_dst = graph
@@ -62,7 +62,7 @@ class OnBlocks(Stack):
 
 
 class WithBonds(nn.Module):
-    """Embeds atoms and bonds, then applies residual layers with batch norm, or `GPSConv`s, which have their own."""
+    """This embeds atoms and bonds, then applies residual layers with batch norm, or `GPSConv`s with their own."""
 
     def __init__(self, conv: Callable[[], nn.Module], sizes: Sizes) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class WithBonds(nn.Module):
 
 
 class Pooled(nn.Module):
-    """The mean of a model's outputs over each molecule."""
+    """This takes the mean of a model's outputs over each molecule."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Each case's speed-up and memory: `python -m benchmarks.models.summary models.csv`."""
+"""`python -m benchmarks.models.summary models.csv` prints each case's speed-up and memory."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ from scipy.stats import gmean
 
 
 def compared(rows: pd.DataFrame) -> pd.DataFrame:
-    """Ours on all threads, beside the fastest peer on any number. `peer_mb` is that of the leanest peer."""
+    """Set ours on all threads beside the fastest peer on any number. `peer_mb` is that of the leanest peer."""
     is_ours = rows["method"] == "ours"
     ours = rows[is_ours].sort_values("threads", kind="stable").groupby("case", sort=False).last()
     peers = rows[~is_ours].sort_values("ms").groupby("case")

@@ -1,4 +1,4 @@
-"""Each replacement beside DGL's own layer, with the same weights."""
+"""Each replacement is run beside DGL's own layer, with the same weights."""
 
 import copy
 import gc
@@ -40,7 +40,7 @@ OUR_OPTIONS = ("attn_activation", "clamp", "degree_power")
 
 
 def both(layer, in_feats=WIDTH, **more):
-    """DGL's layer and ours, in float64."""
+    """Return DGL's layer and ours, in float64."""
     name, *arguments, options = LAYERS[layer]
     options = {**options, **({} if name == "SAGEConv" else {"allow_zero_in_degree": True}), **more}
     original = getattr(dgl.nn, name)(in_feats, *arguments, **{k: v for k, v in options.items() if k not in OUR_OPTIONS})
@@ -70,7 +70,7 @@ def graph_and_features(form="plain", edges=EDGES):
 
 
 def results(layer, graph, feat, **options):
-    """The outputs, and the gradients of every input and parameter."""
+    """Return the outputs, and the gradients of every input and parameter."""
     feat, options = copy.deepcopy((feat, options))
     sides = feat.values() if isinstance(feat, dict) else feat if isinstance(feat, tuple) else [feat]
     inputs = [x.requires_grad_() for x in (*sides, *options.values()) if torch.is_tensor(x)]
@@ -83,7 +83,7 @@ def results(layer, graph, feat, **options):
 
 @pytest.fixture
 def agree(monkeypatch):
-    """Compares two layers, and checks whether ours took the fused path."""
+    """Return a function that compares two layers, and checks whether ours took the fused path."""
     calls, run = [], family.run
     monkeypatch.setattr(family, "run", lambda *arguments: calls.append(1) or run(*arguments))
 
@@ -327,7 +327,7 @@ def test_the_errors_are_dgls(layer, mistake):
 @pytest.mark.parametrize("activation", ["sigmoid", torch.sigmoid])
 @pytest.mark.parametrize("layer", ATTENTION)
 def test_another_activation(layer, activation, agree, monkeypatch):
-    """DGL's layer, with a tempered sigmoid put in the place of its softmax."""
+    """The reference is DGL's layer, with a tempered sigmoid put in the place of its softmax."""
 
     def sigmoid(graph, scores):
         return scores.clamp(-1, 1).sigmoid() / graph.in_degrees()[graph.edges()[1], None, None].double().sqrt()
@@ -345,6 +345,7 @@ def test_another_activation_is_never_dropped_in_silence():
         replacement(*graph_and_features())
 
 
+@pytest.mark.filterwarnings("ignore:convert left")
 def test_convert(agree):
     layers = [both(layer)[0] for layer in KINDS] + [dgl.nn.SAGEConv(WIDTH, 4, "pool")]
     model, (graph, x) = nn.ModuleList(copy.deepcopy(layers)), graph_and_features()

@@ -1,4 +1,4 @@
-"""Any activation, through the layer, the settings and the models."""
+"""Any activation works through the layer, the settings and the models."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""The baselines against their namesakes in `dgl.nn`, in values and gradients, from the same state dict."""
+"""The baselines equal their namesakes in `dgl.nn`, in values and gradients, given the same state dict."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""The baselines against their papers' equations."""
+"""The baselines follow their papers' equations."""
 
 import networkx as nx
 import pytest

@@ -1,4 +1,4 @@
-"""Blocks, and the names and order of the tensors that they give a layer, on which stored checkpoints depend."""
+"""Blocks keep the names and order of the tensors that they give a layer, on which stored checkpoints depend."""
 
 import subprocess
 import sys

@@ -10,7 +10,7 @@ from egt_dgl import EGTLayer
 
 
 def unsettled(layer):
-    """With no parameter at a neutral start."""
+    """Return the layer with no parameter at a neutral start."""
     for parameter in layer.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     return layer

@@ -1,4 +1,4 @@
-"""Graphormer on the all-pairs kernel. `test_baselines.py` holds one graph to the model's equations."""
+"""Graphormer runs on the all-pairs kernel. `test_baselines.py` holds one graph to the model's equations."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""One of each of PyG's layers with its arguments, and how to hold a converted copy against it."""
+"""These helpers build each of PyG's layers with its arguments, and compare a converted copy with it."""
 
 import copy
 import warnings
@@ -9,6 +9,7 @@ from support import random_edges
 from torch import nn
 
 from egt_dgl.interop.convert import convert
+from egt_dgl.interop.fusing import Fusing
 
 geometric = pytest.importorskip("torch_geometric")
 
@@ -25,20 +26,22 @@ LAYERS = {
     "ResGatedGraphConv": lambda **options: geometric.nn.ResGatedGraphConv(8, 4, **options),
     "GPSConv": lambda **options: geometric.nn.GPSConv(8, geometric.nn.GCNConv(8, 8), 2, **options),
 }
+LAST_GRAPH = 3 if torch.__version__ >= "2.5" else 2  # with an empty graph, older attention gives PyG NaN gradients
 ATTENTION = ["GATConv", "GATv2Conv", "TransformerConv"]
 MESSAGE_PASSING = [name for name in LAYERS if name != "GPSConv"]
 
 
 @pytest.fixture(autouse=True)
 def kernels_on_small_graphs(monkeypatch):
-    """In force for each test file that imports it."""
+    """Let graphs of any size reach the kernels, in each test file that imports this."""
+    monkeypatch.setattr(Fusing, "egt_least_fused_work", -torch.inf)
     for kind in pytest.importorskip("egt_dgl.pyg").REPLACEMENTS:
         if hasattr(kind, "egt_least_work"):
             monkeypatch.setattr(kind, "egt_least_work", -torch.inf)
 
 
 def layer(name, **options):
-    """PyG's layer, with no parameter left at zero or one."""
+    """Return PyG's layer, with no parameter left at zero or one."""
     conv = LAYERS[name](**options)
     for parameter in conv.parameters():
         nn.init.normal_(parameter, std=0.4)
@@ -62,7 +65,7 @@ def arguments(conv, bipartite=False):
     x = (features(9, 8), features(7, 8)) if bipartite else features(9, 8)
     edges = random_edges(9, 7 if bipartite else 9, 40)
     if isinstance(conv, geometric.nn.GPSConv):
-        return x, edges, torch.tensor([0, 0, 0, 0, 0, 1, 3, 3, 3])
+        return x, edges, torch.tensor([0, 0, 0, 0, 0, 1, *[LAST_GRAPH] * 3])
     width = getattr(conv, "edge_dim", None)
     if isinstance(conv, geometric.nn.GINEConv):
         width = 8 if conv.lin is None else conv.lin.in_channels
@@ -70,7 +73,7 @@ def arguments(conv, bipartite=False):
 
 
 def as_adj_t(edges, layout=torch.sparse_csr, size=(9, 9)):
-    """With values, which some layers multiply by and others ignore."""
+    """Return a sparse matrix with values, which some layers multiply by and others ignore."""
     dense = torch.zeros(size).index_put((edges[1], edges[0]), torch.rand(edges.shape[1]) + 0.5)
     with warnings.catch_warnings(action="ignore"):  # that the format is in beta
         return dense.to_sparse(layout=layout)
@@ -83,7 +86,7 @@ def tensors(held):
 
 
 def results(conv, *given, **options):
-    """The outputs, and the gradients of the arguments and the parameters."""
+    """Return the outputs, and the gradients of the arguments and the parameters."""
     outputs = tensors(conv(*given, **options))
     leaves = [x for x in [*tensors(given), *conv.parameters()] if x.requires_grad]
     loss = sum(x.float().sin().sum() for x in outputs if x.requires_grad and x.layout == torch.strided)
@@ -96,7 +99,7 @@ def assert_same(ours, theirs, *given, **options):
 
 
 def is_fused(conv, *given, **options):
-    """Whether the call gets by without PyG's message passing, which starts by checking its input, and its padding."""
+    """Return whether the call gets by without PyG's message passing, which first checks its input, or its padding."""
     calls, check_input = [], geometric.nn.MessagePassing._check_input
     home = geometric.nn.conv.gps_conv
     with pytest.MonkeyPatch.context() as patch:

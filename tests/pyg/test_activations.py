@@ -1,4 +1,4 @@
-"""Activations other than PyG's softmax, and the control of degree."""
+"""The layers take activations other than PyG's softmax, and scale them by degree."""
 
 import copy
 import pickle
@@ -87,7 +87,7 @@ def test_a_module_trains_moves_and_is_saved(name):
 
 
 def star_outputs(degrees, **options):
-    """Each centre's output, where all its neighbours are alike."""
+    """Return each centre's output, where all its neighbours are alike."""
     torch.manual_seed(0)
     conv, edges = pyg.GATConv(1, 1, add_self_loops=False, **options), torch.repeat_interleave(torch.tensor(degrees))
     return conv(torch.ones(len(degrees), 1), torch.stack([torch.zeros_like(edges), edges]))[:, 0].detach().abs()

@@ -1,4 +1,4 @@
-"""The replacements against PyG's own layers, over their options and the kinds of input."""
+"""The replacements equal PyG's own layers, over their options and the kinds of input."""
 
 import gc
 import weakref

@@ -1,4 +1,4 @@
-"""All four layers inside PyG's containers and explainers, and `EGTConv` against `EGTLayer`."""
+"""The attention layers work inside PyG's containers and explainers, and `EGTConv` equals `EGTLayer`."""
 
 import copy
 import pickle
@@ -18,7 +18,7 @@ from tests.pyg.cases import is_fused, pair  # noqa: E402
 
 @pytest.fixture(params=["EGTConv", "GATConv", "GATv2Conv", "TransformerConv"])
 def make(request):
-    """A layer of output width 8."""
+    """Return a function that builds a layer of output width 8."""
 
     def make(in_channels, **options):
         if request.param.startswith("GAT"):

@@ -1,4 +1,4 @@
-"""Faster replacements for DGL's layers, with their arguments and state dicts. `docs/dgl.md` is their manual."""
+"""These are faster replacements for DGL's layers, with the same arguments and state dicts."""
 
 from egt_dgl.errors import import_dgl
 

@@ -1,4 +1,4 @@
-"""DGL's `GATConv`, `GATv2Conv` and `DotGatConv` on the fused kernels."""
+"""DGL's `GATConv`, `GATv2Conv` and `DotGatConv` run on the fused kernels here."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, also the weight
 
 
 class _Attention(AttentionReplacement):
-    """To DGL, `activation` is a function of the output. So the one that replaces softmax is `attn_activation`."""
+    """This adds `attn_activation` in place of softmax, since DGL's `activation` is a function of the output."""
 
     def __init__(
         self,
@@ -42,7 +42,17 @@ class _GAT(_Attention):
 
 
 class GATConv(_GAT, dgl.nn.GATConv, skips=()):
-    """Takes the arguments and state dicts of DGL's layer, and also `attn_activation`, `clamp` and `degree_power`."""
+    """This is DGL's `GATConv` on a fused kernel, with the same arguments, call and state dict.
+
+    It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
+
+    Args:
+        attn_activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(
         self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None, get_attention: bool = False
@@ -69,7 +79,17 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
 
 
 class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
-    """Takes the arguments and state dicts of DGL's layer, and also `attn_activation`, `clamp` and `degree_power`."""
+    """This is DGL's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
+
+    It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
+
+    Args:
+        attn_activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(self, graph: DGLGraph, feat: Features, get_attention: bool = False) -> Output:
         adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat)
@@ -88,7 +108,17 @@ class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
 
 
 class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
-    """Takes the arguments and state dicts of DGL's layer, and also `attn_activation`, `clamp` and `degree_power`."""
+    """This is DGL's `DotGatConv` on a fused kernel, with the same arguments, call and state dict.
+
+    It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
+
+    Args:
+        attn_activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(self, graph: DGLGraph, feat: Features, get_attention: bool = False) -> Output:
         adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat)
@@ -106,7 +136,7 @@ class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
 
 
 def _if_softmax(layer: Any, output: Output) -> Output:
-    """What DGL's code gave, unless the layer is meant to have another activation."""
+    """Return what DGL's code gave, unless the layer is meant to have another activation."""
     if weighting_of(layer) is None:
         return output
     reason = layer.egt_why_slow() or "the graph, feat or edge_weight has an unusual shape or type"

@@ -1,4 +1,4 @@
-"""Which calls of DGL's layers the kernels take. All others run DGL's own code, which also raises its own errors."""
+"""These functions decide which calls the kernels take. All others run DGL's code, which raises its own errors."""
 
 import weakref
 from typing import Any
@@ -18,7 +18,7 @@ _relations: dict[int, tuple[Any, Adjacency]] = {}  # by the id of a graph's edge
 
 
 def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: bool = False) -> Adjacency | None:
-    """The graph's indices, if it has one relation and the features fit it.
+    """Return the graph's indices if it has one relation and the features fit it, and else None.
 
     These are `[nodes, width]`, or with `more_dims` `[nodes, ..., width]`.
     """
@@ -26,18 +26,18 @@ def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: 
 
 
 def of_destinations(graph: Adjacency, x: Tensor) -> Tensor:
-    """A block's destinations are its first sources."""
+    """Return the destinations' rows, which in a block are the first of the sources'."""
     return x if x.shape[0] == graph.num_dst else x[: graph.num_dst]
 
 
 def has_one_side(graph: DGLGraph) -> bool:
-    """Whether `srcdata` is `dstdata`. Where a layer of DGL's stores both under one name, the destinations' wins."""
+    """Return whether `srcdata` is `dstdata`. If DGL's layer stores both under one name, the destinations' wins."""
     return len(graph.ntypes) == 1
 
 
 def _adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: bool) -> Adjacency | None:
     src, dst = feat if isinstance(feat, tuple) and len(feat) == 2 else (feat, feat)
-    if not (isinstance(src, Tensor) and isinstance(dst, Tensor) and _has_one_relation(graph)):
+    if not (isinstance(src, Tensor) and isinstance(dst, Tensor) and has_one_relation(graph)):
         return None
     if not (_is_dense(src, more_dims) and _is_dense(dst, more_dims) and src.shape[1:-1] == dst.shape[1:-1]):
         return None
@@ -45,15 +45,15 @@ def _adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims:
     dst_rows = min(num_dst, num_src) if feat is dst and graph.is_block else dst.shape[0]
     if (src.shape[0], dst_rows) != (num_src, num_dst):
         return None
-    adjacency = _indexed(graph, num_src, num_dst, src.device)
+    adjacency = indexed(graph, num_src, num_dst, src.device)
     if getattr(layer, "_allow_zero_in_degree", True):
         return adjacency
     # Reading this waits for a GPU, so it is read once for a graph.
     return adjacency if derived(adjacency, "all have in-edges", lambda: bool(adjacency.in_degrees.all())) else None
 
 
-def _indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
-    """`HeteroGraphConv` makes a new view of each relation at every call. The views share a frame, and so our index."""
+def indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
+    """Return the graph's indices, which serve all the views of one relation that `HeteroGraphConv` makes."""
     frame, index = graph._edge_frames[0], graph._graph
     known = _relations.get(id(frame))
     if known is not None and (known[0] is index or _share_edges(known[0], index)):
@@ -67,14 +67,15 @@ def _indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) 
 
 
 def _share_edges(first: Any, second: Any) -> bool:
-    """Whether two of DGL's indices, which never change, have the same nodes and list their edges in the same memory."""
+    """Return whether two of DGL's indices, which never change, have the same nodes and share their edges' memory."""
     if len({tuple(map(index.num_nodes, range(index.number_of_ntypes()))) for index in (first, second)}) > 1:
         return False
     pairs = zip(first.edges(0)[:2], second.edges(0)[:2], strict=True)
     return all(a.data_ptr() == b.data_ptr() and a.shape == b.shape for a, b in pairs)
 
 
-def _has_one_relation(graph: DGLGraph) -> bool:
+def has_one_relation(graph: DGLGraph) -> bool:
+    """Return whether it is a DGL graph with one edge type, and no node types but those at its ends."""
     if not is_dgl_graph(graph) or len(graph.canonical_etypes) != 1:
         return False
     return has_one_side(graph) or (len(graph.ntypes) == 2 and graph.is_unibipartite)

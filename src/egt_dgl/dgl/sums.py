@@ -1,4 +1,4 @@
-"""DGL's `GraphConv` and `SAGEConv` on the fused kernels."""
+"""DGL's `GraphConv` and `SAGEConv` run on the fused kernels here."""
 
 import dgl.nn
 from dgl.utils import check_eq_shape
@@ -18,7 +18,7 @@ _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense pr
 
 
 class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
-    """Takes the arguments and state dicts of DGL's layer."""
+    """This is DGL's `GraphConv` on a fused kernel, with the same arguments, call and state dict."""
 
     def forward(
         self, graph: DGLGraph, feat: Features, weight: Tensor | None = None, edge_weight: Tensor | None = None
@@ -49,7 +49,10 @@ class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
 
 
 class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
-    """Takes the arguments and state dicts of DGL's layer. The aggregators "pool" and "lstm" run DGL's code."""
+    """This is DGL's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
+
+    The aggregators "pool" and "lstm" run DGL's code.
+    """
 
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
@@ -88,7 +91,7 @@ class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
 
 
 def _is_cheaper_to_project_first(graph: Adjacency, in_feats: int, out_feats: int) -> bool:
-    """Summing first leaves only the destinations to project, and a block has far fewer of those than sources."""
+    """Return whether to project before summing, given that a block has far fewer destinations than sources."""
     saved = _COST_OF_SUMMING * graph.num_edges * (in_feats - out_feats)
     return saved > (graph.num_src - graph.num_dst) * in_feats * out_feats
 

@@ -1,1 +1,1 @@
-"""`convert`, and what the replacements for the layers of PyG and DGL share."""
+"""This package holds `convert`, and what the replacements for the layers of PyG and DGL share."""

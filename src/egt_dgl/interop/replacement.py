@@ -1,4 +1,4 @@
-"""What the replacements for PyG's and DGL's layers share.
+"""The replacements for PyG's and DGL's layers derive from the classes here.
 
 A replacement computes what the original does, or runs the original's code. So before it takes its fast path it asks
 one question: is everything that this path skips still the library's own code?
@@ -26,7 +26,9 @@ DEGREE_POWER = 0.9
 
 
 class Replacement(nn.Module):
-    """The first parent of a replacement. The last is the original, and `skips` names the methods that are bypassed:
+    """This is the first parent of a replacement, whose last is the original.
+
+    `skips` names the methods that are bypassed:
 
         class GATConv(AttentionReplacement, library.GATConv, skips=("message",)): ...
 
@@ -48,11 +50,11 @@ class Replacement(nn.Module):
 
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
-        """Why `convert` should leave this instance of the original as it is, if so."""
+        """Return why this instance of the original should not be replaced, or None if it should."""
         return None
 
     def egt_why_slow(self) -> str | None:
-        """Why every call must run the original's code at present, if so."""
+        """Return why every call must run the original's code at present, or None if it need not."""
         for name in self.egt_skips:
             if name in self.__dict__:
                 return f"its {name} is overridden"
@@ -61,7 +63,7 @@ class Replacement(nn.Module):
 
 @constant_when_compiled
 def _overridden(kind: type[Replacement]) -> str | None:
-    """Whether a subclass overrides a skipped method, or someone has patched the library's class."""
+    """Return a reason if a subclass overrides a skipped method, or someone has patched the library's class."""
     original: Any = kind.egt_original
     if super(kind.egt_replacement, kind).forward is not original.forward or not is_stock(original.forward, original):
         return "its forward is overridden"
@@ -73,7 +75,7 @@ def _overridden(kind: type[Replacement]) -> str | None:
 
 
 class Weighting(nn.Module):
-    """How an attention layer turns scores into weights, where that is not the original's softmax.
+    """A weighting says how an attention layer turns scores into weights, where that is not the original's softmax.
 
     Args:
         activation: a name, a function or a module, as for `edge_attention`.
@@ -101,7 +103,7 @@ class Weighting(nn.Module):
 
 
 class AttentionReplacement(Replacement):
-    """A replacement that also takes the arguments of `Weighting`."""
+    """This is a replacement that also takes the arguments of `Weighting`."""
 
     def __init__(
         self,
@@ -116,21 +118,21 @@ class AttentionReplacement(Replacement):
 
 
 def set_weighting(layer: nn.Module, weighting: Weighting) -> None:
-    """A layer with the original's softmax holds nothing."""
+    """Give the layer this weighting. A layer with the original's softmax holds none."""
     layer._modules.pop("egt_weighting", None)
     if weighting.activation != "softmax" or weighting.clamp is not None or weighting.degree_power:
         layer.egt_weighting = weighting.train(layer.training)
 
 
 def weighting_of(layer: nn.Module) -> Weighting | None:
-    """None stands for the original's softmax."""
+    """Return the layer's weighting, or None for the original's softmax."""
     return layer._modules.get("egt_weighting")  # type: ignore[return-value]
 
 
 def attend_as(
     layer: nn.Module, graph: Adjacency, operands: Operands, score: str, get_attention: bool = False, **constants: Any
 ) -> Attended:
-    """`attend` under the layer's weighting. `constants` are a `Variant`'s scale, negative_slope and dropout."""
+    """Call `attend` under the layer's weighting. `constants` are a `Variant`'s scale, negative_slope and dropout."""
     weighting = weighting_of(layer)
     if weighting is None:
         return attend(graph, operands, Variant(score, "softmax", **constants), get_attention=get_attention)

@@ -1,4 +1,4 @@
-"""Layers, called as `layer(graph, feat)`, and the models that stack them."""
+"""This package holds the layers, which are called as `layer(graph, feat)`, and the models that stack them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,14 +1,16 @@
-"""The layers that EGT is compared with. Each convolution sits in a block, since EGT has skips and norms too."""
+"""EGT is compared with these layers. Each convolution sits in a block, since EGT has skips and norms too."""
 
 from typing import Any, TypedDict, Unpack
 
 from torch import Tensor, nn
 
+from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import Graph, to_dgl
 from egt_dgl.nn.blocks import LinearSkip, Residual, Transformer, feed_forward
 from egt_dgl.nn.conv import Conv
 from egt_dgl.nn.conv.gat import GATConv, GATv2Conv
+from egt_dgl.nn.conv.scored import Score
 from egt_dgl.nn.conv.sums import GINConv, GraphConv, SAGEConv
 from egt_dgl.nn.egt import EGTLayer
 from egt_dgl.nn.parts import Features, Output, as_dense, call_on_edges, check_edge_feat, read_inputs, reset_children
@@ -22,11 +24,14 @@ class BlockOptions(TypedDict, total=False):
 
 
 class ConvBlock(nn.Module):
-    """`Dropout(ReLU(Norm(feat + conv(graph, feat))))`, around any layer in DGL's style that keeps the width.
+    """This block computes `Dropout(ReLU(Norm(feat + conv(graph, feat))))`.
 
-    The norm is a LayerNorm, or with `batch_norm` a BatchNorm. With `linear_skip`, `feat` passes through a linear map
-    before it is added. `graph` is whatever `EGTLayer` takes. Further keyword arguments, such as `edge_weight` or
-    `get_attention`, go to `conv`.
+    Args:
+        conv: Any layer in DGL's style that keeps the width. Several heads are concatenated.
+        width: The width of the input and of the output.
+        dropout: The rate after the ReLU.
+        batch_norm: Whether the norm is a BatchNorm, and not a LayerNorm.
+        linear_skip: Whether `feat` passes through a linear map before it is added.
     """
 
     norm: Any  # these two are the block's parts
@@ -49,6 +54,16 @@ class ConvBlock(nn.Module):
         return self.conv(to_dgl(graph).local_var(), src if src is dst else (src, dst), **edge_data)
 
     def forward(self, graph: Graph, feat: Features, **edge_data: Any) -> Output:
+        """Apply the convolution and the block.
+
+        Args:
+            graph: Whatever `EGTLayer` takes.
+            feat: A tensor `[source nodes, width]`, or a (source, destination) pair.
+            **edge_data: Further arguments of the convolution, such as `edge_weight` or `get_attention`.
+
+        Returns:
+            A tensor `[destination nodes, width]`, and with `get_attention` also the weights `[edges, heads, 1]`.
+        """
         norm = self.activate.norm if self.norm is None else self.norm
         adjacency, src, dst = read_inputs(graph, feat, (self.width, self.width), stored_weight(norm))
         src, dst = (as_dense(src),) * 2 if dst is src else (as_dense(src), as_dense(dst))
@@ -59,21 +74,45 @@ class ConvBlock(nn.Module):
 
 
 class GCNLayer(ConvBlock):
-    """`Σ_v W f(v) / sqrt(degree(u) degree(v)) + b` in a `ConvBlock`, as `dgl.nn.GraphConv` computes it."""
+    """This layer has `Σ_v W f(v) / sqrt(degree(u) degree(v)) + b` in a `ConvBlock`, as in `dgl.nn.GraphConv`.
+
+    Args:
+        width: The width of the input and of the output.
+        backend: As for `edge_attention`.
+        **block: `dropout`, `batch_norm` and `linear_skip`, as for `ConvBlock`.
+    """
 
     def __init__(self, width: int, *, backend: str = "auto", **block: Unpack[BlockOptions]) -> None:
         super().__init__(GraphConv(width, backend), width, **block)
 
 
 class GraphSAGELayer(ConvBlock):
-    """`W1 f(u) + W2 mean_v f(v) + b` in a `ConvBlock`, as `dgl.nn.SAGEConv` computes it with the mean aggregator."""
+    """This layer has `W1 f(u) + W2 mean_v f(v) + b` in a `ConvBlock`, as in `dgl.nn.SAGEConv` with the mean.
+
+    Args:
+        width: The width of the input and of the output.
+        backend: As for `edge_attention`.
+        **block: `dropout`, `batch_norm` and `linear_skip`, as for `ConvBlock`.
+    """
 
     def __init__(self, width: int, *, backend: str = "auto", **block: Unpack[BlockOptions]) -> None:
         super().__init__(SAGEConv(width, backend), width, **block)
 
 
 class GATLayer(ConvBlock):
-    """What `dgl.nn.GATConv` computes, or with `v2` `GATv2Conv`, in a `ConvBlock`. The heads are concatenated."""
+    """This layer has the attention of `dgl.nn.GATConv` in a `ConvBlock`, with the heads concatenated.
+
+    Args:
+        width: The width of the input and of the output.
+        num_heads: The number of heads, which must divide `width`.
+        v2: Whether to score as `GATv2Conv` does.
+        attention_dropout: The share of the attention weights that training sets to zero.
+        activation: What replaces the softmax, as for `edge_attention`.
+        score: A function `score(q, k, None)` of the projected features of an edge's destination and source, which
+            replaces the score, as for `edge_attention`.
+        backend: As for `edge_attention`.
+        **block: `dropout`, `batch_norm` and `linear_skip`, as for `ConvBlock`.
+    """
 
     def __init__(
         self,
@@ -81,17 +120,24 @@ class GATLayer(ConvBlock):
         num_heads: int,
         *,
         v2: bool = False,
+        activation: Activation = "softmax",
+        score: Score | None = None,
         attention_dropout: float = 0.0,
         backend: str = "auto",
         **block: Unpack[BlockOptions],
     ) -> None:
-        super().__init__((GATv2Conv if v2 else GATConv)(width, num_heads, attention_dropout, backend), width, **block)
+        conv = (GATv2Conv if v2 else GATConv)(width, num_heads, attention_dropout, backend, activation, score)
+        super().__init__(conv, width, **block)
 
 
 class GINLayer(ConvBlock):
-    """`MLP(f(u) + Σ_v f(v))` in a `ConvBlock`: the paper's GIN-0, as `dgl.nn.GINConv` computes it.
+    """This layer has `MLP(f(u) + Σ_v f(v))` in a `ConvBlock`: the paper's GIN-0, as in `dgl.nn.GINConv`.
 
-    With `edge_feats` it is `GINEConv`, whose messages are `ReLU(f(v) + W edge_feat)`.
+    Args:
+        width: The width of the input and of the output.
+        edge_feats: The width of `edge_feat`. With it, the messages are `ReLU(f(v) + W edge_feat)`, as in `GINEConv`.
+        backend: As for `edge_attention`.
+        **block: `dropout`, `batch_norm` and `linear_skip`, as for `ConvBlock`.
     """
 
     def __init__(
@@ -112,7 +158,7 @@ class GINLayer(ConvBlock):
 
 
 class MLPLayer(ConvBlock):
-    """The control that ignores edges: a `ConvBlock` around a linear map of the node's own features."""
+    """This control ignores the edges: it is a `ConvBlock` around a linear map of the node's own features."""
 
     def __init__(self, width: int, **block: Unpack[BlockOptions]) -> None:
         super().__init__(nn.Linear(width, width), width, **block)
@@ -122,15 +168,20 @@ class MLPLayer(ConvBlock):
 
 
 class GTLayer(EGTLayer):
-    """The Graph Transformer (Dwivedi & Bresson 2021): softmax attention over in-edges, in a `Transformer` block.
+    """This is the Graph Transformer (Dwivedi & Bresson 2021): softmax attention over in-edges, with BatchNorms.
 
-    The options are `EGTLayer`'s `dropout`, `attention_dropout`, `ffn_ratio` and `backend`.
+    Args:
+        width: The width of the input and of the output, a multiple of `num_heads`.
+        num_heads: The number of attention heads.
+        **options: `activation`, `score`, `dropout`, `attention_dropout`, `ffn_ratio` and `backend` of `EGTLayer`.
     """
 
     def __init__(self, width: int, num_heads: int, **options: Any) -> None:
-        if unknown := options.keys() - {"dropout", "attention_dropout", "ffn_ratio", "backend"}:
+        if unknown := options.keys() - {"activation", "score", "dropout", "attention_dropout", "ffn_ratio", "backend"}:
             raise TypeError(f"GTLayer takes no {', '.join(sorted(unknown))}")
-        super().__init__(width, width, num_heads, activation="softmax", block=Transformer, **options)
+        super().__init__(width, width, num_heads, block=Transformer, **{"activation": "softmax", **options})
 
-    def forward(self, graph: Graph, feat: Features, get_attention: bool = False) -> Output:  # type: ignore[override]
-        return super().forward(graph, feat, get_attention=get_attention)
+    def forward(  # type: ignore[override]
+        self, graph: Graph, feat: Features, get_attention: bool = False, *, edge_weight: Tensor | None = None
+    ) -> Output:
+        return super().forward(graph, feat, edge_weight, get_attention)

@@ -1,4 +1,4 @@
-"""Blocks: the skips, norms and feed-forward networks that join a convolution's message a(u) to a node's own f(u)."""
+"""A block's skips, norms and feed-forward network join a convolution's message a(u) to a node's own f(u)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,16 +26,16 @@ class Block:
         raise NotImplementedError
 
     def before(self, layer: Layer, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
-        """What the convolution reads."""
+        """Return the features that the convolution reads."""
         return src, dst
 
     def after(self, layer: Layer, x: Tensor, message: Tensor) -> Tensor:
-        """The layer's output, from the destinations' features and the convolution's result."""
+        """Return the layer's output, given the destinations' features and the convolution's result."""
         raise NotImplementedError
 
 
 class PostNorm(Block):
-    """The paper's: `LayerNorm((1 + ε2) f + FFN(LayerNorm((1 + ε1) f + a)))`."""
+    """The paper's block computes `LayerNorm((1 + ε2) f + FFN(LayerNorm((1 + ε1) f + a)))`."""
 
     def add_parts(self, layer: Layer) -> None:
         layer.norm1 = SkipNorm(self.width, self.eps)
@@ -47,7 +47,7 @@ class PostNorm(Block):
 
 
 class PreNorm(PostNorm):
-    """`f + a + FFN(LayerNorm((1 + ε) f + a))`, where the convolution reads `LayerNorm(f)`."""
+    """This block computes `f + a + FFN(LayerNorm((1 + ε) f + a))`, where the convolution reads `LayerNorm(f)`."""
 
     def add_parts(self, layer: Layer) -> None:
         super().add_parts(layer)
@@ -63,7 +63,7 @@ class PreNorm(PostNorm):
 
 
 class Residual(Block):
-    """The baselines': `Dropout(ReLU(Norm(f + a)))`, with a LayerNorm or a BatchNorm."""
+    """The baselines' block computes `Dropout(ReLU(Norm(f + a)))`, with a LayerNorm or a BatchNorm."""
 
     def add_parts(self, layer: Layer) -> None:
         layer.norm = None if self.batch_norm else SkipNorm(self.width)
@@ -74,7 +74,7 @@ class Residual(Block):
 
 
 class LinearSkip(Residual):
-    """`Dropout(ReLU(Norm(W f + a)))`."""
+    """This block computes `Dropout(ReLU(Norm(W f + a)))`."""
 
     def add_parts(self, layer: Layer) -> None:
         layer.skip = nn.Linear(self.width, self.width)
@@ -85,7 +85,7 @@ class LinearSkip(Residual):
 
 
 class Transformer(Block):
-    """The Graph Transformer's: `BatchNorm(g + FFN(g))`, where `g = BatchNorm(f + W Dropout(a))`."""
+    """The Graph Transformer's block computes `BatchNorm(g + FFN(g))`, where `g = BatchNorm(f + W Dropout(a))`."""
 
     def add_parts(self, layer: Layer) -> None:
         layer.dropout = NormActDropout(relu=False, dropout=self.dropout)

@@ -1,4 +1,4 @@
-"""What the layers have in common: checking and projecting their inputs, and scaling by degree."""
+"""The layers share these functions, which check and project their inputs and scale by degree."""
 
 from typing import Any, cast
 
@@ -18,12 +18,12 @@ Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, the weights com
 
 
 def degree_scales(graph: Adjacency, dtype: torch.dtype) -> list[Tensor]:
-    """The normalised adjacency's factors, as columns: 1 / sqrt(degree) for the sources, then the destinations."""
+    """Return 1 / sqrt(degree) as a column for the sources, and then as one for the destinations."""
     return [degree_scale(degrees, 0.5, dtype)[:, None] for degrees in graph.whole_degrees()]
 
 
 def degree_scale(degrees: Tensor, power: float, dtype: torch.dtype) -> Tensor:
-    """1 / degree ** power, and 1 for a node without edges."""
+    """Return 1 / degree ** power, and 1 for a node without edges."""
     exact = torch.promote_types(dtype, torch.float32)  # half precision cannot hold a large degree
     return degrees.clamp(min=1).to(exact).pow(-power).to(dtype)
 
@@ -64,7 +64,7 @@ def as_dense(x: Any) -> Any:
 
 
 def reset_children(module: nn.Module) -> None:
-    """Calls the outermost `reset_parameters` that each of the module's parts has."""
+    """Call the outermost `reset_parameters` that each of the module's parts has."""
     for child in module.children():
         if callable(reset := getattr(child, "reset_parameters", None)):
             reset()
@@ -75,7 +75,7 @@ def reset_children(module: nn.Module) -> None:
 def read_inputs(
     graph: Graph, feat: Features, widths: tuple[int, ...], parameter: Tensor | None
 ) -> tuple[Adjacency, Tensor, Tensor]:
-    """The checked graph, on the features' device, and its source and destination features.
+    """Return the checked graph, on the features' device, and its source and destination features.
 
     One tensor on a block stands for the sources, of which the destinations come first, as in DGL.
     """
@@ -129,7 +129,7 @@ def call_on_edges(linear: nn.Module, edge_feat: EdgeFeatures) -> Tensor:
 
 
 def project_edges(edge_feat: EdgeFeatures, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, for sparse features too."""
+    """Apply `torch.nn.functional.linear`, to sparse rows too."""
     if isinstance(edge_feat, SparseRows):
         return sparse_linear(edge_feat, weight.T, weight.new_zeros(weight.shape[0]) if bias is None else bias)
     # With the weight stored by columns, MKL takes a sixth of the time for its gradient when there are few features.

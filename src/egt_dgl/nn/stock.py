@@ -25,8 +25,13 @@ def is_plain(module: object, *kinds: type[nn.Module]) -> bool:
     """
     if not isinstance(module, nn.Module) or type(module) not in kinds or "forward" in module.__dict__:
         return False
+    return not has_hooks(module) and _has_stock_forward(type(module))
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Return whether a call of the module runs a hook, be it the module's own or one for all modules."""
     own = module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
-    return not own and _runs_stock_forward(type(module))
+    return bool(own) or _are_global_hooks()
 
 
 def plain_weight(linear: nn.Module, *, bias: bool = True) -> Tensor | None:
@@ -56,8 +61,12 @@ def _is_linear(kind: type) -> bool:
 
 
 @constant_when_compiled
-def _runs_stock_forward(kind: Any) -> bool:
-    shared = torch.nn.modules.module  # which holds the hooks on all modules
+def _has_stock_forward(kind: Any) -> bool:
+    return is_stock(kind.forward, kind)
+
+
+@constant_when_compiled
+def _are_global_hooks() -> bool:
+    shared = torch.nn.modules.module
     forward_hooks = shared._global_forward_pre_hooks or shared._global_forward_hooks
-    backward_hooks = shared._global_backward_pre_hooks or shared._global_backward_hooks
-    return not forward_hooks and not backward_hooks and is_stock(kind.forward, kind)
+    return bool(forward_hooks or shared._global_backward_pre_hooks or shared._global_backward_hooks)

@@ -1,4 +1,4 @@
-"""Layers for PyTorch Geometric, called `(x, edge_index, edge_attr)`. `docs/pyg.md` is their manual."""
+"""These layers for PyTorch Geometric are called as `conv(x, edge_index, edge_attr)`."""
 
 from egt_dgl.errors import import_extra
 

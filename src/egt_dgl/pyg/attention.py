@@ -1,4 +1,4 @@
-"""What the replacements for PyG's attention layers share: the fused call, and the activation on PyG's own path."""
+"""The replacements for PyG's attention layers share the fused call, and the activation on PyG's own path."""
 
 import threading
 import weakref
@@ -27,7 +27,7 @@ _passing = threading.local()  # the graph over which PyG is passing messages
 
 
 class AttentionDropIn(AttentionReplacement, DropIn):
-    """The first parent of a replacement for an attention layer. Its step that holds the softmax calls `weigh`."""
+    """This is the first parent of a replacement for an attention layer, whose step with the softmax calls `weigh`."""
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -44,7 +44,7 @@ class AttentionDropIn(AttentionReplacement, DropIn):
             set_weighting(self, Weighting(self.__dict__.pop("activation"), degree_power=0))
 
     def _check_input(self, edge_index: Adj, size: Size) -> list[int | None]:
-        """PyG calls this before any step. The steps do not get the sources, which an activation may ask for."""
+        """Note the edges before any step, since the steps do not get the sources and an activation may ask for them."""
         sizes, weighting = super()._check_input(edge_index, size), weighting_of(self)
         if weighting is not None and takes_graph(weighting.activation):
             _passing.edges, _passing.sizes = weakref.ref(edge_index), sizes  # PyG fills in the sizes
@@ -52,13 +52,13 @@ class AttentionDropIn(AttentionReplacement, DropIn):
 
 
 def with_weighting(text: str, layer: torch.nn.Module) -> str:
-    """PyG's `repr` of the layer, with the activation among its arguments."""
+    """Return PyG's `repr` of the layer, with the activation among its arguments."""
     weighting = weighting_of(layer)
     return text if weighting is None else f"{text[:-1]}, {weighting.extra_repr()})"
 
 
 def weigh(conv: AttentionDropIn, weighting: Weighting, scores: Tensor, index: Tensor, num_dst: int | None) -> Tensor:
-    """Stands where PyG's steps have `softmax(scores, index)`."""
+    """Return the weights, in the place where PyG's steps have `softmax(scores, index)`."""
     assert num_dst is not None
     graph = Adjacency(index, index, num_dst, num_dst)  # the destinations are enough, unless the activation asks
     if takes_graph(weighting.activation):
@@ -79,13 +79,13 @@ def join_heads(conv: AttentionDropIn, out: Tensor) -> Tensor:
 
 
 def edge_weight_by_head(conv: AttentionDropIn) -> Tensor | None:
-    """`lin_edge` as `[heads, head width, features]`, if that product is all that a call of it would do."""
+    """Return the weight of `lin_edge` as `[heads, head width, features]`, if a call would only multiply by it."""
     weight = plain_weight(conv.lin_edge, bias=False)
     return None if weight is None else weight.unflatten(0, (conv.heads, -1))
 
 
 def in_pygs_type(operands: Operands) -> Operands:
-    """With the values in the type of PyG's result, which is the type that the op returns."""
+    """Cast the values to the type of PyG's result, since the operator returns the type of the values."""
     dtype = common_type(operands.v, operands.q, operands.k, operands.att, operands.edge_feat, operands.bias)
     if dispatch.autocast_enabled(operands.v):  # which on some devices takes sums, and so scores, in float32
         dtype = operands.v.new_empty(0, dtype=dtype).sum().dtype
@@ -99,7 +99,7 @@ def dropout_rate(conv: AttentionDropIn) -> float:
 def attend_and_weigh(
     conv: AttentionDropIn, graph: Adjacency, operands: Operands, score: str, linked: bool, **constants: float
 ) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
-    """`attend`'s two sums, and the weights before and after dropout.
+    """Return the two sums of `attend`, and the weights before and after dropout.
 
     If `linked`, the sums can be differentiated with respect to the weights, as PyG's can.
     """
@@ -110,7 +110,7 @@ def attend_and_weigh(
         return out, edge_out, weights, weights
 
     def summed(of_weights: Tensor, fused: Tensor) -> Tensor:
-        """Without dropout, the same bits as from a call that does not ask for the weights."""
+        """Return, where there is no dropout, the same bits as a call that does not ask for the weights."""
         return of_weights if rate else fused.detach() + (of_weights - of_weights.detach())
 
     dropped = F.dropout(weights, rate)

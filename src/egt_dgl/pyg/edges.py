@@ -1,4 +1,4 @@
-"""The graphs that PyG's layers are given, and what GAT and GCN derive from them. That is kept for the next call."""
+"""These functions read the graphs that PyG's layers are given, and add the self-loops of GAT."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Edges(NamedTuple):
 
 
 def fusable_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Edges | None:
-    """None if this call is for PyG's code, which also raises PyG's errors."""
+    """Return the indexed graph, or None if this call is for PyG's code, which also raises PyG's errors."""
     src, dst = sides(x)
     if not (is_matrix(src) and (dst is src or is_matrix(dst))) or conv.egt_why_slow():
         return None
@@ -34,7 +34,7 @@ def fusable_edges(conv: DropIn, x: PairOrTensor, edge_index: Adj, size: Size = N
 
 
 def read_edges(edge_index: Adj, num_src: int, num_dst: int, device: torch.device) -> Edges | None:
-    """A list of edges, or a sparse `adj_t` with a row for each destination. None for other kinds, and if empty."""
+    """Index a list of edges or a sparse `adj_t`, or return None for other kinds and for a graph without edges."""
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
         return _read_matrix(edge_index, num_src, num_dst, device) if dispatch.is_eager() else None
     if edge_index.dim() != 2 or edge_index.dtype not in (torch.int32, torch.int64):
@@ -73,7 +73,7 @@ def _fits(edge_index: EdgeIndex, num_src: int, num_dst: int) -> bool:
 
 
 def with_loops(conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None) -> tuple[Adjacency, Tensor | None]:
-    """As PyG's GAT layers do, it removes the self-loops and appends one for each node that is on both sides."""
+    """Remove the self-loops and append one for each node that is on both sides, as PyG's GAT layers do."""
     loops = min(graph.num_src, graph.num_dst)
 
     def build() -> tuple[Adjacency, Tensor, Tensor]:
@@ -90,7 +90,7 @@ def with_loops(conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None)
 def with_loops_of_fixed_size(
     conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None
 ) -> tuple[Adjacency, Tensor | None]:
-    """`with_loops` for a CUDA graph or a compiler, where no size may depend on the edges.
+    """Do what `with_loops` does in a CUDA graph or under a compiler, where no size may depend on the edges.
 
     The old self-loops stay, but lead to one more destination, whose row of the result is to be dropped.
     """

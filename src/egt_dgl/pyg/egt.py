@@ -1,4 +1,4 @@
-"""`EGTLayer` in PyG's manner."""
+"""`EGTConv` is `EGTLayer` with the conventions of PyG."""
 
 from typing import Any
 
@@ -18,19 +18,17 @@ from egt_dgl.pyg.base import STEPS, SUMS, PairOrTensor, as_matrix, sides, why_pa
 
 
 class EGTConv(MessagePassing):
-    """The Expressive Graph Transformer's layer; `egt_dgl.EGTLayer` has its equations. It adds no self-loops.
+    """This is the Expressive Graph Transformer's layer, whose equations `egt_dgl.EGTLayer` gives.
+
+    It adds no self-loops, and its `degree_power` is 0 by default, as in the paper.
 
     Args:
-        in_channels: the input width, or (source, destination) widths; -1 takes a width from the first input.
-            An input of another width than `out_channels`, or of a lazy one, is first projected to it.
-        out_channels: the whole output width, a multiple of `heads`.
-        edge_dim: the width of `edge_attr`, or -1.
-        options: those of `EGTLayer`, such as `activation`, `dropout` (inside the FFN) and `attention_dropout`.
-
-    Shapes:
-        x `[nodes, in_channels]`, or a (source, destination) pair; edge_index `[2, edges]`; edge_attr
-        `[edges, edge_dim]`; edge_weight `[edges]`; result `[destination nodes, out_channels]`, and with
-        `return_attention_weights` also `(edge_index, weights [edges, heads])`.
+        in_channels: The input width, or (source, destination) widths; -1 takes a width from the first input. An input
+            of another width than `out_channels`, or of a lazy one, is first projected to it.
+        out_channels: The whole output width, a multiple of `heads`.
+        heads: The number of attention heads.
+        edge_dim: The width of `edge_attr`, or -1.
+        **options: Those of `EGTLayer`, such as `activation`, `dropout` (inside the FFN) and `attention_dropout`.
     """
 
     def __init__(
@@ -43,6 +41,8 @@ class EGTConv(MessagePassing):
         **options: Any,
     ) -> None:
         super().__init__(aggr="sum", node_dim=0)
+        if options.get("score") is not None:
+            raise TypeError("EGTConv takes no score; use egt_dgl.EGTLayer, which also takes an edge_index")
         self.in_channels, self.out_channels, self.heads, self.edge_dim = in_channels, out_channels, heads, edge_dim
         is_pair = isinstance(in_channels, tuple | list)
         src_channels, dst_channels = in_channels if isinstance(in_channels, tuple | list) else [in_channels] * 2
@@ -69,6 +69,18 @@ class EGTConv(MessagePassing):
         *,
         edge_weight: Tensor | None = None,
     ) -> Output:
+        """Compute the output of every destination node.
+
+        Args:
+            x: A tensor `[nodes, in_channels]`, or a (source, destination) pair.
+            edge_index: A tensor `[2, edges]` of sources and destinations.
+            edge_attr: A tensor `[edges, edge_dim]`.
+            return_attention_weights: Whether to return the weights too.
+            edge_weight: A tensor `[edges]` that multiplies the weights after the activation.
+
+        Returns:
+            A tensor `[destination nodes, out_channels]`, and if asked also `(edge_index, weights [edges, heads])`.
+        """
         if is_graph(x):
             raise TypeError("the features come first: call conv(x, edge_index)")
         src, dst = sides(x)
@@ -107,7 +119,7 @@ class EGTConv(MessagePassing):
 
 
 def _check_width(linear: torch.nn.Module, edge_attr: Tensor) -> None:
-    """A lazy projection gets its size now."""
+    """Raise unless the edge features fit the projection. A lazy projection gets its size now."""
     weight = stored_weight(linear)
     if isinstance(weight, torch.nn.UninitializedParameter):
         linear(edge_attr[:0])

@@ -1,4 +1,4 @@
-"""PyG's `GATConv` and `GATv2Conv` on the fused kernels."""
+"""PyG's `GATConv` and `GATv2Conv` run on the fused kernels here."""
 
 import torch
 import torch_geometric
@@ -33,7 +33,17 @@ _FALSE_ASKS_FOR_WEIGHTS = Version(torch_geometric.__version__).release < (2, 8)
 
 
 class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`."""
+    """This is PyG's `GATConv` on a fused kernel, with the same arguments, call and state dict.
+
+    A sparse `adj_t` together with edge features or returned weights runs PyG's code.
+
+    Args:
+        activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree, self-loops included.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(
         self,
@@ -69,7 +79,18 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
 
 
 class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`."""
+    """This is PyG's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
+
+    A sparse `adj_t` together with edge features or returned weights runs PyG's code. With edge features, one tensor
+    `[edges, heads, width]` is kept.
+
+    Args:
+        activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree, self-loops included.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(
         self,
@@ -107,7 +128,7 @@ def _returns_weights(asked: bool | None) -> bool:
 def _prepare(
     conv: AttentionDropIn, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor, size: Size, asked: bool | None
 ) -> tuple[Adjacency, OptTensor] | None:
-    """The graph and the edge features after `add_self_loops`, or None if this call is for PyG's code."""
+    """Return the graph and the edge features after `add_self_loops`, or None if this call is for PyG's code."""
     edges = fusable_edges(conv, x, edge_index, size)
     if edges is None or (is_sparse(edge_index) and (_returns_weights(asked) or conv.edge_dim is not None)):
         return None

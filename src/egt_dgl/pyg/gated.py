@@ -1,4 +1,4 @@
-"""PyG's `ResGatedGraphConv` on the kernel with a gate for each column."""
+"""PyG's `ResGatedGraphConv` runs here on the kernel with a gate for each column."""
 
 import torch
 import torch_geometric
@@ -15,7 +15,10 @@ from egt_dgl.pyg.sums import SumDropIn, is_small
 
 
 class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer."""
+    """This is PyG's `ResGatedGraphConv` on a fused kernel, with the same arguments, call and state dict.
+
+    Without edge features, a graph so small that PyG is quicker runs PyG's code.
+    """
 
     egt_least_work = 100_000
 
@@ -48,6 +51,6 @@ class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=S
 
 
 def _project_nodes(linear: nn.Linear, x: Tensor) -> tuple[Tensor, Tensor]:
-    """PyG projects a node's and an edge's features together. This gives the node's part, and the edge's weight."""
+    """Split PyG's joint projection of a node and an edge into the node's result and the weight for the edge."""
     width = x.shape[1]
     return F.linear(x, linear.weight[:, :width], linear.bias), linear.weight[:, width:]

@@ -1,4 +1,4 @@
-"""PyG's `GPSConv`, whose attention over all pairs of a graph's nodes then needs no padding."""
+"""PyG's `GPSConv` attends here over all pairs of a graph's nodes without padding."""
 
 from typing import Any
 
@@ -20,9 +20,20 @@ from egt_dgl.pyg.base import is_matrix
 
 
 class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
-    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`.
+    """This is PyG's `GPSConv` with fused global attention, and with the same arguments, call and state dict.
 
-    Those three are for the global attention. The local `conv` is a layer of its own.
+    The three further arguments are for the global attention, in which a node's degree is the size of its graph. The
+    local `conv` is a layer of its own. For a function, a module or `clamp`, all pairs are listed as edges, which is
+    several times slower. With softmax, PyG's code runs for a single graph, a traced or compiled call, or an `attn`
+    that is not a plain `MultiheadAttention`. With another activation, a single graph and `torch.compile` work, and
+    the rest raise an error.
+
+    Args:
+        activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree, self-loops included.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
     """
 
     @classmethod
@@ -77,7 +88,7 @@ def _why_pad(x: Tensor, batch: OptTensor) -> str | None:
 
 
 def _attend(conv: GPSConv, x: Tensor, batch: OptTensor) -> Tensor:
-    """`nn.MultiheadAttention` within each graph. That too reads its projections' weights, and does not call them."""
+    """Compute `nn.MultiheadAttention` within each graph. That too reads its projections and does not call them."""
     attn, weighting = conv.attn, weighting_of(conv)
     batch = x.new_zeros(len(x), dtype=torch.int64) if batch is None else batch
     sizes, dropout = batch.bincount(), float(attn.dropout) if attn.training else 0.0

@@ -1,4 +1,4 @@
-"""PyG's `HGTConv` on the fused kernels."""
+"""PyG's `HGTConv` runs on the fused kernels here."""
 
 import torch
 import torch_geometric
@@ -17,7 +17,15 @@ from egt_dgl.pyg.base import STEPS, is_matrix
 
 
 class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_construct_src_node_feat")):
-    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`."""
+    """This is PyG's `HGTConv` on a fused kernel, with the same arguments, call and state dict.
+
+    Args:
+        activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree, self-loops included.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(
         self, x_dict: dict[NodeType, Tensor], edge_index_dict: dict[EdgeType, Adj]
@@ -62,7 +70,7 @@ class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_cons
 def _sources(
     conv: HGTConv, keys: dict[NodeType, Tensor], values: dict[NodeType, Tensor], edges: dict[EdgeType, Adj]
 ) -> tuple[Tensor, Tensor, dict[EdgeType, int]]:
-    """Each relation's keys and values, joined, and where each relation starts. One product serves all heads."""
+    """Return all relations' keys and values, joined, and where each relation starts. One product serves all heads."""
     numbers = [conv.edge_types_map[relation] for relation in edges]
     plain = all(is_plain(linear, HeteroLinear) and linear.bias is None for linear in (conv.k_rel, conv.v_rel))
     if not plain or numbers != sorted(numbers):  # PyG's result depends on that order

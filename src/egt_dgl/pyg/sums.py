@@ -1,4 +1,4 @@
-"""PyG's layers that sum their neighbours without attention: `GCNConv`, `SAGEConv`, `GINConv` and `GINEConv`."""
+"""PyG's `GCNConv`, `SAGEConv`, `GINConv` and `GINEConv`, which have no attention, run on the fused kernels here."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,16 +15,15 @@ from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import as_type
 from egt_dgl.interop.derived import can_keep, derived
+from egt_dgl.interop.fusing import is_worth_fusing
 from egt_dgl.native import dispatch
 from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, sides
 from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges
 
-GPU_FACTOR = 16  # an estimate of how many more numbers a GPU moves during a call's fixed cost
-
 
 class SumDropIn(DropIn):
-    """The first parent of a replacement without attention. On a small graph, PyG's few operations are quicker."""
+    """This is the first parent of a replacement without attention, which leaves small graphs to PyG's code."""
 
     egt_least_work = 400_000  # for `is_small`; where a training step on new graphs broke even on one CPU core
 
@@ -34,17 +33,21 @@ class SumDropIn(DropIn):
 
 
 def is_small(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, width: int | None = None) -> bool:
-    """Whether the per-edge numbers that a kernel saves would not pay for its call. `width` is that of a message."""
+    """Return whether the per-edge numbers that a kernel saves would not pay for its call. `width` is a message's."""
     src, dst = sides(x)
     is_list = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided and edge_index.dim() == 2
     if not (is_list and is_matrix(src) and isinstance(dst, Tensor)) or dispatch.is_traced():  # a trace takes any size
         return False
-    work = (edge_index.shape[1] - dst.shape[0]) * (width or src.shape[1])
-    return work < conv.egt_least_work * (1 if src.is_cpu else GPU_FACTOR)
+    sizes = edge_index.shape[1], dst.shape[0], width or src.shape[1]
+    return not is_worth_fusing(conv.egt_least_work, *sizes, src.is_cpu)
 
 
 class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer."""
+    """This is PyG's `GCNConv` on a fused kernel, with the same arguments, call and state dict.
+
+    A graph so small that PyG is quicker runs PyG's code. The normalisation is kept for the next layer
+    and call.
+    """
 
     egt_least_work = 100_000
 
@@ -58,7 +61,10 @@ class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
 
 
 class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer."""
+    """This is PyG's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
+
+    A graph so small that PyG is quicker runs PyG's code.
+    """
 
     egt_aggregations = SUMS | MEANS
 
@@ -85,7 +91,10 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
 
 
 class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer."""
+    """This is PyG's `GINConv` on a fused kernel, with the same arguments, call and state dict.
+
+    A graph so small that PyG is quicker runs PyG's code.
+    """
 
     def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
         edges = _summed_edges(self, x, edge_index, size)
@@ -96,7 +105,10 @@ class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
 
 
 class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer."""
+    """This is PyG's `GINEConv` on a fused kernel, with the same arguments, call and state dict.
+
+    A graph so small that PyG is quicker runs PyG's code.
+    """
 
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None, size: Size = None) -> Tensor:
         src, dst = sides(x)
@@ -120,7 +132,7 @@ def _sum(edges: Edges, x: Tensor) -> Tensor:
 
 
 def _no_longer(src: Tensor, dst: Tensor) -> bool:
-    """A compiler is not made to assume an order between two sizes."""
+    """Return whether there are no more sources than destinations, without making a compiler assume so."""
     return src is dst or (not torch.compiler.is_compiling() and src.shape[0] <= dst.shape[0])
 
 
@@ -129,13 +141,13 @@ def _counts(graph: Adjacency, dtype: torch.dtype) -> Tensor:
 
 
 def _multiplies_alike(conv: DropIn, edges: Edges, edge_index: Adj, x: Tensor) -> bool:
-    """Whether, given a sparse matrix, PyG would simply multiply `x` by it."""
+    """Return whether, given a sparse matrix, PyG would simply multiply `x` by it."""
     same_type = edges.values is None or edges.values.dtype == x.dtype
     return not is_sparse(edge_index) or (conv.fuse and same_type and not dispatch.autocast_enabled(x))
 
 
 def _summed_edges(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, size: Size) -> Edges | None:
-    """As SAGE and GIN see them: they multiply by the values of PyTorch's matrices, but not of torch_sparse's."""
+    """Return the edges with the values that SAGE and GIN multiply by: a PyTorch matrix's, but not torch_sparse's."""
     edges = None if is_small(conv, x, edge_index) else fusable_edges(conv, x, edge_index, size)
     if edges is None or not _multiplies_alike(conv, edges, edge_index, sides(x)[0]):
         return None
@@ -143,7 +155,7 @@ def _summed_edges(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, size: Size)
 
 
 def _weighted_edges(conv: GCNConv, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Edges | None:
-    """The graph that GCN sums over, with its weights as the values, or None if this call is for PyG's code."""
+    """Return the graph that GCN sums over, with its weights as the values, or None if this call is for PyG's code."""
     nodes, is_tensor = x.shape[0], isinstance(edge_index, Tensor)
 
     def read(edge_index: Adj, edge_weight: OptTensor = None) -> Edges | None:

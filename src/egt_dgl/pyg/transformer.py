@@ -1,4 +1,4 @@
-"""PyG's `TransformerConv` on the fused kernels."""
+"""PyG's `TransformerConv` runs on the fused kernels here."""
 
 import torch
 import torch_geometric
@@ -25,7 +25,17 @@ from egt_dgl.pyg.edges import fusable_edges
 
 
 class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips=STEPS):
-    """Takes the arguments and state dicts of PyG's layer, and `activation`, `clamp` and `degree_power`."""
+    """This is PyG's `TransformerConv` on a fused kernel, with the same arguments, call and state dict.
+
+    No tensor `[edges, heads, width]` is kept, unless there are more than 64 edge features or `lin_edge` has hooks.
+
+    Args:
+        activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
+            saved with the layer, under `egt_weighting.activation`.
+        clamp: Limits the scores to [-clamp, clamp] before the activation.
+        degree_power: Divides a node's weights, returned ones too, by this power of its in-degree, self-loops included.
+            It lies from 0 to 1, and is by default 0.9, or 0 for an activation that is normalised.
+    """
 
     def forward(
         self,

@@ -1,4 +1,4 @@
-"""Convolutions: what a node gathers from its neighbours. `egt_dgl.nn.blocks` joins that to its own features."""
+"""A convolution gathers from a node's neighbours, and `egt_dgl.nn.blocks` joins that to the node's own features."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from egt_dgl.nn.conv.outside_pyg import refuse_pyg_tools
 
 
 class Conv(nn.Module):
-    """A convolution on our op. One with a namesake in `dgl.nn` has its parameter names and initial distributions."""
+    """This is the base of our convolutions. One with a namesake in `dgl.nn` has its parameters and initialisation."""
 
     def __init__(self, backend: str) -> None:
         super().__init__()

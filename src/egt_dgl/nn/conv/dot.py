@@ -1,4 +1,4 @@
-"""Dot-product attention over edges: the convolution of EGT and of the Graph Transformer."""
+"""Dot-product attention over edges is the convolution of EGT and of the Graph Transformer."""
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
+from egt_dgl.nn.conv.scored import Score, attend_with_score
 from egt_dgl.nn.parts import EdgeFeatures, call_on_edges, degree_scale, project_edges, projection, reset_children
 from egt_dgl.nn.stock import plain_weight
 
@@ -17,7 +18,7 @@ AGGREGATES = ("sum", "times-degree", "normalised")
 
 
 class DotConv(AttentionConv):
-    """a(u) of `EGTLayer`, which explains the arguments, and the projection of its input.
+    """This projects the input of `EGTLayer`, which explains the arguments, and computes its a(u).
 
     It takes three steps, `operands`, `sums` and `message`, so that PyG's message passing can stand in for the second.
     """
@@ -37,6 +38,7 @@ class DotConv(AttentionConv):
         attention_dropout: float,
         degree_power: float,
         clamp: float | None,
+        score: Score | None = None,
     ) -> None:
         check_options(activation, backend, scale, clamp)
         super().__init__(out_feats, num_heads, attention_dropout, backend)
@@ -49,14 +51,16 @@ class DotConv(AttentionConv):
             raise ValueError(f"degree_power must lie between 0 and 1, not {degree_power}")
         self.in_feats, self.out_feats, self.edge_feats = (src_feats, dst_feats), out_feats, edge_feats
         self.activation, self.clamp, self.scale, self.aggregate = activation, clamp, scale, aggregate
-        self.aggregate_scale, self.degree_power = aggregate_scale, degree_power
+        self.aggregate_scale, self.degree_power, self.score = aggregate_scale, degree_power, score
 
         self.project = projection(src_feats, out_feats)
         self.project_dst = projection(dst_feats, out_feats) if dst_feats != src_feats else None
         self.query, self.key = (nn.Linear(out_feats, out_feats, bias=score_bias) for _ in range(2))
         self.value = nn.Linear(out_feats, out_feats, bias=False)
         if edge_feats:
-            self.edge_key, self.edge_value = (nn.Linear(edge_feats, out_feats, bias=False) for _ in range(2))
+            if score is None:
+                self.edge_key = nn.Linear(edge_feats, out_feats, bias=False)
+            self.edge_value = nn.Linear(edge_feats, out_feats, bias=False)
         self.gain = None
         if aggregate_scale is not None:
             self.gain = nn.Parameter(torch.full((num_heads, 1), float(aggregate_scale)))
@@ -79,7 +83,9 @@ class DotConv(AttentionConv):
     def sums(
         self, graph: Adjacency, operands: Operands, edge_feat: EdgeFeatures | None, get_attention: bool
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """The weighted sums `[destinations, heads, head width]`; if needed, the sums of the weights; the weights."""
+        """Return the sums `[destinations, heads, width]`, and where needed the sums of the weights and the weights."""
+        if self.score is not None:
+            return self._sums_with_score(graph, operands, edge_feat, get_attention)
         width, normalised = self.head_width, self.aggregate == "normalised"
         if (
             isinstance(edge_feat, Tensor)
@@ -103,8 +109,23 @@ class DotConv(AttentionConv):
             out = out + torch.einsum("nhf,hdf->nhd", edge_sums, self._by_head(self.edge_value))
         return out, sums[..., -1:] if normalised else None, weights
 
+    def _sums_with_score(
+        self, graph: Adjacency, x: Operands, edge_feat: EdgeFeatures | None, get_attention: bool
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Return what `sums` does, under the user's own score."""
+        assert x.q is not None and x.k is not None
+        e = None if edge_feat is None else call_on_edges(self.edge_value, edge_feat).unflatten(1, (self.num_heads, -1))
+        normalised = self.aggregate == "normalised"
+        sums, weights = attend_with_score(
+            graph, x.q, x.k, x.v, score=self.score, activation=self.activation, clamp=self.clamp, edge_feat=e,
+            edge_weight=x.edge_weight, dropout=self._dropout_rate(), backend=self.backend,
+            get_attention=get_attention or normalised,
+        )  # fmt: skip
+        row_sum = graph.sum(weights) if normalised and weights is not None else None
+        return sums, row_sum, weights if get_attention else None
+
     def message(self, graph: Adjacency, sums: Tensor, row_sum: Tensor | None) -> Tensor:
-        """The sums under the controls of degree, with the heads joined."""
+        """Return the sums, scaled by degree as the options ask, with the heads joined."""
         if self.aggregate == "times-degree":
             sums = sums * graph.whole_degrees()[1][:, None, None]
         if self.degree_power:
@@ -118,12 +139,15 @@ class DotConv(AttentionConv):
         return all(plain_weight(linear, bias=False) is not None for linear in (self.edge_key, self.edge_value))
 
     def _by_head(self, linear: nn.Linear) -> Tensor:
-        """A projection's weight as `[heads, head width, input width]`."""
+        """Return a projection's weight as `[heads, head width, input width]`."""
         return linear.weight.unflatten(0, (self.num_heads, -1))
 
     def _with_projected_edges(self, x: Operands, edge_feat: EdgeFeatures) -> Operands:
-        """Wide edge features are projected per edge. The op adds one tensor to both keys and values, so each head
-        is doubled: its first half carries the values, and its second half the queries and keys."""
+        """Return the operands with wide edge features projected for each edge.
+
+        The operator adds one tensor to both keys and values, so each head is doubled: its first half carries the
+        values, and its second half the queries and keys.
+        """
         assert x.q is not None and x.k is not None
         width = self.head_width
         maps = self.edge_value, self.edge_key

@@ -1,13 +1,17 @@
-"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022)."""
+"""These are the convolutions of GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022)."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from egt_dgl.attention.activations import Activation, check_activation
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
+from egt_dgl.nn.conv.scored import Score, attend_with_score
 from egt_dgl.nn.parts import Output
 from egt_dgl.nn.stock import plain_weight
 
@@ -17,11 +21,42 @@ def _draw(*weights: Tensor) -> None:
         nn.init.xavier_normal_(weight, gain=nn.init.calculate_gain("relu"))
 
 
-class GATConv(AttentionConv):
+class _GraphAttention(AttentionConv):
+    """This base class lets GAT and GATv2 take another activation than softmax, or a user's own score."""
+
+    def __init__(
+        self,
+        width: int,
+        num_heads: int,
+        attention_dropout: float,
+        backend: str,
+        activation: Activation = "softmax",
+        score: Score | None = None,
+    ) -> None:
+        check_activation(activation)
+        super().__init__(width, num_heads, attention_dropout, backend)
+        self.activation, self.score = activation, score
+
+    def _attend(
+        self, graph: Adjacency, x: Operands, own_score: str, get_attention: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the weighted sums, and the weights if they are asked for."""
+        if self.score is None:
+            variant = Variant(own_score, self.activation, dropout=self._dropout_rate())
+            out, _, weights = attend(graph, x, variant, backend=self.backend, get_attention=get_attention)
+            return out, weights
+        assert x.q is not None and x.k is not None
+        return attend_with_score(
+            graph, x.q, x.k, x.v, score=self.score, activation=self.activation, edge_weight=x.edge_weight,
+            dropout=self._dropout_rate(), backend=self.backend, get_attention=get_attention,
+        )  # fmt: skip
+
+
+class GATConv(_GraphAttention):
     """Scores are `LeakyReLU(attn_l · W f(v) + attn_r · W f(u))`."""
 
-    def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
-        super().__init__(width, num_heads, attention_dropout, backend)
+    def __init__(self, width: int, num_heads: int, *arguments: Any) -> None:
+        super().__init__(width, num_heads, *arguments)
         self.fc = nn.Linear(width, width, bias=False)
         self.attn_l, self.attn_r = (nn.Parameter(torch.empty(1, num_heads, self.head_width)) for _ in range(2))
         self.bias = nn.Parameter(torch.empty(width))
@@ -36,7 +71,7 @@ class GATConv(AttentionConv):
     ) -> Output:
         heads = self.num_heads, self.head_width
         weight = plain_weight(self.fc, bias=False)
-        if weight is not None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
+        if weight is not None and self.score is None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
             by_head = weight.unflatten(0, heads)
             q = F.linear(dst, (self.attn_r[0, :, :, None] * by_head).sum(1))
             k = F.linear(src, (self.attn_l[0, :, :, None] * by_head).sum(1))
@@ -44,19 +79,18 @@ class GATConv(AttentionConv):
         else:
             v = self.fc(src).unflatten(1, heads)
             of_dst = v if dst is src else self.fc(dst).unflatten(1, heads)
-            q, k = (self.attn_r * of_dst).sum(2), (self.attn_l * v).sum(2)
+            q, k = ((self.attn_r * of_dst).sum(2), (self.attn_l * v).sum(2)) if self.score is None else (of_dst, v)
         operands = Operands(q=q, k=k, v=v, edge_weight=edge_weight)
-        variant = Variant("gat", "softmax", dropout=self._dropout_rate())
-        result = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
-        out = result.out + self.bias.view(heads)
-        return out if result.weights is None else (out, result.weights)
+        out, weights = self._attend(graph, operands, "gat", get_attention)
+        out = out + self.bias.view(heads)
+        return out if weights is None else (out, weights)
 
 
-class GATv2Conv(AttentionConv):
+class GATv2Conv(_GraphAttention):
     """Scores are `attn · LeakyReLU(W1 f(v) + W2 f(u))`, and messages `W1 f(v)`."""
 
-    def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
-        super().__init__(width, num_heads, attention_dropout, backend)
+    def __init__(self, width: int, num_heads: int, *arguments: Any) -> None:
+        super().__init__(width, num_heads, *arguments)
         self.fc_src, self.fc_dst = nn.Linear(width, width), nn.Linear(width, width)
         self.attn = nn.Parameter(torch.empty(1, num_heads, self.head_width))
         self.reset_parameters()
@@ -71,6 +105,5 @@ class GATv2Conv(AttentionConv):
     ) -> Output:
         q, k = (x.unflatten(1, (self.num_heads, self.head_width)) for x in (self.fc_dst(dst), self.fc_src(src)))
         operands = Operands(q=q, k=k, v=k, att=self.attn[0], edge_weight=edge_weight)
-        variant = Variant("gatv2", "softmax", dropout=self._dropout_rate())
-        result = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
-        return result.out if result.weights is None else (result.out, result.weights)
+        out, weights = self._attend(graph, operands, "gatv2", get_attention)
+        return out if weights is None else (out, weights)

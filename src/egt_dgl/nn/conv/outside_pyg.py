@@ -1,4 +1,4 @@
-"""Keeps layers in DGL's style from PyG's `to_hetero` and explainers, which would give wrong answers around them.
+"""Layers in DGL's style refuse PyG's `to_hetero` and explainers, which would give wrong answers around them.
 
 Those tools look through a model's modules for PyG's `MessagePassing`, take any other to ignore the edges, and have
 no hook by which a module could object. So the layer notices who is looking.
@@ -15,7 +15,7 @@ _TOOLS = {
 
 
 def refuse_pyg_tools(layer: object, frame: FrameType | None) -> None:
-    """`frame` asked for the layer's modules. A layer inside a `MessagePassing` module is left to that module."""
+    """Raise if `frame` asks for the layer's modules for one of those tools, outside any `MessagePassing` module."""
     owners = []
     while frame and frame.f_code.co_name in ("named_modules", "modules"):
         owners.append(frame)

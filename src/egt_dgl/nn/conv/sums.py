@@ -1,4 +1,4 @@
-"""The convolutions without attention, which sum their neighbours."""
+"""These convolutions sum their neighbours without attention."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from egt_dgl.nn.parts import degree_scales, reset_children
 
 
 class GraphConv(Conv):
-    """GCN (Kipf & Welling 2017). The degrees are those of the whole graph, also on a sample of it."""
+    """This is GCN (Kipf & Welling 2017). The degrees are those of the whole graph, also on a sample of it."""
 
     def __init__(self, width: int, backend: str) -> None:
         super().__init__(backend)
@@ -28,7 +28,7 @@ class GraphConv(Conv):
 
 
 class SAGEConv(Conv):
-    """GraphSAGE (Hamilton et al. 2017), with the mean aggregator."""
+    """This is GraphSAGE (Hamilton et al. 2017), with the mean aggregator."""
 
     def __init__(self, width: int, backend: str) -> None:
         super().__init__(backend)
@@ -49,7 +49,7 @@ class SAGEConv(Conv):
 
 
 class GINConv(Conv):
-    """GIN (Xu et al. 2019), and with `edge_feat` GINE (Hu et al. 2020). Its edge data are `neighbour_sum`'s."""
+    """This is GIN (Xu et al. 2019), or with `edge_feat` GINE (Hu et al. 2020). Edge data go to `neighbour_sum`."""
 
     eps: Tensor
 

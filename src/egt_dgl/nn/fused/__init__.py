@@ -1,4 +1,4 @@
-"""Dense steps that run as one C++ kernel on the CPU, and as plain PyTorch elsewhere."""
+"""These dense steps run as one C++ kernel on the CPU, and as plain PyTorch elsewhere."""
 
 import ctypes
 from typing import Any
@@ -11,6 +11,6 @@ Context = Any
 
 
 def structure(*groups: tuple[type, str]) -> type[ctypes.Structure]:
-    """A kernel's arguments, in the order of its header. Each group is a C type and the names that have it."""
+    """Return a C structure of a kernel's arguments. Each group is a type and its names, in the header's order."""
     fields = [(name, kind) for kind, names in groups for name in names.split()]
     return type("Arguments", (ctypes.Structure,), {"_fields_": fields})

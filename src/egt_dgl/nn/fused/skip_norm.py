@@ -1,4 +1,4 @@
-"""A weighted skip connection and the LayerNorm after it, as one step. The kernels are in `csrc/skip_norm.h`."""
+"""A weighted skip connection and the LayerNorm after it run as one step, in the kernels of `csrc/skip_norm.h`."""
 
 from ctypes import Structure, c_double, c_int64, c_void_p
 
@@ -14,7 +14,7 @@ _EPSILON = 1e-5
 
 
 class SkipNorm(nn.Module):
-    """`LayerNorm((1 + eps) * x + y)`. With `eps=None` the skip is plain; else eps is learned from that start."""
+    """This computes `LayerNorm((1 + eps) * x + y)`. `eps` is learned from the given start, or is absent if None."""
 
     def __init__(self, width: int, eps: float | None = None) -> None:
         super().__init__()
@@ -68,7 +68,7 @@ _Arguments = structure(
 
 
 def _arguments(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, moments: Tensor) -> Structure:
-    """What both directions read."""
+    """Return the arguments that both directions read."""
     rows, width = x.shape
     arguments = _Arguments(rows=rows, width=width, epsilon=_EPSILON, moments=address(moments, rows, 2))
     arguments.x, arguments.y = address(x, rows, width), address(y, rows, width)
@@ -77,7 +77,7 @@ def _arguments(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, moments: 
 
 
 def _empty_results(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-    """The result, and each row's mean and 1 / deviation."""
+    """Return empty tensors for the result, and for each row's mean and 1 / deviation."""
     return x.new_empty(x.shape), x.new_empty(x.shape[0], 2)
 
 
@@ -90,7 +90,7 @@ def _skip_norm(x: Tensor, y: Tensor, eps: Tensor | None, gain: Tensor, bias: Ten
 
 
 def _empty_grads(grad: Tensor, x: Tensor, y: Tensor, eps: Tensor | None, *_: object) -> tuple[Tensor, Tensor, Tensor]:
-    """Those of x (none without eps, where it equals y's), of y, and of gain, bias and eps by column."""
+    """Return empty gradients of x (none without eps, where it is y's), of y, and of gain, bias and eps by column."""
     return x.new_empty(0 if eps is None else x.shape), x.new_empty(x.shape), x.new_empty(3, x.shape[1])
 
 

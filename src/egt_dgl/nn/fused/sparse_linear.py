@@ -1,4 +1,4 @@
-"""A linear map of sparse input features, which are never made dense. The kernels are in `csrc/sparse_linear.h`."""
+"""Sparse input features are mapped linearly without being made dense, in the kernels of `csrc/sparse_linear.h`."""
 
 from ctypes import Structure, c_int64, c_void_p
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SparseRows:
-    """Some rows of a CSR matrix. Selecting rows copies no entries.
+    """This is a selection of rows from a CSR matrix, which copies no entries.
 
     With an `offset` for each column, the matrix stores one more column: how many times a row has the offset subtracted.
     """
@@ -60,7 +60,7 @@ class SparseRows:
 
 
 def sparse_linear(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
-    """`rows @ table + bias`, with `table` of shape `[columns, width]`."""
+    """Return `rows @ table + bias`, with `table` of shape `[columns, width]`."""
     if rows.columns != len(table):
         raise ValueError(f"the features have {rows.columns} columns, but the model takes {len(table)}")
     if table.is_cpu and dispatch.autocast_enabled(table):  # a sum of few terms gains nothing from half precision
@@ -76,7 +76,7 @@ def sparse_linear(rows: SparseRows, table: Tensor, bias: Tensor) -> Tensor:
 
 
 def bag_sums(table: Tensor, index: Tensor, first: Tensor, bag: Tensor, weights: Tensor | None = None) -> Tensor:
-    """The sum of `weights * table[index]` in each bag. The bags begin at `first`, and `bag` names each entry's."""
+    """Return each bag's sum of `weights * table[index]`. The bags begin at `first`, and `bag` names each entry's."""
     if table.is_cpu or table.is_cuda:
         return F.embedding_bag(index, table, first, mode="sum", per_sample_weights=weights)
     terms = table[index] if weights is None else table[index] * weights[:, None]  # mps may lack `embedding_bag`
@@ -84,7 +84,7 @@ def bag_sums(table: Tensor, index: Tensor, first: Tensor, bag: Tensor, weights: 
 
 
 def _entries(rows: SparseRows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The columns and values of the picked rows' entries, where each row begins among them, and each one's row."""
+    """Return the columns and values of the picked rows' entries, where each row begins, and each entry's row."""
     first = rows.start[rows.pick]
     sizes = rows.start[rows.pick + 1] - first
     start, owner, position = join_ranges(first, sizes, int(sizes.sum()))
@@ -114,7 +114,7 @@ _Arguments = structure(
 
 
 def _arguments(start: Tensor, column: Tensor, value: Tensor, pick: Tensor, table: Tensor, out: Tensor) -> Structure:
-    """Going backward, `table` and `out` are the gradients of those two."""
+    """Return the kernels' arguments. Going backward, `table` and `out` are the gradients of those two."""
     columns, width = table.shape
     return _Arguments(
         stored_rows=len(start) - 1,
