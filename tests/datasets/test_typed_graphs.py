@@ -54,6 +54,7 @@ def test_pyg_and_dgl_give_the_same_data():
     assert data.item_ids[data.splits[0].test].tolist() == list(range(2, USERS, 3))
 
 
+@pytest.mark.filterwarnings("error:.*drifted")
 def test_a_label_is_learned_from_another_type_s_features(tmp_path, few_trees_and_resamples):
     train(from_pyg(in_pyg(y=LABELS)), epochs=20, width=16).save(tmp_path)
     found = load_model(tmp_path).predict(from_pyg(in_pyg(), node_type="user"))

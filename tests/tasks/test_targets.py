@@ -17,6 +17,7 @@ RING = np.stack([np.arange(200), np.roll(np.arange(200), 1)])
 X = np.random.default_rng(0).normal(size=(200, 2))
 
 
+@pytest.mark.filterwarnings("ignore:.*leak")
 def test_an_offset_of_the_labels_changes_no_score(few_trees_and_resamples):
     near_zero, far = (from_arrays(RING, X, 10 * X[:, 0] + offset) for offset in (0, 1.7e9))
     assert far.fingerprint != from_arrays(RING, X, 10 * X[:, 0] + 1.7e9 + 0.5).fingerprint

@@ -7,7 +7,7 @@ from scipy import sparse
 from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays
 from egt_dgl.datasets.features import Features, dense
-from egt_dgl.errors import InputError
+from egt_dgl.errors import DataWarning, InputError
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task, summarise_split
 from egt_dgl.tasks.drift import Distribution
@@ -84,12 +84,11 @@ def test_drift_names_the_column_and_the_change():
     assert far == "'a' lies outside its range in 100% of the rows"
 
 
-@pytest.mark.filterwarnings("ignore:.*drifted")
+@pytest.mark.filterwarnings("ignore:.*leak")
 def test_a_saved_model_holds_on_dates_far_beyond_its_training(tmp_path, few_trees_and_resamples):
     signal, day = np.random.default_rng(0).normal(size=300), np.arange(300) / 300
     data, later = (ring(day, np.column_stack([signal, day + years]), signal > 0) for years in (0, 1000))
-    train(data, model="EGT", epochs=30, width=16, clip_inputs=True).save(tmp_path)
+    train(data, model="EGT", epochs=30, width=16).save(tmp_path)
     model = load_model(tmp_path)
-    assert (model.predict(later.with_labels(np.full(300, -1))).prediction == (signal > 0)).mean() > 0.8
-    (drift,) = model.metadata.scalings.drift(later)
-    assert "its nodes have drifted" in drift and "'1' lies outside its range in 100% of the rows" in drift
+    with pytest.warns(DataWarning, match="its nodes have drifted.* '1' lies outside its range in 100% of the rows"):
+        assert (model.predict(later.with_labels(np.full(300, -1))).prediction == (signal > 0)).mean() > 0.8

@@ -87,7 +87,9 @@ class Scalings:
         """
         if not self.inputs:
             return []
-        now = _inputs(data, np.arange(len(data.labels)) if items is None else items)
+        if items is None or len(data.graph.node_types) > 1:  # one type's nodes would differ from all types' together
+            items = np.arange(len(data.labels))
+        now = _inputs(data, items)
         found = {key: self.inputs[key].drift(x) for key, x in now.items() if key in self.inputs}
         return [
             f"{data.name}: its {key} have drifted since training, so the reported scores may not hold: "
