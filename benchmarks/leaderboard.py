@@ -1,7 +1,7 @@
-"""The search behind the study `leaderboard`. It tries `leaderboard-trials.toml`, and writes the winners as a study.
+"""This script runs the search behind the study `leaderboard`, and writes the winners as a study file.
 
-A trial trains on the first split, from seed 0, for half of its epochs. No test item is evaluated. A trial that is
-already in the CSV file is not run again.
+It tries the settings in `leaderboard-trials.toml`. A trial trains on the first split, from seed 0, for half of its
+epochs, and never evaluates the test set. A trial that is already in the CSV file is not run again.
 """
 
 import json
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 
 
 def trials(plan: dict[str, Any]) -> list[Trial]:
-    """On each set, equally many for EGT, for EGT with softmax, and for the classic baselines together."""
+    """List the trials. On each set, EGT, EGT with softmax and the classic baselines together get equally many."""
     found = []
     for name, table in plan.items():
         if len(table["attention"]) != len(table["classic"]):
@@ -75,7 +75,7 @@ def measure(trial: Trial, device: torch.device) -> dict[str, Any]:
 
 
 def study_of(plan: dict[str, Any], scores: pd.DataFrame) -> dict[str, Any]:
-    """The study of the winners. Of equal scores, the earlier trial wins."""
+    """Return the study of the winners. Of two trials with equal scores, the earlier wins."""
     tried = pd.DataFrame(trials(plan)).merge(scores, on=_KEY)
     family = tried["model"].where(tried["model"].str.startswith("EGT"), "classic")
     winners = tried.loc[tried.groupby([tried["data"], family])["validation"].idxmax()]
@@ -112,7 +112,7 @@ def main() -> None:
             write_csv(path, pd.DataFrame(rows), "%.5g")
     study = options.out / "leaderboard.toml"
     write_text(study, _HEADER + tomli_w.dumps(study_of(plan, pd.DataFrame(rows))))
-    print(f"Score the winners on the test parts with: egt run {study}")
+    print(f"Score the winners on the test sets with: egt run {study}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One epoch of sampled training, then exact inference, on generated power-law graphs of two sizes."""
+"""This script times an epoch of sampled training and exact inference, on generated power-law graphs of two sizes."""
 
 import multiprocessing
 import time
@@ -11,7 +11,9 @@ import torch
 
 from benchmarks.real import parse, table_for
 from benchmarks.timing import memory_mb
-from egt_dgl.datasets.dataset import Dataset, Features, Split
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.targets import Split
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.training.loop import fit
@@ -20,7 +22,7 @@ from egt_dgl.utils import machine
 
 
 def power_law(nodes: int, edges: int) -> Dataset:
-    """Both ends of an edge follow Chung and Lu's model, with degree exponent 2.5. A tenth of the nodes train."""
+    """Generate a graph by Chung and Lu's model, with degree exponent 2.5, and train on a tenth of its nodes."""
     rng = np.random.default_rng(0)
     ids = rng.permutation(nodes)
     ends = np.empty((2, edges), np.int64)
@@ -30,9 +32,8 @@ def power_law(nodes: int, edges: int) -> Dataset:
     values = rng.standard_normal((nodes, 100), np.float32)
     tenth = nodes // 10
     split = Split(np.arange(tenth), np.arange(tenth, 2 * tenth), np.arange(2 * tenth, nodes))
-    return Dataset(
-        "power law", "node", ends, Features.stored(values), values[:, :10].argmax(1), list("0123456789"), split=split
-    )
+    data = Dataset.unlabelled("power law", ends, Features.stored(values))
+    return data.with_labels(values[:, :10].argmax(1), list("0123456789")).with_splits([split])
 
 
 def measure(nodes: int, edges: int, device: torch.device) -> dict[str, Any]:

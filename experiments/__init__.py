@@ -1,1 +1,1 @@
-"""The study files and the figures that the paper reports, shipped as `egt_dgl.experiments`."""
+"""This folder holds the study files and the paper's figures, and ships as `egt_dgl.experiments`."""

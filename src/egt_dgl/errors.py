@@ -1,4 +1,7 @@
-"""Errors that are the user's to fix, which the command line prints without a traceback, and our warnings."""
+"""This module defines the errors that are the user's to fix, and the package's warnings.
+
+The command line prints these errors without a traceback.
+"""
 
 import sys
 import warnings
@@ -12,7 +15,7 @@ class InputError(ValueError):
 
 
 class MissingData(InputError):
-    """A named data set is absent or damaged. The message gives its address and where to put it."""
+    """A named data set is absent or damaged. The message says where to get it and where to put it."""
 
 
 class TooLarge(InputError):
@@ -24,7 +27,7 @@ class MissingPackage(ImportError):
 
 
 class EGTWarning(UserWarning):
-    """The base of all our warnings, by which to filter them."""
+    """All of the package's warnings derive from this class, so one filter covers them."""
 
 
 class DataWarning(EGTWarning):
@@ -36,20 +39,20 @@ class SettingsWarning(EGTWarning):
 
 
 class PerformanceWarning(EGTWarning):
-    """The result is right, but comes by a slower way than it could."""
+    """The result is right, but is computed more slowly than it could be."""
 
 
 class StorageWarning(EGTWarning):
-    """A stored file is damaged and was passed over, so its work will be done again."""
+    """A stored file is damaged and was skipped, so its work will be done again."""
 
 
 def warn(message: str, category: type[EGTWarning] = DataWarning) -> None:
-    """The command line prints it on standard error."""
+    """Issue a warning, which the command line prints on standard error."""
     warnings.warn(message, category, stacklevel=2)
 
 
 def match_name(kind: str, name: str, valid: Iterable[str]) -> str:
-    """The entry of `valid` that equals `name` in any letter case."""
+    """Return the entry of `valid` that equals `name` in any letter case, or raise an error that lists them."""
     names = list(valid)
     for candidate in names:
         if candidate.casefold() == name.strip().casefold():
@@ -58,6 +61,7 @@ def match_name(kind: str, name: str, valid: Iterable[str]) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional module, or raise an error that names the extra which installs it."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -65,6 +69,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def import_dgl() -> ModuleType:
+    """Import DGL, or raise an error that says where to get it."""
     try:
         return import_module("dgl")
     except (ImportError, OSError) as error:

@@ -65,7 +65,7 @@ def test_planetoid_rows_line_up_with_the_bundled_cora():
 @needs_real_data
 def test_ogb_sets():
     bace, esol = load_dataset("ogbg-molbace"), load_dataset("OGBG-MOLESOL")
-    assert [list(map(len, data.split)) for data in (bace, esol)] == [[1210, 151, 152], [902, 113, 113]]
+    assert [list(map(len, data.splits[0])) for data in (bace, esol)] == [[1210, 151, 152], [902, 113, 113]]
     assert (bace.metric, esol.metric) == ("rocauc", "rmse")
     assert (bace.features.values.sum(1) == 9).all() and (bace.edge_features.values.sum(1) == 3).all()
     with pytest.raises(InputError, match="choose from: ogbg-molbace"):
@@ -98,12 +98,12 @@ def test_a_heterophilous_set():
 @needs_real_data
 def test_public_splits():
     cora = read_dataset("Cora", split="public")
-    assert [len(part) for part in cora.split] == [140, 500, 1000] and cora.split.test[0] == 1708
-    assert np.bincount(cora.labels[cora.split.train]).tolist() == [20] * 7
+    assert [len(part) for part in cora.splits[0]] == [140, 500, 1000] and cora.splits[0].test[0] == 1708
+    assert np.bincount(cora.labels[cora.splits[0].train]).tolist() == [20] * 7
     assert read_dataset(REAL_DATA / "planetoid" / "ind.cora.x", split="public").fingerprint == cora.fingerprint
     file = REAL_DATA / "splits" / "amazon-photo_split.npz"
     for split in ("public", file):
-        assert read_dataset("Photo", split=split).split.test.tolist() == sorted(np.load(file)["test"])
+        assert read_dataset("Photo", split=split).splits[0].test.tolist() == sorted(np.load(file)["test"])
     with pytest.raises(InputError, match="MUTAG has no split 'public'"):
         read_dataset("MUTAG", split="public")
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import ROOT, needs_real_data
 
-from egt_dgl.records.runs import Shelf, read_records
+from egt_dgl.records.runs import RecordIndex, read_records
 from egt_dgl.reports.reproduction import PLANNED_SEEDS
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import built_in_studies, find_study, parse_study, read_toml
@@ -28,8 +28,8 @@ def check(wanted):
         ).runs
         done = [run for run in runs if committed.intersection(run.related_ids)]
         assert len(done) == len(committed), name
-        shelf = Shelf(REFERENCE / name)
-        assert all(shelf.adopt(run.related_ids, run.is_done_by) for run in done)
+        index = RecordIndex(REFERENCE / name)
+        assert all(index.reuse(run.related_ids, run.is_done_by) for run in done)
         found |= committed
     return found
 

@@ -21,8 +21,8 @@ def test_pooled_sets():
     # Variances 2/3 and 8/3, each weighted by a quarter; Welch's freedom is (1/6 + 4/6)² / ((1/36 + 16/36) / 2).
     sets = {"a": sample([1, 2, 3]), "b": sample([4, 6, 8])}
     pooled = Comparison("", sets, 1).pooled
-    np.testing.assert_allclose([pooled.mean, pooled.error**2, pooled.freedom], [4, 5 / 6, 50 / 17])
-    assert Comparison("", sets, 1, less={"c": sample([1, 1, 1])}).pooled.mean == 3
+    np.testing.assert_allclose([pooled.mean, pooled.error**2, pooled.degrees_of_freedom], [4, 5 / 6, 50 / 17])
+    assert Comparison("", sets, 1, subtracted={"c": sample([1, 1, 1])}).pooled.mean == 3
 
 
 def test_only_shared_runs_are_paired():

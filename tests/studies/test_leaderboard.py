@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -50,7 +49,7 @@ def test_the_test_labels_change_no_trial(monkeypatch):
     data = load_dataset("Cora").with_splits([Split(np.arange(500), np.arange(500, 1000), np.arange(1000, 2708))])
     trial, found = leaderboard.trials(PLAN)[-1], []
     for labels in (data.labels, np.where(np.arange(2708) < 1000, data.labels, 0), np.roll(data.labels, 1)):
-        monkeypatch.setattr(leaderboard, "read_dataset", lambda *_, x=labels, **__: replace(data, labels=x))
+        monkeypatch.setattr(leaderboard, "read_dataset", lambda *_, x=labels, **__: data.with_labels(x))
         found.append({**leaderboard.measure(trial, torch.device("cpu")), "cpu_seconds": 0})
     assert found[0] == found[1] != found[2]
     assert found[0]["epoch"] <= json.loads(trial.settings)["epochs"] // 2

@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from egt_dgl.compat.migrations import upgrade_record
+from egt_dgl.compat.records import upgrade_record
 from egt_dgl.records.runs import RecordStore, pack_records, read_records
 
 RUN = "run table4 --datasets Cora --models GCN --epochs 1"

@@ -1,4 +1,4 @@
-"""`egt check`."""
+"""The command `egt check` tests this machine's kernels against plain PyTorch."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`egt data`."""
+"""The command `egt data` lists the named data sets, downloads them, or prints their statistics."""
 
 import sys
 from argparse import Namespace
@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> int:
 
 def _statistics(data: Dataset) -> dict[str, object]:
     columns = {"features": data.features.width, "classes": len(data.label_names)}
-    if data.node_ptr is None:
+    if data.graph.collection is None:
         return {"name": data.name, "nodes": data.num_nodes, "edges": data.edges.shape[1], **columns}
     graphs, edges = len(data.sizes), without_loops(data).edges.shape[1] + data.num_nodes
     means = {"mean nodes": data.num_nodes / graphs, "mean edges with self-loops": edges / graphs}

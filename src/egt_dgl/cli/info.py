@@ -1,4 +1,4 @@
-"""`egt info`."""
+"""The command `egt info` prints the versions, devices and kernels of this installation."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`egt report`."""
+"""The command `egt report` rebuilds tables and plots from run records."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`egt run`."""
+"""The command `egt run` runs studies, or resumes them."""
 
 import sys
 from argparse import Namespace
@@ -13,8 +13,8 @@ from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.studies.cluster import ray_executor
 from egt_dgl.studies.former_reading import with_stored_reading
 from egt_dgl.studies.plan import Loaded, RunOptions, make_plan
-from egt_dgl.studies.resources import device_for, seconds, worker_devices
-from egt_dgl.studies.runner import carry_out, still_to_do
+from egt_dgl.studies.resources import device_for, estimated_seconds, worker_devices
+from egt_dgl.studies.runner import execute_plan, remaining_runs
 from egt_dgl.studies.spec import EXPERIMENTS, Study, find_study, read_study
 from egt_dgl.studies.workers import local_executor
 from egt_dgl.training.devices import announce
@@ -41,25 +41,28 @@ def main(arguments: Namespace) -> int:
 
 
 def run_studies(studies: dict[Path, Study], options: RunOptions, arguments: Namespace, loaded: Loaded) -> int:
-    """Each study comes under its file's path, which names its results and is where its own paths start."""
+    """Run the studies and print their tables, and return the exit status.
+
+    Each study is keyed by its file's path, which names its results and against which its own paths are resolved.
+    """
     plans = {path: make_plan(study, path.parent, options, loaded) for path, study in studies.items()}
-    spread = arguments.device in ("auto", "cuda")
+    all_gpus = arguments.device in ("auto", "cuda")
     device = None  # a cluster's own machines settle those two names
-    if not spread or arguments.ray in (None, "local"):
+    if not all_gpus or arguments.ray in (None, "local"):
         device = device_for(arguments.device, {arguments.backend, *(x.backend for p in plans.values() for x in p.runs)})
         announce(device, arguments.backend)
     executors, total, jobs = {}, 0.0, 0
     for path, plan in plans.items():
         layout = studies[path].layout(built_in=path.parent == EXPERIMENTS)
         write_layout(arguments.out / path.stem, layout._replace(command=arguments.command))
-        work = still_to_do(plan, arguments.out / path.stem, arguments.force)
+        work = remaining_runs(plan, arguments.out / path.stem, arguments.force)
         print(f"{path.stem}: {len(work)} of {len(plan.runs)} runs to do", file=sys.stderr)
         if arguments.ray or device is None:
             executors[path] = ray_executor(arguments.ray, device.type if device else arguments.device, arguments.jobs)
         else:
-            workers = worker_devices(device, spread, arguments.jobs, work)
+            workers = worker_devices(device, all_gpus, arguments.jobs, work)
             executors[path], jobs = local_executor(workers), len(workers)
-            total += sum(seconds(run, data) for run, data in work if device.type == "cpu")
+            total += sum(estimated_seconds(run, data) for run, data in work if device.type == "cpu")
     if total:
         print(f"Roughly {max(1, total / jobs / 60):,.0f} min with {jobs} at a time", file=sys.stderr)
 
@@ -67,7 +70,7 @@ def run_studies(studies: dict[Path, Study], options: RunOptions, arguments: Name
     for path in () if arguments.estimate else plans:
         folder = arguments.out / path.stem
         try:
-            problems += carry_out(plans[path], folder, executors[path], arguments.force)
+            problems += execute_plan(plans[path], folder, executors[path], arguments.force)
         except KeyboardInterrupt:
             write_report(folder)
             raise

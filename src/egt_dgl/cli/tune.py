@@ -1,4 +1,4 @@
-"""`egt tune`."""
+"""The command `egt tune` searches for settings by validation scores, and writes a study file."""
 
 import os
 from argparse import Namespace
@@ -18,14 +18,14 @@ from egt_dgl.errors import InputError, match_name
 from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
 from egt_dgl.studies.spec import Toml
-from egt_dgl.studies.tuned_file import TunedStudy, trials_behind
+from egt_dgl.studies.tuned_file import TunedStudy, recorded_trials
 from egt_dgl.studies.tuning import Budget, Search, fixed_settings
 from egt_dgl.tasks import find_task
 from egt_dgl.training.devices import announce, choose_device
 from egt_dgl.training.metrics import metric_setting
 from egt_dgl.training.preparation import check_fit
 from egt_dgl.utils.files import lock_on
-from egt_dgl.utils.user_code import Code
+from egt_dgl.utils.user_code import CODE_SETTINGS, Code
 
 
 def main(arguments: Namespace) -> None:
@@ -57,7 +57,7 @@ def main(arguments: Namespace) -> None:
         earlier, keep_old = _earlier(arguments, models, datasets, study_after)  # it may have changed meanwhile
         if kept := (earlier.extended(new) if earlier else new).write(out, keep_old):
             print(f"What {out} held is kept as {kept}")
-    print(*new.header[1:], f"Written to {out}; score it on the test part with: egt run {out}", sep="\n")
+    print(*new.header[1:], f"Written to {out}; score it on the test set with: egt run {out}", sep="\n")
 
 
 def _show(bar: tqdm, text: Callable[[float], str], done: int, best: float | None) -> None:
@@ -66,15 +66,19 @@ def _show(bar: tqdm, text: Callable[[float], str], done: int, best: float | None
 
 
 def _study(searches: dict[tuple[str, str], Search], sources: Toml, folder: Path, trials: int) -> TunedStudy | None:
-    """What the journals give after so many trials, if they have come that far. The study's paths start at `folder`."""
+    """Return the study that the journals give after so many trials, or None if they hold fewer.
+
+    The study's paths are relative to `folder`.
+    """
     settings: Toml = {}
     scores = []
     for (name, model), search in searches.items():
         if not (best := search.best(trials)):
             return None
         settings.setdefault(name, search.fixed.changes())[model] = best[0]
-        if isinstance(code := getattr(search.fixed.activation, "origin", None), Code):
-            settings[name]["activation"] = f"{os.path.relpath(code.path, folder)}:{code.name}"
+        for key in CODE_SETTINGS:
+            if isinstance(code := getattr(getattr(search.fixed, key, None), "origin", None), Code):
+                settings[name][key] = f"{os.path.relpath(code.path, folder)}:{code.name}"
         scores.append(f"{model} on {' '.join(name.split())}: {search.metric.text(best[1])}")
     models = list(dict.fromkeys(model for _, model in searches))
     return TunedStudy.of(search.budget._replace(trials=trials), models, sources, settings, scores)
@@ -83,18 +87,18 @@ def _study(searches: dict[tuple[str, str], Search], sources: Toml, folder: Path,
 def _earlier(
     arguments: Namespace, models: list[str], datasets: Collection[str], study_after: Callable[[int], TunedStudy | None]
 ) -> tuple[TunedStudy | None, bool]:
-    """The study to add to, if any, and whether the file holds something that writing to it would lose.
+    """Return the study to add to, if any, and whether overwriting the file would lose something.
 
-    A search that goes on may update its own file, as long as that holds only what its journals give.
+    A resumed search may update its own file, as long as that holds only what its journals give.
     """
     out = arguments.out
     if not out.exists():
         return None, False
     if arguments.append:
         earlier = TunedStudy.to_extend(out, models, datasets)
-        return earlier, not earlier.is_all_of(out)
-    trials = trials_behind(out)
-    if trials and trials <= arguments.trials and (own := study_after(trials)) and own.is_all_of(out):
+        return earlier, not earlier.matches_file(out)
+    trials = recorded_trials(out)
+    if trials and trials <= arguments.trials and (own := study_after(trials)) and own.matches_file(out):
         return None, False
     if arguments.force:
         return None, True

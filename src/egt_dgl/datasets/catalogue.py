@@ -1,4 +1,4 @@
-"""The named data sets: where each lives, how it is read, and what a correct copy holds."""
+"""This module lists the named data sets: where each is stored, how it is read, and what a correct copy holds."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -17,6 +17,7 @@ from egt_dgl.datasets.io.formats.planetoid import PARTS
 from egt_dgl.datasets.io.options import ReadOptions
 from egt_dgl.datasets.io.registry import open_dataset
 from egt_dgl.datasets.io.split_files import read_split_archive
+from egt_dgl.datasets.pyg_sets import read_peptides, read_zinc
 from egt_dgl.errors import InputError, MissingData, TooLarge, match_name
 
 BUNDLE = Path(__file__).parent / "bundle"
@@ -29,7 +30,7 @@ SPLITS_URL = "https://github.com/cornell-zhang/Polynormer/raw/fc8c276c9c5dfbd616
 
 
 def data_folder() -> Path:
-    """EGT_DATA; else `data/` in a checkout; else the user's cache folder."""
+    """Return the folder that EGT_DATA names, or else `data/` in a checkout, or else the user's cache folder."""
     if os.environ.get("EGT_DATA"):
         return Path(os.environ["EGT_DATA"]).expanduser()
     checkout = Path(__file__).parents[3]
@@ -42,13 +43,24 @@ def _read(path: Path) -> Dataset:
 
 @dataclass(frozen=True)
 class Entry:
-    """`folder` lies under the data folder, and holds `first` once the set is there. `read` takes that file."""
+    """An entry describes one named data set.
+
+    Attributes:
+        name: The name of the data set.
+        task: The name of its task.
+        folder: Its folder under the data folder.
+        first: The file in that folder whose presence shows that the set is there.
+        counts: What a correct copy holds.
+        urls: The address of each file to download. Without any, the set is bundled or `read` downloads it.
+        member: If the download is a zip archive, its folder that holds the files.
+        read: The function that reads the set, given the path of `first`.
+    """
 
     name: str
     task: str
     folder: str | Path
     first: str
-    counts: tuple[int, ...] | None  # graphs, nodes, edges, features, classes
+    counts: tuple[int, ...] | None  # The numbers of graphs, nodes, edges, features and classes, or the first few.
     urls: Mapping[str, str]
     member: str | None = None
     read: Callable[[Path], Dataset] = _read
@@ -59,9 +71,10 @@ class Entry:
 
     @property
     def state(self) -> str:
-        return "bundled" if not self.urls else "present" if (self.path / self.first).exists() else "missing"
+        return "bundled" if self.folder == BUNDLE else "present" if (self.path / self.first).exists() else "missing"
 
     def load(self) -> Dataset:
+        """Read the data set, and download it first if it is missing."""
         try:
             if self.state != "missing":
                 return self._checked(self.path)
@@ -69,17 +82,20 @@ class Entry:
         except TooLarge:
             raise
         except (InputError, OSError) as error:
-            what = "it" if len(self.urls) == 1 else "them"
-            if self.member is not None:
-                what = f"the archive's files{self.member and ' under ' + self.member}"
-            raise MissingData(
-                f"{self.name}: {error}. Get {', '.join(self.urls.values())} and put {what} in {self.path}"
-            ) from error
+            raise MissingData(f"{self.name}: {error}. {self._advice()}") from error
+
+    def _advice(self) -> str:
+        if not self.urls and self.folder != BUNDLE:
+            return f"Put the raw files that PyG downloads for this set in {(self.path / self.first).parent}"
+        what = "it" if len(self.urls) == 1 else "them"
+        if self.member is not None:
+            what = f"the archive's files{self.member and ' under ' + self.member}"
+        return f"Get {', '.join(self.urls.values())} and put {what} in {self.path}"
 
     def _checked(self, folder: Path) -> Dataset:
         data = replace(self.read(folder / self.first), name=self.name)
         found = len(data.sizes), data.num_nodes, data.edges.shape[1], data.features.width, len(data.label_names)
-        if self.counts not in (None, found):
+        if self.counts and self.counts != found[: len(self.counts)]:
             raise InputError(
                 f"{folder / self.first} holds {found} graphs, nodes, edges, features and classes, not {self.counts}"
             )
@@ -113,8 +129,12 @@ def _ogb(name: str) -> Entry:
     return replace(entry, read=lambda path: coalesce(ogb.read_ogb(path.parents[1], task, about)))
 
 
+def _peptides(name: str) -> Entry:
+    return Entry(name, "graph", "pyg/LRGB", f"{name.lower()}/raw/train.pt", (15_535,), {}, read=read_peptides)
+
+
 def _mutag(folder: Path) -> Dataset:
-    return replace(_read(folder), edge_features=None)  # the paper's copy has no bond labels
+    return (data := _read(folder)).with_edges(data.edges)  # The paper's copy has no bond labels.
 
 
 def _flickr(path: Path) -> Dataset:
@@ -137,7 +157,7 @@ _ENTRIES = [
     Entry("Flickr", "node", "flickr", "adj_full.npz", (1, *_FLICKR), {"flickr.zip": FLICKR_URL}, "", _flickr),
 ]
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
-"""The paper's eleven."""
+"""These are the paper's eleven data sets."""
 
 _HETEROPHILOUS = [
     _heterophilous("minesweeper", 10_000, 78_804, 7, 2),
@@ -146,7 +166,12 @@ _HETEROPHILOUS = [
     _heterophilous("roman-empire", 22_662, 65_854, 300, 18),
     _heterophilous("amazon-ratings", 24_492, 186_100, 300, 5),
 ]
-NAMED = CATALOGUE | {entry.name: entry for entry in _HETEROPHILOUS}
+_FROM_PYG = [
+    Entry("ZINC", "graph", "pyg/ZINC", "raw/train.pickle", (12_000,), {}, read=read_zinc),
+    _peptides("Peptides-func"),
+    _peptides("Peptides-struct"),
+]
+NAMED = CATALOGUE | {entry.name: entry for entry in _HETEROPHILOUS + _FROM_PYG}
 
 _SPLIT_FILES = {
     "Computer": "amazon-computer_split.npz",
@@ -157,19 +182,30 @@ _SPLIT_FILES = {
 
 
 def proper_name(name: str) -> str:
+    """Return the catalogue's spelling of a data set's name."""
     return match_name("data set", name.replace("_", "-"), [*NAMED, *GENERATED])
 
 
 def load_dataset(name: str) -> Dataset:
-    """A named set or one of OGB's, in any letter case; downloaded if it is not in the data folder."""
+    """Load a named data set, and download it first if it is not in the data folder.
+
+    Args:
+        name: A name that `egt data` lists, or that of one of OGB's node or graph sets, in any letter case.
+
+    Returns:
+        The data set, with its official splits if it has any.
+
+    Raises:
+        MissingData: The files are absent and cannot be downloaded, or are damaged.
+    """
     if name.lower().startswith("ogb"):
-        return replace(_ogb(name).load(), plain_split=True)
+        return _ogb(name).load().with_targets(plain_split=True)
     name = proper_name(name)
-    return replace(NAMED[name].load() if name in NAMED else GENERATED[name](), plain_split=True)
+    return (NAMED[name].load() if name in NAMED else GENERATED[name]()).with_targets(plain_split=True)
 
 
 def load_with_public_split(name: str) -> Dataset:
-    """The set with the split on which its published figures were measured, if it has one."""
+    """Load a named data set with the split on which its published figures were measured, if it has one."""
     name = name if name.lower().startswith("ogb") else proper_name(name)
     if name in _PLANETOID:  # from Planetoid's files, as the bundled Cora numbers its nodes otherwise
         public = ReadOptions(split="public")

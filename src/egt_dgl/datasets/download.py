@@ -1,4 +1,4 @@
-"""Fetching a data set's files, so that they appear whole and checked, or not at all."""
+"""This module downloads a data set's files, so that they appear complete and checked or not at all."""
 
 import os
 import shutil

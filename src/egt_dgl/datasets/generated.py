@@ -1,4 +1,4 @@
-"""Small generated sets on which the paper's theorems can be watched."""
+"""This module generates the small data sets on which the paper's theorems can be tested."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,30 +6,33 @@ from itertools import combinations
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Features, dense
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features, dense
 from egt_dgl.datasets.io.formats.graph6 import unlabelled_graphs
 
 
 def _twins(name: str, change: Callable[[np.ndarray], np.ndarray]) -> Dataset:
-    """Nodes 0 and 1 are equal. Node 0 has three neighbours, and node 1 has what `change` makes of them."""
+    """Build two equal nodes, of which the first has three neighbours and the second what `change` makes of those."""
     own, *others = np.random.default_rng(0).standard_normal((4, 8), np.float32)
     changed = change(np.array(others))
     values = np.vstack([own, own, others, changed])
     edges = np.stack([np.arange(2, len(values)), np.repeat([0, 1], [len(others), len(changed)])])
-    return Dataset(name, "node", edges, Features.stored(values), np.full(len(values), -1), [], metric="change")
+    return Dataset.unlabelled(name, edges, Features.stored(values)).with_targets(metric="change")
 
 
 def _counting() -> Dataset:
-    """Nodes that all look alike, each labelled with its number of in-edges, from 1 to 8."""
+    """Build a graph of identical nodes, each labelled with its number of in-edges, from 1 to 8."""
     n, rng = 800, np.random.default_rng(0)
     labels = np.arange(n) % 8
     dst = np.arange(n).repeat(labels + 1)
     src = np.concatenate([(node + 1 + rng.choice(n - 1, k + 1, replace=False)) % n for node, k in enumerate(labels)])
-    return Dataset("counting", "node", np.stack([src, dst]), Features.constant(n), labels, list("12345678"))
+    return Dataset.unlabelled("counting", np.stack([src, dst]), Features.constant(n)).with_labels(
+        labels, list("12345678")
+    )
 
 
 def _marked() -> Dataset:
-    """Half of the nodes are marked. Each has 1 to 8 in-edges, and is labelled with how many come from marked ones."""
+    """Build a graph in which half the nodes are marked. The label is the number of marked in-neighbours."""
     n, rng = 1600, np.random.default_rng(0)
     marks, degrees = np.arange(n) // (n // 2), 1 + np.arange(n) % 8
     labels = rng.integers(0, degrees + 1)
@@ -39,18 +42,19 @@ def _marked() -> Dataset:
             others = np.flatnonzero((marks == mark) & (np.arange(n) != node))
             sources.append(rng.choice(others, count, replace=False))
     edges = np.stack([np.concatenate(sources), np.arange(n).repeat(degrees)])
-    return Dataset("marked", "node", edges, Features.one_hot("mark", marks), labels, list("012345678"))
+    return Dataset.unlabelled("marked", edges, Features.one_hot("mark", marks)).with_labels(labels, list("012345678"))
 
 
 def _with_degrees(data: Dataset) -> Dataset:
-    """The same, but each node is told its number of in-edges, one-hot."""
+    """Append each node's number of in-edges to its features, one-hot."""
     degrees = np.bincount(data.edges[1], minlength=data.num_nodes)
     values = np.hstack([dense(data.features.values), np.eye(8, dtype=np.float32)[degrees - 1]])
-    return replace(data, name=f"{data.name}-with-degrees", features=replace(Features.stored(values), categorical=True))
+    data = data.with_features(replace(Features.stored(values), categorical=True))
+    return replace(data, name=f"{data.name}-with-degrees")
 
 
 def _connected8() -> Dataset:
-    """All 11,117 connected graphs on 8 nodes: each is a connected one on 7, plus a node joined to some of them."""
+    """Build all 11,117 connected graphs on 8 nodes, by joining a new node to each connected graph on 7."""
     import networkx as nx
 
     sevens = [nx.to_numpy_array(g, range(7)) for g in nx.graph_atlas_g() if len(g) == 7 and nx.is_connected(g)]
@@ -72,7 +76,7 @@ def _scramble(x: np.ndarray) -> np.ndarray:
 
 
 def _regular() -> Dataset:
-    """The different connected 4-regular circulant graphs on 16 nodes, which 1-WL cannot tell apart."""
+    """Build the distinct connected 4-regular circulant graphs on 16 nodes, which 1-WL cannot tell apart."""
     import networkx as nx
 
     graphs: list[nx.Graph] = []

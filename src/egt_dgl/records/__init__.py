@@ -1,1 +1,1 @@
-"""The records of finished runs, and the versions of the models on which their validity depends."""
+"""This package stores the records of finished runs, and the model versions on which their validity depends."""

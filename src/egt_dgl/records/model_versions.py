@@ -1,8 +1,9 @@
-"""The version of what each model computes, on which the validity of a stored run depends.
+"""This module gives each model a version, on which the validity of a stored run depends.
 
-Every model starts at version 1. A change of meaning, listed here, gives the models that it concerns their next
-version, but only in the runs that it touches: all others stay done. Other rounding, another backend, or other random
-draws from the same distribution are no change of meaning. `tests/model_versions` holds each version to stored numbers.
+Every model starts at version 1. When what a model computes is changed, the change is listed here. The model then gets
+its next version, but only in the runs that the change affects, so all others stay done. Different rounding, another
+backend, or other random draws from the same distribution do not count as a change. `tests/model_versions` checks each
+version against stored numbers.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,12 @@ from egt_dgl.settings import DEFAULTS, Values
 
 @dataclass(frozen=True)
 class Change:
+    """A change to what some models compute invalidates the runs that it affects."""
+
     what: str
     models: tuple[str, ...]
-    touches: Callable[[Values, bool], bool]
-    """Takes a run's settings, and whether its data has edge features."""
+    affects: Callable[[Values, bool], bool]
+    """It is given a run's settings, and whether the run's data has edge features."""
 
 
 def _rescaled(settings: Values) -> bool:
@@ -40,14 +43,17 @@ CHANGES = (
         lambda settings, _: str(settings["metric"]).startswith(("mrr", "hits@")),
     ),
 )
-"""Oldest first. Only ever append: a model's versions are counted along this list."""
+"""The oldest comes first. Only ever append, because a model's versions are counted along this list."""
 
 
 def model_version(model: str, settings: Values, edge_features: bool) -> int:
-    """The version that the last change to touch such a run gave the built-in `model`. Defaults may be left out."""
+    """Return the version of a built-in model after the last change that affects such a run.
+
+    Settings that have their default values may be left out.
+    """
     version, settings = 1, {**DEFAULTS, **settings}
     changes = [change for change in CHANGES if model in change.models]
     for number, change in enumerate(changes, 2):
-        if change.touches(settings, edge_features):
+        if change.affects(settings, edge_features):
             version = number
     return version

@@ -1,1 +1,1 @@
-"""Tables, figures and verdicts, from run records alone."""
+"""This package builds tables, figures and verdicts from run records alone."""

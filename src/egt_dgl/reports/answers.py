@@ -1,4 +1,4 @@
-"""The sentences that open the results page. Each is left out until its runs are there."""
+"""This module writes the sentences that open the results page. Each is left out until its runs exist."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -14,13 +14,14 @@ from egt_dgl.reports.theorems import Theorem
 _LAST_EPOCHS = 10
 _RELATIONS = {
     Verdict.SUPPORTED: "It is ahead of {}.",
-    Verdict.LEVEL: "There is no practical difference from {}.",
+    Verdict.EQUIVALENT: "There is no practical difference from {}.",
     Verdict.CONTRADICTED: "It is behind {}.",
     Verdict.UNDECIDED: "The runs cannot tell it from {}.",
 }
 
 
 def answers(runs: Reproduction, theorems: list[Theorem], papers: list[Claim], own: list[Claim]) -> Iterator[str]:
+    """Yield a question and its answer for each of the main findings."""
     if measured := [theorem.verdict == Verdict.SUPPORTED for theorem in theorems if theorem.evidence != NOT_RUN]:
         yield f"**Do the theorems hold?** Of the {len(measured)} that were measured, {sum(measured)} do."
     if gaps := {x: g.mean - g.paper for x in NODE_SETS if (g := runs.complete("table4", x, "EGT")) and g.paper}:
@@ -56,7 +57,7 @@ def _on_leads(where: str, claim: Claim) -> str:
 
 
 def _on_unfinished(runs: Reproduction) -> str:
-    """A run whose best epoch is one of its last was still improving."""
+    """Say how many runs were still improving, in that their best epoch was one of their last."""
     groups = [group for group in runs.studies["table4"].groups if not group.variant] if "table4" in runs.studies else []
     late: dict[str, list[bool]] = {"EGT": [], "baselines": []}
     for group in (group for group in groups if not group.model.startswith("EGT-")):
@@ -71,10 +72,10 @@ def _on_unfinished(runs: Reproduction) -> str:
 
 
 def _on_softmax(claim: Claim) -> str:
-    """From the claim that holds sigmoid's leads on both kinds of task."""
+    """Give sigmoid's lead over softmax, from the claim that holds it for both node and graph tasks."""
     both = next(comparison for comparison in claim.comparisons if comparison.name == "EGT-softmax")
     sentences = []
-    for kind, sets in (("nodes", both.less), ("graphs", both.sets)):
+    for kind, sets in (("nodes", both.subtracted), ("graphs", both.sets)):
         if pooled := Comparison(kind, sets, both.margin).pooled:
             sentences.append(f"On {kind}, its average lead is {pooled} points.")
     return " ".join(["**Is sigmoid better than softmax?**", *sentences]) if sentences else ""

@@ -1,4 +1,7 @@
-"""The paper's empirical claims and our own questions, as comparisons. `docs/analysis.md` lists them."""
+"""This module states the paper's empirical claims and our own questions as comparisons.
+
+`docs/analysis.md` lists them.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +16,7 @@ _SHARED = ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN", "GT")
 _ACTIVATIONS = ("EGT-softmax", "EGT-tanh")
 
 Scores = Callable[[str], Samples]
-"""A model's, in one study and on some data sets."""
+"""Such a function returns a model's scores in one study, on some data sets."""
 
 
 def _each(effects: Mapping[str, Samples], bound: float = 0) -> list[Comparison]:
@@ -51,7 +54,7 @@ def papers_claims(runs: Reproduction) -> Iterator[Claim]:
 
     on_nodes, on_graphs = _leads(table4, _ACTIVATIONS), _leads(table2, _ACTIVATIONS)
     yield Claim("4a", "On nodes, sigmoid is on average ahead of softmax and of tanh", "EGT − baseline", on_nodes)
-    smaller = [replace(graphs, less=nodes.sets) for graphs, nodes in zip(on_graphs, on_nodes, strict=True)]
+    smaller = [replace(graphs, subtracted=nodes.sets) for graphs, nodes in zip(on_graphs, on_nodes, strict=True)]
     yield Claim("4b", "Sigmoid's average lead is smaller on nodes than on graphs", "EGT − baseline", smaller)
     on_cora = _leads(partial(runs.samples, "table4", ["Cora"]), ["EGT-tanh"], bound=2)
     yield Claim("4c", "On Cora, tanh is over 2 points behind sigmoid", "EGT − baseline", on_cora)

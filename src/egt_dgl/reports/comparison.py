@@ -1,4 +1,4 @@
-"""The paired comparisons within one study: each model with each baseline, by the rules of `docs/analysis.md`."""
+"""This module compares each model of a study with each baseline, on paired runs, by the rules of `docs/analysis.md`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from egt_dgl.metrics import METRICS
 from egt_dgl.records.runs import Layout, Point
 from egt_dgl.reports.effects import Comparison, Estimate, Sample, Verdict
 from egt_dgl.reports.results import Group, StudyResults, label
-from egt_dgl.reports.tables import cautions, escape, figure, listed, pipe_table, span
+from egt_dgl.reports.tables import cautions, escape, listed, pipe_table, score_text, span
 
 WORDS = {**{verdict: str(verdict) for verdict in Verdict}, Verdict.SUPPORTED: "ahead", Verdict.CONTRADICTED: "behind"}
 AVERAGE = "average"
@@ -21,7 +21,10 @@ Entry = tuple[str, Point | None]  # a model, and its point in a sweep
 
 
 class Pool(NamedTuple):
-    """Comparisons over data sets whose differences may be averaged. A positive one favours the first model."""
+    """A pool holds comparisons on data sets whose differences may be averaged.
+
+    A positive one favours the first model.
+    """
 
     metric: str
     comparisons: list[Comparison]
@@ -49,7 +52,10 @@ def _is_percentage(metric: str) -> bool:
 
 
 def pairs(layout: Layout) -> list[tuple[Entry, Entry]]:
-    """Each model with each baseline, and two baselines with each other. A lone model's sweep starts at its baseline."""
+    """Pair each model with each baseline, and the baselines with each other if there are two.
+
+    In a sweep of a single model, the first value is the baseline.
+    """
     if not layout.baselines:
         return []
     models = list(dict.fromkeys(cell.model for cell in layout.cells))
@@ -64,7 +70,10 @@ def pairs(layout: Layout) -> list[tuple[Entry, Entry]]:
 
 
 def pools(results: StudyResults) -> list[Pool]:
-    """Percentages are averaged over the data sets that share their metric. Other scores each have their own unit."""
+    """Group the comparisons.
+
+    Percentages are averaged over the data sets that share a metric, and other scores are not.
+    """
     found: dict[tuple[str, str], list[Comparison]] = defaultdict(list)
     for first, second in pairs(results.layout):
         sets: dict[tuple[str, str], dict[str, Sample]] = defaultdict(dict)
@@ -78,7 +87,10 @@ def pools(results: StudyResults) -> list[Pool]:
 
 
 def _differences(results: StudyResults, *entries: Entry) -> Iterator[tuple[str, str, Sample]]:
-    """A data set on which only one of the two has runs stays in, lest a model gain by failing there."""
+    """Yield the paired differences on each data set.
+
+    A data set on which only one of the two models has runs stays in, so that a model cannot gain by failing there.
+    """
     for dataset in dict.fromkeys(cell.dataset for cell in results.layout.cells):
         planned = [(cell.model, cell.point) for cell in results.layout.cells if cell.dataset == dataset]
         groups = [group for entry in entries if (group := results.find(dataset, *entry))]
@@ -93,7 +105,7 @@ def _sample(group: Group) -> Sample:
 
 
 def _parts(comparison: Comparison) -> list[Comparison]:
-    """One for each data set, and then their average."""
+    """Return a comparison for each data set, followed by one for their average."""
     each = [Comparison(name, {name: sample}, comparison.margin) for name, sample in comparison.sets.items()]
     return each + [Comparison(AVERAGE, comparison.sets, comparison.margin)] * (len(each) > 1)
 
@@ -107,11 +119,12 @@ def _verdict(comparison: Comparison, among: int) -> str:
 
 
 def title(comparison: Comparison) -> str:
-    """For its panel in a forest plot."""
+    """Return the title of the comparison's panel in a forest plot."""
     return "{}\nagainst {}\n".format(*comparison.name.rsplit(" against ", 1)) + WORDS[comparison.verdict()]
 
 
 def effects(found: list[Pool]) -> pd.DataFrame:
+    """Return the table of effects.csv."""
     rows = []
     for pool in found:
         for comparison in pool.comparisons:
@@ -123,7 +136,7 @@ def effects(found: list[Pool]) -> pd.DataFrame:
 
 
 def terminal(results: StudyResults) -> list[str]:
-    """Paragraphs, with a line for each comparison on each data set."""
+    """Return paragraphs for the terminal, with a line for each comparison on each data set."""
     found, tables = pools(results), []
     for pool in found:
         rows, on_sets = [], sum(len(comparison.sets) for comparison in pool.comparisons)
@@ -137,7 +150,7 @@ def terminal(results: StudyResults) -> list[str]:
 
 
 def markdown(results: StudyResults) -> list[str]:
-    """Paragraphs, with a line for each comparison's average."""
+    """Return paragraphs of Markdown, with a line for each comparison's average."""
     found, tables = pools(results), []
     for pool in found:
         rows = []
@@ -167,7 +180,7 @@ def _notes(results: StudyResults, found: list[Pool], tables: str) -> list[str]:
         notes += cautions(groups)
     graphs = [group for group in groups if (group.dataset, group.metric) == ("connected8", "pairs")]
     if graphs and results.layout.baselines:
-        counts = "; ".join(f"{label(group.model, group.point)} {figure(group)}" for group in graphs)
+        counts = "; ".join(f"{label(group.model, group.point)} {score_text(group)}" for group in graphs)
         notes.append(f"Of the 61,788,286 pairs of connected 8-node graphs, each tells apart all but: {counts}.")
     return notes
 

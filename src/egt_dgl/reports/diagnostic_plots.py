@@ -1,4 +1,4 @@
-"""Plots of how a study's models train: their curves, and their attention mass against degree."""
+"""This module plots how a study's models train: their curves, and their attention mass against degree."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _MOST_COLUMNS = 3
 
 
 def plot_curves(groups: Sequence[Group], path: Path) -> None:
-    """For each data set, the training loss and the validation score. Runs are averaged as far as the shortest goes."""
+    """Plot the training loss and validation score on each data set, averaged up to the shortest run's end."""
     styles, datasets = _styles(groups), list(dict.fromkeys(group.dataset for group in groups))
     with drawing((7, 0.7 + 2.1 * len(datasets)), path, dpi=110) as figure:
         for (left, right), dataset in zip(figure.subplots(len(datasets), 2, squeeze=False), datasets, strict=True):
@@ -50,7 +50,7 @@ def _mean_curve(axes: Axes, group: Group, key: str, styles: dict[str, dict]) -> 
 
 
 def plot_attention_mass(groups: Sequence[Group], path: Path) -> None:
-    """Nothing is drawn unless some run has recorded its mass."""
+    """Plot the attention mass against degree, if any run has recorded it."""
     styles, rows = _styles(groups), []
     for group in groups:
         for record in group.records:
@@ -76,7 +76,7 @@ def plot_attention_mass(groups: Sequence[Group], path: Path) -> None:
 
 
 def _plain_ticks(axis: Axis) -> None:
-    """For a logarithmic axis, whose own labels are formulas, which our style does not typeset."""
+    """Label a logarithmic axis with plain numbers, as its own labels are formulas that our style does not typeset."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high > 50 * low else (1, 2, 5)))
     axis.set_major_formatter("{x:g}")

@@ -1,4 +1,4 @@
-"""Paired effects, their intervals and their verdicts. `docs/analysis.md` lays the rules down."""
+"""This module computes paired effects, their intervals and their verdicts, by the rules of `docs/analysis.md`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,17 +12,20 @@ from scipy import stats
 
 
 class Verdict(StrEnum):
-    """The weakest comes first."""
+    """A verdict says what the runs show about a claim. The weakest comes first."""
 
     CONTRADICTED = "contradicted"
     UNDECIDED = "undecided"
-    LEVEL = "no practical difference"
+    EQUIVALENT = "no practical difference"
     SUPPORTED = "supported"
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Scores on one data set, by seed and fold. Subtracting one from another pairs the runs that both have."""
+    """A sample holds the scores on one data set, by seed and fold.
+
+    Subtraction pairs the runs that two samples share.
+    """
 
     values: Mapping[tuple[int, int], float]
     test_per_train: float  # test items for each training item
@@ -43,20 +46,22 @@ class Sample:
 
 
 class Samples(dict[str, Sample]):
-    """By data set. They subtract set by set."""
+    """This mapping holds a sample for each data set, and subtracts data set by data set."""
 
     def __sub__(self, other: Mapping[str, Sample | float]) -> "Samples":
         return Samples({name: sample - other[name] for name, sample in self.items()})
 
 
 class Estimate(NamedTuple):
+    """An estimate is a mean with its standard error and the degrees of freedom of its t distribution."""
+
     mean: float
     error: float
-    freedom: float
+    degrees_of_freedom: float
 
     def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        """95%, for so many comparisons together (Bonferroni)."""
-        half = stats.t.ppf(1 - 0.025 / comparisons, self.freedom) * self.error
+        """Return the 95% interval, with Bonferroni's correction for this many comparisons."""
+        half = stats.t.ppf(1 - 0.025 / comparisons, self.degrees_of_freedom) * self.error
         return self.mean - half, self.mean + half
 
     def __str__(self) -> str:
@@ -65,7 +70,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(samples: Sequence[Sample], weights: Sequence[float] = (1,)) -> Estimate:
-    """The weighted sum of the samples' means. Each needs two runs.
+    """Estimate the weighted sum of the samples' means, each of which needs two runs.
 
     A mean's variance allows for overlapping splits (Nadeau & Bengio 2003), and the degrees of freedom are Welch and
     Satterthwaite's.
@@ -73,23 +78,25 @@ def estimate(samples: Sequence[Sample], weights: Sequence[float] = (1,)) -> Esti
     values = [np.array(list(sample.values.values())) for sample in samples]
     counts, overlaps = np.array([(len(sample), sample.test_per_train) for sample in samples]).T
     shares = np.square(weights) * [x.var(ddof=1) for x in values] * (1 / counts + overlaps)
-    freedom = shares.sum() ** 2 / (shares**2 / (counts - 1)).sum() if shares.any() else math.inf
-    return Estimate(sum(w * x.mean() for w, x in zip(weights, values, strict=True)), math.sqrt(shares.sum()), freedom)
+    degrees_of_freedom = shares.sum() ** 2 / (shares**2 / (counts - 1)).sum() if shares.any() else math.inf
+    return Estimate(
+        sum(w * x.mean() for w, x in zip(weights, values, strict=True)), math.sqrt(shares.sum()), degrees_of_freedom
+    )
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One effect, averaged over data sets. Its claim says that the average lies above `bound`."""
+    """A comparison is one effect averaged over data sets. Its claim is that the average lies above `bound`."""
 
     name: str
     sets: Mapping[str, Sample]
     margin: float  # an effect within so many points of zero is of no practical size
     bound: float = 0
-    less: Mapping[str, Sample] = field(default_factory=dict)  # further sets, whose average is subtracted
+    subtracted: Mapping[str, Sample] = field(default_factory=dict)  # further sets, whose average is subtracted
 
     @property
     def samples(self) -> dict[str, Sample]:
-        return {**self.sets, **self.less}
+        return {**self.sets, **self.subtracted}
 
     @property
     def missing(self) -> list[str]:
@@ -99,7 +106,7 @@ class Comparison:
     def pooled(self) -> Estimate | None:
         if self.missing:
             return None
-        weights = [1 / len(self.sets) for _ in self.sets] + [-1 / len(self.less) for _ in self.less]
+        weights = [1 / len(self.sets) for _ in self.sets] + [-1 / len(self.subtracted) for _ in self.subtracted]
         return estimate(list(self.samples.values()), weights)
 
     def verdict(self, comparisons: int = 1) -> Verdict:
@@ -107,7 +114,7 @@ class Comparison:
             return Verdict.UNDECIDED
         low, high = self.pooled.interval(comparisons)
         if self.bound == 0 and -self.margin < low and high < self.margin:
-            return Verdict.LEVEL
+            return Verdict.EQUIVALENT
         if low > self.bound:
             return Verdict.SUPPORTED
         return Verdict.CONTRADICTED if high < self.bound else Verdict.UNDECIDED
@@ -115,6 +122,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Claim:
+    """A claim is a statement that holds only if all of its comparisons do."""
+
     label: str
     statement: str  # what is tested
     effect: str  # what is subtracted from what
@@ -125,7 +134,10 @@ class Claim:
         return min(map(self._counted, self.comparisons), key=list(Verdict).index)
 
     def _counted(self, comparison: Comparison) -> Verdict:
-        """Any one comparison can contradict the claim, so it must do so with an interval widened for their number."""
+        """Return the comparison's verdict as it counts towards the claim.
+
+        Any one comparison can contradict the claim, so it must do so with an interval that is widened for their number.
+        """
         verdict = comparison.verdict()
         if verdict == Verdict.CONTRADICTED and comparison.verdict(len(self.comparisons)) != verdict:
             return Verdict.UNDECIDED

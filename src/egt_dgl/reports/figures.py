@@ -1,4 +1,4 @@
-"""Plots: a sweep's curves with error bands, our figures against the paper's, and a claim's forest plot."""
+"""This module plots a sweep's curves, our scores against the paper's, and a claim's forest plot."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -44,14 +44,14 @@ def save(figure: Figure, *paths: Path, dpi: int = 170) -> None:
 
 @contextmanager
 def drawing(size: tuple[float, float], *paths: Path, dpi: int = 170) -> Iterator[Figure]:
-    """A figure in our style, which is saved when the block ends."""
+    """Yield a figure in our style, and save it when the block ends."""
     with mpl.rc_context(STYLE):
         yield (figure := Figure(size, layout="constrained"))
         save(figure, *paths, dpi=dpi)
 
 
 def plot_sweep(results: StudyResults) -> None:
-    """Writes figure.png and figure.pdf, from runs at the study's settings if there are any."""
+    """Write figure.png and figure.pdf, from the runs at the study's own settings if there are any."""
     swept = [(group, group.point) for group in results.groups if group.point]
     variant, keys = swept[0][0].variant, results.layout.sweep
     swept = [(group, point) for group, point in swept if group.variant == variant]
@@ -80,7 +80,7 @@ def plot_sweep(results: StudyResults) -> None:
 
 
 def _place(axes: Axes, values: list) -> dict[str, float]:
-    """Where each swept value lies on the x axis."""
+    """Set up the x axis, and return the position of each swept value on it."""
     numeric = all(type(value) in (int, float) for value in values)
     xs = values if numeric else list(range(len(values)))
     if numeric and min(xs) > 0 and max(xs) / min(xs) >= 16:
@@ -100,7 +100,7 @@ def _curve(axes: Axes, points: list[tuple[float, Group]], index: int) -> None:
 
 
 def plot_against_paper(studies: Sequence[StudyResults], path: Path) -> None:
-    """A panel for each table: by how much each complete cell lies above or below the paper's."""
+    """Plot how far each complete cell lies above or below the paper's, in a panel for each table."""
     gaps = [[(g.dataset, g.model, g.mean - g.paper) for g in results.complete if g.paper] for results in studies]
     names = [list(dict.fromkeys(dataset for dataset, *_ in cells)) for cells in gaps]
     with drawing((8, 3.1), path) as figure:
@@ -119,7 +119,7 @@ def plot_against_paper(studies: Sequence[StudyResults], path: Path) -> None:
 
 
 def plot_forest(comparisons: Sequence[Comparison], title: Callable[[Comparison], str], axis: str, path: Path) -> None:
-    """A panel for each comparison, with each data set's effect and their average."""
+    """Plot each data set's effect and their average, in a panel for each comparison."""
     count = len(comparisons)
     rows = math.ceil(count / _MOST_COLUMNS)
     columns = math.ceil(count / rows)
@@ -142,7 +142,7 @@ def _comparison(axes: Axes, comparison: Comparison) -> None:
         _interval(axes, place, sample.estimate, COLOURS[1], "o")
     if len(names) > 1:
         _interval(axes, len(names), comparison.pooled, COLOURS[0], "D")
-        names.append("graphs − nodes" if comparison.less else "average")
+        names.append("graphs − nodes" if comparison.subtracted else "average")
     if comparison.bound:
         axes.axvline(comparison.bound, color="black", linewidth=0.8, linestyle="--")
     else:

@@ -1,4 +1,4 @@
-"""A study's table in LaTeX. Whatever its names hold, it compiles with pdflatex and the booktabs package alone."""
+"""This module writes a study's table in LaTeX, which compiles with pdflatex and booktabs whatever its names hold."""
 
 import unicodedata
 
@@ -25,7 +25,7 @@ _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308"
 
 
 def escape_latex(text: str) -> str:
-    """A character that LaTeX's own fonts may lack is written as its code point."""
+    """Escape text for LaTeX. A character that its own fonts may lack is written as a code point."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     # At the start of a row, these would be read as an argument of the line break or the rule before it.
     guard = "{}" if text.startswith(("[", "*", "(")) else ""

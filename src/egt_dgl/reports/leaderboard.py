@@ -1,4 +1,4 @@
-"""The leaderboard: the winners of the search, beside each other and the best published figures."""
+"""This module compares the winners of the leaderboard's search with each other and with the best published figures."""
 
 from pathlib import Path
 
@@ -18,13 +18,13 @@ _HEADERS = [
 _KEY = """\
 In points. The last two columns say in how many of the paired runs EGT was ahead. The published models come from
 far larger searches, and trained for longer. The manual's `docs/guides/studies.md` describes our search."""
-_BLEND = """\
-`egt train` delivers a blend, which is not the paper's model, and takes the training labels as inputs, which the
+_ENSEMBLE = """\
+`egt train` saves an ensemble, which is not the paper's model, and takes the training labels as inputs, which the
 published models do not. Of several official splits it ran on the first few."""
 
 
-def _standings(runs: Reproduction) -> dict[str, list[Group]]:
-    """EGT, its softmax form and the classic baseline, on each set on which all three are complete."""
+def _complete_groups(runs: Reproduction) -> dict[str, list[Group]]:
+    """Return the runs of EGT, EGT-softmax and the classic baseline, on each set where all three are complete."""
     found = {}
     for classic in (group for group in runs.all_complete(STUDY) if not group.model.startswith("EGT")):
         egt, softmax = (runs.complete(STUDY, classic.dataset, model) for model in ("EGT", "EGT-softmax"))
@@ -34,7 +34,7 @@ def _standings(runs: Reproduction) -> dict[str, list[Group]]:
 
 
 def _over_published(group: Group) -> float:
-    """To the two decimals that the published figures have."""
+    """Return the lead over the published figure, to the two decimals that it has."""
     return round(group.mean - LEADERS[group.dataset][0], 2)
 
 
@@ -44,9 +44,9 @@ def _lead(egt: Group, other: Group) -> str:
 
 
 def against_published(runs: Reproduction) -> list[str]:
-    """A table and its key, to follow the study's own."""
+    """Return a table and its key, which follow the study's own table."""
     rows = []
-    for name, (egt, softmax, classic) in _standings(runs).items():
+    for name, (egt, softmax, classic) in _complete_groups(runs).items():
         figure, model, source = LEADERS[name]
         gaps = [f"{_over_published(group):+z.2f}" for group in (egt, classic)]
         rows.append([name, f"{figure:.2f} ({model}, {source})", *gaps, _lead(egt, classic), _lead(egt, softmax)])
@@ -54,20 +54,20 @@ def against_published(runs: Reproduction) -> list[str]:
 
 
 def by_command(runs: Reproduction, defaults: Path) -> list[str]:
-    """Single EGT and `egt train` with no flag, as separate rows. The second comes from the file of `make defaults`."""
-    if not (standings := _standings(runs)) or not defaults.exists():
+    """Return a table of a single EGT beside `egt train` with no flag, whose scores `make defaults` wrote."""
+    if not (complete := _complete_groups(runs)) or not defaults.exists():
         return []
     found = pd.read_csv(defaults).query("kind == 'egt train'").groupby("data")["test"]
-    scores = {"single EGT, searched": {name: egt.scores["score"] for name, (egt, *_) in standings.items()}}
-    scores["`egt train`, no flag"] = {name: found.get_group(name) for name in standings if name in found.groups}
-    rows = [["best published", *(f"{LEADERS[name][0]:.2f}" for name in standings)]]
+    scores = {"single EGT, searched": {name: egt.scores["score"] for name, (egt, *_) in complete.items()}}
+    scores["`egt train`, no flag"] = {name: found.get_group(name) for name in complete if name in found.groups}
+    rows = [["best published", *(f"{LEADERS[name][0]:.2f}" for name in complete)]]
     for title, own in scores.items():
-        rows.append([title, *(f"{own[x].mean():.2f} ({len(own[x])} runs)" if x in own else "–" for x in standings)])
-    return [pipe_table(rows, ["", *standings]), _BLEND]
+        rows.append([title, *(f"{own[x].mean():.2f} ({len(own[x])} runs)" if x in own else "–" for x in complete)])
+    return [pipe_table(rows, ["", *complete]), _ENSEMBLE]
 
 
 def answer(runs: Reproduction) -> str:
-    gaps = {name: _over_published(egt) for name, (egt, *_) in _standings(runs).items()}
+    gaps = {name: _over_published(egt) for name, (egt, *_) in _complete_groups(runs).items()}
     sentences = ["**Does a tuned EGT pass the best published figures?**"]
     for side, sign in (("above", 1), ("level with", 0), ("below", -1)):
         if places := [f"{name} ({gap:+z.2f})" for name, gap in gaps.items() if np.sign(gap) == sign]:

@@ -1,4 +1,4 @@
-"""One page on all the studies in a folder: answers, verdicts, tables, figures, and how the runs were made."""
+"""This module writes one page on all the studies in a folder, with answers, verdicts, tables and figures."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -31,7 +31,7 @@ Undecided does not mean false. Flickr takes no part. The manual's `docs/analysis
 
 
 def write_page(folder: Path, studies: Mapping[str, StudyResults]) -> Path | None:
-    """Writes README.md, unless the folder has one of its own."""
+    """Write README.md and return its path, unless the folder has a README.md that we did not write."""
     path = folder / "README.md"
     if path.exists() and not path.read_bytes().startswith(MARK.encode()):
         return None
@@ -92,13 +92,15 @@ def _against_paper(folder: Path, studies: Iterable[StudyResults]) -> list[str]:
 
 
 def _shortfalls(studies: Iterable[StudyResults]) -> list[str]:
-    """How the complete cells compare with the paper's, and each that lies over two points below."""
+    """Say how the complete cells compare with the paper's, and list those that lie over two points below."""
     gaps, rows = [], []
     for table, group, paper in ((x.layout.paper_table, g, g.paper) for x in studies for g in x.complete if g.paper):
         gaps.append(group.mean - paper)
         if gaps[-1] < -2:
             cell, mean = f"{group.model} on {group.dataset}, Table {table}", group.scores.mean()
-            rows.append([cell, tables.figure(group), f"{paper:.2f}", f"{mean['train']:.1f}", f"{mean['epoch']:.0f}"])
+            rows.append(
+                [cell, tables.score_text(group), f"{paper:.2f}", f"{mean['train']:.1f}", f"{mean['epoch']:.0f}"]
+            )
     above = sum(gap > 2 for gap in gaps)
     counts = (
         f"Of {len(gaps)} complete cells on nodes, {len(gaps) - above - len(rows)} lie within 2 points of the paper's, "

@@ -1,4 +1,4 @@
-"""Scores from other papers, in percent, to hold ours against, and where each comes from."""
+"""This module lists the scores of other papers, in percent, and the source of each."""
 
 SOURCES = {
     "The paper": '"Activation Function Matters in Graph Transformers", Tables 2, 4 and 5, '

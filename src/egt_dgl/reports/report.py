@@ -1,4 +1,4 @@
-"""Rebuilds everything in a study's folder from its records."""
+"""This module rebuilds the tables and plots in a study's folder from its records."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from egt_dgl.metrics import METRICS
 from egt_dgl.reports import comparison, tables
 from egt_dgl.reports.latex import latex
 from egt_dgl.reports.results import Group, StudyResults, point_text
-from egt_dgl.reports.tables import escape, what_is_left
+from egt_dgl.reports.tables import escape, remaining_work
 from egt_dgl.utils.files import write_csv, write_text
 
 _SUMMARY = "dataset model accuracy std runs paper gin fold_best train epoch reference settings expected metric score"
@@ -33,7 +33,7 @@ def write_report(folder: Path) -> StudyResults:
         cells = [_summary(group, sweep) for group in results.groups]
         write_csv(folder / "summary.csv", pd.DataFrame(cells, columns=_SUMMARY.split() + sweep))
         _write_comparisons(results)
-        parts = [f"# {escape(results.title)}", *markdown(results), *what_is_left(results, escape)]
+        parts = [f"# {escape(results.title)}", *markdown(results), *remaining_work(results, escape)]
         write_text(folder / "table.md", "\n\n".join(parts) + "\n")
         write_text(folder / "table.tex", latex(results))
         if any(group.point for group in results.groups):
@@ -44,11 +44,11 @@ def write_report(folder: Path) -> StudyResults:
 
 
 def terminal(results: StudyResults) -> str:
-    return "\n\n".join([tables.terminal(results), *comparison.terminal(results), *what_is_left(results)])
+    return "\n\n".join([tables.terminal(results), *comparison.terminal(results), *remaining_work(results)])
 
 
 def markdown(results: StudyResults, folder: str = "") -> list[str]:
-    """The table, the comparisons and their plots, for a page from which `folder` leads to the study's."""
+    """Return the table, the comparisons and their plots, for a page from which `folder` leads to the study."""
     plots = [f"![{about}](<{folder}{path.name}>)" for path, about in _plots(results).items()]
     return [tables.markdown(results), *comparison.markdown(results), *plots]
 
@@ -88,9 +88,11 @@ def _runs(group: Group, sweep: list[str]) -> list[dict[str, object]]:
 
 
 def _summary(group: Group, sweep: list[str]) -> dict[str, object]:
-    """Percentages and counts are given to two decimals; amounts of any size to four digits."""
-    is_amount = group.metric == "change" or (group.metric in METRICS and not METRICS[group.metric].unit.endswith("%"))
+    """Return a cell's row of summary.csv. Percentages and counts get two decimals, and other numbers four digits."""
+    has_own_unit = group.metric == "change" or (
+        group.metric in METRICS and not METRICS[group.metric].unit.endswith("%")
+    )
     means = {**group.scores.mean(), "std": group.scores["score"].std()}
-    row = _row(group, sweep, {key: float(f"{x:.4g}") if is_amount else round(x, 2) for key, x in means.items()})
+    row = _row(group, sweep, {key: float(f"{x:.4g}") if has_own_unit else round(x, 2) for key, x in means.items()})
     counts = {"runs": len(group.records), "expected": group.expected}
     return {**row, **counts, "paper": group.paper, "reference": group.reference}

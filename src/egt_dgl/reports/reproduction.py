@@ -1,4 +1,4 @@
-"""The built-in studies of one folder, taken together."""
+"""This module gathers the results of the built-in studies in one folder."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,15 +10,17 @@ GRAPH_SETS = ("MUTAG", "PTC", "PROTEINS", "NCI1")
 NODE_SETS = ("Pubmed", "Cora", "CS", "Physics", "Computer", "Photo")
 
 PLANNED_SEEDS = {"table4": 10, "table5": 10, "noise": 10, "table2": 3, "table2-controls": 3, "ablation": 3}
-"""Where the analysis asks for more than the study's own, which are the paper's. `make reference` runs so many."""
+"""In these studies the analysis asks for more seeds than the paper used. `make reference` runs this many."""
 
 
 class Reproduction:
+    """A reproduction gives access to the runs of all built-in studies, so that claims can span several."""
+
     def __init__(self, studies: Mapping[str, StudyResults]) -> None:
         self.studies = {name: results for name, results in studies.items() if results.layout.built_in}
 
     def group(self, study: str, dataset: str, model: str, point: Point | None = None) -> Group | None:
-        """A cell's runs at the study's own settings."""
+        """Return a cell's runs at the study's own settings, unless they were made on outdated data."""
         group = self.studies[study].find(dataset, model, point) if study in self.studies else None
         if group is None:
             return None
@@ -38,7 +40,7 @@ class Reproduction:
         return [group for group in groups if self.group(study, group.dataset, group.model, group.point)]
 
     def samples(self, study: str, datasets: Iterable[str], model: str, point: Point | None = None) -> Samples:
-        """A model's scores on each data set; empty where it has not been run."""
+        """Return a model's scores on each data set, which are empty where it has not been run."""
         samples = Samples(dict.fromkeys(datasets, Sample({}, 0, 1)))
         for name in samples:
             if group := self.group(study, name, model, point):
@@ -47,6 +49,6 @@ class Reproduction:
         return samples
 
     def planned(self, study: str, group: Group) -> int:
-        """The runs that the analysis asks for in this cell."""
+        """Return the number of runs that the analysis asks for in this cell."""
         seeds = self.studies[study].layout.seeds
         return group.expected * PLANNED_SEEDS.get(study, seeds) // seeds

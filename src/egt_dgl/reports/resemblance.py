@@ -1,4 +1,4 @@
-"""Which of our scores the paper's Table 2 resembles: those under each scoring rule, and those with a leak."""
+"""This module finds which of our scores the paper's Table 2 resembles, under each scoring rule and with a leak."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ near each of our measurements comes to its table."""
 
 
 def paired_cells(runs: Reproduction) -> pd.DataFrame:
-    """A row for each complete cell of Table 2: its data set, the paper's figure, and our mean under each rule."""
+    """Return a row for each complete cell of Table 2, with the paper's figure and our mean under each rule."""
     groups = runs.all_complete("table2")
     rows = [{"dataset": x.dataset, "paper": x.paper, **x.scores[list(_RULES)].mean()} for x in groups if x.paper]
     return pd.DataFrame(rows, columns=["dataset", "paper", *_RULES])

@@ -1,4 +1,4 @@
-"""A study's records, sorted into cells and scored."""
+"""This module sorts a study's records into cells, and scores them."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _SCORES = ["seed", "fold", "score", "validation", "gin", "fold_best", "train", "
 
 @dataclass(frozen=True)
 class Group:
-    """Runs that may be averaged: one cell of the study, under the same conditions."""
+    """A group holds the runs that may be averaged, which are those of one cell under the same conditions."""
 
     dataset: str
     model: str
@@ -50,7 +50,7 @@ class Group:
 
     @property
     def shares(self) -> tuple[float, float, float]:
-        """Of training, validation and test, in a random split."""
+        """These are the shares of the training, validation and test sets in a random split."""
         folds, validation, test = (self.settings[key] for key in ("folds", "validation", "test"))
         if folds:
             return (1 - 1 / folds) * (1 - validation), (1 - 1 / folds) * validation, 1 / folds
@@ -58,7 +58,7 @@ class Group:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """A row for each run, by seed and fold, and a column for each scoring rule."""
+        """This table has a row for each run, by seed and fold, and a column for each scoring rule."""
         scores = pd.DataFrame(map(_score_run, self.records), columns=_SCORES).set_index(["seed", "fold"])
         if scores["epoch"].isna().all():
             return scores
@@ -69,7 +69,7 @@ class Group:
 
 
 def _at_best_mean(records: list[Record]) -> np.ndarray:
-    """Each run's test score at the epoch where their mean is best."""
+    """Return each run's test score at the epoch where the mean of those scores is best."""
     shortest = min(len(record["curves"]["test"]) for record in records)
     tests = np.array([record["curves"]["test"][:shortest] for record in records])
     return tests[:, (METRICS[records[0]["metric"]].direction * tests.mean(0)).argmax()]
@@ -85,7 +85,7 @@ def _score_run(record: Record) -> dict[str, float]:
 
 
 class StudyResults:
-    """All that a study's folder holds. The `groups` at the study's own settings come first."""
+    """The results hold all that is in a study's folder. The `groups` at the study's own settings come first."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.layout, self.records = folder, read_layout(folder), read_records(folder)
@@ -113,7 +113,7 @@ class StudyResults:
             alike[(*notes, *changes, *self._outdated(record))].append(record)
         figures = self.paper.get(cell[:2]), self._reference.get((*cell[:2], point_text(cell.point)))
         for differences, same in alike.items():
-            for place, runs in _by_place(same):
+            for place, runs in _by_backend_and_device(same):
                 expected = self.layout.seeds * (runs[0]["settings"].get("folds") or runs[0]["splits"] or 1)
                 expected = min(expected, self.layout.max_runs.get(cell.dataset, expected))
                 variant = "; ".join([*differences, *place])
@@ -121,7 +121,7 @@ class StudyResults:
         return groups
 
     def _outdated(self, record: Record) -> list[str]:
-        """Why a run must not stand beside the study's latest, in any of its cells."""
+        """Return the reasons why a run must not be compared with the study's latest runs."""
         latest, notes = self.latest_on[record["dataset"]], []
         if not fingerprints(record) & fingerprints(latest):
             notes.append(f"earlier data ({record['data']})")
@@ -133,13 +133,13 @@ class StudyResults:
         return notes
 
     def find(self, dataset: str, model: str, point: Point | None = None) -> Group | None:
-        """The cell's runs at the study's own settings."""
+        """Return the cell's runs at the study's own settings."""
         wanted = dataset, model, point, ""
         return next((g for g in self.groups if (g.dataset, g.model, g.point, g.variant) == wanted), None)
 
     @property
     def complete(self) -> list[Group]:
-        """The cells that have all their runs, at the study's own settings."""
+        """These are the cells that have all their runs, at the study's own settings."""
         return [group for group in self.groups if group.complete and not group.variant]
 
     @property
@@ -163,18 +163,18 @@ class StudyResults:
 
 
 def _changes(record: Record, cell: Cell) -> SettingValues:
-    """The settings in which a run differs from its cell."""
+    """Return the settings in which a run differs from its cell."""
     wanted = {**DEFAULTS, **cell.settings}
     if "scaffold_shares" not in cell.settings:  # they then follow from the other shares, if the data has scaffolds
         wanted["scaffold_shares"] = record["settings"].get("scaffold_shares", wanted["scaffold_shares"])
     return {key: value for key, value in {**DEFAULTS, **record["settings"]}.items() if value != wanted.get(key)}
 
 
-def _by_place(oldest_first: list[Record]) -> list[tuple[list[str], list[Record]]]:
-    """Sorts equal runs by backend and device. Each set comes with how it differs from the leading one.
+def _by_backend_and_device(oldest_first: list[Record]) -> list[tuple[list[str], list[Record]]]:
+    """Group otherwise equal runs by backend and device, and say how each group differs from the main one.
 
-    The fullest set leads. Places differ only in rounding and random draws, so it takes the runs that it lacks from the
-    others; a set that then has nothing more to show is left out.
+    The main group is the fullest. Backends and devices differ only in rounding and random draws, so it takes the runs
+    that it lacks from the others. A group that then has nothing more to show is left out.
     """
     sets: dict[tuple[str, str], dict[tuple[int, int], Record]] = defaultdict(dict)
     for record in oldest_first:  # of repeated runs, the last counts

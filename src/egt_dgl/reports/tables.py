@@ -1,4 +1,4 @@
-"""A study's table, for the terminal and in Markdown."""
+"""This module formats a study's table for the terminal and in Markdown."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,8 +13,8 @@ MARK = "<!-- Written by `egt report` from the run records. -->"
 NOT_RUN = "not run"
 _REFERENCE = "our own figure from the whole study, as published in results/reference"
 _RULES = {
-    "gin": "Optimistic, and no result: the epoch is that of the best mean test score, as in GIN's paper.",
-    "train": "These are scores on the training part, in the last epoch.",
+    "gin": "These scores are optimistic and are not results: as in GIN's paper, the test scores chose the epoch.",
+    "train": "These are scores on the training set, in the last epoch.",
 }
 _PROBES = {  # measurements of untrained models: the unit, and the format
     "pairs": ("pairs of graphs left unseparated", ",.0f"),
@@ -30,7 +30,8 @@ def number(value: float, metric: str) -> str:
     return format(value, _PROBES[metric][1]) if metric in _PROBES else METRICS[metric].text(value)
 
 
-def figure(group: Group) -> str:
+def score_text(group: Group) -> str:
+    """Format a cell's mean score, with its standard deviation where that means something."""
     scores = group.scores["score"]
     text = number(scores.mean(), group.metric)
     if len(scores) > 1 and group.metric != "change" and (scores.std() or group.metric != "pairs"):
@@ -39,7 +40,7 @@ def figure(group: Group) -> str:
 
 
 def escape(text: str) -> str:
-    """So that a user's name for a model or data set stays text in Markdown."""
+    """Escape a user's name for a model or data set, so that it stays text in Markdown."""
     return re.sub(r"([\\`*_\[\]<>|&#!~$])", r"\\\1", " ".join(text.split()))
 
 
@@ -59,15 +60,15 @@ def _variants(results: StudyResults) -> list[tuple[str, list[Group]]]:
     return [(variant, list(groups)) for variant, groups in groupby(results.groups, lambda group: group.variant)]
 
 
-def what_is_left(results: StudyResults, quote: Callable[[str], str] = str) -> list[str]:
-    """One line on how to run the rest of the study, if any is left."""
+def remaining_work(results: StudyResults, quote: Callable[[str], str] = str) -> list[str]:
+    """Return a line on how to run the rest of the study, or no line if it is complete."""
     left, name = results.unfinished, results.folder.name.replace("`", "") + ".toml" * (not results.layout.built_in)
     if not left:
         return []
     where = quote(listed(list(dict.fromkeys(cell.dataset for cell in left))))
     count = f"{len(left)} of the study's {len(results.layout.cells)} cells, on {where}"
     if results.layout.command != "run":
-        return [f"Still to run in full: {count}. The same command goes on from here."]
+        return [f"Still to run in full: {count}. The same command resumes from here."]
     return [f"Still to run in full: {count}. Repeat the command with no data sets, models or epochs: `egt run {name}`"]
 
 
@@ -78,7 +79,7 @@ def terminal(results: StudyResults) -> str:
             "data set": [g.dataset for g in groups],
             "model": [g.model for g in groups],
             "point": [point_text(g.point) or None for g in groups],
-            "ours": [figure(g) for g in groups],
+            "ours": [score_text(g) for g in groups],
             "metric": [None if only_accuracy else unit(g.metric) for g in groups],
             "paper": [g.paper and f"{g.paper:.2f}" for g in groups],
             "reference": [None if g.reference is None else number(g.reference, g.metric) for g in groups],
@@ -97,7 +98,7 @@ def markdown(results: StudyResults) -> str:
 
 
 def grids(results: StudyResults, quote: Callable[[str], str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """For each set of settings that has runs, a caption, the headers and the rows. They hold only what was run."""
+    """Yield a caption, the headers and the rows for each set of settings that has runs."""
     planned = {(cell.dataset, cell.model) for cell in results.layout.cells}
     models = list(dict.fromkeys(cell.model for cell in results.layout.cells))
     for variant, groups in _variants(results):
@@ -111,16 +112,18 @@ def grids(results: StudyResults, quote: Callable[[str], str]) -> Iterator[tuple[
 
 
 def _cell(group: Group) -> str:
-    text = figure(group) + "‡" * bool(group.variant) + "†" * (not group.complete)
+    text = score_text(group) + "‡" * bool(group.variant) + "†" * (not group.complete)
     text += "" if group.paper is None else f" ({group.paper:.2f})"
     return text if group.reference is None else f"{text} [{number(group.reference, group.metric)}]"
 
 
 def cautions(groups: list[Group]) -> list[str]:
-    """Why these figures must not be taken for results."""
+    """Return the reasons why these figures must not be taken for results."""
     found = [_RULES[groups[0].rule]] if groups[0].rule in _RULES else []
     if leaking := list(dict.fromkeys(group.model for group in groups if group.settings["leak_weights"])):
-        found.append(f"A leak, and no result: the weights of {listed(leaking)} are carried from fold to fold.")
+        found.append(
+            f"These scores leak and are not results: the weights of {listed(leaking)} are carried from fold to fold."
+        )
     return found
 
 
@@ -141,7 +144,7 @@ def _caption(variant: str, groups: list[Group], built_in: bool) -> str:
 
 
 def _by_dataset(groups: Iterable[Group], describe: Callable[[Group], str]) -> str:
-    """The one text that all data sets share, or else each text with its data sets."""
+    """Return the one text that all data sets share, or else each text with its data sets."""
     datasets: dict[str, dict[str, None]] = {}
     for group in groups:
         datasets.setdefault(describe(group), {})[group.dataset] = None
@@ -149,7 +152,7 @@ def _by_dataset(groups: Iterable[Group], describe: Callable[[Group], str]) -> st
 
 
 def _split(group: Group, built_in: bool) -> str:
-    """How the data was split, in words to follow "on"."""
+    """Describe how the data was split, in words that follow "Trained on"."""
     latest, settings = max(group.records, key=lambda record: record["finished"]), group.settings
     if latest["own_split"]:
         count, used = latest["splits"], len({record["fold"] for record in group.records})

@@ -1,4 +1,4 @@
-"""The paper's theorems, each with a verdict from a measurement."""
+"""This module gives each of the paper's theorems a verdict from a measurement."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -24,28 +24,30 @@ class Theorem(NamedTuple):
 
 
 def theorems(runs: Reproduction, growth: Path) -> list[Theorem]:
-    """`growth` is where `make bench-growth` writes its table."""
+    """Judge all the theorems. `growth` is the table that `make bench-growth` writes."""
     softmax = [("doubling", model) for model in ("EGT-softmax", "GAT", "GATv2", "GT")]
     return [
-        _exact(runs, "1. Softmax cannot count", blind=softmax, seeing=[]),
-        _exact(runs, "2. Tanh cannot see sign", blind=[("negation", "EGT-tanh")], seeing=[]),
-        _exact(runs, "3a. Sigmoid sees both", blind=[], seeing=[("doubling", "EGT"), ("negation", "EGT")]),
+        _exact(runs, "1. Softmax cannot count", unchanged=softmax, changed=[]),
+        _exact(runs, "2. Tanh cannot see sign", unchanged=[("negation", "EGT-tanh")], changed=[]),
+        _exact(runs, "3a. Sigmoid sees both", unchanged=[], changed=[("doubling", "EGT"), ("negation", "EGT")]),
         _like_wl(runs),
         linear_growth(pd.read_csv(growth) if growth.exists() else None),
     ]
 
 
 def _scores(runs: Reproduction, probes: list[Probe]) -> dict[Probe, pd.Series]:
-    """Empty unless all are complete."""
+    """Return each probe's scores, or nothing unless all probes are complete."""
     groups = {probe: group for probe in probes if (group := runs.complete("expressivity", *probe))}
     return {probe: group.scores["score"] for probe, group in groups.items()} if len(groups) == len(probes) else {}
 
 
-def _exact(runs: Reproduction, statement: str, blind: list[Probe], seeing: list[Probe]) -> Theorem:
-    found = _scores(runs, [*blind, *seeing])
+def _exact(runs: Reproduction, statement: str, unchanged: list[Probe], changed: list[Probe]) -> Theorem:
+    found = _scores(runs, [*unchanged, *changed])
     if not found:
         return Theorem(statement)
-    holds = all(found[probe].max() < 1e-12 for probe in blind) and all(found[probe].min() > 1e-6 for probe in seeing)
+    holds = all(found[probe].max() < 1e-12 for probe in unchanged) and all(
+        found[probe].min() > 1e-6 for probe in changed
+    )
     changes = [f"{model} by {x.max():.0e} under {name}" for (name, model), x in found.items()]
     return Theorem(statement, _VERDICTS[holds], "The output moves: " + ", ".join(changes))
 
@@ -61,7 +63,7 @@ def _like_wl(runs: Reproduction) -> Theorem:
 
 
 def linear_growth(benchmark: pd.DataFrame | None) -> Theorem:
-    """From rows that hold the layer's `edges`, `ms` and `extra_mb`."""
+    """Judge whether time and memory grow linearly, from rows that hold `edges`, `ms` and `extra_mb`."""
     statement = "4. Time and memory are linear in the edges"
     if benchmark is None:
         return Theorem(statement)

@@ -1,4 +1,4 @@
-"""The claims as tables: a line for each on the results page, and every comparison in `comparisons.md`."""
+"""This module writes the claims as tables: a line for each on the results page, and a page with every comparison."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +41,7 @@ def runs_of_planned(runs: Sequence[int], planned: Sequence[int]) -> str:
 
 
 def write_comparisons(folder: Path, claims: Sequence[Claim]) -> None:
-    """A page, the forest plots and a CSV file, in a folder of their own under `folder`."""
+    """Write a page, the forest plots and a CSV file into a folder of their own under `folder`."""
     claims, folder = [claim for claim in claims if claim.has_runs], folder / FOLDER
     if not claims:
         return
@@ -64,7 +64,7 @@ def _row(comparison: Comparison) -> list[str]:
     means = [sample.estimate.mean for sample in comparison.sets.values() if sample.estimate]
     favourable = f"{sum(mean > comparison.bound for mean in means)} of {len(means)}"
     pooled = str(comparison.pooled or f"too few runs on {listed(comparison.missing)}")
-    return [comparison.name, pooled, comparison.verdict(), "" if comparison.less else favourable]
+    return [comparison.name, pooled, comparison.verdict(), "" if comparison.subtracted else favourable]
 
 
 def _effects(claims: Sequence[Claim]) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Study file → runs → executor → run records."""
+"""This package expands a study file into runs, executes them, and stores a record of each."""

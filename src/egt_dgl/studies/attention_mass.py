@@ -1,4 +1,4 @@
-"""How much weight a trained model's attention gives a node in all, against the node's degree."""
+"""This module measures the total attention weight that a trained model gives a node, against the node's degree."""
 
 from itertools import islice
 
@@ -15,9 +15,10 @@ _BATCHES = 8
 
 @torch.no_grad()
 def attention_mass(model: Model, prepared: PreparedData) -> AttentionMass:
-    """Σ |weight| over a node's in-edges, averaged over heads, layers, and the nodes of degree 1, 2 to 3, 4 to 7, ….
+    """Return the mean degree and the mean Σ |weight| over in-edges, for nodes of degree 1, 2 to 3, 4 to 7 and so on.
 
-    It is taken on training batches, so it fits into memory wherever training does.
+    The means are over heads, layers and nodes. They are taken on training batches, so this fits in memory wherever
+    training does.
     """
     model.eval()
     measured = []

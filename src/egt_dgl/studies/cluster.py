@@ -1,4 +1,4 @@
-"""The Ray executor. Data and a user's layer travel with the runs, so no file system is shared."""
+"""This module executes runs on a Ray cluster. Data and user code travel with the runs, so no file system is shared."""
 
 import os
 import pickle
@@ -19,15 +19,15 @@ from egt_dgl.utils.machine import cores, keep_freed_memory
 
 _RETRIES = 3
 CHECKED_RAY = SpecifierSet(">=2.30,<2.62")
-"""As in setup.cfg. Before raising it, read in Ray's source that `on_loopback` still covers all that it contacts."""
+"""This repeats setup.cfg. Before widening it, check in Ray's source that `on_loopback` covers all that Ray contacts."""
 
 
 @contextmanager
 def on_loopback() -> Iterator[ModuleType]:
-    """Yields `ray`, set up so that nodes started in the block talk to this machine alone.
+    """Yield `ray`, set up so that the nodes started in the block talk only to this machine.
 
-    Even with usage reporting off, Ray's API server asks cloud metadata addresses where it runs, and no public option
-    leaves that server out. So its private starter is replaced, and a Ray that has not been checked is refused.
+    Even with usage reporting off, Ray's API server queries cloud metadata addresses, and no public option leaves that
+    server out. Its private starter is therefore replaced, and a release of Ray that has not been checked is refused.
     """
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     ray = import_extra("ray", "ray")
@@ -61,9 +61,10 @@ def _connect(address: str, jobs: int | None) -> ModuleType:
 
 
 def ray_executor(address: str, device: str, jobs: int | None = None) -> Executor:
-    """Each run asks for one CPU, and for a share of a GPU if `device` is "cuda", or "auto" on a cluster with GPUs.
+    """Return an executor that sends the runs to the cluster at `address`.
 
-    A run whose worker or node dies is tried again.
+    Each run asks for one CPU, and for a share of a GPU if `device` is "cuda", or is "auto" on a cluster with GPUs. A
+    run whose worker or node dies is tried again.
     """
 
     def run_all(work: Iterable[tuple[Run, Dataset]], _: Callable[[Run], object]) -> Outcomes:

@@ -1,4 +1,4 @@
-"""A control that leaks on purpose: one model trains through the folds in turn, and is never reset."""
+"""This module holds a control that leaks on purpose: one model trains through the folds in turn, without a reset."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -11,13 +11,13 @@ from egt_dgl.training.loop import fit
 from egt_dgl.training.preparation import PreparedData
 
 _reached: dict[str, tuple[int, dict[str, Tensor]]] = {}
-"""For the last chain of folds that this process worked on: the folds done, and the weights after them."""
+"""This holds the number of folds done and the weights after them, for the last chain that this process worked on."""
 
 
 def fit_with_leak(
     chain: str, prepare: Callable[[int], PreparedData], fold: int, backend: str, on_epoch: Callable
 ) -> Curves:
-    """The curves of `fold`, which starts from the last epoch's weights of the fold before it, with a new optimiser.
+    """Return the curves of `fold`, which starts from the last weights of the fold before it, with a new optimiser.
 
     `chain` names the folds that belong together. Earlier folds are trained again unless this process has just done
     them, so a run's result does not depend on which runs came before it.

@@ -1,4 +1,4 @@
-"""From a study and the command's options to its runs, all checked before any starts."""
+"""This module expands a study and the command's options into runs, and checks them all before any starts."""
 
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
@@ -22,7 +22,7 @@ from egt_dgl.training.wl_kernel import check_kernel
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What `egt run` may narrow or change. An empty filter takes everything."""
+    """These options of `egt run` narrow or change a study. An empty filter selects everything."""
 
     datasets: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -34,23 +34,26 @@ class RunOptions:
 
 @dataclass
 class Plan:
+    """A plan holds a study's runs and their data."""
+
     runs: list[Run] = field(default_factory=list)
     data: dict[str, Dataset] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)  # a message for each data set that could not be had
+    missing: list[str] = field(default_factory=list)  # a message for each data set that could not be loaded
 
 
 Loaded = dict[str, Dataset]
-"""Data sets that have been read, by `data_key`."""
+"""This maps a `data_key` to a data set that has been read."""
 
 
 def data_key(name: str, source: Source | None, folder: Path) -> str:
+    """Return the key under which a data set is shared between plans."""
     return name if source is None else repr((name, source, folder))
 
 
 def make_plan(study: Study, folder: Path, options: RunOptions, loaded: Loaded | None = None) -> Plan:
-    """`folder` holds the study file. Plans that are given the same `loaded` share their data sets through it."""
+    """Plan the study whose file lies in `folder`. Plans that are given the same `loaded` share their data sets."""
     models = [name for name in study.models if name in (options.models or study.models)]
-    own = {name: layer for name in models if (layer := study.own_layer(name))}
+    own = {name: layer for name in models if (layer := study.user_layer(name))}
     architectures = {name: own[name].architecture() if name in own else MODELS.get(study.base(name)) for name in models}
     plan, loaded, runs = Plan(), {} if loaded is None else loaded, {}
     for name in (name for name in study.datasets if name in (options.datasets or study.datasets)):

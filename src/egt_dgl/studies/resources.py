@@ -1,4 +1,4 @@
-"""Where runs go, and rough guesses at what they need: for the progress bar, and for sharing a GPU."""
+"""This module assigns runs to devices, and estimates the time and memory that they need."""
 
 from collections.abc import Collection
 from itertools import cycle, islice
@@ -22,7 +22,7 @@ _FREE_OF_8_GB = 7 * 2**30
 
 
 def device_for(name: str, backends: Collection[str]) -> torch.device:
-    """The device of that name, if all these backends run on it. Where they do not, "auto" is the CPU."""
+    """Return the device of this name, if all these backends run on it. Where they do not, "auto" is the CPU."""
     device = choose_device("cpu" if name == "auto" and "cpu" in backends else name)
     if "dgl" in backends and import_dgl() and not dgl_runs_on(device):
         cause = f"your own layers and --backend dgl need DGL, whose build cannot use {device}; see environment-cuda.yml"
@@ -35,21 +35,24 @@ def device_for(name: str, backends: Collection[str]) -> torch.device:
     return device
 
 
-def worker_devices(device: torch.device, spread: bool, jobs: int | None, work: list[tuple[Run, Dataset]]) -> list[str]:
-    """One for each local worker. With `spread`, all GPUs that work are taken."""
+def worker_devices(
+    device: torch.device, all_gpus: bool, jobs: int | None, work: list[tuple[Run, Dataset]]
+) -> list[str]:
+    """Return a device for each local worker. With `all_gpus`, every usable GPU gets workers."""
     if device.type != "cuda":
         return [str(device)] * (jobs or (machine.cores() if device.type == "cpu" else 1))
-    gpus = usable_gpus() if spread else [device]
+    gpus = usable_gpus() if all_gpus else [device]
     free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
     sharing = min((runs_per_gpu(run, data, free) for run, data in work), default=1)
     return list(islice(cycle(map(str, gpus)), jobs or max(len(gpus), min(sharing * len(gpus), machine.cores()))))
 
 
 def runs_per_gpu(run: Run, data: Dataset, free_bytes: int = _FREE_OF_8_GB) -> int:
-    """A small run leaves a GPU idle while Python prepares the next step, so several share it.
+    """Estimate how many such runs fit on one GPU.
 
-    A layer holds some twenty vectors for each node, and a few for each edge if the fused kernel turns out not to work.
-    That is doubled for a captured epoch's own pool, and a fifth of the free memory is left alone.
+    A small run leaves a GPU idle while Python prepares the next step, so several share it. A layer holds some twenty
+    vectors for each node, and a few for each edge if the fused kernel turns out not to work. That is doubled for a
+    captured epoch's own memory pool, and a fifth of the free memory is left unused.
     """
     s, share = run.settings, find_task(data.task).batch_share(data, run.settings)
     layer = s.width * (20 * data.num_nodes + 4 * _edges(run, data)) * _DENSE_ATTENTION.get(run.base, 1)
@@ -57,8 +60,8 @@ def runs_per_gpu(run: Run, data: Dataset, free_bytes: int = _FREE_OF_8_GB) -> in
     return max(1, min(_MOST_SHARING, int(0.8 * free_bytes / needed)))
 
 
-def seconds(run: Run, data: Dataset) -> float:
-    """On one core, fitted to the reference runs."""
+def estimated_seconds(run: Run, data: Dataset) -> float:
+    """Estimate the run's time on one core, by a formula that was fitted to the reference runs."""
     s = run.settings
     per_edge = {"GAT": 0.8e-6, "GATv2": 1.6e-6}.get(run.base, 0.2e-6) if run.backend == "dgl" else 0.2e-6
     layer = 4e-6 * data.num_nodes * (s.width / 64) ** 2 + per_edge * _edges(run, data) * s.width / 64

@@ -1,4 +1,4 @@
-"""A run: one model, data set, split and seed. Executing it gives its record."""
+"""This module defines a run, which is one model on one split of a data set with one seed, and executes it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from egt_dgl import native
 from egt_dgl.attention.backends.choice import BACKENDS, choose_backend
-from egt_dgl.compat.migrations import FORMER_BACKENDS
+from egt_dgl.compat.records import FORMER_BACKENDS
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records.model_versions import model_version
@@ -22,9 +22,9 @@ from egt_dgl.records.runs import FORMAT, Record, checksum, id_of
 from egt_dgl.settings import Settings
 from egt_dgl.studies.attention_mass import attention_mass
 from egt_dgl.studies.leak import fit_with_leak
-from egt_dgl.studies.own_layer import OwnLayer
 from egt_dgl.studies.probes import PROBES, unseparated_by_wl
 from egt_dgl.studies.spec import KERNEL
+from egt_dgl.studies.user_layer import UserLayer
 from egt_dgl.training.loop import fit
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
@@ -34,7 +34,7 @@ from egt_dgl.utils import machine
 
 
 class DataFacts(NamedTuple):
-    """What a run knows of its data set."""
+    """These facts are all that a run knows about its data set."""
 
     fingerprint: str
     former_fingerprints: tuple[str, ...]
@@ -44,6 +44,8 @@ class DataFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    """A run is a frozen description of one training, from which its id follows."""
+
     dataset: str
     model: str
     base: str
@@ -52,11 +54,11 @@ class Run:
     fold: int  # of a cross-validation, or which of the official splits
     backend: str  # "auto" is left to the worker, which alone can try the kernels
     data: DataFacts
-    own: OwnLayer | None = None
+    own: UserLayer | None = None
 
     @cached_property
     def identity(self) -> dict[str, object]:
-        """Everything that can change the result, but for the backend and the device."""
+        """The identity holds everything that can change the result, except the backend and the device."""
         changes, code = self.settings.changes(), self.own.digest if self.own else self.base
         what = {"dataset": self.dataset, "data": self.data.fingerprint, "model": self.model, "code": code}
         return {**what, "maths": self.model_version(), "settings": changes, "seed": self.seed, "fold": self.fold}
@@ -65,18 +67,18 @@ class Run:
         return model_version(self.base, self.settings.changes(), self.data.edge_features)
 
     def id(self, **more: object) -> str:
-        """With a `backend` and a `device`, that of its record."""
+        """Return the run's id. With a `backend` and a `device`, this is the id of its record."""
         return id_of({**self.identity, **more})
 
     @cached_property
     def related_ids(self) -> list[str]:
-        """Those that its record has on each backend and device, and under each fingerprint of its data."""
+        """These are the ids that its record has on each backend and device, under each fingerprint of its data."""
         backends = BACKENDS if self.base in MODELS or self.own else ("numpy", *FORMER_BACKENDS)
         places = product(backends, ("cpu", "cuda", "mps"), (self.data.fingerprint, *self.data.former_fingerprints))
         return [self.id(backend=backend, device=device, data=data) for backend, device, data in places]
 
     def is_done_by(self, record: Record) -> bool:
-        """Whether a record with one of the `related_ids` makes this run needless. Any device will do."""
+        """Return whether a record with one of the `related_ids` makes this run unnecessary. Any device will do."""
         return self.backend in ("auto", record["backend"]) or record.get("any_backend", False)
 
     def __str__(self) -> str:
@@ -88,7 +90,7 @@ class Run:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """So that a result does not depend on the machine's cores, or on how many runs go side by side."""
+    """Run the block on one thread, so that its result depends neither on the cores nor on the runs beside it."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # saturated sigmoids produce them, and some processors crawl on them
@@ -101,6 +103,7 @@ def one_thread() -> Iterator[None]:
 
 
 def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[], object] = lambda: None) -> Record:
+    """Train and score the run, and return its record."""
     started, cpu_started = time.perf_counter(), time.process_time()
     with one_thread(), memory_advice(data, run.settings):
         measured, backend, device = _measure(run, data, device, on_epoch)
@@ -112,7 +115,7 @@ def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[]
         "former_data": list(run.data.former_fingerprints),
         "edge_features": run.data.edge_features,
         "splits": run.data.splits,
-        "own_split": bool(data.split or data.given_links),
+        "own_split": bool(data.splits or (data.links and data.links.given)),
         "metric": metric_of(data, run.settings),
         "seconds": round(time.perf_counter() - started, 2),
         "cpu_seconds": round(time.process_time() - cpu_started, 2),
@@ -127,7 +130,7 @@ def execute(run: Run, data: Dataset, device: torch.device, on_epoch: Callable[[]
 
 
 def _measure(run: Run, data: Dataset, device: torch.device, on_epoch: Callable) -> tuple[dict, str, torch.device]:
-    """The record's measurements, and the backend and device that really computed them."""
+    """Return the record's measurements, and the backend and device that really computed them."""
     architecture, cpu = run.own.architecture() if run.own else MODELS.get(run.base), torch.device("cpu")
     if run.base == KERNEL:
         return {"curves": fit_kernel(data, run.settings, run.seed, run.fold)}, "numpy", cpu

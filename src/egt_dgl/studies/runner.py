@@ -1,4 +1,4 @@
-"""Carries out a plan: skips what is done, and stores each record as it arrives."""
+"""This module executes a plan. It skips the runs that are done, and stores each record as it arrives."""
 
 import sys
 from collections import Counter
@@ -10,31 +10,32 @@ from tqdm import tqdm
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.errors import warn
-from egt_dgl.records.runs import Shelf, write_record
+from egt_dgl.records.runs import RecordIndex, write_record
 from egt_dgl.studies.plan import Plan
-from egt_dgl.studies.resources import seconds
+from egt_dgl.studies.resources import estimated_seconds
 from egt_dgl.studies.run import Run
 from egt_dgl.studies.workers import Executor
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 
 
-def still_to_do(plan: Plan, folder: Path, force: bool) -> list[tuple[Run, Dataset]]:
-    shelf = Shelf(folder)
-    return [(x, plan.data[x.dataset]) for x in plan.runs if force or not shelf.adopt(x.related_ids, x.is_done_by)]
+def remaining_runs(plan: Plan, folder: Path, force: bool) -> list[tuple[Run, Dataset]]:
+    """Return the runs that have no record yet, or with `force` all runs, each with its data."""
+    index = RecordIndex(folder)
+    return [(x, plan.data[x.dataset]) for x in plan.runs if force or not index.reuse(x.related_ids, x.is_done_by)]
 
 
-def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False) -> list[str]:
-    """Returns a message for each run that failed. What the workers warn of is said once."""
-    work, failures, said = still_to_do(plan, folder, force), [], set[tuple]()
+def execute_plan(plan: Plan, folder: Path, executor: Executor, force: bool = False) -> list[str]:
+    """Execute the remaining runs, and return a message for each that failed. Each warning is shown once."""
+    work, failures, reported = remaining_runs(plan, folder, force), [], set[tuple]()
     epochs, finished = Counter[str](), set[str]()
-    total = sum(seconds(run, data) for run, data in work) * (1 + 1e-9)
+    total = sum(estimated_seconds(run, data) for run, data in work) * (1 + 1e-9)
     bar = tqdm(desc=folder.name, total=total, bar_format=_BAR, disable=not work or None, mininterval=1, smoothing=0)
 
     def advance(run: Run, count: int = 1) -> None:
         epochs[run.id()] += count
         bar.set_postfix_str(f"{len(finished)}/{len(work)} runs, {run.model} on {run.dataset}", refresh=False)
-        bar.update(seconds(run, plan.data[run.dataset]) * count / run.settings.epochs)
+        bar.update(estimated_seconds(run, plan.data[run.dataset]) * count / run.settings.epochs)
 
     def finish(run: Run) -> None:
         finished.add(run.id())
@@ -44,7 +45,7 @@ def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False)
 
     def pending() -> Iterator[tuple[Run, Dataset]]:
         for run, data in work:
-            if not force and Shelf(folder).adopt(run.related_ids, run.is_done_by):  # another command has done it
+            if not force and RecordIndex(folder).reuse(run.related_ids, run.is_done_by):  # another command has done it
                 finish(run)
             else:
                 yield run, data
@@ -55,8 +56,8 @@ def carry_out(plan: Plan, folder: Path, executor: Executor, force: bool = False)
                 failures.append(f"{run} failed: {result}")
             else:
                 write_record(folder, result)
-            for message, category in set(warnings) - said:
+            for message, category in set(warnings) - reported:
                 warn(message, category)
-            said.update(warnings)
+            reported.update(warnings)
             finish(run)
     return failures

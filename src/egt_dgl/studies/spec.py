@@ -1,4 +1,4 @@
-"""Study files: which models run on which data, and at which settings."""
+"""This module reads study files, which say which models run on which data and with which settings."""
 
 import tomllib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from egt_dgl.errors import InputError, SettingsWarning, match_name, warn
 from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.records.runs import MARGIN, Cell, Layout, Point, Rule, SettingValues
 from egt_dgl.settings import DEFAULTS, Count, Settings, check_keys, validated
-from egt_dgl.studies.own_layer import OwnLayer
+from egt_dgl.studies.user_layer import UserLayer
 from egt_dgl.utils.user_code import UserFunction, read_function, with_code
 
 EXPERIMENTS = Path(str(files("egt_dgl.experiments")))
@@ -29,7 +29,7 @@ Toml = dict[str, Any]
 
 
 class Study(BaseModel):
-    """The contents of a study file; `docs/guides/studies.md` describes each key."""
+    """A study holds the contents of a study file. `docs/guides/studies.md` describes each key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -47,22 +47,24 @@ class Study(BaseModel):
     model: dict[str, Toml] = {}
     data: dict[str, Source] = {}
     settings_for: dict[str, Toml] = {}
-    _own_layers: dict[str, OwnLayer] = PrivateAttr(default_factory=dict)
+    _user_layers: dict[str, UserLayer] = PrivateAttr(default_factory=dict)
 
-    def own_layer(self, model: str) -> OwnLayer | None:
-        return self._own_layers.get(model)
+    def user_layer(self, model: str) -> UserLayer | None:
+        """Return the user's layer of this model, or None for a built-in model."""
+        return self._user_layers.get(model)
 
     def base(self, model: str) -> str:
-        """The built-in model that `model` is, or is a variant of; empty for a user's own layer."""
+        """Return the built-in model that `model` is or varies, or an empty string for a user's layer."""
         options = self.model.get(model, {})
         return "" if "layer" in options else match_name("model", str(options.get("base", model)), _NAMES)
 
     def cells(self) -> Iterator[Cell]:
+        """Yield the cells, each with its checked settings that differ from the defaults."""
         for dataset, model, point, changes in self.changes():
             yield Cell(dataset, model, point, Settings().updated(changes, f"{model} on {dataset}").changes())
 
     def changes(self) -> Iterator[Cell]:
-        """The cells with their settings as the file gives them, but for those that a user's layer has no use for."""
+        """Yield the cells with their settings as the file gives them, less those that a user's layer does not take."""
         points: list[Point | None] = [(key, value) for key, values in self.sweep.items() for value in values]
         for dataset, model in product(self.datasets, self.models):
             options, here = self.model.get(model, {}), self.settings_for.get(dataset, {})
@@ -76,14 +78,18 @@ class Study(BaseModel):
             }
             for point in points or [None]:
                 changes = {**settings, **dict([point] if point else [])}
-                if own := self.own_layer(model):
+                if own := self.user_layer(model):
                     changes = _used_by(own, changes, f"{model} on {dataset}")
                 if point and isinstance(point[1], UserFunction):
                     point = point[0], point[1].name
                 yield Cell(dataset, model, point, changes)
 
     def layout(self, built_in: bool) -> Layout:
-        """Unless a user's study names its baselines, they are its built-in models, or if all are so the first."""
+        """Return what the study asks for, as reports read it.
+
+        If a user's study names no baselines, they are its built-in models, or the first model if all or none are built
+        in.
+        """
         about, baselines = (self.title, self.paper_table, built_in, self.rule), self.baselines
         if not baselines and not built_in:
             plain = [name for name in self.models if name in _NAMES]
@@ -92,11 +98,11 @@ class Study(BaseModel):
 
 
 def _shared(table: Toml) -> Toml:
-    """Of a data set's table in `settings_for`, the settings that are for all models."""
+    """Return those settings of a data set's table in `settings_for` that apply to all models."""
     return {key: value for key, value in table.items() if not isinstance(value, dict)}
 
 
-def _used_by(layer: OwnLayer, changes: Toml, where: str) -> Toml:
+def _used_by(layer: UserLayer, changes: Toml, where: str) -> Toml:
     settings = Settings().updated(changes, where)
     unused = set(layer.unused(changes, settings.virtual_node))
     if settings.width % DEFAULTS["heads"]:  # no settings are valid with this width and the default
@@ -109,6 +115,7 @@ def built_in_studies() -> list[str]:
 
 
 def find_study(name: str) -> Path:
+    """Return the path of a TOML file, or of the built-in study of this name."""
     if name.lower().endswith(".toml"):
         return Path(name)
     return EXPERIMENTS / f"{match_name('study', name, built_in_studies())}.toml"
@@ -120,6 +127,7 @@ def read_toml(path: Path) -> Toml:
 
 
 def read_study(path: Path) -> Study:
+    """Read and check a study file, and warn of settings that change nothing."""
     study = parse_study(content := read_toml(path), path)
     _check_settings_are_used(study, content, path)
     return study
@@ -147,7 +155,7 @@ def parse_study(content: Toml, path: Path, where: str = "") -> Study:
         for name in study.models:
             if not study.base(name):
                 given = {key for cell in study.changes() if cell.model == name for key in cell.settings}
-                study._own_layers[name] = OwnLayer.read(study.model[name], path.parent, given)
+                study._user_layers[name] = UserLayer.read(study.model[name], path.parent, given)
         list(study.cells())
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -155,7 +163,7 @@ def parse_study(content: Toml, path: Path, where: str = "") -> Study:
 
 
 def _extended(content: Toml) -> Toml:
-    """With all that it takes over from the built-in study that it `extends`."""
+    """Add what the study inherits from the built-in study that it `extends`."""
     if "extends" not in content:
         return content
     name = match_name("study", str(content["extends"]), built_in_studies())
@@ -167,7 +175,7 @@ def _extended(content: Toml) -> Toml:
 
 
 def _with_user_code(study: Study, folder: Path) -> Study:
-    """Each `activation` of the form "file.py:name" is replaced by its code."""
+    """Replace each setting of the form "file.py:name" by its code."""
 
     def read(table: Toml) -> Toml:
         return {
@@ -181,9 +189,9 @@ def _with_user_code(study: Study, folder: Path) -> Study:
 
 
 def _check_settings_are_used(study: Study, content: Toml, path: Path) -> None:
-    """A setting for one model should change that model, and a shared one at least one of the study's.
+    """Check that a model's own settings change that model, and that a shared one changes at least one model.
 
-    `content` is the study's own file: what it takes over through `extends` is not the user's doing.
+    Only `content`, the study's own file, is checked, as the user did not write what it inherits through `extends`.
     """
     own = [name.casefold() for name in content.get("model", {})]
     tables = [(name, study.models, content.get(name, {})) for name in ("settings", "sweep")]
@@ -195,17 +203,17 @@ def _check_settings_are_used(study: Study, content: Toml, path: Path) -> None:
     for where, models, given in tables:
         unread = {model: _ignored(study, model, given) for model in models}
         ignored = [key for key in given if all(key in keys for keys in unread.values())]
-        for model in filter(study.own_layer, models):
+        for model in filter(study.user_layer, models):
             if refused := ", ".join(unread[model] if where == "sweep" else ignored):
-                cure = "give its layer a parameter of that name, which its options leave open, or drop the setting"
-                raise InputError(f"{path}: [{where}]: {model} cannot take {refused}; {cure}")
+                advice = "give its layer a parameter of that name that its options do not fill, or drop the setting"
+                raise InputError(f"{path}: [{where}]: {model} cannot take {refused}; {advice}")
         if ignored:
             who = f"{models[0]} ignores" if len(models) == 1 else "all of the study's models ignore"
             warn(f"{path}: [{where}]: {who} these settings: {', '.join(ignored)}", SettingsWarning)
 
 
 def _ignored(study: Study, model: str, given: Toml) -> list[str]:
-    if own := study.own_layer(model):
+    if own := study.user_layer(model):
         return own.unused(given, any(x.settings.get("virtual_node") for x in study.changes() if x.model == model))
     return MODELS[study.base(model)].ignored_settings(given) if study.base(model) in MODELS else []
 

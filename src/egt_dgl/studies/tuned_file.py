@@ -1,4 +1,4 @@
-"""The study file that `egt tune` writes. Nothing that an earlier one held is ever lost."""
+"""This module writes the study file of `egt tune`, without ever losing what an earlier file held."""
 
 import re
 import shutil
@@ -18,11 +18,14 @@ _MARK = "# Written by `egt tune`"
 
 
 class TunedStudy(NamedTuple):
+    """A tuned study is the content of a study file, with the comment lines that open it."""
+
     header: list[str]  # the comment that opens the file
     content: Toml
 
     @classmethod
     def of(cls, budget: Budget, models: list[str], sources: Toml, settings: Toml, scores: list[str]) -> "TunedStudy":
+        """Build the study from the settings that the searches chose."""
         limits = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in budget._asdict().items())
         header = [f"{_MARK} with {limits}."]
         header.append("# The search saw validation scores alone, on the one split that this study uses. Its best:")
@@ -32,6 +35,7 @@ class TunedStudy(NamedTuple):
 
     @classmethod
     def to_extend(cls, path: Path, models: list[str], datasets: Collection[str]) -> "TunedStudy":
+        """Read a file to which these data sets are to be added, and check that they can be."""
         content = read_toml(path)
         study = parse_study(content, path)
         if set(study.models) != set(models):
@@ -41,6 +45,7 @@ class TunedStudy(NamedTuple):
         return cls(list(takewhile(lambda line: line.startswith("#"), _lines(path))), content)
 
     def extended(self, other: "TunedStudy") -> "TunedStudy":
+        """Return this study with the other's data sets added."""
         content = {**other.content, **self.content, "datasets": self.content["datasets"] + other.content["datasets"]}
         for key in other.content.keys() & {"data", "settings_for"}:
             content[key] = self.content.get(key, {}) | other.content[key]
@@ -50,12 +55,12 @@ class TunedStudy(NamedTuple):
     def text(self) -> str:
         return "\n".join(self.header) + "\n\n" + tomli_w.dumps(self.content)
 
-    def is_all_of(self, path: Path) -> bool:
-        """Whether the file holds this and nothing else, not even a comment."""
+    def matches_file(self, path: Path) -> bool:
+        """Return whether the file holds this study and nothing else, not even another comment."""
         return _lines(path) == self.text.splitlines()
 
     def write(self, path: Path, keep_old: bool) -> Path | None:
-        """With `keep_old`, the file that is there is first copied to a name that is free, which is returned."""
+        """Write the file. With `keep_old`, first copy the existing one to an unused name, and return that."""
         kept = None
         if keep_old:
             kept = next(x for number in count(1) if not (x := path.with_stem(f"{path.stem}-old{number}")).exists())
@@ -64,8 +69,8 @@ class TunedStudy(NamedTuple):
         return kept
 
 
-def trials_behind(path: Path) -> int | None:
-    """The number of trials that a file of `egt tune` says it is from."""
+def recorded_trials(path: Path) -> int | None:
+    """Return the number of trials in the header of a file from `egt tune`, or None for any other file."""
     found = re.match(rf"{_MARK} with --trials (\d+)", "".join(_lines(path)[:1]))
     return int(found[1]) if found else None
 

@@ -1,4 +1,4 @@
-"""Searching settings with Optuna. A trial never evaluates a test item."""
+"""This module searches for settings with Optuna. A trial never evaluates the test set."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -33,6 +33,8 @@ _CHECK_EVERY = 10
 
 
 class Budget(NamedTuple):
+    """A budget limits the number of trials and the size of the models that they try."""
+
     trials: int
     max_epochs: int
     max_width: int
@@ -40,13 +42,16 @@ class Budget(NamedTuple):
 
 
 def fixed_settings(data: Dataset, pinned: SettingValues) -> Settings:
-    """What every trial shares. Random splits overlap, so all take one split, on which the study then scores."""
+    """Return the settings that all trials share.
+
+    Random splits overlap, so all trials take one split, on which the study is then scored.
+    """
     unset = {"epochs": 100, "patience": None, "learning_rate": 0.001, "feature_dropout": 0, "stratified": False}
     return base_settings(data, {**unset, "split_seed": 0, **pinned})
 
 
 def suggest(trial: "Trial", model: str, budget: Budget) -> SettingValues:
-    """Every layer option here keeps the neighbour count."""
+    """Draw a trial's settings. Every layer option among them preserves the ability to count neighbours."""
     widths = [width for width in (32, 64, 128, 256, 512) if width <= budget.max_width] or [budget.max_width]
     dropouts = {key: trial.suggest_float(key, 0, 0.7, step=0.1) for key in ("dropout", "feature_dropout")}
     chosen: SettingValues = {
@@ -65,7 +70,10 @@ def suggest(trial: "Trial", model: str, budget: Budget) -> SettingValues:
 
 
 class Search:
-    """One model's, on one data set. It goes on from its journal in `folder`. `pinned` settings are not searched."""
+    """A search tunes one model on one data set, and resumes from its journal in `folder`.
+
+    The `pinned` settings are not searched.
+    """
 
     def __init__(self, data: Dataset, model: str, pinned: SettingValues, budget: Budget, folder: Path) -> None:
         self.data, self.model, self.pinned, self.budget = data, model, pinned, budget
@@ -74,7 +82,10 @@ class Search:
         self.log = self._journal_path(folder)
 
     def _journal_path(self, folder: Path) -> Path:
-        """Named after all that shapes the search. One begun under a former fingerprint of the data goes on."""
+        """Return the journal's path, whose name is a hash of all that shapes the search.
+
+        A search that was begun under a former fingerprint of the data keeps its journal.
+        """
         changes, budget, paths = self.fixed.changes(), self.budget, []
         version = model_version(self.model, changes, self.data.edge_features is not None)
         space = [changes, dict(self.pinned), budget.max_epochs, budget.max_width, budget.max_layers, version]
@@ -86,7 +97,7 @@ class Search:
     def _study(self) -> "Study":
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=self.budget.max_epochs // 5)
-        return open_search(self.log, self.model, pruner, self._is_whole)
+        return open_search(self.log, self.model, pruner, self._is_valid)
 
     def _chosen(self, trial: "Trial") -> SettingValues:
         chosen = {key: x for key, x in suggest(trial, self.model, self.budget).items() if key not in self.pinned}
@@ -94,15 +105,15 @@ class Search:
             chosen.pop("pre_norm", None)
         return chosen
 
-    def _is_whole(self, trial: "FrozenTrial") -> bool:
-        """Whether a finished trial's settings are those that were drawn for it."""
+    def _is_valid(self, trial: "FrozenTrial") -> bool:
+        """Return whether a finished trial's settings are those that were drawn for it."""
         return trial.user_attrs["settings"] == self._chosen(optuna.trial.FixedTrial(trial.params))
 
     def _done(self) -> list["FrozenTrial"]:
         return self._study.get_trials(deepcopy=False, states=FINISHED)
 
     def best(self, trials: int) -> tuple[SettingValues, float] | None:
-        """The settings and validation score of the best of the first trials; none unless so many are done."""
+        """Return the settings and validation score of the best of the first trials, or None if fewer are done."""
         done = self._done()[:trials] if self.log.exists() else []
         complete = [trial for trial in done if trial.state.name == "COMPLETE"]
         if len(done) < trials or not complete:
@@ -111,7 +122,7 @@ class Search:
         return best.user_attrs["settings"], self.metric.direction * best.values[0]
 
     def run(self, device: torch.device, show: Callable[[int, float | None], object]) -> None:
-        """`show` gets the number of finished trials and the best score."""
+        """Run the remaining trials. `show` is called with the number of finished trials and the best score."""
         study = self._study
         with one_thread():
             while True:

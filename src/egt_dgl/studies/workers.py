@@ -1,4 +1,4 @@
-"""The local executor: worker processes that turn runs into records."""
+"""This module executes runs in worker processes on this machine."""
 
 import gc
 import multiprocessing
@@ -23,6 +23,8 @@ from egt_dgl.utils.machine import keep_freed_memory
 
 
 class Outcome(NamedTuple):
+    """An outcome is a run's record or the reason why it failed, with the warnings that it raised."""
+
     run: Run
     result: Record | str  # or why it failed
     warnings: Sequence[tuple[str, type[EGTWarning]]] = ()
@@ -30,10 +32,11 @@ class Outcome(NamedTuple):
 
 Outcomes = Generator[Outcome, None, None]
 Executor = Callable[[Iterable[tuple[Run, Dataset]], Callable[[Run], object]], Outcomes]
-"""Takes the work, lazily, and a function to call after each epoch; yields outcomes as they come."""
+"""An executor takes the work, lazily, and a function to call after each epoch. It yields outcomes as they come."""
 
 
 def attempt(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object] = lambda: None) -> Outcome:
+    """Execute a run, and catch its errors and warnings."""
     with warnings.catch_warnings(record=True) as caught:
         try:
             result: Record | str = execute(run, data, device_for(device, [run.backend]), on_epoch)
@@ -44,8 +47,8 @@ def attempt(run: Run, data: Dataset, device: str, on_epoch: Callable[[], object]
     if torch.cuda.is_initialized():  # other workers may share this GPU
         gc.collect()
         torch.cuda.empty_cache()
-    heard = [(str(x.message), x.category if issubclass(x.category, EGTWarning) else EGTWarning) for x in caught]
-    return Outcome(run, result, heard)
+    raised = [(str(x.message), x.category if issubclass(x.category, EGTWarning) else EGTWarning) for x in caught]
+    return Outcome(run, result, raised)
 
 
 class _Worker:
@@ -71,12 +74,12 @@ class _Worker:
         self.data = run.data.fingerprint
 
     def receive(self) -> Outcome | None:
-        """None marks the end of an epoch."""
+        """Return the run's outcome, or None at the end of an epoch."""
         try:
             return self.pipe.recv()
         except (EOFError, OSError):
             self.stop()
-            return Outcome(self.run, f"its worker died (exit code {self.process.exitcode}); out of memory?")
+            return Outcome(self.run, f"its worker died (exit code {self.process.exitcode}), perhaps for lack of memory")
 
     def stop(self) -> None:
         self.process.terminate()
@@ -85,7 +88,10 @@ class _Worker:
 
 
 def local_executor(devices: Sequence[str]) -> Executor:
-    """A worker for each entry of `devices`. One that dies fails its own run only, and is replaced."""
+    """Return an executor with a worker for each entry of `devices`.
+
+    A worker that dies fails only its own run, and is replaced.
+    """
 
     def run_all(work: Iterable[tuple[Run, Dataset]], on_epoch: Callable[[Run], object]) -> Outcomes:
         pending, unused, idle, busy = iter(work), list(devices), list[_Worker](), dict[object, _Worker]()

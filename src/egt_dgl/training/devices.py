@@ -1,4 +1,4 @@
-"""Which device a name means, and what to do about a GPU that does not work."""
+"""This module chooses the device that a name stands for, and explains why a GPU does not work."""
 
 import os
 import sys
@@ -13,7 +13,10 @@ from egt_dgl.utils import nvidia
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """For "auto" and "cuda", the first GPU on which a computation succeeds; without one, "auto" is the CPU."""
+    """Return the device of this name, after a test that it computes.
+
+    "auto" and "cuda" stand for the first GPU on which a computation succeeds. Without one, "auto" is the CPU.
+    """
     name = str(name).lower()
     if name in ("auto", "cuda"):
         count = torch.cuda.device_count()
@@ -39,13 +42,14 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def usable_gpus() -> list[torch.device]:
+    """Return the GPUs on which a small computation succeeds."""
     devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     return [device for device in devices if failure(device) is None]
 
 
 @cache
 def failure(device: torch.device) -> str | None:
-    """Why a small computation fails there, if it does. torch counts GPUs that its build cannot run on."""
+    """Return why a small computation fails on the device, or None. torch also counts GPUs that its build cannot use."""
     try:
         with warnings.catch_warnings(action="ignore"):
             ones = torch.ones(2, 2, device=device)
@@ -56,7 +60,10 @@ def failure(device: torch.device) -> str | None:
 
 
 def why_no_gpu() -> str | None:
-    """Where no GPU works but one is present and not hidden on purpose: the cause, and what mends it."""
+    """Explain why a GPU that is present cannot be used, and what to do.
+
+    Return None if it is absent or hidden on purpose.
+    """
     gpus, seen = nvidia.listed_gpus(), torch.cuda.device_count()
     if not seen and (not gpus or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")):
         return None
@@ -78,10 +85,11 @@ def _warn_of_idle_gpu() -> None:
 
 
 def describe(device: torch.device) -> str:
+    """Return the device's name for a message, with the model of a GPU."""
     return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
 
 
 @cache
 def announce(device: torch.device, backend: str = "auto") -> None:
-    """Say once in this process, on standard error, where the work runs and with which kernel."""
+    """Print once in this process, on standard error, where the work runs and with which kernel."""
     print(f"Device: {describe(device)}; attention kernel: {choose_backend(backend, device)}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and CSV that a spreadsheet will not run."""
+"""This module writes files atomically, and CSV files in which a spreadsheet finds no formulas."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path beside `path`, which takes its place if the block succeeds."""
+    """Yield a temporary path beside `path`, which replaces it if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
     try:
@@ -36,21 +36,27 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def lock_on(path: Path) -> BaseFileLock:
-    """A lock among this user's processes on this machine. It dies with its process, and leaves nothing by `path`."""
+    """Return a lock on `path` among this user's processes.
+
+    It ends with its process, and leaves no file beside `path`.
+    """
     key = hashlib.sha256(os.fsencode(Path.home()) + os.fsencode(path.resolve())).hexdigest()[:16]
     return FileLock(Path(tempfile.gettempdir()) / f"egt-{key}.lock")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def write_csv(path: Path, table: "DataFrame", float_format: str | None = None) -> None:
+    """Write a table atomically, as `csv_text` formats it."""
     write_text(path, csv_text(table, float_format))
 
 
 def csv_text(table: "DataFrame", float_format: str | None = None) -> str:
+    """Format a table as CSV, without its index and with all text passed through `as_text`."""
     table = table.rename(columns=as_text)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufc":
@@ -59,7 +65,7 @@ def csv_text(table: "DataFrame", float_format: str | None = None) -> str:
 
 
 def as_text(value: Value) -> Value | str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if not (isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))):
         return value
     is_number = value[0] in "+-" and value[1:].replace(".", "", 1).isdecimal()

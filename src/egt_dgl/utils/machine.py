@@ -1,4 +1,4 @@
-"""Facts about this machine and installation, and a memory setting for processes that we own."""
+"""This module reports facts about this machine and installation, and tunes the memory allocator."""
 
 import ctypes
 import os
@@ -12,10 +12,12 @@ from egt_dgl import __version__
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def processor() -> str:
+    """Return the name of the processor."""
     info = Path("/proc/cpuinfo")
     names = [x for x in info.read_text().splitlines() if x.startswith("model name")] if info.exists() else []
     return names[0].partition(":")[2].strip() if names else platform.processor() or platform.machine()
@@ -23,6 +25,7 @@ def processor() -> str:
 
 @cache
 def versions(*packages: str) -> dict[str, str]:
+    """Return the versions of Python, of this package, and of the named packages or the main dependencies."""
     found = {"python": platform.python_version(), "egt_dgl": __version__}
     for package in packages or ("torch", "dgl", "numpy", "scipy", "scikit-learn"):
         installed = list(metadata.distributions(name=package))
@@ -32,7 +35,7 @@ def versions(*packages: str) -> dict[str, str]:
 
 @cache
 def commit() -> str | None:
-    """The checkout's commit, with "+" if its source has changed since; none for an installed package."""
+    """Return the checkout's commit, with "+" if the source has changed since, or None for an installed package."""
     root = Path(__file__).parents[3]
     if not (root / ".git").exists() or not (root / "setup.cfg").exists():
         return None

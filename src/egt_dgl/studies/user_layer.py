@@ -1,4 +1,4 @@
-"""A user's layer, named in a study file as "file.py:Class", and the settings that reach it."""
+"""This module reads a user's layer, which a study file names as "file.py:Class", and passes settings to it."""
 
 import inspect
 from collections.abc import Collection
@@ -19,18 +19,21 @@ _COMMON = {*_OF_THE_BLOCK, "heads", "attention_dropout", "ffn_ratio"}
 
 
 @dataclass(frozen=True)
-class OwnLayer:
+class UserLayer:
+    """A `UserLayer` holds the code of a user's layer, and the arguments with which it is built."""
+
     code: Code
     options: SettingValues
     block: bool
     passed: dict[str, str]  # for each parameter that a setting fills, that setting
 
     @classmethod
-    def read(cls, table: Values, folder: Path, given: Collection[str]) -> "OwnLayer":
-        """A parameter gets the setting of its name, unless `options` fills it.
+    def read(cls, table: Values, folder: Path, given: Collection[str]) -> "UserLayer":
+        """Read the layer that a study's `[model.NAME]` table names.
 
-        Other layers use names such as `activation` and `eps` for other things, so EGT's settings replace a
-        parameter's default only if the study has `given` them.
+        A parameter gets the setting of the same name, unless `options` fills it. Other layers use names such as
+        `activation` and `eps` for other things, so EGT's settings replace a parameter's default only if the study has
+        `given` them.
         """
         code, options, block = (
             Code.read(str(table["layer"]), folder),
@@ -55,16 +58,19 @@ class OwnLayer:
 
     @property
     def digest(self) -> str:
+        """The digest covers all that can change what the layer computes."""
         further = [x for x in (self.code.imported, self.passed) if x]
         return digest_of(self.code.source, self.code.name, self.options, self.block, *further)
 
     def unused(self, given: Values, virtual_node: bool) -> list[str]:
-        """The names in `given` that reach neither the layer nor what is built around it."""
+        """Return the names in `given` that reach neither the layer nor what is built around it."""
         used = {*self.passed.values(), *StackSettings.model_fields, *(_OF_THE_BLOCK if self.block else ())}
         optional = OPTIONAL_SETTINGS if virtual_node else {*OPTIONAL_SETTINGS, "dropout"}
         return [key for key, value in given.items() if key in optional - used and value != DEFAULTS[key]]
 
     def architecture(self) -> Architecture:
+        """Return the architecture that stacks this layer."""
+
         def make(width: int, settings: Values) -> nn.Module:
             return self.code.load()(width, **self.options, **{name: settings[x] for name, x in self.passed.items()})
 
