@@ -86,7 +86,7 @@ def test_each_round_of_folds_has_its_own_gin_epoch(egt):
     assert pd.read_csv("results/s/runs.csv")["gin"].tolist() == [90, 70, 80, 60]
 
 
-@pytest.mark.parametrize(("rule", "figure", "warning"), [("gin", 80, "no result"), ("train", 97, "training part")])
+@pytest.mark.parametrize(("rule", "figure", "warning"), [("gin", 80, "not results"), ("train", 97, "training set")])
 def test_a_table_under_another_rule_says_so(egt, rule, figure, warning):
     study("EGT", *RUNS, rule=rule)
     assert warning in egt("report")

@@ -47,8 +47,8 @@ def test_the_leak_is_one_model_trained_through_the_folds(threads):
 
 def test_a_leak_is_marked_wherever_it_shows(egt):
     Path("mine.toml").write_text('extends = "table2-leak"\ndatasets = ["MUTAG"]\nmodels = ["GIN"]')
-    assert "A leak" in egt("run mine.toml --epochs 1")
-    assert all("A leak" in Path(f"results/mine/table.{kind}").read_text() for kind in ("md", "tex"))
+    assert "These scores leak" in egt("run mine.toml --epochs 1")
+    assert all("These scores leak" in Path(f"results/mine/table.{kind}").read_text() for kind in ("md", "tex"))
     assert read_records(Path("results/mine"))[0]["settings"]["layers"] == 4  # from the study that its base extends
 
 

@@ -40,7 +40,7 @@ def test_a_damaged_record_is_named_and_run_again(egt):
     }
     for cause, content in damaged.items():
         path.write_text(content if isinstance(content, str) else json.dumps(content))
-        with pytest.warns(StorageWarning, match=f"{path.name} is not a whole run record .*{cause}"):
+        with pytest.warns(StorageWarning, match=f"{path.name} is not a valid run record .*{cause}"):
             assert read_records(FOLDER) == []
     with pytest.warns(StorageWarning, match=path.name):
         assert "Still to run" in egt("report s")

@@ -48,7 +48,7 @@ def test_a_damaged_loose_record_does_not_replace_a_packed_one(egt, packed):
     egt(RUN)
     name = next(iter(packed))
     (FOLDER / "records" / name).write_text("{")
-    with pytest.warns(UserWarning, match="not a whole run record"):
+    with pytest.warns(UserWarning, match="not a valid run record"):
         pack_records(FOLDER)
     with ZipFile(FOLDER / "records.zip") as archive:
         assert archive.read(name) == packed[name] and len(archive.namelist()) == 3
