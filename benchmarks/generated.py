@@ -1,6 +1,6 @@
 """Generated graphs of the sizes of real ones, so that the GPU benchmarks need no files."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ def symmetric_edges(nodes: int, count: int, crowding: float) -> Tensor:
 def node_set(name: str, nodes: int, edges: int, features: int, density: float) -> Dataset:
     rng = np.random.default_rng(0)
     values = sparse.csr_matrix(rng.random((nodes, features), np.float32) < density, dtype=np.float32)
-    return _dataset(name, "node", symmetric_edges(nodes, edges, 2).numpy(), values, rng.integers(CLASSES, size=nodes))
+    return _dataset(name, symmetric_edges(nodes, edges, 2).numpy(), values, rng.integers(CLASSES, size=nodes))
 
 
 def graph_set(name: str, graphs: int, size: int, kinds: int) -> Dataset:
@@ -35,10 +35,9 @@ def graph_set(name: str, graphs: int, size: int, kinds: int) -> Dataset:
     neighbours = first[:, None] + (node - first + [[-1], [1]]).T % length[:, None]
     edges = np.stack([neighbours.ravel(), node.repeat(2)])
     values = np.eye(kinds, dtype=np.float32)[rng.integers(kinds, size=len(node))]
-    return _dataset(name, "graph", edges, values, rng.integers(CLASSES, size=graphs), node_ptr=np.r_[0, sizes.cumsum()])
+    return _dataset(name, edges, values, rng.integers(CLASSES, size=graphs), node_ptr=np.r_[0, sizes.cumsum()])
 
 
-def _dataset(
-    name: str, task: Literal["node", "graph"], edges: np.ndarray, values: Any, labels: np.ndarray, **more: Any
-) -> Dataset:
-    return Dataset(name, task, edges, Features.stored(values), labels, [str(label) for label in range(CLASSES)], **more)
+def _dataset(name: str, edges: np.ndarray, values: Any, labels: np.ndarray, node_ptr: Any = None) -> Dataset:
+    data = Dataset.unlabelled(name, edges, Features.stored(values), node_ptr)
+    return data.with_labels(labels, [str(label) for label in range(CLASSES)])

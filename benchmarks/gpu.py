@@ -3,9 +3,8 @@
 PyG, a CUDA build of DGL and anemoi-models take part if they are installed.
 """
 
-import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
@@ -16,11 +15,11 @@ import torch
 from torch import Tensor
 
 from benchmarks import contest, generated, peers
-from benchmarks.real import parse
+from benchmarks.real import available, parse
 from benchmarks.timing import Row, Table, check_agreement, extra_mb, interleaved, with_gradients
 from egt_dgl import edge_attention
 from egt_dgl.attention.backends.choice import dgl_runs_on
-from egt_dgl.datasets import Dataset, load_dataset
+from egt_dgl.datasets import Dataset
 from egt_dgl.errors import import_dgl
 from egt_dgl.training.capture import WARM_UP
 
@@ -33,15 +32,7 @@ GRAPHS = {
     "large": (500_000, 10_000_000, 2),
     "hubs": (500_000, 5_000_000, 8),
 }
-DATA: dict[str, Callable[[], Dataset]] = {
-    "Cora": partial(load_dataset, "Cora"),
-    "MUTAG": partial(load_dataset, "MUTAG"),
-    "like Computer": partial(generated.node_set, "like Computer", 13_752, 490_000, 767, 0.35),
-    "like NCI1": partial(generated.graph_set, "like NCI1", 4_110, 30, 37),
-    "like Pubmed": partial(generated.node_set, "like Pubmed", 19_717, 88_000, 500, 0.1),
-    "like Physics": partial(generated.node_set, "like Physics", 34_493, 496_000, 8_415, 0.004),
-}
-QUICK_SECONDS = 210  # the quick form starts no case after this
+SETS = ("Cora", "MUTAG", "Pubmed", "NCI1", "Computer", "PROTEINS", "Photo", "PTC", "CS", "Physics")
 
 
 class Form(NamedTuple):
@@ -105,26 +96,28 @@ def measure_epoch(data: Dataset, device: torch.device, rounds: int) -> dict[str,
     return interleaved(epochs, rounds, warm_up=WARM_UP + 2)
 
 
-def cases(out: Path, quick: bool) -> Iterator[tuple[Table, Row, Callable[[], dict[str, Row]]]]:
+def cases(out: Path, quick: bool, parts: Collection[str]) -> Iterator[tuple[Table, Row, Callable[[], dict[str, Row]]]]:
+    """Yield each case's table, its description, and the call that measures it."""
     op, epoch = (Table(out / name, gpu=torch.cuda.get_device_name()) for name in ("gpu.csv", "gpu-epoch.csv"))
-    for name in list(DATA)[: 4 if quick else None]:
-        yield epoch, {"data": name}, partial(measure_epoch, DATA[name](), torch.device("cuda"), 10)
-    for form, name in product(FORMS[:2], ["citations", "social"]) if quick else product(FORMS, GRAPHS):
+    for data in available(SETS) if "epoch" in parts else ():
+        yield epoch, {"data": data.name, "task": data.task}, partial(measure_epoch, data, torch.device("cuda"), 9)
+    for form, name in product(FORMS[:3] if quick else FORMS, GRAPHS) if "op" in parts else ():
         nodes, count, crowding = GRAPHS[name]
-        edges = generated.symmetric_edges(nodes, count, crowding).cuda()
+        with torch.device("cuda"):
+            edges = generated.symmetric_edges(nodes, count, crowding)
         about = {"graph": name, "nodes": nodes, "edges": count, **form._asdict()}
         yield op, about, partial(measure_op, edges, nodes, form, 20)
 
 
 def main() -> None:
+    """Measure every case, and write each as it finishes."""
     parser = ArgumentParser()
-    parser.add_argument("--quick", action="store_true", help="a few cases, in under five minutes")
-    options, start = parse(parser), time.monotonic()
+    parser.add_argument("--quick", action="store_true", help="three forms of the op, in place of seven")
+    parser.add_argument("--parts", default="epoch,op")
+    options = parse(parser)
     if options.device.type != "cuda":
         raise SystemExit("no GPU works here; `make bench` measures the CPU")
-    for table, about, measure in cases(options.out, options.quick):
-        if options.quick and time.monotonic() - start > QUICK_SECONDS:
-            raise SystemExit("Time is up; the remaining cases were not run.")
+    for table, about, measure in cases(options.out, options.quick, options.parts.split(",")):
         try:
             timed = measure()
         except torch.cuda.OutOfMemoryError:

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -45,15 +45,20 @@ def arguments(names: Sequence[str]) -> tuple[list[Dataset], torch.device, Path]:
     """The data sets that could be had, the device, and the output folder."""
     parser = ArgumentParser()
     parser.add_argument("--datasets", default=",".join(names))
-    options, found = parse(parser), []
-    for name in options.datasets.split(","):
+    options = parse(parser)
+    try:
+        return list(available(options.datasets.split(","))), options.device, options.out
+    except InputError as error:
+        parser.error(str(error))
+
+
+def available(names: Sequence[str]) -> Iterator[Dataset]:
+    """Load the data sets in turn, and say which could not be had."""
+    for name in names:
         try:
-            found.append(load_dataset(name))
+            yield load_dataset(name)
         except MissingData as error:
             print(f"Left out: {error}", file=sys.stderr)
-        except InputError as error:
-            parser.error(str(error))
-    return found, options.device, options.out
 
 
 def table_for(path: Path, device: torch.device) -> Table:

@@ -21,12 +21,12 @@ def pretend_gpu(capability):
         )
     )
     binaries = []
-    launcher.launch = lambda kernel, _, arguments: binaries.append(launcher.compile_kernel(kernel, arguments))
+    launcher.launch = lambda kernel, _, *rest: binaries.append(launcher.compile_kernel(kernel, *rest))
     return binaries
 
 
-def check_binary(compiled, capability):
+def check_binary(compiled, capability, fp_fusion=True):
     assert compiled.asm["cubin"] and f".target sm_{capability}" in compiled.asm["ptx"]
     assert "atom." not in compiled.asm["ptx"] and "red.global" not in compiled.asm["ptx"]
-    assert compiled.metadata.enable_fp_fusion
+    assert compiled.metadata.enable_fp_fusion == fp_fusion
     assert compiled.metadata.shared <= SHARED_MEMORY[capability], (compiled.name, compiled.metadata.shared)

@@ -6,7 +6,7 @@ import torch
 from support import ROOT, write_communities
 
 pytest.importorskip("torch_geometric")
-from benchmarks import generated, gpu, growth, pyg, summary
+from benchmarks import call, generated, gpu, growth, pyg, summary
 from benchmarks.defaults import measure, table
 
 
@@ -22,6 +22,10 @@ def test_the_gpu_benchmarks_op(form, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     edges = generated.symmetric_edges(4, 10, 2).to("cuda" if torch.cuda.is_available() else "cpu")
     assert {"ours", "gather-scatter"} <= gpu.measure_op(edges, 4, form, 2).keys()
+
+
+def test_the_benchmark_of_a_call():
+    assert call.measure(torch.randint(call.NODES, (2, 90)), "softmax", 2)["ours"]["ms"] > 0
 
 
 @pytest.mark.parametrize("layer", pyg.LAYERS)

@@ -128,10 +128,10 @@ def compare_binaries():
         expected = launcher.compile_kernel(kernel, arguments)
         launched[-1].add(expected)
         expected.reset_mock()
-        kept.setdefault(kernel.fn, launcher._Binaries(kernel)).launch(grid, arguments, 0)
+        kept.setdefault(kernel.fn, launcher._Binaries(kernel)).launch(grid, arguments, launcher.OPTIONS, 0)
         values = [arguments[name] for name in kernel.arg_names]
         expected.__getitem__.assert_called_once_with((*grid, 1))
-        expected[0].assert_called_once_with(*(x.data_ptr() if torch.is_tensor(x) else x for x in values))
+        assert list(map(id, expected[0].call_args.args)) == list(map(id, values))
 
     def check(case, device):
         launched.append(of_checks)

@@ -40,7 +40,7 @@ def set_up(case):
     model, task, settings = CASES[case]
     data = small_data(task, edge_features=MODELS[model].traits.edge_feat and task != "link")
     if settings.get("directed_scores"):
-        data = replace(data, edges=data.edges[:, data.edges[0] < data.edges[1]])
+        data = data.with_edges(data.edges[:, data.edges[0] < data.edges[1]])
     prepared = small_problem(model, data, **{"width": 8, "dropout": 0, "eigenvectors": 0, **settings})
     return f"{case}, version {model_version(model, settings, data.edge_features is not None)}", prepared
 

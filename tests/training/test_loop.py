@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,7 +56,9 @@ def test_test_labels_change_nothing_but_the_test_curve(name):
     data = load_dataset(name)
     split, labels = prepare(data).split, data.labels.copy()
     labels[split.test] = 0
-    all_prepared = [prepare(replace(data, split=split, labels=x), epochs=3, width=16) for x in (data.labels, labels)]
+    all_prepared = [
+        prepare(data.with_labels(x).with_splits([split]), epochs=3, width=16) for x in (data.labels, labels)
+    ]
     first, second = (fit(prepared.new_model(), prepared) for prepared in all_prepared)
     assert first.pop("test") != second.pop("test") and first == second
 
@@ -107,7 +108,7 @@ def test_layer_by_layer_inference_and_complete_samples_are_exact(model, monkeypa
 def test_rescaled_samples_keep_the_neighbour_count(model, settings, rescale):
     data = load_dataset("counting")  # all nodes look alike, so any sample stands for the rest exactly
     if model == "GINE":
-        model, data = "GIN", replace(data, edge_features=Features.stored(np.ones((data.edges.shape[1], 2), np.float32)))
+        model, data = "GIN", data.with_edges(data.edges, Features.stored(np.ones((data.edges.shape[1], 2), np.float32)))
     prepared = prepare(data, model, layers=1, fanouts=(2,), rescale=rescale, **settings)
     model, train = prepared.new_model().eval(), prepared.split.train
     sampled = model.encode(next(prepared.loader.training(train)).inputs)

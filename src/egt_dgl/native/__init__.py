@@ -18,6 +18,7 @@ from torch import Tensor
 from egt_dgl.errors import match_name
 
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
+_BEYOND_ANY_OFFSET = 2**44  # bytes into one tensor's memory
 
 # By the `Status` of csrc/entry.h.
 _FAILURES: dict[int, tuple[type[Exception], str]] = {
@@ -105,8 +106,8 @@ def address(tensor: Tensor | None, *shape: int, dtype: torch.dtype = torch.float
 
 
 def data_pointer(tensor: Tensor) -> int:
-    """Sharded training frees a tensor's memory and leaves its shape, which must not reach C."""
+    """Return a tensor's address. Sharded training frees its memory and leaves its shape, which must not reach C."""
     pointer = tensor.data_ptr()
-    if pointer <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
+    if pointer < _BEYOND_ANY_OFFSET and pointer <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
         raise ValueError(f"the memory of a tensor of shape {list(tensor.shape)} has been freed")
     return pointer

@@ -102,10 +102,15 @@ def is_watched() -> bool:
 
 def may_skip_dispatcher(*tensors: Tensor | None) -> bool:
     """Whether, in eager mode, an operator would hand these tensors to its kernel as they are, with nobody looking."""
+    return are_ordinary(*tensors) and not torch.autograd._profiler_enabled()
+
+
+def are_ordinary(*tensors: Tensor | None) -> bool:
+    """Return whether these tensors are plain data, and no dispatch mode expects to see what is done with them."""
     for x in tensors:
         if x is not None and (type(x) not in _ORDINARY or x.is_meta or x.is_neg() or x._is_zerotensor()):
             return False
-    return not is_watched() and not torch.autograd._profiler_enabled()
+    return not is_watched()
 
 
 def with_memory(x: Tensor) -> Tensor:

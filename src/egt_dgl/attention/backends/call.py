@@ -1,6 +1,7 @@
 """One use of the fused edge kernel, which is the registered operator `egt_dgl::attention`."""
 
 from collections.abc import Callable, Sequence
+from operator import is_not
 from typing import Any, Literal, NamedTuple, Self
 
 import torch
@@ -61,6 +62,8 @@ class Call(NamedTuple):
         v, rows = self.operands.v, self.by_dst
         check_seed(self.seed, self.variant.dropout, v.device)
         check_operands(self.operands, self.variant, rows.num_rows, rows.num_edges)
+        if any(map(is_not, self.operands, cast(self.operands, self.variant.score, v.dtype, sum_type(v.dtype)))):
+            raise TypeError(f"egt_dgl::attention takes operands in {v.dtype}, or the small ones in {sum_type(v.dtype)}")
         rows.check(rows.num_rows, rows.num_edges, v.device)
         if self.by_src is not None:
             self.by_src.check(v.shape[0], rows.num_edges, v.device)

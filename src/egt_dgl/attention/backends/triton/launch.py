@@ -110,6 +110,7 @@ def _operands(call: Call) -> dict[str, Any]:
         "ACTIVATION": variant.activation, "clamp": None if variant.clamp is None else float(variant.clamp),
         "WEIGHT_HEADS": 0 if edge_weight is None else edge_weight.shape[1],
         "seed": call.seed, "threshold": dropout.threshold(variant.dropout), "boost": dropout.boost(variant.dropout),
+        "layout": call.operands.v.dtype,
     }  # fmt: skip
 
 
@@ -205,6 +206,10 @@ def aligned_rows(x: Tensor | None) -> Tensor | None:
     """Do as `aligned` does, but let the rows lie apart, as they do after one joint projection."""
     if x is None:
         return None
-    row, stride = x.shape[1:].numel(), x.stride(0)
-    fits = (x.is_contiguous() or x[:1].is_contiguous()) and (stride == 1, stride % 16 == 0) == (row == 1, row % 16 == 0)
-    return x if fits and x.data_ptr() % 16 == 0 else x.clone(memory_format=torch.contiguous_format)
+    shape, stride = x.shape, x.stride(0)
+    row = shape[1] if len(shape) == 2 else shape[1] * shape[2]
+    if stride == row:
+        return aligned(x)
+    is_alike = (stride == 1, stride % 16 == 0) == (row == 1, row % 16 == 0) and stride < 2**31
+    fits = is_alike and x[:1].is_contiguous() and x.data_ptr() % 16 == 0
+    return x if fits else x.clone(memory_format=torch.contiguous_format)

@@ -10,8 +10,9 @@ import triton
 from torch import Tensor
 from torch.torch_version import TorchVersion
 
-OPTIONS = {"enable_fp_fusion": True}
-"""How every kernel is compiled. Triton's default for fusing a product with a sum changes between its releases."""
+Options = Mapping[str, bool]
+OPTIONS: Options = {"enable_fp_fusion": True}
+"""How kernels are compiled. Triton's default for fusing a product with a sum changes between its releases."""
 
 # Earlier releases launch a binary with only some of its arguments.
 _TAKES_ALL_ARGUMENTS = TorchVersion(triton.__version__) >= "3.3"
@@ -23,31 +24,22 @@ class _Binaries:
     def __init__(self, kernel: triton.JITFunction) -> None:
         self.kernel, self.compiled = kernel, dict[tuple[object, ...], Any]()
         constants = [parameter.name for parameter in kernel.params if parameter.is_constexpr]
-        if kernel.arg_names[len(kernel.arg_names) - len(constants) :] != constants:
-            raise TypeError(f"the constants of {kernel.fn.__name__} must be its last arguments")
-        self.constants = itemgetter(*constants, "num_warps")
-        self.variables = itemgetter(*kernel.arg_names[: -len(constants)])
+        self.values, self.constants = itemgetter(*kernel.arg_names), itemgetter(*constants, "num_warps")
 
-    def launch(self, grid: tuple[int, int], arguments: Mapping[str, Any], device: int) -> None:
-        constants = self.constants(arguments)
-        values, kinds = [], [device, constants]
-        for x in self.variables(arguments):
-            if x is None:
-                kinds.append(None)
-            elif type(x) is int:
-                kinds.append(1 if x == 1 else (x & 15 == 0, x >> 31))
-            elif isinstance(x, Tensor):
-                kinds.append(x.dtype)
-                x = x.data_ptr()
-                if x & 15:
-                    kinds.append("unaligned")
-            else:
-                kinds.append(type(x))
-            values.append(x)
-        key = tuple(kinds)
+    def launch(self, grid: tuple[int, int], arguments: Mapping[str, Any], options: Options, device: int) -> None:
+        values, layout = self.values(arguments), arguments.get("layout")
+        kinds = map(_kind, values) if layout is None else map(type, values)
+        key = device, layout, self.constants(arguments), *kinds
         if (binary := self.compiled.get(key)) is None:
-            binary = self.compiled[key] = compile_kernel(self.kernel, arguments)
-        binary[(*grid, 1)](*values, *constants[:-1])
+            binary = self.compiled[key] = compile_kernel(self.kernel, arguments, options)
+        binary[(*grid, 1)](*values)
+
+
+def _kind(x: object) -> object:
+    """Return all that Triton may compile into a binary of an argument that is not a constant."""
+    if isinstance(x, Tensor):
+        return x.dtype, x.data_ptr() & 15 == 0
+    return (x == 1, x & 15 == 0, x >> 31) if type(x) is int else type(x)
 
 
 _binaries: dict[Callable[..., None], _Binaries] = {}
@@ -57,28 +49,33 @@ def _named(kernel: triton.JITFunction, arguments: Mapping[str, Any]) -> dict[str
     return {name: arguments[name] for name in (*kernel.arg_names, "num_warps")}
 
 
-def compile_kernel(kernel: triton.JITFunction, arguments: Mapping[str, Any]) -> Any:
+def compile_kernel(kernel: triton.JITFunction, arguments: Mapping[str, Any], options: Options = OPTIONS) -> Any:
     """Return the binary that Triton would launch for these arguments."""
-    return kernel.run(grid=(1,), warmup=True, **_named(kernel, arguments), **OPTIONS)
+    return kernel.run(grid=(1,), warmup=True, **_named(kernel, arguments), **options)
 
 
-def launch(kernel: triton.JITFunction, grid: tuple[int, int], arguments: Mapping[str, Any]) -> None:
+def launch(
+    kernel: triton.JITFunction, grid: tuple[int, int], arguments: Mapping[str, Any], options: Options = OPTIONS
+) -> None:
     """Launch a kernel on the device of its first argument.
 
     Args:
-        kernel: A kernel whose constants, of which it has at least one, are its last arguments.
+        kernel: A kernel that has at least one constant.
         grid: The number of programs along two axes.
-        arguments: A value for each of its arguments and for `num_warps`. Further entries are ignored.
+        arguments: A value for each of its arguments and for `num_warps`. Further entries are ignored, but for
+            "layout": a value that spares looking at each argument. With the constants and with which arguments are
+            None, it must decide the tensors' types, and which addresses and integers 16 divides.
+        options: How to compile it, which must be the same at each of a kernel's launches.
     """
     first = arguments[kernel.arg_names[0]]
     device = first.get_device()
     if _TAKES_ALL_ARGUMENTS and device >= 0 and device == torch.cuda.current_device() and _is_compiled(type(kernel)):
         if (binaries := _binaries.get(kernel.fn)) is None:
             binaries = _binaries[kernel.fn] = _Binaries(kernel)
-        binaries.launch(grid, arguments, device)
+        binaries.launch(grid, arguments, options, device)
     else:
         with torch.cuda.device_of(first):
-            kernel[grid](**_named(kernel, arguments), **OPTIONS)
+            kernel[grid](**_named(kernel, arguments), **options)
 
 
 @cache
