@@ -33,8 +33,8 @@ def test_a_damaged_record_is_named_and_run_again(egt):
         "has 1 entries, not 3": {**old, "curves": {key: curve[:1] for key, curve in curves.items()}},
         "curves.test.1: input should be a finite": {**old, "curves": {**curves, "test": [1, float("nan"), 1]}},
         "curves: input should be": {**old, "curves": None},
-        "not those that were written": {**whole, "curves": {**curves, "test": [99, 99, 99]}},
-        "its id is not": {**old, "seed": 1},
+        "do not match their checksum": {**whole, "curves": {**curves, "test": [99, 99, 99]}},
+        "its id does not match": {**old, "seed": 1},
         "unknown metric": {**old, "metric": "acuracy"},
         "finished: input should be": {**old, "finished": None},
     }

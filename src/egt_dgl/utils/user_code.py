@@ -120,9 +120,6 @@ class UserFunction:
         return self.origin.load() if isinstance(self.origin, Code) else self.origin
 
 
-OwnActivation = UserFunction
-
-
 def is_label(activation: object) -> bool:
     """Return whether a stored value of a setting stands for a user's own code."""
     return isinstance(activation, str) and ":" in activation
