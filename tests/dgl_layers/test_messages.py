@@ -95,6 +95,28 @@ def test_a_function_of_the_nodes_follows_and_a_pickle_works(agree):
     agree(theirs, pickle.loads(pickle.dumps(ours)))
 
 
+def test_one_relation_of_several_and_the_indices_are_kept(agree, monkeypatch):
+    class OnRelation(nn.Module):
+        def forward(self, graph, x):
+            with graph.local_scope():
+                graph.nodes["a"].data["x"] = x
+                graph.update_all(lambda edges: {"m": edges.src["x"].tanh()}, fn.sum("m", "h"), etype="to")
+                return graph.nodes["b"].data["h"]
+
+    graph, (x, _) = graph_and_features("bipartite")
+    graph = dgl.heterograph(
+        {("a", "to", "b"): graph.edges(), ("b", "back", "a"): graph.edges()[::-1]}, {"a": 12, "b": 7}
+    )
+    theirs, ours = both(OnRelation())
+    torch.testing.assert_close(results(ours, graph, x), results(theirs, graph, x))
+    assert fusing.refusals(ours) == []
+
+    (graph, x), layer = graph_and_features(), convert(Attention(fn.sum("m", "h")))
+    before = layer(graph, x)
+    monkeypatch.setattr("egt_dgl.attention.graph.convert.checked_copy", pytest.fail)
+    assert torch.equal(layer(graph, x), before)
+
+
 def test_apply_edges(agree):
     agree(*both(Scores()))
 
@@ -128,5 +150,5 @@ class BuiltIn(nn.Module):
 
 
 def test_built_in_functions_are_left():
-    with pytest.warns(PerformanceWarning, match="DGL's built-in functions alone"):
+    with pytest.warns(PerformanceWarning, match="no message function of its own"):
         assert type(convert(BuiltIn())) is BuiltIn

@@ -243,8 +243,9 @@ def test_inside_hetero_graph_conv(layer, as_block, agree):
     agree(*models, graph, x)
 
 
-def test_a_relation_is_indexed_once_and_freed_with_its_graph():
+def test_a_relation_keeps_its_indices_and_is_freed_with_its_graph():
     (graph, feat), layer = graph_and_features("bipartite"), both("gcn")[1]
+    layer(graph["to"], feat)  # only a second view shows that these are views
     index = weakref.ref(adjacency_for(layer, graph["to"], feat))
     assert adjacency_for(layer, graph["to"], feat) is index()
     del graph

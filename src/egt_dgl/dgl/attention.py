@@ -9,6 +9,7 @@ from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.family import Attended
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph
+from egt_dgl.attention.scores import DOT, GAT, GATV2, Score
 from egt_dgl.attention.spec import Operands
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
@@ -72,7 +73,7 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
             dst, q = of_destinations(adjacency, src), of_destinations(adjacency, q)
         # Any further dimensions count as more heads.
         operands = Operands(q=q.flatten(1), k=k.flatten(1), v=v.flatten(1, -2), edge_weight=edge_weight)
-        out, _, weights = _attend(self, adjacency, operands, "gat", get_attention)
+        out, _, weights = _attend(self, adjacency, operands, GAT, get_attention)
         if v.dim() > 3:
             out, weights = out.unflatten(1, v.shape[1:-1]), _unflatten(weights, v.shape[1:-1])
         return _finish(self, out, dst, self.bias if self.has_explicit_bias else None, weights)
@@ -103,7 +104,7 @@ class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
             k = _split_heads(self, self.fc_src(src), feat)
             q = k if self.share_weights else _split_heads(self, self.fc_dst(src), feat)
             dst, q = of_destinations(adjacency, src), of_destinations(adjacency, q)
-        out, _, weights = _attend(self, adjacency, Operands(q=q, k=k, v=k, att=self.attn[0]), "gatv2", get_attention)
+        out, _, weights = _attend(self, adjacency, Operands(q=q, k=k, v=k, att=self.attn[0]), GATV2, get_attention)
         return _finish(self, out, dst, None, weights)
 
 
@@ -131,7 +132,7 @@ class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
             k = _split_heads(self, self.fc(feat), feat)
             q = of_destinations(adjacency, k)
         operands = Operands(q=q, k=k, v=k)
-        out, _, weights = attend_as(self, adjacency, operands, "dot", get_attention, scale=self._out_feats**-0.5)
+        out, _, weights = attend_as(self, adjacency, operands, DOT, get_attention, scale=self._out_feats**-0.5)
         return out if weights is None else (out, weights)
 
 
@@ -151,7 +152,7 @@ def _unflatten(weights: Tensor | None, heads: tuple[int, ...]) -> Tensor | None:
     return None if weights is None else weights.unflatten(1, heads)
 
 
-def _attend(layer: Any, graph: Adjacency, operands: Operands, score: str, get_attention: bool) -> Attended:
+def _attend(layer: Any, graph: Adjacency, operands: Operands, score: Score, get_attention: bool) -> Attended:
     slope, dropout = float(layer.leaky_relu.negative_slope), float(layer.attn_drop.p * layer.attn_drop.training)
     return attend_as(layer, graph, operands, score, get_attention, negative_slope=slope, dropout=dropout)
 

@@ -1,12 +1,13 @@
 """These functions decide which calls the kernels take. All others run DGL's code, which raises its own errors."""
 
-import weakref
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.cache import Indexed, recall, remember
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency, is_dgl_graph
 from egt_dgl.interop.derived import derived
 from egt_dgl.native import dispatch
@@ -14,7 +15,7 @@ from egt_dgl.native import dispatch
 Features = Tensor | tuple[Tensor, Tensor]
 """Those of all nodes, or those of the sources and those of the destinations."""
 
-_relations: dict[int, tuple[Any, Adjacency]] = {}  # by the id of a graph's edge frame: DGL's index of it, and ours
+_seen = WeakIdKeyDictionary()  # for each edge frame: DGL's index of it, and whether ours is cached under the frame
 
 
 def adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims: bool = False) -> Adjacency | None:
@@ -55,15 +56,14 @@ def _adjacency_for(layer: nn.Module, graph: DGLGraph, feat: Features, more_dims:
 def indexed(graph: DGLGraph, num_src: int, num_dst: int, device: torch.device) -> Adjacency:
     """Return the graph's indices, which serve all the views of one relation that `HeteroGraphConv` makes."""
     frame, index = graph._edge_frames[0], graph._graph
-    known = _relations.get(id(frame))
-    if known is not None and (known[0] is index or _share_edges(known[0], index)):
-        return as_adjacency(known[1], num_src, num_dst, device)
+    first, is_kept = _seen.get(frame, (index, False))
+    is_view = first is not index and _share_edges(first, index)
+    if is_kept and (is_view or first is index) and (known := recall(frame)):
+        return as_adjacency(known.adjacency, num_src, num_dst, device)
     adjacency = as_adjacency(graph, num_src, num_dst, device)
-    if dispatch.may_keep(adjacency.src):
-        if known is None:
-            weakref.finalize(frame, _relations.pop, id(frame), None)
-        _relations[id(frame)] = index, adjacency
-    return adjacency
+    # A view's index object dies with the view, so from the second view on the frame owns what we build.
+    _seen[frame] = index, is_view and dispatch.may_keep(adjacency.src)
+    return remember(frame, Indexed(adjacency)) if is_view else adjacency
 
 
 def _share_edges(first: Any, second: Any) -> bool:

@@ -1,7 +1,7 @@
 """`FusedMessages` compiles the functions that a user's module passes to DGL's `update_all` and `apply_edges`.
 
-Those are methods of the graph, which a module may get from anywhere. So importing this file wraps the two functions
-of `dgl.core` that they call. The wrappers do nothing of their own, except during a call of a converted module.
+Those are methods of the graph, which a module may get from anywhere. So importing this file wraps both methods. The
+wrappers do nothing of their own, except during a call of a converted module.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -28,7 +28,7 @@ _Names = tuple[set[str], set[str], set[str]]  # of the sources', the destination
 
 _running: ContextVar[Fusing | None] = ContextVar("running", default=None)
 _names_read = WeakIdKeyDictionary()  # for each layer and function, the features that it read last time
-_message_passing, _invoke_edge_udf = core.message_passing, core.invoke_edge_udf
+_dgl_update_all, _dgl_apply_edges = dgl.DGLGraph.update_all, dgl.DGLGraph.apply_edges
 
 
 class FusedMessages(Fusing):
@@ -45,35 +45,50 @@ class FusedMessages(Fusing):
             _running.reset(token)
 
 
-@wraps(_message_passing)
-def _update_all(graph: DGLGraph, message: Any, reduce: Any, apply: Any) -> Any:
-    original = partial(_message_passing, graph, message, reduce, None)
-    layer = _offering(graph, message)
-    if layer is None:
-        return _message_passing(graph, message, reduce, apply)
-    results = _run(layer, graph, message, reduce, graph.edata.get(dgl.EID), original)
-    if apply is None:
-        return results
-    features = {**graph.dstdata, **results}
-    return core.invoke_node_udf(
-        graph, dgl.ALL, graph.dsttypes[0], apply, ndata=features, orig_nid=graph.dstdata.get(dgl.NID)
-    )
+@wraps(_dgl_update_all)
+def _update_all(
+    self: DGLGraph, message_func: Any, reduce_func: Any, apply_node_func: Any = None, etype: Any = None
+) -> None:
+    original = partial(_dgl_update_all, self, message_func, reduce_func, apply_node_func, etype)
+    # DGL replaces the infinities of its own max and min by zero, but only after the nodes' function has seen them.
+    is_extreme = getattr(reduce_func, "name", None) in ("max", "min")
+    offer = None if is_extreme and apply_node_func is not None else _offer(self, etype, message_func)
+    if offer is None:
+        return original()
+    layer, graph = offer
+    ids = graph.edata.get(dgl.EID)
+    results = _run(layer, graph, message_func, reduce_func, ids, original)
+    if results is None:
+        return None
+    if is_extreme:
+        results = {name: x.masked_fill(x.isinf(), 0) for name, x in results.items()}
+    if apply_node_func is not None:
+        features, ids = {**graph.dstdata, **results}, graph.dstdata.get(dgl.NID)
+        results = core.invoke_node_udf(graph, dgl.ALL, graph.dsttypes[0], apply_node_func, ndata=features, orig_nid=ids)
+    return graph.dstdata.update(results)
 
 
-@wraps(_invoke_edge_udf)
-def _apply_edges(graph: DGLGraph, eid: Any, etype: Any, func: Function, *, orig_eid: Tensor | None = None) -> Any:
-    original = partial(_invoke_edge_udf, graph, eid, etype, func, orig_eid=orig_eid)
-    layer = _offering(graph, func) if dgl.base.is_all(eid) else None
-    return original() if layer is None else _run(layer, graph, func, None, orig_eid, original)
+@wraps(_dgl_apply_edges)
+def _apply_edges(self: DGLGraph, func: Any, edges: Any = dgl.ALL, etype: Any = None) -> None:
+    original = partial(_dgl_apply_edges, self, func, edges, etype)
+    offer = _offer(self, etype, func) if dgl.base.is_all(edges) else None
+    if offer is None:
+        return original()
+    layer, graph = offer
+    results = _run(layer, graph, func, None, None, original)
+    return None if results is None else graph.edata.update(results)
 
 
-core.message_passing, core.invoke_edge_udf = _update_all, _apply_edges
+dgl.DGLGraph.update_all, dgl.DGLGraph.apply_edges = _update_all, _apply_edges
 
 
-def _offering(graph: DGLGraph, message: Any) -> Fusing | None:
-    """Return the converted module that is running, if this call is one to offer to the compiler."""
+def _offer(graph: DGLGraph, etype: Any, message: Any) -> tuple[Fusing, DGLGraph] | None:
+    """Return the converted module that is running and the graph of one relation, if this call is for the compiler."""
     layer = _running.get() if dispatch.is_eager() else None
-    if layer is None or core.is_builtin(message) or not has_one_relation(graph):
+    if layer is None or core.is_builtin(message):
+        return None
+    graph = graph if etype is None else graph[graph.to_canonical_etype(etype)]
+    if not has_one_relation(graph):
         return None
     names = _names_read.get(layer, {}).get(_identity(message))
     widths = [
@@ -84,21 +99,15 @@ def _offering(graph: DGLGraph, message: Any) -> Fusing | None:
     ]
     sizes = graph.num_edges(), graph.num_dst_nodes(), sum(sorted(widths)[-2:])
     is_worth = is_worth_fusing(layer.egt_least_fused_work, *sizes, graph.device.type == "cpu")
-    return layer if widths and is_worth and not layer.egt_why_not_fuse(layer) else None
+    return (layer, graph) if widths and is_worth and not layer.egt_why_not_fuse(layer) else None
 
 
 def _run(
-    layer: Fusing, graph: DGLGraph, message: Function, reduce: Any, ids: Tensor | None, original: Callable[[], Any]
-) -> Any:
-    def unfused() -> Any:
-        token = _running.set(None)
-        try:
-            return original()
-        finally:
-            _running.reset(token)
-
+    layer: Fusing, graph: DGLGraph, message: Function, reduce: Any, ids: Tensor | None, original: Callable[[], None]
+) -> dict[str, Tensor] | None:
+    """Return the results for the caller to store, or None if DGL's method has run and stored its own."""
     kind = _identity(message), _identity(reduce)
-    return fused_or_original(layer, kind, lambda _: _fused(layer, graph, message, reduce, ids), unfused)
+    return fused_or_original(layer, kind, lambda _: _fused(layer, graph, message, reduce, ids), original)
 
 
 def _fused(layer: Fusing, graph: DGLGraph, message: Function, reduce: Any, ids: Tensor | None) -> dict[str, Tensor]:

@@ -98,7 +98,7 @@ def _fusing(layer: nn.Module) -> type[nn.Module] | str | None:
         fusing = import_module("egt_dgl.pyg.messages").FusedMessages
     elif "dgl" in sys.modules and (methods := _methods_that_pass_messages(kind)):
         if not any(map(_passes_own_function, methods)):
-            return "it passes messages with DGL's built-in functions alone"
+            return "it gives update_all and apply_edges no message function of its own"
         fusing = import_module("egt_dgl.dgl.messages").FusedMessages
     else:
         return None
@@ -143,7 +143,7 @@ def _passes_own_function(method: FunctionType) -> bool:
     except (OSError, SyntaxError):  # there is no source for what was typed at a prompt
         return True
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", None) in _PASS_MESSAGES:
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", None) in ("update_all", "apply_edges"):
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             makers = [ast.unparse(x.func).rpartition(".")[2] for x in given if isinstance(x, ast.Call)]
             if not any(_BUILT_IN_MESSAGE.fullmatch(maker) for maker in makers):

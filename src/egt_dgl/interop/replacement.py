@@ -15,6 +15,7 @@ from egt_dgl.attention.activations import Activation, activation_name, is_normal
 from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import Attended, attend
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import Score
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.interop.derived import degree_column
 from egt_dgl.native.dispatch import constant_when_compiled
@@ -130,7 +131,7 @@ def weighting_of(layer: nn.Module) -> Weighting | None:
 
 
 def attend_as(
-    layer: nn.Module, graph: Adjacency, operands: Operands, score: str, get_attention: bool = False, **constants: Any
+    layer: nn.Module, graph: Adjacency, operands: Operands, score: Score, get_attention: bool = False, **constants: Any
 ) -> Attended:
     """Call `attend` under the layer's weighting. `constants` are a `Variant`'s scale, negative_slope and dropout."""
     weighting = weighting_of(layer)

@@ -13,6 +13,7 @@ from egt_dgl.attention.activations import takes_graph
 from egt_dgl.attention.backends import plain
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import GIVEN, Score
 from egt_dgl.attention.spec import Operands, Variant, as_type
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
 from egt_dgl.native import dispatch
@@ -66,7 +67,7 @@ def weigh(conv: AttentionDropIn, weighting: Weighting, scores: Tensor, index: Te
         num_src = _passing.sizes[end]
         src = conv._lift(torch.arange(num_src, device=index.device), _passing.edges(), end)
         graph = Adjacency(src, index, num_src, num_dst)
-    weights = plain.activate(graph, scores, Variant("given", weighting.activation, clamp=weighting.clamp))
+    weights = plain.activate(graph, scores, Variant(GIVEN, weighting.activation, clamp=weighting.clamp))
     return weights * degree_scale(graph.in_degrees, weighting.degree_power, weights.dtype)[graph.dst, None]
 
 
@@ -97,7 +98,7 @@ def dropout_rate(conv: AttentionDropIn) -> float:
 
 
 def attend_and_weigh(
-    conv: AttentionDropIn, graph: Adjacency, operands: Operands, score: str, linked: bool, **constants: float
+    conv: AttentionDropIn, graph: Adjacency, operands: Operands, score: Score, linked: bool, **constants: float
 ) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
     """Return the two sums of `attend`, and the weights before and after dropout.
 
@@ -114,8 +115,8 @@ def attend_and_weigh(
         return of_weights if rate else fused.detach() + (of_weights - of_weights.detach())
 
     dropped = F.dropout(weights, rate)
-    edge_feat = operands.edge_feat if score == "dot" else None  # GATv2's is no part of a message
+    edge_feat = operands.edge_feat if score.adds_to_message else None
     messages = Operands(v=operands.v, edge_feat=edge_feat, edge_attr=operands.edge_attr, bias=dropped)
-    total, edge_total, _ = attend(graph, messages, Variant("given", "identity"))
+    total, edge_total, _ = attend(graph, messages, Variant(GIVEN, "identity"))
     edge_out = None if edge_total is None or edge_out is None else summed(edge_total, edge_out)
     return summed(total, out), edge_out, weights, dropped

@@ -1,22 +1,22 @@
 """These functions read the graphs that PyG's layers are given, and add the self-loops of GAT."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, Size, SparseTensor
 from torch_geometric.utils import add_self_loops
 
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.cache import Indexed, recall, remember
 from egt_dgl.attention.graph.convert import as_adjacency
-from egt_dgl.interop.derived import derived
+from egt_dgl.attention.graph.kept_copy import KeptCopy
+from egt_dgl.interop.derived import can_keep, derived
 from egt_dgl.native import dispatch
 from egt_dgl.pyg.base import DropIn, PairOrTensor, is_matrix, sides
-
-_listed = WeakIdKeyDictionary()  # the edges of each sparse matrix
 
 
 class Edges(NamedTuple):
@@ -59,13 +59,13 @@ def _read_matrix(adj_t: Adj, num_src: int, num_dst: int, device: torch.device) -
         return None
     if values is not None and values.dim() != 1:  # which PyG takes as edge features
         return None
-    # A graph's indices are kept while its list of edges lives, so that is kept while the matrix lives.
-    edges, listed = torch.stack([src, dst]), _listed.get(adj_t)
-    if dispatch.is_capturing(edges):
-        listed = edges
-    elif listed is None or not torch.equal(listed, edges):
-        listed = _listed[adj_t] = edges
-    return Edges(as_adjacency(listed, num_src, num_dst, device), values)
+    known = recall(adj_t) if dispatch.may_keep(src) and not dispatch.is_watched() else None
+    graph = known.adjacency if known and all(map(KeptCopy.matches, known.copies, (src, dst))) else None
+    if graph is None or (graph.num_src, graph.num_dst) != (num_src, num_dst):
+        graph = as_adjacency(torch.stack([src, dst]), num_src, num_dst)
+        if can_keep(graph):
+            remember(adj_t, Indexed(graph, (KeptCopy(graph.src, src), KeptCopy(graph.dst, dst))))
+    return Edges(as_adjacency(graph, num_src, num_dst, device), values)
 
 
 def _fits(edge_index: EdgeIndex, num_src: int, num_dst: int) -> bool:
@@ -76,13 +76,14 @@ def with_loops(conv: MessagePassing, graph: Adjacency, edge_attr: Tensor | None)
     """Remove the self-loops and append one for each node that is on both sides, as PyG's GAT layers do."""
     loops = min(graph.num_src, graph.num_dst)
 
-    def build() -> tuple[Adjacency, Tensor, Tensor]:
+    def build() -> tuple[Adjacency, Tensor]:
         kept = (graph.src != graph.dst).nonzero()[:, 0]
-        edges = torch.stack([graph.src.index_select(0, kept), graph.dst.index_select(0, kept)])
-        return _append_loops(edges, loops, graph.num_src, graph.num_dst), edges, kept
+        ends = graph.src.index_select(0, kept), graph.dst.index_select(0, kept)
+        return _append_loops(ends, loops, graph.num_src, graph.num_dst, row_bound_with_loops(graph)), kept
 
-    looped, edges, kept = derived(graph, "self-loops", build)
+    looped, kept = derived(graph, "self-loops", build)
     if edge_attr is not None:
+        edges = torch.stack([looped.src, looped.dst])[:, : kept.shape[0]]
         _, edge_attr = add_self_loops(edges, edge_attr.index_select(0, kept), conv.fill_value, loops)
     return looped, edge_attr
 
@@ -98,9 +99,17 @@ def with_loops_of_fixed_size(
     edges = torch.stack([graph.src, graph.dst.masked_fill(graph.src == graph.dst, spare)])
     if edge_attr is not None:
         edge_attr = add_self_loops(edges, edge_attr, conv.fill_value, spare + 1)[1][: graph.num_edges + loops]
-    return _append_loops(edges, loops, graph.num_src, spare + 1), edge_attr
+    return _append_loops(edges.unbind(), loops, graph.num_src, spare + 1), edge_attr
 
 
-def _append_loops(edges: Tensor, loops: int, num_src: int, num_dst: int) -> Adjacency:
-    nodes = torch.arange(loops, device=edges.device)
-    return Adjacency(torch.cat([edges[0], nodes]), torch.cat([edges[1], nodes]), num_src, num_dst)
+def row_bound_with_loops(graph: Adjacency) -> int | None:
+    """Return the `longest_row` of the graph after each node has been given a self-loop."""
+    return None if graph.longest_row is None else graph.longest_row + 1
+
+
+def _append_loops(
+    ends: Iterable[Tensor], loops: int, num_src: int, num_dst: int, longest_row: int | None = None
+) -> Adjacency:
+    src, dst = ends
+    nodes = torch.arange(loops, device=src.device)
+    return Adjacency(torch.cat([src, nodes]), torch.cat([dst, nodes]), num_src, num_dst, longest_row=longest_row)

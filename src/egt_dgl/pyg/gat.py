@@ -9,6 +9,7 @@ from torch_geometric.typing import Adj, OptTensor, Size
 from torch_geometric.utils import is_sparse
 
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import GAT, GATV2, Score
 from egt_dgl.attention.spec import Operands
 from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.native import dispatch
@@ -65,7 +66,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         else:
             q, (k,) = _projected_scores(self, of_dst, self.att_dst, dst), head_scores(v, self.att_src)
         operands = Operands(q=q, k=k, v=v, bias=_edge_scores(self, edge_attr))
-        return _finish(self, graph, edge_index, operands, "gat", residual, return_attention_weights)
+        return _finish(self, graph, edge_index, operands, GAT, residual, return_attention_weights)
 
     def edge_update(
         self, alpha_j: Tensor, alpha_i: OptTensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
@@ -108,7 +109,7 @@ class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
         k = split_heads(self, self.lin_l(src))
         q = k if isinstance(x, Tensor) and self.share_weights else split_heads(self, self.lin_r(dst))
         operands = Operands(q=q, k=k, v=k, att=self.att[0], edge_feat=_edge_features(self, edge_attr))
-        return _finish(self, graph, edge_index, operands, "gatv2", residual, return_attention_weights)
+        return _finish(self, graph, edge_index, operands, GATV2, residual, return_attention_weights)
 
     def edge_update(
         self, x_j: Tensor, x_i: Tensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
@@ -174,7 +175,7 @@ def _finish(
     graph: Adjacency,
     edge_index: Tensor,
     operands: Operands,
-    score: str,
+    score: Score,
     residual: OptTensor,
     asked: bool | None,
 ) -> Output:

@@ -10,6 +10,7 @@ from torch_geometric.typing import Adj, OptTensor
 
 from egt_dgl.attention.all_pairs import all_pairs_attention
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Operands
 from egt_dgl.interop.replacement import AttentionReplacement, attend_as, weighting_of
 from egt_dgl.native import dispatch
@@ -104,5 +105,5 @@ def _attend(conv: GPSConv, x: Tensor, batch: OptTensor) -> Tensor:
         first_edge = sizes[batch].cumsum(0) - sizes[batch]
         src = torch.arange(len(dst), device=x.device) + (ptr[batch] - first_edge)[dst]
         graph, operands = Adjacency(src, dst, len(x), len(x)), Operands(q=q, k=k, v=v)
-        out = attend_as(conv, graph, operands, "dot", scale=attn.head_dim**-0.5, dropout=dropout).out
+        out = attend_as(conv, graph, operands, DOT, scale=attn.head_dim**-0.5, dropout=dropout).out
     return F.linear(out.flatten(1), attn.out_proj.weight, attn.out_proj.bias)

@@ -9,6 +9,7 @@ from torch_geometric.typing import Adj, EdgeType, NodeType, OptTensor
 from torch_geometric.utils.hetero import construct_bipartite_edge_index
 
 from egt_dgl.attention.graph.convert import as_adjacency
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Operands
 from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.nn.stock import is_plain
@@ -45,7 +46,7 @@ class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_cons
         priors = [self.p_rel["__".join(relation)].expand(len(keys[relation[0]]), -1) for relation in src_offsets]
         operands = in_pygs_type(Operands(q=q, k=k * torch.cat(priors)[..., None], v=v))
         graph = as_adjacency(edge_index, k.shape[0], q.shape[0], q.device)
-        out = attend_as(self, graph, operands, "dot", scale=width**-0.5).out.flatten(1)
+        out = attend_as(self, graph, operands, DOT, scale=width**-0.5).out.flatten(1)
 
         sums = zip(queries, out.split([x.shape[0] for x in queries.values()]), strict=True)
         hidden = {kind: F.gelu(total) for kind, total in sums if kind in self.dst_node_types}

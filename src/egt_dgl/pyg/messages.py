@@ -173,7 +173,8 @@ def _graph(conv: Any, call: _Call) -> Adjacency:
     if conv.flow == "source_to_target":
         return as_adjacency(call.edge_index, num_src, num_dst)
     given = as_adjacency(call.edge_index, num_dst, num_src)
-    return derived(given, "reversed", lambda: Adjacency(given.dst, given.src, num_src, num_dst))
+    swapped: dict[str, Any] = {"by_dst": given.by_src, "by_src": given.by_dst, "longest_row": given.longest_row}
+    return derived(given, "reversed", lambda: Adjacency(given.dst, given.src, num_src, num_dst, **swapped))
 
 
 def _copies(arguments: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:

@@ -1,25 +1,29 @@
 """PyG's `GCNConv`, `SAGEConv`, `GINConv` and `GINEConv`, which have no attention, run on the fused kernels here."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torch_geometric
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch_geometric import EdgeIndex
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import Adj, OptTensor, Size
 from torch_geometric.utils import is_sparse
 
 from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.graph.kept_copy import KeptCopy
 from egt_dgl.attention.spec import as_type
 from egt_dgl.interop.derived import can_keep, derived
 from egt_dgl.interop.fusing import is_worth_fusing
 from egt_dgl.native import dispatch
+from egt_dgl.nn.parts import call_on_edges
 from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, sides
-from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges
+from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges, row_bound_with_loops
 
 
 class SumDropIn(DropIn):
@@ -119,7 +123,7 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
             and (self.lin is not None or edge_attr.shape[1] == src.shape[1])
         ):
             return super().forward(x, edge_index, edge_attr, size)
-        edge_feat = edge_attr if self.lin is None else self.lin(edge_attr)
+        edge_feat = edge_attr if self.lin is None else call_on_edges(self.lin, edge_attr)
         if edge_feat.shape[1] != src.shape[1]:  # one column stands for all
             width = max(edge_feat.shape[1], src.shape[1])
             src, edge_feat = src.expand(-1, width), edge_feat.expand(-1, width)
@@ -167,10 +171,6 @@ def _weighted_edges(conv: GCNConv, x: Tensor, edge_index: Adj, edge_weight: OptT
         fits = not is_sparse(edge_index) and edge_weight.shape == (edges.graph.num_edges,)
         return Edges(edges.graph, edge_weight) if fits else None
 
-    def normalised() -> Edges | None:
-        result = gcn_norm(edge_index, edge_weight, nodes, conv.improved, conv.add_self_loops, conv.flow, x.dtype)
-        return read(*result) if is_tensor else read(result)
-
     cache = conv._cached_edge_index if is_tensor else conv._cached_adj_t
     if conv.normalize and cache is not None:
         return read(*cache) if is_tensor else read(cache)
@@ -179,16 +179,41 @@ def _weighted_edges(conv: GCNConv, x: Tensor, edge_index: Adj, edge_weight: OptT
     given = read(edge_index, edge_weight)
     if given is None or not conv.normalize:
         return given
-    weights = given.values
-    if not can_keep(given.graph) or (weights is not None and weights.requires_grad):
+
+    def normalise() -> Any:
+        return gcn_norm(edge_index, edge_weight, nodes, conv.improved, conv.add_self_loops, conv.flow, x.dtype)
+
+    def normalised() -> Edges | None:
+        return read(*normalise()) if is_tensor else read(normalise())
+
+    graph, weights = given
+    if not can_keep(graph):
+        return normalised()
+    if not is_sparse(edge_index):
+        normalised = partial(_normalised_list, graph, normalise, conv.add_self_loops)
+    if weights is not None and weights.requires_grad:
         return normalised()
     # The last result for this graph serves every layer with these settings, while the weights stay the same.
     settings = conv.improved, conv.add_self_loops, x.dtype, None if weights is None else weights.dtype
-    last: dict[str, Any] = derived(given.graph, ("gcn_norm", *settings), dict)
-    if not last or (weights is not None and not torch.equal(weights, last["weights"])):
+    last: dict[str, Any] = derived(graph, ("gcn_norm", *settings), dict)
+    if not last or (weights is not None and not last["weights"].matches(weights)):
         with torch.inference_mode(False):  # so that a later backward pass may save the tensors
-            edges = normalised()
-            # Without new loops it is the given graph, which would keep itself alive.
-            edges = edges and edges._replace(graph=replace(edges.graph))
-            last.update(weights=None if weights is None else weights.clone(), edges=edges)
-    return last["edges"]
+            edges, kept = normalised(), None if weights is None else KeptCopy(weights.clone(), weights)
+        if edges is None:
+            return None
+        # Without new loops it is the given graph, which would keep itself alive.
+        last.update(weights=kept, graph=None if edges.graph is graph else edges.graph, values=edges.values)
+    return Edges(last["graph"] or graph, last["values"])
+
+
+def _normalised_list(graph: Adjacency, normalise: Callable[[], tuple[Tensor, Tensor]], adds_loops: bool) -> Edges:
+    """Return PyG's weights on its edges, which follow from the checked ones whatever the weights are."""
+    edges, weights = normalise()
+    if not adds_loops:
+        return Edges(graph, weights)
+
+    def looped() -> Adjacency:
+        src, dst = (edges.as_tensor() if isinstance(edges, EdgeIndex) else edges).to(graph.src.device, copy=True)
+        return Adjacency(src, dst, graph.num_src, graph.num_dst, longest_row=row_bound_with_loops(graph))
+
+    return Edges(derived(graph, "remaining self-loops", looped), weights)

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch_geometric.typing import Adj, OptTensor
 
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands
 from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.pyg.attention import (
@@ -59,9 +60,9 @@ class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips
 
         operands, asked, weights = in_pygs_type(operands), return_attention_weights, None
         if isinstance(asked, bool):  # PyG returns the weights for False too
-            out, edge_out, weights, _ = attend_and_weigh(self, graph, operands, "dot", asked, scale=scale)
+            out, edge_out, weights, _ = attend_and_weigh(self, graph, operands, DOT, asked, scale=scale)
         else:
-            out, edge_out, _ = attend_as(self, graph, operands, "dot", scale=scale, dropout=dropout_rate(self))
+            out, edge_out, _ = attend_as(self, graph, operands, DOT, scale=scale, dropout=dropout_rate(self))
         out = join_heads(self, out if edge_out is None else out + torch.einsum("nhf,hdf->nhd", edge_out, by_head))
 
         if self.root_weight:

@@ -8,6 +8,7 @@ from egt_dgl.attention.activations import Activation, activation_name
 from egt_dgl.attention.backends.choice import check_options
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import WIDEST_EDGE_ATTR, Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
 from egt_dgl.nn.conv.scored import Score, attend_with_score
@@ -101,7 +102,7 @@ class DotConv(AttentionConv):
             operands = operands._replace(q=q, k=k, v=F.pad(operands.v, (0, 1), value=1.0), edge_feat=e)
 
         scale = width**-0.5 if self.scale is None else float(self.scale)
-        variant = Variant("dot", self.activation, scale=scale, dropout=self._dropout_rate(), clamp=self.clamp)
+        variant = Variant(DOT, self.activation, scale=scale, dropout=self._dropout_rate(), clamp=self.clamp)
         sums, edge_sums, weights = attend(graph, operands, variant, backend=self.backend, get_attention=get_attention)
 
         out = sums[..., :width] if operands.edge_feat is not None or normalised else sums

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from egt_dgl.attention import scores
 from egt_dgl.attention.activations import Activation, check_activation
 from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import GAT, GATV2
 from egt_dgl.attention.spec import Operands, Variant
 from egt_dgl.nn.conv import AttentionConv
 from egt_dgl.nn.conv.scored import Score, attend_with_score
@@ -38,7 +40,7 @@ class _GraphAttention(AttentionConv):
         self.activation, self.score = activation, score
 
     def _attend(
-        self, graph: Adjacency, x: Operands, own_score: str, get_attention: bool
+        self, graph: Adjacency, x: Operands, own_score: scores.Score, get_attention: bool
     ) -> tuple[Tensor, Tensor | None]:
         """Return the weighted sums, and the weights if they are asked for."""
         if self.score is None:
@@ -81,7 +83,7 @@ class GATConv(_GraphAttention):
             of_dst = v if dst is src else self.fc(dst).unflatten(1, heads)
             q, k = ((self.attn_r * of_dst).sum(2), (self.attn_l * v).sum(2)) if self.score is None else (of_dst, v)
         operands = Operands(q=q, k=k, v=v, edge_weight=edge_weight)
-        out, weights = self._attend(graph, operands, "gat", get_attention)
+        out, weights = self._attend(graph, operands, GAT, get_attention)
         out = out + self.bias.view(heads)
         return out if weights is None else (out, weights)
 
@@ -105,5 +107,5 @@ class GATv2Conv(_GraphAttention):
     ) -> Output:
         q, k = (x.unflatten(1, (self.num_heads, self.head_width)) for x in (self.fc_dst(dst), self.fc_src(src)))
         operands = Operands(q=q, k=k, v=k, att=self.attn[0], edge_weight=edge_weight)
-        out, weights = self._attend(graph, operands, "gatv2", get_attention)
+        out, weights = self._attend(graph, operands, GATV2, get_attention)
         return out if weights is None else (out, weights)
