@@ -30,16 +30,16 @@ STUDIES := reproduce-table2 reproduce-table4 reproduce-table5 noise-sweep hyperp
 	tuned reproduce controls counting leak converged leaderboard activations
 AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls hyperparameters expressivity counting \
 	underfitting ogb sampling tuned leaderboard published-recipes activations
-BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps
+BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps bench-call
 
-.PHONY: help install $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu check-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
 	@echo "Studies:    $(STUDIES)"
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
-	@echo "Checks:     check test lint test-triton test-gpu"
+	@echo "Checks:     check test lint test-triton test-gpu check-gpu"
 	@echo "Manual:     docs docs-output"
 	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
 	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
@@ -103,13 +103,25 @@ defaults: $(call extra,molecules) $(call extra,ogb)
 leaderboard-search: $(BASE)
 	$(BIN)python -m benchmarks.leaderboard $(call option,JOBS,jobs) $(BENCH_OPTIONS)
 
-# These two install nothing: they run in the Python that has your CUDA build of torch, and Triton.
+# These install nothing: they run in the Python that has your CUDA build of torch, Triton, PyG, pytest and pytest-xdist.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)python) python3)
+ON_GPU = PYTHONPATH="src$${PYTHONPATH:+:$$PYTHONPATH}" $(GPU_PYTHON) -m
 test-gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
-	PYTHONPATH=src $(GPU_PYTHON) -m pytest -q tests/attention tests/gpu
+	OMP_NUM_THREADS=1 $(ON_GPU) pytest -q -n $(or $(JOBS),auto) tests/gpu tests/attention tests/codegen \
+		-k "(triton or cuda or gpu or test_devices) and not test_binaries"
 bench-gpu:
-	PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu $(BENCH_OPTIONS) $(if $(filter-out 0,$(QUICK)),--quick)
+	$(ON_GPU) benchmarks.gpu $(BENCH_OPTIONS) $(if $(filter-out 0,$(QUICK)),--quick)
+# All that a GPU can show, in under ten minutes on 16 cores. Every step runs, even if an earlier one fails.
+check-gpu:
+	status=0; \
+	$(MAKE) --no-print-directory test-gpu || status=1; \
+	$(ON_GPU) egt_dgl check --device cuda || status=1; \
+	$(ON_GPU) egt_dgl run table2 --datasets MUTAG --device cuda --out "$(OUT)/gpu" || status=1; \
+	$(ON_GPU) benchmarks.call $(BENCH_OPTIONS) || status=1; \
+	$(ON_GPU) benchmarks.gpu --quick $(BENCH_OPTIONS) || status=1; \
+	$(ON_GPU) benchmarks.models --quick --generated $(BENCH_OPTIONS) || status=1; \
+	exit $$status
 
 # An environment keeps its build of torch until TORCH= names another.
 BUILD := $(or $(TORCH),$(patsubst $(VENV)/.torch-%,%,$(wildcard $(VENV)/.torch-*)),$(shell \

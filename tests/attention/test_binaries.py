@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from itertools import product
-from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -115,10 +114,23 @@ def varied_calls():
         yield nodes, edges, width, layout
 
 
+class Binary:
+    """Notes its last launch."""
+
+    def __init__(self, source, **_):
+        self.source, self.launched = source, None
+
+    def __getitem__(self, grid):
+        return lambda *values: setattr(self, "launched", (grid, list(map(id, values))))
+
+    def __repr__(self):
+        return f"{self.source.name}: {self.source.signature}, {self.source.attrs}"
+
+
 def compare_binaries():
     """Each call launches the binary that Triton would, with its arguments, and that binary has been checked."""
     pretend_gpu(80)
-    triton.compiler.compile = lambda *_, **__: MagicMock()  # Triton asks for a new one where it would compile one
+    triton.compiler.compile = Binary  # Triton asks for a new one where it would compile one
     family.choose_backend = operator.choose_backend = lambda *_: "triton"
     operator.is_interpreted = lambda: True
     of_checks, of_calls, kept = set(), set(), {}
@@ -127,11 +139,9 @@ def compare_binaries():
     def launch(kernel, grid, arguments):
         expected = launcher.compile_kernel(kernel, arguments)
         launched[-1].add(expected)
-        expected.reset_mock()
+        expected.launched = None
         kept.setdefault(kernel.fn, launcher._Binaries(kernel)).launch(grid, arguments, launcher.OPTIONS, 0)
-        values = [arguments[name] for name in kernel.arg_names]
-        expected.__getitem__.assert_called_once_with((*grid, 1))
-        assert list(map(id, expected[0].call_args.args)) == list(map(id, values))
+        assert expected.launched == ((*grid, 1), [id(arguments[name]) for name in kernel.arg_names])
 
     def check(case, device):
         launched.append(of_checks)
@@ -140,7 +150,7 @@ def compare_binaries():
 
     launcher.launch, checked._check = launch, check
     for step in varied_calls():
-        assert all(checked.verdicts.values()) and of_calls <= of_checks, step
+        assert all(checked.verdicts.values()) and of_calls <= of_checks, (step, of_calls - of_checks)
     assert len(of_calls) > 80
 
 

@@ -83,7 +83,7 @@ class Sweep:
         arguments["partial"] = self.floats(self.windows, width_a + width_b + 2) if has_windows else _unused(self.device)
         launcher.launch(kernel, (self.windows + self.rows, self.head_blocks), arguments)
         if has_windows and (a is not None or b is not None or stats is not None):
-            arguments.update(a=a, b=b, softmax_stats=stats, PLUS_ONE=plus_one and stats is not None)
+            arguments.update(a=a, b=b, softmax_stats=stats, PLUS_ONE=plus_one and stats is not None, layout=None)
             arguments.update(A=width_a, B=width_b, BLOCK_A=block(width_a), BLOCK_B=block(width_b))
             launcher.launch(work.merge, (self.windows, self.head_blocks), arguments)
 
