@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 from egt_dgl.automl.ensemble import Ensemble, Member, Outputs, Result, weighted_members
 from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.metrics import METRICS
 from egt_dgl.tasks.ranking import cells, in_blocks, ranks, without
@@ -67,6 +68,14 @@ class HeldOutLinks(HeldOut):
             return is_new
         assert self.ranking
         return ~np.isin(self.ranking.sources, self.data.edges).repeat(self.ranking.wanted.getnnz(1))
+
+    def known_graph(self, whole: Dataset) -> Dataset:
+        """Return the graph from which these links are predicted."""
+        return self.data.with_labels(np.full_like(self.data.labels, np.nan))
+
+    def for_all_sources(self, selected: Result, results: Sequence[Result]) -> Ensemble:
+        """Return the ensemble that is delivered."""
+        return selected.ensemble
 
     def calibrate(self, member: Member, outputs: Outputs) -> Result:
         """Calibrate one candidate's scorer."""

@@ -72,7 +72,12 @@ def select(validation: HeldOut, results: Sequence[Result], incumbent: Result | N
 
 
 def _is_reliably_better(validation: HeldOut, result: Result, than: Result) -> bool:
-    """Say whether the loss is lower by a standard error, or the score is higher and the loss no worse."""
-    gains = validation.losses(than) - validation.losses(result)
+    """Say whether the loss is lower by a standard error, or the score is higher and the loss no worse.
+
+    Links are only ever ranked, so there the score alone decides.
+    """
     is_ahead = validation.selection_score(result)[0] > validation.selection_score(than)[0]
+    if validation.data.links:
+        return is_ahead
+    gains = validation.losses(than) - validation.losses(result)
     return bool(gains.mean() > (0 if is_ahead else gains.std() / np.sqrt(len(gains))))
