@@ -25,7 +25,7 @@ class KnownLabels(NamedTuple):
 
 def remember(data: Dataset, known: np.ndarray) -> Arrays:
     """Return the `known` nodes' hashed ids and labels, with samples that show when the same ids mean other nodes."""
-    ids, edges = _hashed_ids(data), data.edges[:, data.edges[0] != data.edges[1]]
+    ids, edges = item_hashes(data), data.edges[:, data.edges[0] != data.edges[1]]
     sample, labels = np.random.default_rng(0).permutation(edges.shape[1])[:_SAMPLED_EDGES], data.labels[known]
     return {
         "ids": ids[known],
@@ -45,7 +45,7 @@ def known_labels(memory: Arrays, data: Dataset, remembered: bool | None = None) 
         remembered: Whether the ids mean the nodes that they meant in training. By default they do, unless the nodes
             have nothing in common with those, as when two graphs each number their nodes from 0.
     """
-    ids, labels = _hashed_ids(data), data.labels.copy()
+    ids, labels = item_hashes(data), data.labels.astype(np.result_type(data.labels, memory["labels"]))
     index, folds = pd.Index(ids), ids.view(np.uint64) >> np.uint64(1)
     rows = np.flatnonzero((nodes := index.get_indexer(pd.Index(memory["ids"]))) >= 0)
     nodes, folds = nodes[rows], folds.astype(np.int64)
@@ -80,9 +80,18 @@ def _are_the_same_nodes(memory: Arrays, data: Dataset, index: pd.Index, nodes: n
     return bool(found >= min(0.9 * len(source), by_chance + 3 * np.sqrt(by_chance + 1)))
 
 
-def _hashed_ids(data: Dataset) -> np.ndarray:
-    names = (name.encode(errors="replace") for name in node_names(data))
-    return np.frombuffer(b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in names), "<i8").copy()
+def item_hashes(data: Dataset) -> np.ndarray:
+    """Hash what identifies each item: a node's id, a row's keys, a molecule's SMILES, or a graph's id and content."""
+    if data.targets.keys is not None:
+        names = list(map(str, data.targets.keys.astype(str).to_numpy().tolist()))
+    else:
+        names = node_names(data) if data.smiles is None else list(data.smiles)
+    if data.graph.collection and data.smiles is None:  # whose id may be no more than its place in a file
+        weights = np.bincount(data.edges[1], minlength=data.num_nodes) ** 1.5
+        content = np.bincount(data.graph_of_node, weights + _feature_digests(data, np.arange(data.num_nodes)))
+        names = [f"{name} {number:.6g}" for name, number in zip(names, content, strict=True)]
+    digests = (hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest() for name in names)
+    return np.frombuffer(b"".join(digests), "<i8").copy()
 
 
 def _feature_digests(data: Dataset, nodes: np.ndarray) -> np.ndarray:

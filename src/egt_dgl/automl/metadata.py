@@ -91,6 +91,7 @@ class ModelMetadata(BaseModel):
     diagnostics: Diagnostics = Diagnostics()
     curves: dict[str, list[float]] = {}
     from_smiles: bool = False
+    rdkit_counts: bool = False  # see `molecule_descriptors`
     edges: int = 0  # in the data of training
 
     @property

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,12 +19,13 @@ from egt_dgl.automl.candidates.base import Arrays, MaskedData
 from egt_dgl.automl.candidates.network import Network
 from egt_dgl.automl.ensemble import NETWORK
 from egt_dgl.automl.explanations import explanations
-from egt_dgl.automl.known_labels import known_labels
+from egt_dgl.automl.known_labels import item_hashes, known_labels
 from egt_dgl.automl.link_prediction import LinkPrediction
 from egt_dgl.automl.metadata import ModelMetadata, Scores
 from egt_dgl.automl.network_tables import attention_table, embedding_table
 from egt_dgl.automl.own_activation import settings_with
 from egt_dgl.automl.prediction import Prediction
+from egt_dgl.automl.scoring import score_labels, score_links
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.schema import Schema
 from egt_dgl.datasets.sources import Source
@@ -39,8 +41,9 @@ from egt_dgl.utils.files import csv_text
 if TYPE_CHECKING:
     import networkx as nx
 
-KNOWN, SHARED = "known labels", "shared"
-"""These groups of a model's arrays hold its remembered labels and `MaskedData.shared`. The others are candidates'."""
+KNOWN, SEEN, SHARED = "known labels", "seen", "shared"
+"""These groups of a model's arrays hold its remembered labels, the `item_hashes` of the graphs or rows that it
+learned from, and `MaskedData.shared`. The other groups are the candidates' states."""
 
 
 def check_dataset(data: object) -> None:
@@ -178,6 +181,44 @@ class Predictor:
             return prediction.table(None if ids is None else find_items(data, ids), pairs, top)
 
     @torch.no_grad()
+    def evaluate(
+        self,
+        data: Dataset,
+        pairs: ArrayLike | None = None,
+        *,
+        ids: Sequence[object] | None = None,
+        remembered_labels: bool | None = None,
+    ) -> pd.DataFrame:
+        """Score the model on labels that it has not learned from, such as next month's.
+
+        It predicts as `predict` would for `data` without its labels, so those are no inputs.
+
+        Args:
+            data: Labelled data, from `read`. The items whose labels the model learned from are left out. For a link
+                model, this is the graph as it was before the new links.
+            pairs: For a link model, the new links, as for `predict`. Each is ranked among all targets.
+            ids: The only nodes or graphs to score, whether or not the model learned from them.
+            remembered_labels: As for `predict`.
+
+        Returns:
+            A row for each metric, with its `score`, the `low` and `high` ends of its 95% interval, the test score
+            that the training `reported`, and the number of `items` that were scored.
+        """
+        check_dataset(data)
+        if self._task.predicts_links != (pairs is not None):
+            raise InputError("a link model, and no other, is scored on new links: pass those as --pairs (pairs=)")
+        blank = data.with_labels(np.full_like(data.labels, -1 if data.objective == "classes" else np.nan))
+        with memory_advice(data):
+            prediction = self.prediction(blank, remembered_labels)
+            if pairs is not None:
+                return score_links(prediction, np.asarray(pairs))
+            seen = prediction.data.known
+            if SEEN in self.arrays:
+                seen = np.flatnonzero(np.isin(item_hashes(prediction.data.unscaled), self.arrays[SEEN]["ids"]))
+            items = np.setdiff1d(np.arange(len(data.labels)), seen) if ids is None else np.unique(find_items(data, ids))
+            return score_labels(prediction, data, items)
+
+    @torch.no_grad()
     def embeddings(self, data: Dataset) -> pd.DataFrame:
         """Return the vector of the network's last layer for each node, or its readout for each graph."""
         return embedding_table(self.prediction(data))
@@ -201,6 +242,7 @@ class Predictor:
         """Bring `data` into the form of training and gather its known labels, which every method here starts with."""
         check_dataset(data)
         metadata, data, network = self.metadata, as_in_training(data, self.metadata), None
+        data = replace(data, reading={**data.reading, "rdkit_counts": metadata.rdkit_counts})
         fields = {"scalings": metadata.scalings, "shared": self.arrays.get(SHARED, {}), "seed": metadata.seed}
         fields |= {"directed": metadata.plain_settings.directed_scores, "is_local": is_local and KNOWN in self.arrays}
         masked = MaskedData.of(data, np.zeros(0, np.int64), **fields)

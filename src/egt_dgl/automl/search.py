@@ -12,12 +12,12 @@ from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped
 from egt_dgl.automl.candidates.network import Network
 from egt_dgl.automl.ensemble import Ensemble, Result
 from egt_dgl.automl.held_out import HeldOut
-from egt_dgl.automl.known_labels import remember
+from egt_dgl.automl.known_labels import item_hashes, remember
 from egt_dgl.automl.label_conditions import select_for_conditions
 from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Columns, ModelMetadata, Row
 from egt_dgl.automl.own_activation import sample_weights
-from egt_dgl.automl.predictor import KNOWN, SHARED, Predictor
+from egt_dgl.automl.predictor import KNOWN, SEEN, SHARED, Predictor
 from egt_dgl.automl.report.evaluation import evaluate
 from egt_dgl.automl.selection import Attempt, select, try_candidate
 from egt_dgl.automl.trials import Runner, Trial
@@ -154,6 +154,8 @@ class Search:
                 arrays[SHARED] = data.shared
         if any(x.uses_labels for x in CANDIDATES[self._task.unit]):
             arrays[KNOWN] = remember(data.unscaled, data.known)
+        elif not self._task.predicts_links:
+            arrays[SEEN] = {"ids": item_hashes(data.unscaled)[data.known]}
         split = self._task.split_table(self.runner.data, self.prepared.loader, self.prepared.split)
         return Predictor(metadata, module, arrays, split)
 

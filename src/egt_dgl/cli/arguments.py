@@ -47,6 +47,7 @@ def build_parser() -> ArgumentParser:
         ("inspect", "show how your data is read, its split and its leaks, without training", _inspect),
         ("train", "train a model on your own data", _train),
         ("predict", "predict with a saved model", _predict),
+        ("evaluate", "score a saved model on new labels or links", _evaluate),
         ("tune", "search for settings, by validation scores, and write a study file", add_tune),
         ("info", "print versions, backends and the data folder", lambda _: None),
         ("check", "prove this machine's kernels against plain PyTorch", partial(add_device, backend=False)),
@@ -92,6 +93,14 @@ def _saved_model(parser: ArgumentParser) -> None:
     add("--activation", metavar="FILE.py:NAME", help="your own activation, if the model was trained with it")
     add_device(parser, backend=False)
     add_data_options(parser, labels=False)
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    about = "score these nodes or graphs (default: all that have a label which the model did not learn from)"
+    parser.add_argument("--ids", type=names, default=(), metavar="A,B", help=about)
+    about = "for a link model, the links that were added to the graph later"
+    parser.add_argument("--pairs", type=Path, metavar="CSV", help=about)
+    _saved_model(parser)
 
 
 def _predict(parser: ArgumentParser) -> None:

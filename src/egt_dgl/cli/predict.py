@@ -9,12 +9,23 @@ import torch
 from egt_dgl.automl.explanations import explanations
 from egt_dgl.automl.network_tables import attention_table, embedding_table
 from egt_dgl.automl.prediction import Prediction, class_values
-from egt_dgl.automl.predictor import find_items, load_model
+from egt_dgl.automl.predictor import Predictor, find_items, load_model
 from egt_dgl.cli.data_options import source_options
 from egt_dgl.cli.inspect import describe
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
+from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.utils.files import write_csv
+
+
+def open_model(arguments: Namespace) -> tuple[Predictor, Source, Dataset]:
+    """Load the model, and read and describe the data as its training did."""
+    model = load_model(arguments.model, device=arguments.device, activation=arguments.activation)
+    source = model.source(**source_options(arguments))
+    describe(data := source.load())
+    return model, source, data
 
 
 @torch.no_grad()
@@ -22,8 +33,7 @@ def main(arguments: Namespace) -> None:
     """Write a saved model's predictions, and any further tables that are asked for."""
     if bool(arguments.explain) != bool(arguments.explain_ids):
         raise InputError("--explain names the file, and --explain-ids the nodes; give both")
-    model = load_model(arguments.model, device=arguments.device, activation=arguments.activation)
-    source = model.source(**source_options(arguments))
+    (model, source, data), pairs = open_model(arguments), None
     inputs = source.path, source.edges, source.nodes, source.features, source.graphs, arguments.pairs
     saved = [
         path
@@ -37,8 +47,6 @@ def main(arguments: Namespace) -> None:
                 f"{path} is {'a folder' if path.is_dir() else 'an input or another output'}; choose another file"
             )
         taken.append(path.resolve())
-    data, pairs = source.load(), None
-    describe(data)
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
     prediction = model.prediction(data, arguments.remembered_labels, is_local=bool(arguments.ids))
@@ -61,9 +69,15 @@ def main(arguments: Namespace) -> None:
     for path, table in tables.items():
         if model.metadata.objective == "classes" and class_values(model.metadata.label_names).dtype == bool:
             table = table.assign(**{key: table[key].map(spellings) for key in ("prediction", "about") if key in table})
-        write_csv(path, table, "%.7g")
+        write_csv(path, table, f"%.{_digits(model.metadata.scalings.targets)}g")
         blank = f", {table['reason'].count():,} of them with a reason and no value" if "reason" in table else ""
         print(f"Wrote {len(table):,} rows to {path}{blank}")
+
+
+def _digits(targets: Scaling | None) -> int:
+    """Return the significant digits to write: seven, and more for a target whose mean dwarfs its spread."""
+    ratio = np.abs(np.divide(targets.centre, targets.spread)).max() if targets else 1
+    return min(17, 7 + int(np.log10(max(ratio, 1))))
 
 
 def _what_predicts(prediction: Prediction, items: np.ndarray | None) -> str:

@@ -20,6 +20,7 @@ def upgrade_model(content: Json) -> Json:
             ensembles = [ensembles[0] | _ANY_LABEL, _as_ensemble(blind) | {"hides_labels": True}]
         tried = [row | {"model": "ensemble"} if row["model"] == "blend" else row for row in content.get("tried", [])]
         content = {**content, "format": 3, "ensembles": ensembles, "label_hops": 20, "tried": tried}
+        content["rdkit_counts"] = True
     return content
 
 

@@ -1,25 +1,17 @@
-"""What the structure alone says of a node, and the fingerprints of a whole graph. None depends on the nodes' order."""
-
-from functools import lru_cache
+"""This module describes a node by its degrees, and a graph by its fingerprints, whatever the order of the nodes."""
 
 import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.features import Features, Matrix, dense
-from egt_dgl.errors import import_extra
+from egt_dgl.datasets.molecule_descriptors import BITS, molecule_descriptors
 
-BITS = 2048
 _RADIUS, _DEGREES, _MOST_SUMMED = 3, 8, 512
-_PROPERTIES = (
-    *("amw", "lipinskiHBA", "lipinskiHBD", "NumRotatableBonds", "NumHBD", "NumHBA", "NumHeteroatoms", "NumAmideBonds"),
-    *("FractionCSP3", "NumRings", "NumAromaticRings", "NumAliphaticRings", "NumSaturatedRings", "NumHeterocycles"),
-    *("labuteASA", "tpsa", "CrippenClogP", "CrippenMR", "chi0v", "chi1v", "hallKierAlpha", "kappa1", "kappa2"),
-)
 
 
 def degree_profile(edges: np.ndarray, num_nodes: int) -> np.ndarray:
-    """The log of each node's in- and out-degree, and the mean, spread, least and most of its neighbours'.
+    """Return the log of each node's in- and out-degree, and the mean, spread, least and most of its neighbours'.
 
     This is the local degree profile of Cai and Wang (2018).
     """
@@ -35,13 +27,13 @@ def degree_profile(edges: np.ndarray, num_nodes: int) -> np.ndarray:
 
 
 def summed_features(data: Dataset) -> Matrix:
-    """For each graph, the sum of its nodes' features."""
+    """Return for each graph the sum of its nodes' features."""
     members = sparse.csr_matrix((np.ones(data.num_nodes), np.arange(data.num_nodes), np.r_[0, data.sizes.cumsum()]))
     return (members @ data.features.without_offset().values).astype(np.float32)
 
 
 def graph_descriptors(data: Dataset) -> tuple[np.ndarray, sparse.csr_matrix]:
-    """For each graph, some amounts, and the log of the counts of its substructures.
+    """Return for each graph some numeric descriptors, and the log of the counts of its substructures.
 
     Molecules with SMILES get RDKit's descriptors, Morgan fingerprint and MACCS keys. Other graphs get the counts of
     their Weisfeiler-Lehman subtrees, of which a Morgan fingerprint is the chemist's form.
@@ -51,17 +43,22 @@ def graph_descriptors(data: Dataset) -> tuple[np.ndarray, sparse.csr_matrix]:
     by_degree = dense(_counts(graph, degrees.clip(max=_DEGREES), (graphs, _DEGREES + 1)))
     sums = dense(summed_features(data)[:, :_MOST_SUMMED])
     totals = np.column_stack([np.bincount(graph, degrees, graphs), by_degree, sums])
-    amounts = [data.sizes[:, None], totals, totals / data.sizes[:, None].clip(min=1)]
+    numbers = [data.sizes[:, None], totals, totals / data.sizes[:, None].clip(min=1)]
     if data.smiles is None:
-        return np.hstack(amounts, dtype=np.float32), _subtrees(data).log1p()
-    properties, counts = _of_molecules(tuple(data.smiles))
-    return np.hstack([*amounts, properties], dtype=np.float32), counts.log1p()
+        return np.hstack(numbers, dtype=np.float32), _subtrees(data).log1p()
+    properties, counts = molecule_descriptors(tuple(data.smiles), bool(data.reading.get("rdkit_counts")))
+    return np.hstack([*numbers, properties], dtype=np.float32), counts.log1p()
 
 
 def graph_features(data: Dataset) -> Features:
-    amounts, counts = graph_descriptors(data)
-    values = sparse.hstack([sparse.csr_matrix(amounts), counts], "csr", np.float32)
-    return Features(values, [str(column) for column in range(values.shape[1])], numeric=amounts.shape[1])
+    """Return `graph_descriptors` beside the graphs' own features, unscaled, for a network to read."""
+    numbers, counts = graph_descriptors(data)
+    parts = [Features.measured([""] * numbers.shape[1], numbers), Features(counts, [""] * counts.shape[1])]
+    if own := data.graph.graph_features:
+        numeric = own.width if own.numeric is None else own.numeric
+        parts.insert(1, Features(own.values, own.names, numeric))
+    values = sparse.hstack([sparse.csr_matrix(x.values) for x in parts], "csr", np.float32)
+    return Features(values, [str(column) for column in range(values.shape[1])], sum(x.numeric or 0 for x in parts))
 
 
 def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
@@ -81,34 +78,14 @@ def _subtrees(data: Dataset) -> sparse.csr_matrix:
 
 
 def _row_hashes(features: Features) -> np.ndarray:
-    """Of the rounded values: categories count exactly, and standardised measurements coarsely."""
+    """Hash each row's rounded values, so that categories count exactly and standardised measurements coarsely."""
     rounded = sparse.csr_matrix(features.without_offset().values).rint().astype(np.int64)
     return _mixed((rounded @ _mixed(np.arange(features.width, dtype=np.uint64)).view(np.int64)).view(np.uint64))
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's hash."""
+    """Apply SplitMix64's hash."""
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return bits ^ (bits >> np.uint64(31))
-
-
-@lru_cache(1)
-def _of_molecules(smiles: tuple[str, ...]) -> tuple[np.ndarray, sparse.csr_matrix]:
-    names = "Chem", "Chem.rdMolDescriptors", "Chem.rdFingerprintGenerator", "rdBase"
-    chem, rd, generators, logs = (import_extra(f"rdkit.{name}", "molecules") for name in names)
-    properties, morgan = rd.Properties(list(_PROPERTIES)), generators.GetMorganGenerator(radius=2, fpSize=BITS)
-    amounts, rows, bits, counts = [], [], [], []
-    with logs.BlockLogs():
-        for row, text in enumerate(smiles):
-            molecule = chem.MolFromSmiles(text) or chem.MolFromSmiles("C")  # RDKit cannot read back a rare few
-            surfaces = [*rd.SlogP_VSA_(molecule), *rd.SMR_VSA_(molecule), *rd.PEOE_VSA_(molecule)]
-            amounts.append(np.array([*properties.ComputeProperties(molecule), *surfaces], np.float32))
-            found = morgan.GetCountFingerprint(molecule).GetNonzeroElements()
-            found |= {BITS + key: 1 for key in rd.GetMACCSKeysFingerprint(molecule).GetOnBits()}
-            rows += [row] * len(found)
-            bits += found
-            counts += found.values()
-    matrix = sparse.csr_matrix((counts, (rows, bits)), (len(smiles), BITS + 167), np.float32)
-    return np.nan_to_num(np.stack(amounts), posinf=0, neginf=0), matrix

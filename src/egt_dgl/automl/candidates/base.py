@@ -57,7 +57,7 @@ class MaskedData:
 
     def with_labels(self, known: np.ndarray, labels: np.ndarray, folds: np.ndarray | None = None) -> "MaskedData":
         """Return the same graph with these `labels`, in the user's units, on the items `known` and on no others."""
-        masked = np.full_like(self.unscaled.labels, -1 if self.unscaled.objective == "classes" else np.nan)
+        masked = np.full(self.unscaled.labels.shape, -1 if labels.ndim == 1 else np.nan, labels.dtype)
         masked[known] = labels
         folds = np.arange(len(known)) if folds is None else folds
         return replace(self, unscaled=self.unscaled.with_labels(masked), known=known, folds=folds)

@@ -14,16 +14,29 @@ _NARROW = 512  # columns, up to which summed features are made dense and standar
 
 
 @cached_without_labels
+def _own_features(data: MaskedData) -> list[Matrix]:
+    """Return the columns of the table of graphs, such as a solvent, as a block of numbers and one of the others."""
+    if (own := data.scaled.graph.graph_features) is None:
+        return []
+    numbers = dense(own.values[:, : own.width if own.numeric is None else own.numeric])
+    means = data.fitted("own means", lambda: np.ma.masked_invalid(numbers).mean(0).filled(0))
+    blocks = np.where(np.isnan(numbers), means, numbers), own.values[:, numbers.shape[1] :]
+    return [standardise(data, f"own {i}", x, each_column=not i) for i, x in enumerate(blocks) if x.shape[1]]
+
+
+@cached_without_labels
 def _all_sums(data: MaskedData) -> Matrix:
     sums = summed_features(data.scaled)
     is_narrow = sums.shape[1] <= _NARROW
-    return standardise(data, "sums", dense(sums) if is_narrow else sums, each_column=is_narrow)
+    sums = standardise(data, "sums", dense(sums) if is_narrow else sums, each_column=is_narrow)
+    return side_by_side([sums, *own]) if (own := _own_features(data)) else sums
 
 
 @cached_without_labels
 def _all_fingerprints(data: MaskedData) -> Matrix:
     numbers, counts = graph_descriptors(data.scaled)
-    return side_by_side([standardise(data, "amounts", numbers, each_column=True), standardise(data, "counts", counts)])
+    blocks = standardise(data, "amounts", numbers, each_column=True), standardise(data, "counts", counts)
+    return side_by_side([*blocks, *_own_features(data)])
 
 
 def _sums(data: MaskedData, graphs: np.ndarray) -> Matrix:

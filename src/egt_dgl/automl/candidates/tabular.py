@@ -99,8 +99,8 @@ def standardise(data: MaskedData, name: str, block: Matrix, each_column: bool = 
         each_column: Bring all columns to one spread, and clip their outliers.
     """
     if each_column:
-        spread = data.fitted(f"{name} spread", lambda: block.std(0))
-        centre = data.fitted(f"{name} centre", lambda: block.mean(0))
+        spread = data.fitted(f"{name} spread", lambda: block.std(0, float))
+        centre = data.fitted(f"{name} centre", lambda: block.mean(0, float))
         return ((block - centre) / np.where(spread > 1e-6, spread, 1)).clip(-6, 6) / np.float32(block.shape[1] ** 0.5)
     centre = data.fitted(f"{name} centre", lambda: np.zeros(1) if sparse.issparse(block) else block.mean(0, float))
     block = dense(block) - centre if centre.any() else block

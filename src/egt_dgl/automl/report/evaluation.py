@@ -142,7 +142,7 @@ def _by_class(test: HeldOut, result: Result) -> list[Row]:
     """Return a row for each class or target. Its `items` are a class's members, the positives, or the known values."""
     data, (outputs, labels) = test.data, test.answers(result, "accuracy")
     columns: dict[str, list[str | float | None]] = {"name": list(data.label_names)}
-    if data.objective == "regression":
+    if data.objective in ("regression", "mixed"):
         columns["items"] = (~np.isnan(labels)).sum(0).tolist()
     else:
         counts = Confusion.of(torch.from_numpy(outputs), torch.from_numpy(labels))
@@ -152,6 +152,11 @@ def _by_class(test: HeldOut, result: Result) -> list[Row]:
             columns[key] = [None if np.isnan(x) else round(100 * x, 3) for x in getattr(counts, key).tolist()]
     for metric in OBJECTIVES[data.objective].target_metrics:
         columns[metric] = [score(metric, outputs[:, [i]], labels[:, [i]]) for i in range(labels.shape[1])]
+    if data.objective == "mixed":
+        for metric, suits in (("rocauc", data.targets.binary_columns), ("rmse", ~data.targets.binary_columns)):
+            columns[metric] = [
+                score(metric, outputs[:, [i]], labels[:, [i]]) if x else None for i, x in enumerate(suits)
+            ]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -165,9 +170,12 @@ def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
         points = np.column_stack([x[:, 0] for x in held_out.answers(result, "rmse")])
         points = points[~np.isnan(points[:, 1])][:: 1 + len(points) // _MOST_POINTS]
         return Diagnostics(coverage=is_within.mean() if is_within.size else None, points=points.tolist())
-    if objective == "binary":
-        known = ~np.isnan(labels)
-        return _calibration(special.expit(outputs[known]), labels[known])
+    if objective != "classes":
+        is_binary, is_known = held_out.data.targets.binary_columns, ~np.isnan(labels)
+        found = _calibration(special.expit(outputs[is_known & is_binary]), labels[is_known & is_binary])
+        if (numbers := is_known & ~is_binary).any():
+            found.coverage = (np.abs(outputs - labels) <= result.per_item("margins"))[numbers].mean()
+        return found
     found = _calibration(special.softmax(outputs, 1).max(1), outputs.argmax(1) == labels)
     chosen, counts = (
         held_out.answers(result, "accuracy").outputs.argmax(1),

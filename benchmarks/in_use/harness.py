@@ -1,0 +1,51 @@
+"""The harness trains, saves, loads and predicts, and scores the table of predictions with code of its own."""
+
+import tempfile
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.in_use.scenarios import SCENARIOS, Use
+from egt_dgl import load_model, train
+from egt_dgl.automl.predictor import Predictor
+from egt_dgl.datasets import read_dataset
+
+
+def measure(name: str, seed: int, size: int, **options: Any) -> pd.DataFrame:
+    """Train on a scenario with these `options`, and return a row for each use.
+
+    A row holds the `reported` score with its `low` and `high`, the score that was `found` on so many `items`, and
+    what the model `promised` of its probabilities or intervals beside what `held`.
+    """
+    scenario = SCENARIOS[name](np.random.default_rng(seed), size)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        train(read_dataset(**scenario.training), seed=seed, **options).save(folder)
+        model = load_model(folder)
+        rows = [_reported(model, use) | _found(model, use) for use in scenario.uses]
+    return pd.DataFrame(rows).assign(scenario=name, seed=seed)
+
+
+def _reported(model: Predictor, use: Use) -> dict[str, Any]:
+    metadata = model.metadata
+    key = use.key if use.key in model.scores else "test"  # A model that uses no labels has one score.
+    low, high = metadata.intervals[key]
+    return {"use": use.name, "metric": metadata.metric, "reported": model.scores[key], "low": low, "high": high}
+
+
+def _found(model: Predictor, use: Use) -> dict[str, float]:
+    table, truth, metric = model.predict(model.read(**use.files), top=20), use.truth, model.metadata.metric
+    if metric == "ndcg@20":
+        gains = 1 / np.log2(2 + np.arange(20))
+        hits = table.assign(gain=gains[table.groupby("source").cumcount()]).merge(truth).groupby("source")["gain"].sum()
+        ideal = truth.groupby("source").size().map(lambda count: gains[:count].sum())
+        return {"found": 100 * (hits / ideal).fillna(0).mean(), "items": len(ideal)}
+    table = table.set_index("id").loc[truth.index]
+    if metric == "rmse":
+        found, held = ((table["prediction"] - truth) ** 2).mean() ** 0.5, truth.between(table["low"], table["high"])
+        return {"found": found, "items": len(truth), "promised": 0.9, "held": held.mean()}
+    held, promised = (table["prediction"] == truth).mean(), table.filter(like="probability").max(axis=1).mean()
+    found = {"accuracy": lambda: held, "rocauc": lambda: roc_auc_score(truth == "yes", table["probability_yes"])}
+    return {"found": 100 * found[metric](), "items": len(truth), "promised": promised, "held": held}

@@ -1,0 +1,172 @@
+"""A scenario is seeded data to train on, and some uses of the model on data that the training never saw."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+Files = dict[str, Any]
+"""These are the arguments of `read_dataset` or of `Predictor.read`, with frames in place of files."""
+
+CLASSES = 4
+
+
+class Use(NamedTuple):
+    """This is one use of a model.
+
+    Attributes:
+        name: What the user has.
+        files: What the user predicts on.
+        truth: The true labels of the wanted ids, or for links a frame of the new ones.
+        key: The reported score that should hold there.
+    """
+
+    name: str
+    files: Files
+    truth: Any
+    key: str = "test"
+
+
+class Scenario(NamedTuple):
+    """This is what a model is trained on, and what it is then used on."""
+
+    training: Files
+    uses: list[Use]
+
+
+def communities(rng: np.random.Generator, count: int, prefix: str, numeric: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Draw a graph whose edges mostly stay within a class, and whose nodes' features tell a little of it."""
+    ids, group = np.char.add(prefix, np.arange(count).astype(str)), rng.permutation(count) % CLASSES
+    source, members = rng.integers(count, size=3 * count), np.argsort(group, kind="stable").reshape(CLASSES, -1)
+    fellow = members[group[source], rng.integers(count // CLASSES, size=len(source))]
+    target = np.where(rng.random(len(source)) < 0.65, fellow, rng.integers(count, size=len(source)))
+    features = 0.6 * np.eye(CLASSES, 6)[group] + rng.normal(size=(count, 6))
+    label = (
+        1.5 * group + features[:, -1] + rng.normal(0, 0.5, count) if numeric else np.char.add("c", group.astype(str))
+    )
+    nodes = pd.DataFrame(features.round(4)).add_prefix("f").assign(id=ids, y=label)
+    return pd.DataFrame({"source": ids[source], "target": ids[target]}), nodes
+
+
+def _files(*graphs: tuple[pd.DataFrame, pd.DataFrame]) -> Files:
+    edges, nodes = (pd.concat(tables, ignore_index=True) for tables in zip(*graphs, strict=True))
+    return {"edges": edges, "nodes": nodes}
+
+
+def _truth(nodes: pd.DataFrame) -> pd.Series:
+    return nodes.set_index("id")["y"]
+
+
+def nodes_scenario(rng: np.random.Generator, size: int, numeric: bool = False) -> Scenario:
+    """Train on two regions in which half of the nodes are labelled, and use the model in every way that it may be."""
+    (edges, nodes), south, fresh = (communities(rng, size, prefix, numeric) for prefix in ("north", "south", "new"))
+    half = np.arange(size) < size // 2
+
+    def half_labelled(edges: pd.DataFrame, nodes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return edges, nodes.assign(y=nodes["y"].where(half[: len(nodes)]))
+
+    def unlabelled(edges: pd.DataFrame, nodes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return edges, nodes.drop(columns="y")
+
+    early = nodes[: size * 9 // 10]  # The others join the graph after the training.
+    trained = (edges[edges.isin(set(early["id"])).all(axis=1)], early), south
+    old, grown = [unlabelled(*x) for x in trained], [unlabelled(edges, nodes), unlabelled(*south)]
+    blank = _truth(pd.concat([early[size // 2 :], south[1][size // 2 :]]))
+    respelt = {name: table.sample(frac=1, random_state=0).iloc[:, ::-1] for name, table in _files(*old).items()}
+    respelt["nodes"] = respelt["nodes"].assign(f0=respelt["nodes"]["f0"] + 0.001)
+    renamed = [table.replace("^new", "north", regex=True) for table in fresh]
+    uses = [
+        Use("the blank nodes", _files(*old), blank),
+        Use("other row order, a column + 0.001", respelt, blank),
+        Use("a part of the graph", _files(old[1]), _truth(south[1][size // 2 :])),
+        Use("new nodes in the old graph", _files(*grown), _truth(nodes[len(early) :])),
+        Use("a new component beside it", _files(*old, unlabelled(*fresh)), _truth(fresh[1]), "test_without_labels"),
+        Use("another graph", _files(unlabelled(*fresh)), _truth(fresh[1]), "test_without_labels"),
+        Use("another graph, same ids", _files(unlabelled(*renamed)), _truth(renamed[1]), "test_without_labels"),
+        Use("a new component, labelled later", _files(half_labelled(*fresh)), _truth(fresh[1][size // 2 :])),
+    ]
+    return Scenario(_files(*(half_labelled(*x) for x in trained)) | {"label": "y", "regression": numeric}, uses)
+
+
+def later_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Draw traders whose date of joining predicts their label in the past, by waves, but not in the future."""
+    count = 3 * size // 2
+    day = np.sort(rng.integers(1500, size=count))
+    source = np.arange(1, count).repeat(2)
+    edges = pd.DataFrame({"source": source, "target": (source - rng.geometric(0.02, len(source))).clip(min=0)})
+    features = rng.normal(size=(count, 3))
+    logits = 1.5 * features[:, 0] + rng.normal(0, 1.5, 100)[day // 15]
+    nodes = pd.DataFrame(features.round(4)).add_prefix("f").assign(id=range(count))
+    nodes["joined"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
+    nodes["y"] = np.where(rng.logistic(size=count) < logits, "yes", "no")
+    training = {"edges": edges[edges["source"] < size], "nodes": nodes[:size], "label": "y"}
+    newcomers = Use("later newcomers", {"edges": edges, "nodes": nodes.drop(columns="y")}, _truth(nodes[size:]))
+    return Scenario(training, [newcomers])
+
+
+def graphs_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Draw random trees whose noisy label says whether many of their edges join like colours."""
+
+    def draw(count: int) -> Files:
+        graph, place = np.divmod(np.arange(12 * count), 12)
+        child, colour = np.flatnonzero(place), rng.choice(list("abc"), len(graph))
+        parent = 12 * graph[child] + rng.integers(place[child])
+        alike = np.bincount(graph[child], colour[child] == colour[parent])
+        labels = pd.DataFrame({"id": range(count), "y": np.where(alike + rng.normal(size=count) > 3.7, "yes", "no")})
+        nodes = pd.DataFrame({"id": range(len(graph)), "graph": graph, "colour": colour})
+        return {"edges": pd.DataFrame({"source": child, "target": parent}), "nodes": nodes, "graphs": labels}
+
+    training, new = draw(size // 3), draw(size)
+    files = new | {"graphs": new["graphs"].drop(columns="y")}
+    return Scenario(training | {"label": "y"}, [Use("new graphs", files, _truth(new["graphs"]))])
+
+
+def molecules_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Draw chiral molecules from fragments whose values add up, with a solvent that shifts the sum."""
+    from rdkit import Chem
+
+    fragments = np.array(["C", "O", "N", "C(=O)", "[C@H](F)", "[C@@H](Cl)", "c1ccc(cc1)", "C1CCC(CC1)", "c1ncc(s1)"])
+    values = rng.normal(size=len(fragments))
+
+    def draw(count: int) -> pd.DataFrame:
+        chosen, solvent = rng.integers(len(fragments), size=(count, 5)), rng.integers(3, size=count)
+        return pd.DataFrame(
+            {
+                "id": range(count),
+                "smiles": ["C" + "".join(row) + "C" for row in fragments[chosen]],
+                "y": values[chosen].sum(1) + solvent + rng.normal(0, 0.5, count),
+                "solvent": np.array(["water", "ethanol", "hexane"])[solvent],
+            }
+        )
+
+    table, new = draw(size // 3), draw(size)
+    respelt = [Chem.MolToRandomSmilesVect(Chem.MolFromSmiles(x), 1, randomSeed=1)[0] for x in new["smiles"]]
+    uses = [
+        Use("new molecules", {"graphs": new.drop(columns="y")}, _truth(new)),
+        Use("new molecules, other SMILES", {"graphs": new.drop(columns="y").assign(smiles=respelt)}, _truth(new)),
+    ]
+    options = {"smiles": "smiles", "label": "y", "regression": True, "split": "random"}
+    return Scenario({"graphs": table, **options}, uses)
+
+
+def links_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Draw users who each have one taste in items, and hold back as many of their links as the test split has."""
+    user = rng.integers(size // 2, size=6 * size)
+    taste = np.where(rng.random(len(user)) < 0.7, user % 10, rng.integers(10, size=len(user)))
+    item = 10 * (40 * rng.random(len(user)) ** 2).astype(int) + taste
+    links = pd.DataFrame({"user": user, "item": item}).drop_duplicates()
+    known, new = links[: len(links) * 9 // 10], links[len(links) * 9 // 10 :]
+    new = new[new["user"].isin(known["user"]) & new["item"].isin(known["item"])].set_axis(["source", "target"], axis=1)
+    return Scenario({"edges": known, "bipartite": True}, [Use("later links", {"edges": known}, new)])
+
+
+SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {
+    "classes": nodes_scenario,
+    "numbers": partial(nodes_scenario, numeric=True),
+    "later": later_scenario,
+    "graphs": graphs_scenario,
+    "molecules": molecules_scenario,
+    "links": links_scenario,
+}

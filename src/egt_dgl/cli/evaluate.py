@@ -1,0 +1,28 @@
+"""This module is the command `egt evaluate`."""
+
+from argparse import Namespace
+
+from tabulate import tabulate
+
+from egt_dgl.cli.predict import open_model
+from egt_dgl.errors import warn
+from egt_dgl.metrics import METRICS
+
+
+def main(arguments: Namespace) -> None:
+    """Print a saved model's scores on new labels or links, beside those that its training reported."""
+    model, source, data = open_model(arguments)
+    pairs = None
+    if arguments.pairs:
+        listed = source.read_pairs(arguments.pairs, data)[0]
+        pairs = listed[:, (listed >= 0).all(0)]
+        if absent := listed.shape[1] - pairs.shape[1]:
+            warn(f"{arguments.pairs}: {absent:,} pairs have an end that is not in the graph, and are not scored")
+    table = model.evaluate(data, pairs, ids=arguments.ids or None, remembered_labels=arguments.remembered_labels)
+    rows = []
+    for name, row in table.iterrows():
+        metric = METRICS[str(name)]
+        score, low, high, reported = (metric.text(x) if x == x else "–" for x in row.iloc[:4])
+        rows.append([metric.unit, score, f"{low} to {high}", reported])
+    print(f"Scored on {table['items'].iloc[0]:,} {'links' if arguments.pairs else 'labelled items'}:")
+    print(tabulate(rows, ["", "score", "95% interval", "reported in training"], "plain", disable_numparse=True))
