@@ -31,18 +31,26 @@ def edge_scores(
     edge_bias: Tensor | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """The score of each edge v → u and head, `[edges, heads]`.
+    """Compute the score of each edge v → u and head.
 
         "dot"    scale · q[u] · (k[v] + edge_feat) + edge_bias
         "gat"    LeakyReLU(q[u] + k[v] + edge_bias)
         "gatv2"  att · LeakyReLU(q[u] + k[v] + edge_feat) + edge_bias
 
     Args:
-        scale: for "dot" only; by default 1 / sqrt(head width).
+        graph: The graph, in any form that `edge_attention` takes.
+        q: The queries, `[destinations, heads, width]`, or for "gat" `[destinations, heads]`.
+        k: The keys, `[sources, heads, width]`, or for "gat" `[sources, heads]`.
+        score: One of the three names above.
+        scale: The factor of "dot"; by default 1 / sqrt(head width).
+        att: The vector of "gatv2" for each head, `[heads, width]`.
+        negative_slope: The slope of the LeakyReLU below zero.
+        edge_feat: A term of each edge's key, `[edges, heads, width]`.
+        edge_bias: A term of each edge's score, `[edges, heads]`.
+        backend: As for `edge_attention`.
 
-    Shapes:
-        q `[destinations, heads, width]` and k `[sources, heads, width]`, both without the width for "gat";
-        att `[heads, width]`; edge_feat `[edges, heads, width]`; edge_bias `[edges, heads]`.
+    Returns:
+        The scores, `[edges, heads]`, in the order of the edges.
     """
     check_options("sigmoid", backend, scale)
     if score not in _SCORES:
@@ -65,10 +73,17 @@ def edge_scores(
 
 
 def edge_softmax(graph: Graph, scores: Tensor, *, num_dst: int | None = None, backend: str = "auto") -> Tensor:
-    """The softmax of `scores`, `[edges, ...]`, over each node's in-edges. A score of -inf gets zero.
+    """Take the softmax of the scores over each node's in-edges. A score of -inf gets zero.
 
     Args:
-        num_dst: for an edge tensor, the number of destination nodes. A compiled or captured call is faster with it.
+        graph: The graph, in any form that `edge_attention` takes.
+        scores: The scores, `[edges, ...]`.
+        num_dst: For an edge tensor, the number of destination nodes. Without it, a compiled or captured call has to
+            sort the edges once more.
+        backend: As for `edge_attention`.
+
+    Returns:
+        The weights, in the shape of `scores`.
     """
     check_backend(backend)
     check_dense("scores", scores)
@@ -89,15 +104,18 @@ def aggregate(
     num_dst: int | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """For each node u, the "sum" or "mean" over edges v → u of `weights * v[v]`; zero without in-edges.
+    """Sum or average `weights * v[j]` over the edges j → i of each node i. A node without in-edges gets zero.
 
     Args:
-        weights: None for all ones.
-        num_dst: for an edge tensor, the number of destination nodes, if it is not that of the sources.
+        graph: The graph, in any form that `edge_attention` takes.
+        weights: The weights, `[edges]`, `[edges, heads]` or `[edges, heads, 1]`, or None for all ones.
+        v: The values, `[sources, heads, width]`, or `[sources, width]` for one head.
+        reduce: "sum" or "mean".
+        num_dst: For an edge tensor, the number of destination nodes, if it is not that of the sources.
+        backend: As for `edge_attention`.
 
-    Shapes:
-        weights `[edges]`, `[edges, heads]` or `[edges, heads, 1]`; v `[sources, heads, width]`, or
-        `[sources, width]` for one head; result as v, with a row for each destination.
+    Returns:
+        A tensor like `v`, with a row for each destination.
     """
     check_backend(backend)
     if reduce not in ("sum", "mean"):

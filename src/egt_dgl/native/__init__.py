@@ -32,7 +32,7 @@ _FAILURES: dict[int, tuple[type[Exception], str]] = {
 
 @cache
 def _library(name: str) -> ctypes.CDLL | None:
-    """None if that build is missing, cannot be loaded, or is left over from a release with other entry points."""
+    """Load a build, or return None if it is missing, broken, or left over from a release with other entry points."""
     spec = find_spec(f"{__name__}._{name}")
     if spec is None:
         return None
@@ -45,7 +45,7 @@ def _library(name: str) -> ctypes.CDLL | None:
 
 @cache
 def instruction_sets() -> tuple[str, ...]:
-    """The builds that this machine can run, slowest first; none if nothing was compiled."""
+    """Return the builds that this machine can run, slowest first, or none if nothing was compiled."""
     portable = _library("portable")
     if portable is None:
         return ()
@@ -54,7 +54,7 @@ def instruction_sets() -> tuple[str, ...]:
 
 @cache
 def instruction_set() -> str | None:
-    """The build in use: the fastest, or the one that EGT_INSTRUCTIONS names."""
+    """Return the build in use: the fastest, or the one that EGT_INSTRUCTIONS names."""
     available = instruction_sets()
     if not available:
         return None
@@ -62,7 +62,7 @@ def instruction_set() -> str | None:
 
 
 def why_absent() -> str:
-    """Why `instruction_set()` is None, and what to do about it."""
+    """Return why `instruction_set()` is None, and what to do about it."""
     if sys.platform == "win32":
         return "is not built on Windows (it is under WSL)"
     if find_spec(f"{__name__}._portable") is None:
@@ -81,7 +81,7 @@ def _entry_point(build: str | None, kernel: str) -> Callable[..., int]:
 
 
 def fields(kind: type, *names: str) -> tuple[tuple[str, type], ...]:
-    """A structure's fields of one type."""
+    """Return a structure's fields of one type."""
     return tuple((name, kind) for name in names)
 
 
@@ -94,7 +94,7 @@ def call(kernel: str, arguments: ctypes.Structure | bytes) -> None:
 
 
 def address(tensor: Tensor | None, *shape: int, dtype: torch.dtype = torch.float32) -> int | None:
-    """Where a contiguous CPU tensor's data lie, after checking that it is what the kernel takes it for."""
+    """Return the address of a contiguous CPU tensor, after checking that it is what the kernel takes it for."""
     if tensor is None:
         return None
     if tensor.shape != shape or tensor.dtype != dtype or not tensor.is_cpu or not tensor.is_contiguous():

@@ -64,24 +64,24 @@ def needs_gradients(tensors: Sequence[Tensor | None]) -> bool:
 
 
 def constant_when_compiled(function: _Function) -> _Function:
-    """`torch.compiler.assume_constant_result`, without the seconds that it takes to import the compiler."""
+    """Do what `torch.compiler.assume_constant_result` does, without the seconds of importing the compiler."""
     if torch.__version__ >= "2.6":  # torch 2.3 would replace the function, in its module, by its result
         function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 
 
 def uncompiled(function: _Function) -> _Function:
-    """`torch.compiler.disable`, likewise."""
+    """Do what `torch.compiler.disable` does, without importing the compiler."""
     return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
 
 
 def is_traced() -> bool:
-    """Whether `torch.compile`, `torch.export` or `torch.jit.trace` is recording this call."""
+    """Return whether `torch.compile`, `torch.export` or `torch.jit.trace` is recording this call."""
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def is_transformed() -> bool:
-    """Whether a `torch.func` transform or forward-mode differentiation is active. They take the plain formula."""
+    """Return whether a `torch.func` transform or forward-mode differentiation is active."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
@@ -96,12 +96,12 @@ def is_eager() -> bool:
 
 
 def is_watched() -> bool:
-    """Whether a dispatch mode sees every operator, as under `make_fx` or with fake tensors."""
+    """Return whether a dispatch mode sees every operator, as under `make_fx` or with fake tensors."""
     return torch._C._len_torch_dispatch_stack() > 0
 
 
 def may_skip_dispatcher(*tensors: Tensor | None) -> bool:
-    """Whether, in eager mode, an operator would hand these tensors to its kernel as they are, with nobody looking."""
+    """Return whether an operator in eager mode would hand these tensors to its kernel as they are, unobserved."""
     return are_ordinary(*tensors) and not torch.autograd._profiler_enabled()
 
 
@@ -119,17 +119,17 @@ def with_memory(x: Tensor) -> Tensor:
 
 
 def is_capturing(x: Tensor) -> bool:
-    """Whether work on `x` is being recorded into a CUDA graph."""
+    """Return whether work on `x` is being recorded into a CUDA graph."""
     return x.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def may_keep(*tensors: Tensor | None) -> bool:
-    """Whether these fresh results are ordinary data that a cache may hand to later calls."""
+    """Return whether these fresh results are ordinary data that a cache may hand to later calls."""
     return is_eager() and all(x is None or (type(x) is Tensor and not is_capturing(x)) for x in tensors)
 
 
 def autocast_enabled(x: Tensor) -> bool:
-    """Each type of device has a switch of its own, or none."""
+    """Return whether autocast is on for the device of `x`. Each type of device has a switch of its own, or none."""
     if _IS_TORCH_2_3:
         return torch.is_autocast_cpu_enabled() if x.is_cpu else x.is_cuda and torch.is_autocast_enabled()
     return _has_autocast(x.device.type) and torch.is_autocast_enabled(x.device.type)
@@ -141,7 +141,7 @@ def _has_autocast(device_type: str) -> bool:
 
 
 def fits_dense_kernels(first: Tensor, *others: Tensor | None) -> bool:
-    """Whether the dense kernels take these: float32 on the CPU, the first a matrix of a multiple of 16 columns.
+    """Return whether these are float32 on the CPU, and the first is a matrix of a multiple of 16 columns.
 
     A tracer gets the plain formula, which a compiler fuses by itself.
     """
@@ -157,7 +157,7 @@ def fits_dense_kernels(first: Tensor, *others: Tensor | None) -> bool:
 
 
 def backward_needs_formula(upstream: Tensor) -> bool:
-    """Whether this backward pass is itself differentiated or batched, which the backward kernels cannot be."""
+    """Return whether this backward pass is itself differentiated or batched, which the backward kernels cannot be."""
     # `is_grads_batched` and `vectorize` use an older kind of batched tensor, which has no storage.
     return torch.is_grad_enabled() or is_transformed() or not torch._C._has_storage(upstream)
 
@@ -165,7 +165,7 @@ def backward_needs_formula(upstream: Tensor) -> bool:
 def formula_grads(
     formula: Callable[..., Sequence[Tensor | None]], inputs: Sequence[Tensor | None], upstream: Sequence[Tensor | None]
 ) -> list[Tensor | None]:
-    """The gradients of `inputs` through a kernel's plain formula, given one upstream gradient for each output."""
+    """Return the gradients of `inputs` through a plain formula, given one upstream gradient for each output."""
     differentiable = torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases keep the gradients apart when one tensor is passed as several arguments.

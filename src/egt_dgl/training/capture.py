@@ -32,7 +32,7 @@ def can_capture(device: torch.device) -> bool:
 
 
 class Capture:
-    """Each `run(work)` has the effect of calling `work` once, and overwrites the tensor that the last one gave.
+    """A CUDA graph of some work. Each `run(work)` has the effect of one call, and overwrites the last one's result.
 
     After the warm-up the work is recorded, and if a replay does what the work does, it is replayed from then on.
     The work must use the same tensors each time, change none but the groups in `state`, and never wait for the device.
@@ -55,7 +55,7 @@ class Capture:
             return self.record[1]
 
     def _run_and_record(self, work: Work) -> Tensor:
-        """The ordinary call is the one that counts. The replay starts from the same state and random numbers."""
+        """Make the ordinary call that counts, then check a replay from the same state and random numbers against it."""
         start = self._save()
         expected = work()
         end = self._save()
@@ -120,7 +120,7 @@ def _end_capture(graph: torch.cuda.CUDAGraph, device: torch.device) -> None:
 
 @contextmanager
 def _on_stream(side: torch.cuda.Stream) -> Iterator[None]:
-    """The default stream cannot be captured, and warming up belongs on the stream that is."""
+    """Work on a side stream, as the default one cannot be captured and warming up belongs on the one that is."""
     main = torch.cuda.current_stream()
     side.wait_stream(main)
     try:

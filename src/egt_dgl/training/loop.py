@@ -39,7 +39,7 @@ class Snapshot(NamedTuple):
 
 
 def learning_rate(settings: Settings, epoch: int) -> float:
-    """For the epoch of this number, counted from 0."""
+    """Return the learning rate for the epoch of this number, counted from 0."""
     rate, warm_up = settings.learning_rate, settings.warmup_epochs
     if epoch < warm_up:
         rate *= (epoch + 1) / warm_up
@@ -56,7 +56,7 @@ def is_over(standing: Standing, settings: Settings, metric: str) -> bool:
 
 
 def generator_states(device: torch.device) -> Tensors:
-    """Those of torch's random generators that a training on `device` draws from, by kind of device."""
+    """Return the states of torch's random generators that a training on `device` draws from, by kind of device."""
     states = {"cpu": torch.get_rng_state()}
     if device.type != "cpu":
         states[device.type] = torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.mps.get_rng_state()
@@ -73,7 +73,7 @@ def set_generator_states(states: Tensors, device: torch.device) -> None:
 
 @contextmanager
 def own_generators(device: torch.device) -> Iterator[None]:
-    """The caller's random numbers are left as they were."""
+    """Leave the caller's random generators as they were before the `with` block."""
     before = generator_states(device)
     try:
         yield
@@ -107,7 +107,7 @@ class Fitting:
         self.standing = Standing(curves, weights)
 
     def _state(self) -> dict[str, Tensors]:
-        """The tensors themselves that an epoch changes."""
+        """Return the tensors themselves that an epoch changes."""
         moments = self._epoch.optimiser.state.items()
         return {
             "model": self._model.state_dict(),
@@ -122,7 +122,7 @@ class Fitting:
         return Snapshot(standing, dict(self._loader.order.bit_generator.state), copies)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Before the first step. The snapshot may be from another device."""
+        """Go on from a snapshot, which may be from another device. Call this before the first step."""
         self.standing, self._loader.order.bit_generator.state, tensors = snapshot
         state = self._state()
         check_tensors(self.standing.weights, state["model"], "best")
@@ -162,7 +162,7 @@ def take_best(model: Model, standing: Standing) -> None:
 
 
 def _copy_of_state(model: Model) -> Tensors:
-    """On a GPU one launch copies all the weights, where a launch for each would outlast a captured epoch."""
+    """Copy the model's state. One launch copies all weights, as a launch for each would outlast a captured epoch."""
     state = model.state_dict()
     weights = {key: value for key, value in state.items() if isinstance(value, Tensor) and value.is_floating_point()}
     state.update(deepcopy({key: value for key, value in state.items() if key not in weights}))

@@ -49,7 +49,7 @@ def _kernel(case: accuracy.Checkable, device: torch.device, backend: str) -> Out
 
 
 def _train(device: torch.device, backend: str, capture: bool) -> Fitting:
-    """EGT on Cora, past the epoch that is captured. Without dropout, every device should give the same losses."""
+    """Train EGT on Cora past the epoch that is captured, without dropout, so that all devices give the same losses."""
     prepared = prepare(load_dataset("Cora"), MODELS["EGT"], Settings(dropout=0), 0, 0, device)
     fitting = Fitting(prepared.new_model(backend), prepared, capture=capture)
     for _ in range(WARM_UP + 3):
@@ -74,7 +74,7 @@ def _captured(device: torch.device, backend: str) -> Outcome:
 
 
 def _timing(device: torch.device, backend: str) -> Outcome:
-    """It passes if both ways give the same result. How fast is reported, and not judged."""
+    """Time the kernel beside plain PyTorch. It passes if both give the same result, whatever the times are."""
     edges = torch.randint(NODES, (2, EDGES), device=device)
     inputs = [torch.randn(NODES, 4, 16, device=device, requires_grad=True) for _ in range(3)]
 

@@ -1,4 +1,6 @@
-"""All-pairs attention as an operator. For each query i and head h, over the keys j of the same graph,
+"""All-pairs attention as an operator.
+
+For each query i and head h, over the keys j of the same graph,
 
     out[i] = Σ activation(scale · q[i] · k[j] + bias[h, pair]) · dropout[pair, h] · v[j]
 

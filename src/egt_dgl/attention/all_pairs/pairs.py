@@ -12,7 +12,7 @@ Sizes = list[tuple[int, int]]  # each graph's number of queries and of keys
 
 
 class Pairs(NamedTuple):
-    """Graph g's queries are rows `q_ptr[g]` to `q_ptr[g + 1]`, and its keys rows `ptr[g]` to `ptr[g + 1]`.
+    """The pairs of a batch, in which graph g has the queries from `q_ptr[g]` and the keys from `ptr[g]` on.
 
     Pairs are numbered by graph, then by query, then by key. The offsets are trusted: `as_pairs` checks a caller's.
     """
@@ -22,12 +22,12 @@ class Pairs(NamedTuple):
     sizes: Sizes | None = None  # the same on the host, if known; only the plain formula needs them
 
     def first_pairs(self) -> Tensor:
-        """The number of each graph's first pair."""
+        """Return the number of each graph's first pair."""
         counts = self.q_ptr.diff() * self.ptr.diff()
         return counts.cumsum(0) - counts
 
     def read(self) -> "Pairs":
-        """With its `sizes`."""
+        """Return these pairs with their `sizes`, which may take a read from the device."""
         if self.sizes is not None:
             return self
         if torch.jit.is_tracing() or dispatch.is_exporting_to_onnx():
@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
         return self._replace(sizes=list(zip(_sizes(self.q_ptr), _sizes(self.ptr), strict=True)))
 
     def edges(self) -> Tensor:
-        """`[2, pairs]`: each pair's key, then its query."""
+        """List the pairs as edges, `[2, pairs]`: each pair's key, then its query."""
         graph = torch.repeat_interleave(self.q_ptr.diff())
         keys = self.ptr.diff()[graph]
         query = torch.repeat_interleave(keys)
@@ -46,7 +46,7 @@ class Pairs(NamedTuple):
 
 
 def as_pairs(ptr: Tensor, k: Tensor, bias: Tensor | None) -> Pairs:
-    """A caller's offsets on the features' device, checked against the rows of `k` and the columns of `bias`."""
+    """Return a caller's offsets on the features' device, checked against the rows of `k` and the columns of `bias`."""
     if not isinstance(ptr, Tensor) or ptr.dtype not in (torch.int32, torch.int64) or ptr.layout != torch.strided:
         raise TypeError(f"ptr must be a dense int32 or int64 tensor, not {getattr(ptr, 'dtype', type(ptr).__name__)}")
     if not torch.jit.is_tracing() and (ptr.dim() != 1 or ptr.shape[0] == 0):

@@ -37,7 +37,7 @@ def attend(
 
 
 def _groups(pairs: Pairs) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    """For each size, its graphs' `[graphs, queries]` and `[graphs, keys]` rows and `[graphs, queries, keys]` pairs."""
+    """Return the rows of the queries, the rows of the keys and the pairs' numbers, for the graphs of each size."""
     counts = dict(sorted(Counter(pairs.sizes).items())) or {(0, 0): 0}
     order = (pairs.q_ptr.diff() * 2**31 + pairs.ptr.diff()).argsort(stable=True)
     starts = torch.stack([pairs.q_ptr[:-1], pairs.ptr[:-1], pairs.first_pairs()]).index_select(1, order)
@@ -54,7 +54,7 @@ def _joined(ids: list[Tensor]) -> Tensor:
 
 
 def _take(x: Tensor, ids: list[Tensor]) -> list[Tensor]:
-    """`x[:, i]` for each i, in one selection: going backward, each selection fills a tensor as large as `x`."""
+    """Return `x[:, i]` for each i by one selection, as going backward each selection fills a tensor as large as `x`."""
     parts = x.index_select(1, _joined(ids)).split([i.numel() for i in ids], 1)
     return [part.unflatten(1, i.shape) for part, i in zip(parts, ids, strict=True)]
 

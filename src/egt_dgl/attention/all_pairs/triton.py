@@ -24,7 +24,7 @@ _UNSPECIALISED = ["indptr", "other_ptr", "first_pairs", "graphs", "rows", "other
 
 @triton.jit
 def _extent(ptr: tl.tensor, graph: tl.tensor, rows: tl.tensor) -> tl.tensor:
-    """A graph's first row and its size, within bounds whatever the offsets are."""
+    """Return a graph's first row and its size, within bounds whatever the offsets are."""
     first = tl.minimum(tl.maximum(tl.load(ptr + graph), 0), rows)
     return first, tl.minimum(tl.maximum(tl.load(ptr + graph + 1), first), rows) - first
 
@@ -34,7 +34,7 @@ def _find_tile(
     indptr: tl.tensor, other_ptr: tl.tensor, first_pairs: tl.tensor, graphs: tl.tensor, rows: tl.tensor,
     others: tl.tensor, BLOCK: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """This program's places within its graph, the graph's extent on either side, and its first pair.
+    """Return this program's places within its graph, the graph's extent on either side, and its first pair.
 
     Graph g's programs start at `indptr[g] // BLOCK + g`, which leaves room for its last, partial tile.
     A program to spare gets no rows on the other side.
@@ -60,7 +60,7 @@ def _find_tile(
 def _load_rows(
     x: tl.tensor, stride: tl.tensor, row: tl.tensor, live: tl.tensor, D: tl.constexpr, BLOCK_D: tl.constexpr
 ) -> tl.tensor:
-    """`[rows, BLOCK_D]` of this program's head, in float32."""
+    """Load some rows of this program's head in float32, `[rows, BLOCK_D]`."""
     column = tl.arange(0, BLOCK_D)[None, :]
     place = x + row[:, None] * stride + (tl.program_id(1) * D + column)
     return tl.load(place, live[:, None] & (column < D), 0.0).to(tl.float32)
@@ -82,7 +82,7 @@ def _score(
     first_pair: tl.tensor, bias: tl.tensor, pairs: tl.tensor, scale: tl.tensor,
     seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor, H: tl.constexpr, PRECISION: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """For queries i and keys j: the scores, dropout's factors, which pairs exist, and their bias' places."""
+    """Return the scores of queries i and keys j, dropout's factors, which pairs exist, and where their bias lies."""
     pair, used = first_pair + i[:, None] * keys + j[None, :], (i[:, None] < queries) & (j[None, :] < keys)
     score, place = tl.dot(query, tl.trans(key), input_precision=PRECISION) * scale, pair
     if bias is not None:
@@ -96,7 +96,7 @@ def _score(
 
 @triton.jit
 def _extend_softmax(score: tl.tensor, used: tl.tensor, row_max: tl.tensor, row_sum: tl.tensor) -> tl.tensor:
-    """The tile's terms against the highest score so far, the factor for earlier terms, and the new row statistics."""
+    """Return the tile's terms against the highest score so far, the factor for earlier terms, and new statistics."""
     score = tl.where(used, score, float("-inf"))
     higher = tl.maximum(row_max, tl.max(score, 1))
     terms, shrink = tl.exp(score - higher[:, None]), tl.exp(row_max - higher)
@@ -108,7 +108,7 @@ def _back_through_weights(
     score: tl.tensor, kept: tl.tensor, used: tl.tensor, d_weight: tl.tensor,
     row_max: tl.tensor, row_sum: tl.tensor, mean: tl.tensor, ACTIVATION: tl.constexpr, SOFTMAX: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The weights after dropout, and the scores' gradient."""
+    """Return the weights after dropout, and the scores' gradient."""
     if SOFTMAX:  # a recomputed score may round above row_max
         weight = tl.exp(tl.where(score > row_max[:, None], 0.0, score - row_max[:, None])) / row_sum[:, None]
         d_score = weight * (d_weight * kept - mean[:, None])
@@ -163,7 +163,7 @@ def all_pairs_by_query(
     ACTIVATION: tl.constexpr, SOFTMAX: tl.constexpr, PRECISION: tl.constexpr,
     H: tl.constexpr, D: tl.constexpr, BLOCK: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Under softmax a first walk finds each row's `stats`: row_max, row_sum, and the mean of its weights' gradients."""
+    """Compute the gradients of q and the bias. Under softmax, a first walk stores each row's `stats`."""
     i, q_first, queries, k_first, keys, pair = _find_tile(indptr, other_ptr, first_pairs, graphs, rows, others, BLOCK)
     query = _load_rows(q, q_stride, q_first + i, i < queries, D, BLOCK_D)
     upstream = _load_rows(d_out, H * D, q_first + i, i < queries, D, BLOCK_D)
@@ -253,7 +253,7 @@ def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> N
 
 
 def _shared(call: Call) -> dict[str, object]:
-    """The arguments that all three kernels take."""
+    """Return the arguments that all three kernels take."""
     features = {name: launch.aligned_rows(getattr(call, name)) for name in "qkv"}
     numbers_pairs = call.bias is not None or call.seed is not None
     # Three TF32 products are as exact as float32, and one holds half precision exactly.

@@ -1,4 +1,6 @@
-"""The gated sum as an operator. For each edge e = (j → i), and in each column,
+"""The gated sum as an operator.
+
+For each edge e = (j → i), and in each column,
 
     score[e] = a[i] + b[j] + edge_feat[e]
     value_sum[i] = Σ sigmoid(score[e]) · (v[j] + edge_value[e])

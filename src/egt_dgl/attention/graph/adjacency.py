@@ -14,7 +14,7 @@ _Indices = TypeVar("_Indices", bound=tuple[Tensor | None, ...])
 
 
 class CSR(NamedTuple):
-    """Edges grouped by one end: node r's row holds positions `indptr[r]` to `indptr[r + 1]`."""
+    """The edges grouped by one end, so that node r's row holds positions `indptr[r]` to `indptr[r + 1]`."""
 
     indptr: Tensor  # int64 [rows + 1]
     indices: Tensor  # int32 [edges], the node at the edge's other end
@@ -50,7 +50,7 @@ def has_short_rows(edges: int, rows: int) -> bool:
 
 @dataclass(eq=False)
 class Adjacency:
-    """Edges `src[i] -> dst[i]`, which must not change afterwards. Nothing here reads a tensor on the host.
+    """A graph of the edges `src[i] -> dst[i]`, which must not change. Nothing here reads a tensor on the host.
 
     The ids are trusted: `convert.as_adjacency` checks those of a caller's graph. Rows and degrees are built on
     first use, unless they are given. `longest_row`, if known, bounds every in- and out-degree, and lets the GPU

@@ -9,7 +9,7 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 
 @dataclass(eq=False, kw_only=True)
 class Subgraph(Adjacency):
-    """Some edges of a graph, with what a layer needs to compute on them as it would on the whole."""
+    """A subset of a graph's edges, with what a layer needs to compute on them as it would on the whole."""
 
     whole_out_degrees: Tensor  # of the sources, in the whole graph
     whole_in_degrees: Tensor  # of the destinations

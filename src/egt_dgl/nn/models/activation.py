@@ -16,7 +16,7 @@ HEADS = ("heads", "num_heads")
 
 
 def new_activation(settings: Settings) -> Activation:
-    """For one layer, which shares no parameters with another: a module is copied, and a class is called."""
+    """Make the activation of one layer, which shares no parameters: a module is copied, and a class is called."""
     if isinstance(settings.activation, str):
         return settings.activation
     found = settings.activation.load()
@@ -26,13 +26,13 @@ def new_activation(settings: Settings) -> Activation:
 
 
 def is_mean(settings: Settings) -> bool:
-    """Whether EGT's weights add up to one at most under these settings, whatever a node's degree."""
+    """Return whether EGT's weights add up to one at most under these settings, whatever a node's degree."""
     with torch.random.fork_rng(devices=[]):
         return settings.aggregate == "normalised" or is_normalised(new_activation(settings))
 
 
 def try_activation(settings: Settings) -> None:
-    """Refuses a user's activation that fails on a small graph, before any training."""
+    """Refuse a user's activation that fails on a small graph, before any training."""
     edges = torch.tensor([[0, 1, 2, 3, 1, 3, 0], [0, 0, 0, 0, 1, 1, 2]])
     scores = torch.linspace(-2, 2, 7 * settings.heads).view(7, -1)
     try:

@@ -35,7 +35,7 @@ OPTIONAL_SETTINGS = _names([STACK, BLOCK, POSITIONS, ATTENTION, TRANSFORMER, EGT
 
 @dataclass(frozen=True)
 class Architecture:
-    """Either a `layer` to stack, or a whole `encoder`.
+    """A kind of model, which is either a `layer` to stack or a whole `encoder`.
 
     A layer is made from the width and, by name, `dropout` and the settings that it `takes`, bar those of the stack and
     the positions; `heads` is called `num_heads`. It gets `backend` and `edge_feats` if it has a use for them.
@@ -63,7 +63,7 @@ class Architecture:
         return "node and link" if self.per_node else "graph"
 
     def ignored_settings(self, given: Values, *, pools: bool = True) -> list[str]:
-        """The names in `given` that change nothing in this model. It `pools` if its task wants vectors of graphs.
+        """Return the names in `given` that change nothing in this model. It `pools` if its task is on whole graphs.
 
         One that is given its default asks for nothing, and is left out unless the model's name overrules it.
         """
@@ -144,7 +144,7 @@ class _OnDGLGraph(nn.Module):
 
 
 def own_architecture(make: Callable[[int, Values], nn.Module], block: bool, wanted: tuple[str, ...]) -> Architecture:
-    """A stack of a user's layer in DGL's style; with `block`, each in a `ConvBlock`.
+    """Make a stack of a user's layer in DGL's style. With `block`, each layer is put into a `ConvBlock`.
 
     `make` gets the width, and settings among which are the `wanted` ones.
     """

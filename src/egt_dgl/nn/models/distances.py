@@ -21,7 +21,7 @@ _MOST_PAIRS = 2**22  # of one part, unless it is a single graph
 
 
 def shortest_paths(edges: np.ndarray, sizes: np.ndarray) -> list[Tensor]:
-    """For each graph, entry (u, v) codes the distance from v to u."""
+    """Return a matrix for each graph, whose entry (u, v) codes the distance from v to u."""
     n, ends, codes = sizes.sum(), sizes.cumsum(), []
     adjacency = sparse.csr_matrix((np.ones(edges.shape[1]), (edges[1], edges[0])), shape=(n, n))
     for start, end in zip(ends - sizes, ends, strict=True):
@@ -33,7 +33,7 @@ def shortest_paths(edges: np.ndarray, sizes: np.ndarray) -> list[Tensor]:
 
 
 class Part(NamedTuple):
-    """Consecutive graphs of a batch. Each has a row for its token, and then one for each node."""
+    """A run of consecutive graphs of a batch. Each has a row for its token, and then one for each node."""
 
     rows: Tensor  # 0 for a token, and for a node 1 + its number in the batch
     pairs: Pairs  # of all rows within each graph
@@ -50,7 +50,7 @@ class Distances:
         self._codes = torch.cat(with_tokens).to(device, torch.uint8).split((self._sizes**2).tolist())
 
     def parts(self, graphs: np.ndarray) -> list[Part]:
-        """For the batch that lays these graphs end to end. It is cut only so that each part's bias fits in memory."""
+        """Cut the batch that lays these graphs end to end into parts whose bias fits in memory."""
         sizes, cuts, pairs = self._sizes[graphs], [0], 0
         for index, size in enumerate(sizes.tolist()):
             if pairs and pairs + size**2 > _MOST_PAIRS:

@@ -36,7 +36,7 @@ class SparseEntries:
         return self.edges.num_dst
 
     def select(self, rows: Tensor, entries: int | None) -> "SparseEntries":
-        """Unless `entries` says how many these rows hold, the host waits to learn it."""
+        """Select some rows. Unless `entries` says how many these rows hold, the host waits to learn it."""
         lengths = self.edges.in_degrees.index_select(0, rows)
         first = self.edges.rows("dst").indptr.index_select(0, rows)
         start, row, position = join_ranges(first, lengths, int(lengths.sum()) if entries is None else entries)
@@ -49,12 +49,12 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
 
 def for_cpu(values: Matrix) -> Tensor | SparseRows:
-    """The matrix in the form that the CPU multiplies fastest."""
+    """Return the matrix in the form that the CPU multiplies fastest."""
     return SparseRows.from_scipy(values) if sparse.issparse(values) else torch.from_numpy(values)
 
 
 def for_gpu(values: Matrix, device: torch.device) -> Tensor | SparseEntries:
-    """The matrix on `device`, in a form whose product needs no size from there."""
+    """Return the matrix on `device`, in a form whose product needs no size from there."""
     if isinstance(values, np.ndarray):
         return torch.from_numpy(values).to(device)
     rows, columns = values.shape
@@ -68,7 +68,7 @@ def for_gpu(values: Matrix, device: torch.device) -> Tensor | SparseEntries:
 
 @dataclass(frozen=True)
 class Nodes:
-    """What is known of each node: the features `feat - offset`, and perhaps its positional encoding."""
+    """The inputs of each node: the features `feat - offset`, and perhaps its positional encoding."""
 
     feat: NodeFeatures
     positions: Tensor | None = None
@@ -76,7 +76,7 @@ class Nodes:
     extra: Tensor | None = None  # its degree profile, then its label if that may be seen
 
     def select(self, rows: Tensor, entries: int | None = None) -> "Nodes":
-        """`entries` is for `SparseEntries.select`."""
+        """Select some nodes, whose sparse features have that many `entries`, if this is known."""
         feat: NodeFeatures
         if isinstance(self.feat, SparseEntries):
             feat = self.feat.select(rows, entries)
@@ -87,7 +87,7 @@ class Nodes:
 
 
 class Embedding(nn.Module):
-    """`feat @ weight + bias`, plus linear maps of `positions` and of `extra` columns, if there are any.
+    """The first layer, `feat @ weight + bias`, plus linear maps of any `positions` and `extra` columns.
 
     The columns of `positions` are that many `positions` eigenvectors, then `walks` random-walk encodings. The latter
     pass through a BatchNorm, as their sizes differ widely.

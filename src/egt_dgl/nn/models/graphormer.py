@@ -31,12 +31,12 @@ def check_sizes(sizes: Sequence[int] | np.ndarray) -> None:
 
 
 def recomputes(batch: Sequence[Part]) -> bool:
-    """Whether the batch's bias is too large to keep, so that the backward pass computes it again."""
+    """Return whether the batch's bias is too large to keep, so that the backward pass computes it again."""
     return sum(len(part.codes) for part in batch) > _PAIRS_IN_MEMORY
 
 
 class Graphormer(nn.Module):
-    """Dense pre-norm attention within each graph.
+    """An encoder with dense pre-norm attention within each graph.
 
     Nodes gain embeddings of their in- and out-degree, each head adds a learned bias for the
     shortest-path distance to its scores, and a graph token joined to every node is the readout.
@@ -68,7 +68,7 @@ class Graphormer(nn.Module):
         return self.norm(torch.cat(tokens))
 
     def _read(self, x: Tensor, part: Part) -> Tensor:
-        """The graph tokens after the last layer, which therefore computes nothing else."""
+        """Return the graph tokens after the last layer, which therefore computes nothing else."""
         x, table = x.index_select(0, part.rows), self.distance_bias.T
         if len(self.layers) > 1:
             bias = table.gather(1, part.codes.long().expand(len(table), -1))
@@ -78,7 +78,7 @@ class Graphormer(nn.Module):
 
 
 class GraphormerLayer(nn.Module):
-    """`dgl.nn.GraphormerLayer` with `norm_first` and GELU: the same parameters, start and function.
+    """A layer with the parameters, start and function of `dgl.nn.GraphormerLayer` with `norm_first` and GELU.
 
     `layer(x, pairs, bias)` takes `[nodes, width]` and a bias `[heads, pairs]`, and gives the nodes' new vectors;
     or, with the rows `queries`, only theirs.

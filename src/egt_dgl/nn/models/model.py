@@ -31,20 +31,7 @@ PROFILE_WIDTH = 6
 
 
 class Model(nn.Module):
-    """What the three models share.
-
-    Args:
-        model: a name, such as "EGT", "GCN" or "Graphormer".
-        in_feats, out_feats: the input width, and the number of classes or targets.
-        categorical: the inputs are one-hot, so the embedding starts as an embedding table does.
-        edge_feats: the width of `edge_feat`, which EGT and GIN use.
-        backend: see `edge_attention`.
-        settings: `width`, `heads`, `layers`, `dropout` and the other model settings of a study.
-
-    GT and NAGphormer also take `positions=`, from `egt_dgl.datasets.laplacian_encoding`. With the setting
-    `random_walks`, the columns of `random_walk_encoding` follow those. `embed` takes what the call takes, and gives
-    what the classifier reads. Both append each layer's weights to a list `attention=`.
-    """
+    """The base of the models for nodes, graphs and links: an embedding, an encoder, and a classifier."""
 
     task: str  # its name, for messages
     pools = False  # its classifier reads a vector for each graph, not for each node
@@ -94,7 +81,7 @@ class Model(nn.Module):
         return self.encode(self.inputs(graph, feat, *arguments, **options), attention)
 
     def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
-        """What the classifier reads, from inputs that are already checked and on the device."""
+        """Return what the classifier reads, from inputs that are already checked and on the device."""
         return self.encoder(inputs) if attention is None else self.encoder(inputs, attention)
 
     def inputs(
@@ -106,7 +93,7 @@ class Model(nn.Module):
         edge_feat: PerLayer | None = None,
         rows: Tensor | None = None,
     ) -> Inputs:
-        """The arguments of a call, checked and on the device."""
+        """Check the arguments of a call, and move them to the device."""
         depth, device = self.settings.layers, next(self.parameters()).device
         given: list[DGLGraph] = list(graph) if isinstance(graph, list | tuple) else [graph] * depth
         if len(given) != depth:
@@ -127,9 +114,22 @@ class Model(nn.Module):
 
 
 class NodeModel(Model):
-    """`model(graph, feat)` gives `[nodes, out_feats]`, or with `rows=` only those nodes' outputs.
+    """A model that predicts for each node.
 
-    `graph` may be a list of sampled blocks. See `Model` for the arguments.
+    `model(graph, feat)` returns `[nodes, out_feats]`, or with `rows=` only the outputs of those nodes.
+    `graph` may be a list of sampled blocks.
+
+    GT and NAGphormer also take `positions=`, from `egt_dgl.datasets.laplacian_encoding`. With the setting
+    `random_walks`, the columns of `random_walk_encoding` follow those. `embed` takes what the call takes, and gives
+    what the classifier reads. Both append each layer's weights to a list `attention=`.
+
+    Args:
+        model: a name, such as "EGT", "GCN" or "Graphormer".
+        in_feats, out_feats: the input width, and the number of classes or targets.
+        categorical: the inputs are one-hot, so the embedding starts as an embedding table does.
+        edge_feats: the width of `edge_feat`, which EGT and GIN use.
+        backend: see `edge_attention`.
+        settings: `width`, `heads`, `layers`, `dropout` and the other model settings of a study.
     """
 
     task = "node"
@@ -137,17 +137,20 @@ class NodeModel(Model):
 
 
 class GraphModel(Model):
-    """`model(graph, feat)` gives `[graphs, out_feats]` for a `dgl.batch`.
+    """A model that predicts for each graph of a batch.
 
-    With an edge tensor, `sizes=` gives each graph's node count. Graphormer finds the shortest paths at
-    each call, unless `distances=` holds a matrix of them for each graph. See `Model` for the arguments.
+    `model(graph, feat)` returns `[graphs, out_feats]` for a `dgl.batch`.
+    With an edge tensor, `sizes=` gives each graph's node count. It takes the arguments of `NodeModel`.
+
+    Graphormer finds the shortest paths at each call, unless `distances=` holds a matrix of them for each graph. It
+    caps degrees at 64 and distances at 20, refuses graphs of over 2,000 nodes, and ignores `batch_norm`.
     """
 
     task, pools = "graph", True
     own_settings = ("virtual_node", "random_walks", "fingerprints")
 
     def __init__(self, *arguments: Any, graph_feats: int = 0, **options: Any) -> None:
-        """`graph_feats` is the width of the fingerprints."""
+        """Build the model, with `graph_feats` as the width of the fingerprints."""
         super().__init__(*arguments, **options)
         if self.settings.fingerprints:
             width = self.settings.width
@@ -191,11 +194,12 @@ class GraphModel(Model):
 
 
 class LinkModel(Model):
-    """`model(graph, feat, pairs)` scores `[2, pairs]` node pairs, the same in either direction.
+    """A model that scores pairs of nodes.
 
+    `model(graph, feat, pairs)` takes `[2, pairs]` node ids, and scores a pair the same in either direction.
     The classifier is an MLP of the two nodes' elementwise product. With the setting `directed_scores`, the first
     node's vector passes through a linear map before that, so the directions differ. The setting `ranking_decoder` puts
-    a `RankingDecoder` in the classifier's place. See `Model` for the arguments.
+    a `RankingDecoder` in the classifier's place. It takes the arguments of `NodeModel`.
     """
 
     task = "link"
@@ -224,7 +228,7 @@ class LinkModel(Model):
         return self.source_map(nodes) if hasattr(self, "source_map") else nodes
 
     def inputs(self, graph: Graph, feat: NodeFeatures, pairs: Tensor | None = None, **options: Any) -> Inputs:
-        """Without `pairs`, `embed` gives the nodes' own vectors: all, or those of `rows`."""
+        """Check the arguments of a call. Without `pairs`, `embed` returns the vectors of the nodes themselves."""
         inputs = replace(super().inputs(graph, feat, **options), pairs=pairs)
         if pairs is None or not self.settings.ranking_decoder:
             return inputs

@@ -18,7 +18,9 @@ _ENCODER_LAYERS = 2
 
 
 class NAGphormer(nn.Module):
-    """Each node is a sequence of hop tokens, read by a pre-norm Transformer::
+    """An encoder that reads each node as a sequence of hop tokens, with a pre-norm Transformer.
+
+    It computes::
 
         z_k  = Encoder(Embedding(Â^k [features, eigenvectors]))      k = 0 … hops
         out  = z_0 + Σ_{k ≥ 1} softmax_k(w · [z_0, z_k]) z_k
@@ -35,7 +37,7 @@ class NAGphormer(nn.Module):
         self.hop_score = nn.Linear(2 * settings.width, 1)
 
     def tokens(self, graphs: Sequence[Adjacency], x: Tensor, rows: Tensor | None) -> Tensor:
-        """`[nodes, hops + 1, width]`. On blocks, token k has passed through the last k of them."""
+        """Return the tokens, `[nodes, hops + 1, width]`. On blocks, token k has passed through the last k of them."""
         hops = [x - self.embedding.bias]
         for graph in graphs:
             if all(other is graph for other in graphs):
@@ -62,7 +64,7 @@ class NAGphormer(nn.Module):
 
 
 def _all_pairs(sequences: int, length: int, device: torch.device) -> Adjacency:
-    """An edge from every token to every token of its sequence."""
+    """Return an edge from every token to every token of its sequence."""
     count, shape = sequences * length, (sequences, length, length)
     tokens = torch.arange(count, device=device).view(sequences, 1, length).expand(shape)
     src, dst = tokens.flatten(), tokens.transpose(1, 2).flatten()

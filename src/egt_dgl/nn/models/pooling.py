@@ -9,7 +9,7 @@ from egt_dgl.nn.fused.sparse_linear import bag_sums
 
 
 class BatchIndex:
-    """Which nodes belong to which graph, for graphs laid end to end."""
+    """An index of which nodes belong to which graph, for graphs laid end to end."""
 
     def __init__(self, sizes: Tensor, graph: Tensor) -> None:
         """Index graphs of these `sizes`, where `graph` names each node's graph."""
@@ -58,7 +58,7 @@ class _SumOrSpread(torch.autograd.Function):
 
 
 class VirtualNode(nn.Module):
-    """OGB's virtual node: a vector for each graph, added to its nodes before every layer.
+    """The virtual node of OGB's models: a vector for each graph, added to its nodes before every layer.
 
     It starts as a learned vector of zeros, and between layers becomes `MLP(vector + Σ layer's inputs)`.
     """

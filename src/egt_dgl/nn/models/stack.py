@@ -16,7 +16,7 @@ from egt_dgl.settings import Settings
 
 @dataclass(frozen=True)
 class Traits:
-    """What a kind of layer can be handed."""
+    """The inputs that a kind of layer can be given."""
 
     sums: bool = False  # its messages add up, so a sample is scaled through `edge_weight`
     edge_feat: bool = False

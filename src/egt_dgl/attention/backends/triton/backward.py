@@ -28,7 +28,7 @@ def grads(
     H: tl.constexpr, D: tl.constexpr, Q: tl.constexpr, F: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_F: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`d_own` and `d_second` are the gradients of q and q_edge; or by source, of k and v.
+    """Write the gradients of q and q_edge to `d_own` and `d_second`; or by source, those of k and v.
 
     `d_att` has a row for each program. `d_edge_attr`, and `d_edge_weight` if the heads share it, have a layer for
     each block of heads.

@@ -24,7 +24,7 @@ def sums(
     H: tl.constexpr, D: tl.constexpr, Q: tl.constexpr, F: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_F: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`out` and `edge_out`, with nothing stored for each edge."""
+    """Compute `out` and `edge_out`, and store nothing for each edge."""
     row, at, end, is_whole = find_work(indptr, rows, edges, window, windows)
     head = tiles.head_range(BLOCK_H)
     query = own_row(q, row * q_stride, head, H, Q, BLOCK_Q)
@@ -84,8 +84,10 @@ def softmax_terms(
     H: tl.constexpr, D: tl.constexpr, Q: tl.constexpr, F: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_F: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Stores the `scores`, and each row's row_max and row_sum. Going backward it also stores `d_shares`, the
-    gradients of the softmax's results, and their `means` over each row, weighted by those results.
+    """Store the `scores`, and each row's row_max and row_sum.
+
+    Going backward it also stores `d_shares`, the gradients of the softmax's results, and their `means` over each row,
+    weighted by those results.
 
     Later kernels read these, as two binaries may round one dot product differently. Where scores are large, a weight
     would then be far off; and where a weight is nearly one, d_share - mean would be all error.
@@ -144,7 +146,7 @@ def weights(
     H: tl.constexpr, D: tl.constexpr, Q: tl.constexpr, F: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_F: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Each edge's weights. They have a kernel of their own, so that asking for them changes no bit of the sums."""
+    """Compute each edge's weights, in a kernel of their own so that asking for them changes no bit of the sums."""
     row, at, end, _is_whole = find_work(indptr, rows, edges, window, windows)
     head = tiles.head_range(BLOCK_H)
     query = own_row(q, row * q_stride, head, H, Q, BLOCK_Q)

@@ -19,7 +19,7 @@ def head_range(BLOCK_H: tl.constexpr) -> tl.tensor:
 def load_edges(
     indices: tl.tensor, edge: tl.tensor, place: tl.tensor, end: tl.tensor, others: tl.tensor, edges: tl.tensor
 ) -> tl.tensor:
-    """The other ends and ids of the edges at these places, and which are live. An id out of range is never used."""
+    """Load the other ends and ids of the edges at these places, and say which are live. No id is out of range."""
     node = tl.load(indices + place, place < end, 0).to(tl.int64)
     ids, live = place, (place < end) & (node >= 0) & (node < others)
     if edge is not None:
@@ -33,7 +33,7 @@ def gather(
     x: tl.tensor, offsets: tl.tensor, live: tl.tensor, head: tl.tensor,
     H: tl.constexpr, HEAD_STRIDE: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The rows of `x` that begin at these offsets."""
+    """Load the rows of `x` that begin at these offsets."""
     if x is None:
         tile = tl.zeros([1, 1, 1], tl.float32)
     else:
@@ -47,7 +47,7 @@ def gather(
 def own_row(
     x: tl.tensor, offset: tl.tensor, head: tl.tensor, H: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
 ) -> tl.tensor:
-    """One row, which all edges share."""
+    """Load one row, which all edges share."""
     if x is None:
         tile = tl.zeros([1, 1], tl.float32)
     else:
@@ -60,7 +60,7 @@ def own_row(
 def load_edge_attr(
     edge_attr: tl.tensor, ids: tl.tensor, live: tl.tensor, F: tl.constexpr, BLOCK_F: tl.constexpr
 ) -> tl.tensor:
-    """`[edges, 1, features]`, the same for all heads."""
+    """Load the edges' features, `[edges, 1, features]`, which are the same for all heads."""
     return gather(edge_attr, ids * F, live, tl.arange(0, 1), 1, 0, F, BLOCK_F)
 
 
@@ -89,7 +89,7 @@ def raw_score(
     bias: tl.tensor, ids: tl.tensor, used: tl.tensor, head: tl.tensor, scale: tl.tensor, negative_slope: tl.tensor,
     SCORE: tl.constexpr, H: tl.constexpr, F: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """`[edges, heads]`: the scores of `spec.py`, but for GAT's LeakyReLU."""
+    """Return the scores of `spec.py`, `[edges, heads]`, before GAT's LeakyReLU."""
     if SCORE == "given":
         score = tl.zeros([1, 1], tl.float32)
     elif SCORE == "gat":
@@ -109,7 +109,7 @@ def raw_score(
 
 @triton.jit
 def limit(score: tl.tensor, negative_slope: tl.tensor, clamp: tl.tensor, SCORE: tl.constexpr) -> tl.tensor:
-    """A raw score after GAT's LeakyReLU and the clamp, and the slope of that."""
+    """Return a raw score after GAT's LeakyReLU and the clamp, and the slope of that."""
     slope = tl.full(score.shape, 1, tl.float32)
     if SCORE == "gat":
         slope = tl.where(score > 0, slope, negative_slope)
@@ -122,7 +122,7 @@ def limit(score: tl.tensor, negative_slope: tl.tensor, clamp: tl.tensor, SCORE: 
 
 @triton.jit
 def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
-    """An elementwise activation and its slope. No exponential can overflow."""
+    """Return an elementwise activation and its slope. No exponential can overflow."""
     if ACTIVATION == "identity":
         value, slope = score, tl.full(score.shape, 1, tl.float32)
     elif ACTIVATION == "relu":
@@ -153,14 +153,14 @@ def activate(score: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def start_softmax(has_extra_zero: tl.tensor, BLOCK_H: tl.constexpr) -> tl.tensor:
-    """A row's row_max and row_sum before its first edge."""
+    """Return a row's row_max and row_sum before its first edge."""
     zeros = tl.zeros([BLOCK_H], tl.float32)
     return zeros + tl.where(has_extra_zero, 0.0, LOWEST), zeros + tl.where(has_extra_zero, 1.0, 0.0)
 
 
 @triton.jit
 def continue_softmax(score: tl.tensor, used: tl.tensor, row_max: tl.tensor, row_sum: tl.tensor) -> tl.tensor:
-    """A tile's terms against the highest score so far; what earlier terms shrink by; the new row_max and row_sum."""
+    """Return a tile's terms against the highest score so far, the factor for earlier terms, and the new statistics."""
     score = tl.where(used, score, LOWEST)
     higher = tl.maximum(row_max, tl.max(score, 0))
     shrink = tl.exp(row_max - higher)
@@ -170,7 +170,7 @@ def continue_softmax(score: tl.tensor, used: tl.tensor, row_max: tl.tensor, row_
 
 @triton.jit
 def finish_softmax(row_sum: tl.tensor) -> tl.tensor:
-    """The largest term is one, so this floor only matters where there is no finite score, and gives zeros there."""
+    """Put a floor under the sum. The largest term is one, so it only matters where there is no finite score."""
     return tl.where(row_sum < 0.5, 0.5, row_sum)
 
 
@@ -178,7 +178,7 @@ def finish_softmax(row_sum: tl.tensor) -> tl.tensor:
 def stored_softmax(
     scores: tl.tensor, at_edges: tl.tensor, softmax_stats: tl.tensor, at_nodes: tl.tensor, used: tl.tensor
 ) -> tl.tensor:
-    """The weights, from what the kernel `softmax_terms` has left."""
+    """Return the weights, from what the kernel `softmax_terms` has left."""
     row_max = tl.load(softmax_stats + 2 * at_nodes, used, 0.0)
     row_sum = tl.load(softmax_stats + 2 * at_nodes + 1, used, 1.0)
     return tl.exp(tl.load(scores + at_edges, used, 0.0) - row_max) / row_sum
@@ -186,7 +186,7 @@ def stored_softmax(
 
 @triton.jit
 def kept_by_dropout(seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor, counter: tl.tensor) -> tl.tensor:
-    """Zero or the boost, by the hash of `dropout.py`, for counter = edge * heads + head."""
+    """Return zero or the boost, by the hash of `dropout.py`, for counter = edge * heads + head."""
     bits = tl.load(seed)
     h = (counter + bits).to(tl.uint32)
     h = (h ^ (h >> 16)) * 0x21F0AAAD + (bits >> 32).to(tl.uint32)
@@ -199,7 +199,7 @@ def times_factors(
     x: tl.tensor, edge_weight: tl.tensor, seed: tl.tensor, threshold: tl.tensor, boost: tl.tensor,
     ids: tl.tensor, used: tl.tensor, head: tl.tensor, H: tl.constexpr, WEIGHT_HEADS: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """`x` times `edge_weight` and dropout; zero outside the tile's edges and heads."""
+    """Multiply `x` by `edge_weight` and dropout, and return zero outside the tile's edges and heads."""
     if edge_weight is not None:
         x *= tl.load(edge_weight + ids[:, None] * WEIGHT_HEADS + head[None, :] % WEIGHT_HEADS, used, 0.0)
     if seed is not None:
@@ -212,7 +212,7 @@ def weight_grad(
     upstream: tl.tensor, message: tl.tensor, edge_upstream: tl.tensor, attr: tl.tensor, d_weights: tl.tensor,
     at_edges: tl.tensor, used: tl.tensor, F: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The gradient of each finished weight: through its message, its `edge_attr`, and its own output."""
+    """Return the gradient of each finished weight: through its message, its `edge_attr`, and its own output."""
     d_weight = tl.zeros(used.shape, tl.float32) + tl.sum(upstream * message, 2)
     if F > 0:
         d_weight += tl.sum(edge_upstream * attr, 2)

@@ -17,7 +17,7 @@ OF_A_SWEEP = [*OF_THE_GRAPH, "indices", "edge", "others", "windows", "seed", "th
 
 @triton.jit
 def _row_at(indptr: tl.tensor, rows: tl.tensor, position: tl.tensor) -> tl.tensor:
-    """The row that holds this position, by bisection."""
+    """Return the row that holds this position, by bisection."""
     low = position * 0
     high = low + rows
     while high - low > 1:
@@ -35,7 +35,7 @@ def _extent(indptr: tl.tensor, row: tl.tensor, edges: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def find_work(indptr: tl.tensor, rows: tl.tensor, edges: tl.tensor, window: tl.tensor, windows: tl.tensor) -> tl.tensor:
-    """This program's row, the first and the end position of its edges, and whether they are the whole row.
+    """Return this program's row, the first and the end position of its edges, and whether they are the whole row.
 
     The windows' programs come first. A program with nothing to do gets no edges.
     """
@@ -72,7 +72,7 @@ def put(
 
 @triton.jit
 def pair(first: tl.tensor, second: tl.tensor) -> tl.tensor:
-    """Two `[heads]` tensors as the columns of one."""
+    """Return two `[heads]` tensors as the columns of one."""
     return tl.where(tl.arange(0, 2)[None, :] == 0, first[:, None], second[:, None])
 
 
@@ -84,7 +84,7 @@ def merge(
     BLOCK_E: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_A: tl.constexpr, BLOCK_B: tl.constexpr,
     PLUS_ONE: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The program of each long row's first window adds up its windows into `a` and `b`, of widths A and B.
+    """Add up each long row's windows into `a` and `b`, of widths A and B, in the program of its first window.
 
     `partial` is `[windows, heads, A + B + 2]`. With `softmax_stats` each window is a softmax of its own, and its
     last two columns are its row_max and row_sum; with PLUS_ONE the row has one more score, of zero.
