@@ -25,7 +25,7 @@ def fitted(model, task, device, backend="auto", data=None, **settings):
 
 
 def losses(*arguments, **settings):
-    return fitted(*arguments, **settings).standing.curves["loss"]
+    return fitted(*arguments, **settings).state.curves["loss"]
 
 
 @pytest.mark.parametrize(("model", "task"), MODELS_AND_TASKS)
@@ -34,7 +34,7 @@ def test_every_model(model, task, backend, launched):
     if backend == "dgl" and not dgl_runs_on(GPU):
         pytest.skip("needs a CUDA build of DGL")
     found = fitted(model, task, GPU, backend)
-    assert found.standing.curves["loss"] == pytest.approx(losses(model, task, "cpu"), rel=0.02)
+    assert found.state.curves["loss"] == pytest.approx(losses(model, task, "cpu"), rel=0.02)
     if backend == "auto":
         assert (found.is_captured or task == "link") and (launched or model == "NAGphormer")
 
@@ -44,7 +44,7 @@ def test_shuffled_batches_of_graphs_are_captured(model, launched):
     settings = {"data": load_dataset("MUTAG"), "batch_size": 48, "learning_rate": 1e-4}
     found = fitted(model, "graph", GPU, **settings)
     assert found.is_captured and "grads" in launched
-    assert found.standing.curves["loss"] == pytest.approx(losses(model, "graph", "cpu", **settings), rel=0.02)
+    assert found.state.curves["loss"] == pytest.approx(losses(model, "graph", "cpu", **settings), rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_bf16(launched):
 
 def test_each_replay_drops_other_units():
     found = fitted("EGT", "node", GPU, dropout=0.5, learning_rate=1e-12)
-    assert found.is_captured and len(set(found.standing.curves["loss"][WARM_UP:])) == 4
+    assert found.is_captured and len(set(found.state.curves["loss"][WARM_UP:])) == 4
 
 
 def test_work_that_cannot_be_captured_goes_on():

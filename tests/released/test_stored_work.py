@@ -53,7 +53,7 @@ def test_a_saved_model_predicts_the_same(egt, release, name):
 def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(egt, monkeypatch, release, name):
     unpack(release, f"stopped/{name}/", f"models/{name}/")
     step, epochs = Fitting.step, []
-    monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.standing.epochs) or step(fitting))
+    monkeypatch.setattr(Fitting, "step", lambda fitting: epochs.append(fitting.state.epochs) or step(fitting))
     if release == "aa55489":  # which calibrated nothing
         monkeypatch.setattr(HeldOut, "calibrate", lambda _, member, outputs: Result(outputs))
         monkeypatch.setattr(HeldOutLinks, "calibrate", HeldOut.calibrate)

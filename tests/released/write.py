@@ -161,7 +161,7 @@ def write_stopped(name, line):
     step = trials.Fitting.step
 
     def stopping(fitting):
-        if len(fitting.standing.curves.get("loss", ())) == 3:
+        if len((getattr(fitting, "standing", None) or fitting.state).curves.get("loss", ())) == 3:
             raise KeyboardInterrupt
         step(fitting)
 

@@ -37,7 +37,7 @@ def test_the_leak_is_one_model_trained_through_the_folds(threads):
         fitting = Fitting(model, prepared)
         for _ in range(4):
             fitting.step()
-        expected.append(fitting.standing.curves)
+        expected.append(fitting.state.curves)
     leak._reached.clear()
     for fold in (2, 0, 1, 1, 2):  # in any order
         assert execute(leaky.runs[fold], data, torch.device("cpu"))["curves"] == expected[fold]

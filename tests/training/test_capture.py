@@ -64,7 +64,7 @@ def trained(model="EGT", task="node", capture=True, data=None, **settings):
     fitting = Fitting(prepared.new_model(), prepared, capture=capture)
     for _ in range(WARM_UP + 3):
         fitting.step()
-    return fitting.is_captured, fitting.standing.curves, fitting.snapshot().tensors
+    return fitting.is_captured, fitting.state.curves, fitting.snapshot().tensors
 
 
 def assert_as_eager(found, *arguments, **settings):

@@ -65,7 +65,7 @@ def test_a_snapshot_from_a_gpu_goes_on_on_the_cpu(monkeypatch):
     second.restore(snapshot)
     for fitting in (first, second) * 3:
         fitting.step()
-    assert second.standing.curves["loss"] == pytest.approx(first.standing.curves["loss"], rel=1e-3)
+    assert second.state.curves["loss"] == pytest.approx(first.state.curves["loss"], rel=1e-3)
 
 
 @pytest.mark.parametrize("device", [CPU, MPS])
@@ -146,9 +146,9 @@ def test_out_of_memory_keeps_the_progress(egt, monkeypatch):
     monkeypatch.setattr(trials, "STORE_EVERY", 0)
     monkeypatch.setattr(trials, "STORING_SHARE", 1e9)
     with monkeypatch.context() as patch:
-        fail_when(patch, lambda fitting: fitting.standing.epochs == 3)
+        fail_when(patch, lambda fitting: fitting.state.epochs == 3)
         assert "--resume" in egt(f"{TRAIN} --out model", 1)
-    fail_when(monkeypatch, lambda fitting: fitting.standing.epochs < 3)
+    fail_when(monkeypatch, lambda fitting: fitting.state.epochs < 3)
     egt(f"{TRAIN} --out model --device cpu --resume")
     assert load_model("model").scores == load_model("whole").scores
 

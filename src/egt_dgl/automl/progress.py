@@ -17,7 +17,7 @@ from egt_dgl.compat.models import upgrade_snapshot
 from egt_dgl.errors import InputError
 from egt_dgl.records.runs import Curves
 from egt_dgl.settings import explain
-from egt_dgl.training.loop import Snapshot, Standing, Tensors
+from egt_dgl.training.loop import Snapshot, Tensors, TrainingState
 from egt_dgl.utils.files import replacing
 
 FORMAT = 2
@@ -45,9 +45,9 @@ class _About(BaseModel):
 
 def write_snapshot(path: Path, snapshot: Snapshot, seconds: float) -> None:
     """Store a snapshot with the `seconds` that its training has taken so far."""
-    groups = {"best": snapshot.standing.weights, **snapshot.tensors}
+    groups = {"best": snapshot.state.weights, **snapshot.tensors}
     flat = {f"{name}/{key}": x.contiguous() for name, group in groups.items() for key, x in group.items()}
-    about = _About(format=FORMAT, curves=snapshot.standing.curves, order=snapshot.order, seconds=seconds, checksum=None)
+    about = _About(format=FORMAT, curves=snapshot.state.curves, order=snapshot.order, seconds=seconds, checksum=None)
     about.checksum = _checksum(about, flat)
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(flat, {"about": json.dumps(about.model_dump())}))
@@ -68,7 +68,7 @@ def read_snapshot(path: Path) -> tuple[Snapshot, float]:
         for name, tensor in flat.items():
             group, key = name.split("/")
             groups.setdefault(group, {})[key] = tensor
-        return Snapshot(Standing(about.curves, groups.pop("best")), about.order, groups), about.seconds
+        return Snapshot(TrainingState(about.curves, groups.pop("best")), about.order, groups), about.seconds
 
 
 @contextmanager

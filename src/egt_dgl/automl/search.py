@@ -166,7 +166,7 @@ class Search:
         if MODELS[trial.model].ignored_settings({"activation": settings.activation}, pools=False):
             settings = settings.updated({"activation": DEFAULTS["activation"]})  # so that loading asks for no code
         uses_edges = MODELS[trial.model].traits.edge_feat or self._task.many_graphs  # for its fingerprints
-        curves, metric = trial.standing.curves, self._validation.metric
+        curves, metric = trial.state.curves, self._validation.metric
         return {
             "model": trial.model,
             "task": data.task,

@@ -21,7 +21,7 @@ from egt_dgl.nn.models.model import Model
 from egt_dgl.records.model_versions import model_version
 from egt_dgl.records.runs import Curves, best_epoch
 from egt_dgl.settings import Settings
-from egt_dgl.training.loop import Fitting, Snapshot, Standing, check_tensors, is_over, own_generators, take_best
+from egt_dgl.training.loop import Fitting, Snapshot, TrainingState, check_tensors, is_over, own_generators, take_best
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.training.metrics import metric_of
 from egt_dgl.training.preparation import PreparedData, prepare
@@ -38,7 +38,7 @@ class Trial:
     recipe: str
     settings: Settings
     fold: int
-    standing: Standing = field(default_factory=lambda: Standing({}, {}))
+    state: TrainingState = field(default_factory=lambda: TrainingState({}, {}))
     snapshot: Snapshot | None = None
     file: Path | None = None  # that it was recalled from
     seconds: float = 0.0
@@ -48,7 +48,7 @@ class Trial:
     @property
     def epochs(self) -> int:
         """This is the number of epochs that are done."""
-        return self.standing.epochs
+        return self.state.epochs
 
     def blaming_file(self) -> AbstractContextManager[None]:
         """Return a context in which errors name the snapshot that the trial was recalled from, if there is one."""
@@ -72,7 +72,7 @@ class Runner:
 
     def is_over(self, trial: Trial) -> bool:
         """Say whether the trial has reached its end or was stopped."""
-        return bool(trial.stopped) or is_over(trial.standing, trial.settings, metric_of(self.data, trial.settings))
+        return bool(trial.stopped) or is_over(trial.state, trial.settings, metric_of(self.data, trial.settings))
 
     def stop(self, trials: Sequence[Trial], why: str) -> None:
         """Give up those of the trials that are not over."""
@@ -81,7 +81,7 @@ class Runner:
 
     def validation(self, trial: Trial) -> float:
         """Return the trial's best validation score so far."""
-        curves = trial.standing.curves
+        curves = trial.state.curves
         return curves["validation"][best_epoch(curves, metric_of(self.data, trial.settings))]
 
     def best(self, trials: Sequence[Trial]) -> Trial:
@@ -94,7 +94,7 @@ class Runner:
         for trial in trials:
             if self.folder and (path := self._path(self.folder, trial)).exists():
                 trial.snapshot, trial.seconds = read_snapshot(path)
-                trial.standing, trial.file = trial.snapshot.standing, path
+                trial.state, trial.file = trial.snapshot.state, path
         return any(trial.file for trial in trials)
 
     def run(self, trial: Trial, until: float = math.inf) -> None:
@@ -110,20 +110,20 @@ class Runner:
                     fitting.restore(trial.snapshot)
             while goes_on:
                 fitting.step()
-                trial.standing, trial.seconds = fitting.standing, perf_counter() - started
+                trial.state, trial.seconds = fitting.state, perf_counter() - started
                 goes_on = not self.is_over(trial) and trial.seconds < until
                 if not goes_on or (self.folder and perf_counter() >= self._store_at):
                     self._keep(trial, fitting)
                 if self.on_epoch:
-                    self.on_epoch(trial.standing.curves)
+                    self.on_epoch(trial.state.curves)
 
     def at_best_epoch(self, trial: Trial) -> tuple[PreparedData, Model]:
         """Return the trial's data and its network, with the weights of its best epoch."""
         with own_generators(self.device), memory_advice(self.data, trial.settings):
             prepared, network = self._built[1:] if self._built and self._built[0] is trial else self._build(trial)
             with trial.blaming_file():
-                check_tensors(trial.standing.weights, network.state_dict(), "best")
-            take_best(network, trial.standing)
+                check_tensors(trial.state.weights, network.state_dict(), "best")
+            take_best(network, trial.state)
             return prepared, network.eval()
 
     def prepare(self, trial: Trial) -> PreparedData:

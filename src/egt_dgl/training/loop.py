@@ -19,7 +19,7 @@ from egt_dgl.training.preparation import PreparedData
 Tensors = dict[str, Tensor]
 
 
-class Standing(NamedTuple):
+class TrainingState(NamedTuple):
     """The curves so far, and the weights of their best epoch. It is replaced whole, so an interrupt cannot tear it."""
 
     curves: Curves
@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 class Snapshot(NamedTuple):
     """All that is needed to go on from the end of an epoch."""
 
-    standing: Standing
+    state: TrainingState
     order: dict[str, Any]  # the state of the host's random generator
     tensors: dict[str, Tensors]  # by group: model, optimiser, draws, generators
 
@@ -48,9 +48,9 @@ def learning_rate(settings: Settings, epoch: int) -> float:
     return rate / 2 if settings.halve_at and epoch >= settings.halve_at else rate
 
 
-def is_over(standing: Standing, settings: Settings, metric: str) -> bool:
-    done = standing.epochs
-    if done and settings.patience and done - 1 - best_epoch(standing.curves, metric) >= settings.patience:
+def is_over(state: TrainingState, settings: Settings, metric: str) -> bool:
+    done = state.epochs
+    if done and settings.patience and done - 1 - best_epoch(state.curves, metric) >= settings.patience:
         return True
     return done >= settings.epochs
 
@@ -90,23 +90,23 @@ class Fitting:
 
     def __init__(self, model: Model, prepared: PreparedData, with_test: bool = True, capture: bool = True) -> None:
         self._model, self._loader, self._epoch = model, prepared.loader, Epoch(model, prepared, with_test, capture)
-        self.standing = Standing({}, {})
+        self.state = TrainingState({}, {})
 
     @property
     def is_captured(self) -> bool:
         return self._epoch.is_captured
 
     def step(self) -> None:
-        (curves, weights), epoch = self.standing, self.standing.epochs
+        (curves, weights), epoch = self.state, self.state.epochs
         self._epoch.optimiser.learning_rate.fill_(learning_rate(self._loader.settings, epoch))
         with self._loader.precision(allow_mixed=False):
             found = self._epoch()
         curves = {key: [*curves.get(key, ()), float(f"{value:.5g}")] for key, value in found.items()}
         if best_epoch(curves, self._loader.data.metric) == epoch:
             weights = _copy_of_state(self._model)
-        self.standing = Standing(curves, weights)
+        self.state = TrainingState(curves, weights)
 
-    def _state(self) -> dict[str, Tensors]:
+    def _changing_tensors(self) -> dict[str, Tensors]:
         """Return the tensors themselves that an epoch changes."""
         moments = self._epoch.optimiser.state.items()
         return {
@@ -116,22 +116,26 @@ class Fitting:
         }
 
     def snapshot(self) -> Snapshot:
-        groups = {"best": self.standing.weights, **self._state(), "generators": generator_states(self._loader.device)}
+        groups = {
+            "best": self.state.weights,
+            **self._changing_tensors(),
+            "generators": generator_states(self._loader.device),
+        }
         copies = {name: {key: x.to("cpu", copy=True) for key, x in group.items()} for name, group in groups.items()}
-        standing = Standing(self.standing.curves, copies.pop("best"))
-        return Snapshot(standing, dict(self._loader.order.bit_generator.state), copies)
+        state = TrainingState(self.state.curves, copies.pop("best"))
+        return Snapshot(state, dict(self._loader.order.bit_generator.state), copies)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go on from a snapshot, which may be from another device. Call this before the first step."""
-        self.standing, self._loader.order.bit_generator.state, tensors = snapshot
-        state = self._state()
-        check_tensors(self.standing.weights, state["model"], "best")
-        for group, own in state.items():
+        self.state, self._loader.order.bit_generator.state, tensors = snapshot
+        changing = self._changing_tensors()
+        check_tensors(self.state.weights, changing["model"], "best")
+        for group, own in changing.items():
             check_tensors(tensors[group], own, group)
             for key, value in tensors[group].items():
                 own[key].copy_(value)
         # A generator that the snapshot lacks must not repeat the first epochs' numbers.
-        torch.manual_seed(int(np.random.SeedSequence([*self._loader.seed, self.standing.epochs]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([*self._loader.seed, self.state.epochs]).generate_state(1)[0]))
         set_generator_states(tensors["generators"], self._loader.device)
 
 
@@ -140,12 +144,12 @@ def fit(
 ) -> Curves:
     """Train `model` to the end, and leave it with the weights of its best validation epoch."""
     fitting = Fitting(model, prepared, with_test)
-    while not is_over(fitting.standing, prepared.loader.settings, prepared.loader.data.metric):
+    while not is_over(fitting.state, prepared.loader.settings, prepared.loader.data.metric):
         fitting.step()
         if on_epoch:
-            on_epoch(fitting.standing.curves)
-    take_best(model, fitting.standing)
-    return fitting.standing.curves
+            on_epoch(fitting.state.curves)
+    take_best(model, fitting.state)
+    return fitting.state.curves
 
 
 def check_tensors(stored: Tensors, own: Tensors, group: str) -> None:
@@ -156,8 +160,8 @@ def check_tensors(stored: Tensors, own: Tensors, group: str) -> None:
             raise ValueError(f"its tensor {group}/{key} does not fit the model")
 
 
-def take_best(model: Model, standing: Standing) -> None:
-    model.load_state_dict(standing.weights)
+def take_best(model: Model, state: TrainingState) -> None:
+    model.load_state_dict(state.weights)
     model.zero_grad()  # the gradients of a captured step would keep its memory pool alive
 
 

@@ -58,7 +58,7 @@ def _train(device: torch.device, backend: str, capture: bool) -> Fitting:
 
 
 def _same_losses(found: Fitting, expected: Fitting) -> Outcome:
-    gap = np.abs(np.divide(found.standing.curves["loss"], expected.standing.curves["loss"]) - 1).max()
+    gap = np.abs(np.divide(found.state.curves["loss"], expected.state.curves["loss"]) - 1).max()
     return Outcome(bool(gap <= LOSS_TOLERANCE), f"losses differ by {gap:.2%}")
 
 

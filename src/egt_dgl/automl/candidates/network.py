@@ -72,7 +72,7 @@ class Network(Candidate):
     def refit(self, data: MaskedData) -> Self:
         """Train a copy a little further on all labels. The learning rate falls to zero, as nothing stops it early."""
         assert self.runner and self.trial and self.prepared and self.module
-        settings, kept = self.trial.settings, 1 + best_epoch(self.trial.standing.curves, data.unscaled.metric)
+        settings, kept = self.trial.settings, 1 + best_epoch(self.trial.state.curves, data.unscaled.metric)
         with own_generators(self.runner.device), memory_advice(data.unscaled, settings):
             prepared, epochs = self.prepared.with_all_labels(), math.ceil(_REFIT_EPOCHS * kept)
             module = prepared.new_model(self.runner.backend)
