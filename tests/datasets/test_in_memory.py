@@ -184,14 +184,14 @@ def test_masks_of_every_shape(masked):
 
 
 def test_faulty_masks(masked):
-    with pytest.raises(InputError, match="the train and test parts overlap in 10 items"):
+    with pytest.raises(InputError, match="the train and test sets overlap in 10 items"):
         masked(TRAIN | TEST, VALIDATION, TEST)
     with pytest.raises(InputError, match="different numbers of splits: 2, 3, 1"):
         masked(torch.stack([TRAIN] * 2, 1), torch.stack([VALIDATION] * 3, 1), TEST)
-    with pytest.warns(UserWarning, match="no validation mask, so a fifth of the training part"):
+    with pytest.warns(UserWarning, match="no validation mask, so a fifth of the training"):
         split = masked(TRAIN, None, TEST).split
     assert (len(split.validation), sorted(np.concatenate(split))) == (2, [*range(10), *range(20, 30)])
     with pytest.raises(InputError, match="no test mask; add that, or remove the others"):
         masked(TRAIN, VALIDATION, None)
-    with pytest.raises(InputError, match="its test part has no labelled node"):
+    with pytest.raises(InputError, match="its test set has no labelled node"):
         train(masked(TRAIN, VALIDATION, TEST & TRAIN))

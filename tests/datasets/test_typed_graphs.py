@@ -52,6 +52,8 @@ def test_pyg_and_dgl_give_the_same_data():
     assert data.fingerprint == from_pyg(in_pyg(y=LABELS, **masks)).fingerprint
     assert [x.name for x in data.graph.edge_types] == ["user buys item", "reverse of user buys item"]
     assert data.item_ids[data.splits[0].test].tolist() == list(range(2, USERS, 3))
+    times = from_pyg(in_pyg(y=LABELS), time=torch.arange(USERS)).targets.times
+    np.testing.assert_array_equal(times, [np.nan] * ITEMS + list(range(USERS)))
 
 
 @pytest.mark.filterwarnings("error:.*drifted")

@@ -1,8 +1,10 @@
 """Labels with a time are split in its order, and later inputs are clipped to the training range and reported."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 
 from egt_dgl import load_model, train
 from egt_dgl.datasets import from_arrays
@@ -17,8 +19,7 @@ def ring(times, columns=None, labels=None, **options):
     nodes = np.arange(len(times))
     edges = np.zeros((2, 0), int) if options else np.stack([nodes, np.roll(nodes, 1)])
     columns = np.random.default_rng(0).normal(size=(len(nodes), 2)) if columns is None else columns
-    data = from_arrays(edges, columns, nodes % 2 if labels is None else labels, **options)
-    return data.with_targets(times=np.array(times, float))
+    return from_arrays(edges, columns, nodes % 2 if labels is None else labels, time=times, **options)
 
 
 def split_of(data, seed=0, fold=0, **settings):
@@ -43,6 +44,14 @@ def test_items_of_one_time_stay_together_and_those_without_one_are_trained_on():
     assert "5 labelled rows have no time, and are trained on" in summarise_split(ring(times), {}).notes
     with pytest.raises(InputError, match=r"too few different times .* --split random"):
         split_of(ring([1] * 50 + [2] * 50))
+
+
+def test_times_are_numbers_or_dates():
+    days = pd.Series(pd.to_datetime(["1970-01-02", None, "1970-01-01"]))
+    for given in (days, days.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), days.to_numpy(), [86400, np.nan, 0]):
+        np.testing.assert_array_equal(ring(given).targets.times, [86400, np.nan, 0])
+    with pytest.raises(InputError, match="not text"):
+        ring(["1/2/2020"] * 3)
 
 
 def test_no_fold_trains_on_the_future():
@@ -92,3 +101,18 @@ def test_a_saved_model_holds_on_dates_far_beyond_its_training(tmp_path, few_tree
     model = load_model(tmp_path)
     with pytest.warns(DataWarning, match="its nodes have drifted.* '1' lies outside its range in 100% of the rows"):
         assert (model.predict(later.with_labels(np.full(300, -1))).prediction == (signal > 0)).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:.*drifted")
+def test_the_reported_score_holds_for_newcomers_where_labels_come_in_waves(few_trees_and_resamples):
+    rng, day = np.random.default_rng(0), np.arange(1500)
+    signal, waves = rng.normal(size=1500), rng.normal(size=50)[day // 30]
+    labels, sources = 3 * waves + signal + rng.normal(size=1500) > 0, day[1:].repeat(2)
+    edges = np.stack([sources, (sources - 1 - rng.integers(10, size=len(sources))).clip(min=0)])
+    columns, gaps = np.column_stack([signal, day / 1000]), []
+    for time in (None, day[:1000]):
+        data = from_arrays(edges[:, sources < 1000], columns[:1000], labels[:1000], time=time)
+        model = train(data, metric="rocauc", epochs=10, width=8)
+        found = model.predict(from_arrays(edges, columns)).probability_True[1000:]
+        gaps.append(model.scores["test"] - 100 * roc_auc_score(labels[1000:], found))
+    assert gaps[0] > 15 and abs(gaps[1]) < 8  # a random split tests on waves that it has trained on

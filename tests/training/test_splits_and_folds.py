@@ -79,7 +79,7 @@ def test_a_split_of_indices():
     data = read(split="split.npz")
     assert [data.node_ids[part].tolist() for part in data.splits[0][1:]] == [["@1"], ["@0"]]
     np.savez("split.npz", train=np.arange(30), valid=[1], test=[0])
-    with pytest.raises(InputError, match=r"split\.npz: the train and validation parts overlap"):
+    with pytest.raises(InputError, match=r"split\.npz: the train and validation sets overlap"):
         read(split="split.npz")
 
 

@@ -27,6 +27,20 @@ def with_masks(data: Dataset, masks: Sequence[Values], where: str) -> Dataset:
     return data.with_splits(splits_of([None if x is None else as_numpy(x) for x in masks], data.labelled, where))
 
 
+def with_times(data: Dataset, given: Values) -> Dataset:
+    """Give each node or graph its time, from numbers or dates. With None the data stays as it is."""
+    if given is None:
+        return data
+    if data.links or np.shape(given) != (len(data.labels),):
+        raise InputError(f"time must hold a number or a date for each of {len(data.labels):,} nodes or graphs")
+    times = pd.Series(as_numpy(given)).infer_objects()
+    if pd.api.types.is_datetime64_any_dtype(times):
+        times = (pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    if not pd.api.types.is_numeric_dtype(times):
+        raise InputError("time must hold numbers or dates, and not text; see pandas.to_datetime")
+    return data.with_targets(times=times.to_numpy(np.float64))
+
+
 def _is_tensor(values: Values) -> bool:
     """Tell whether this is a tensor, without importing torch, which reading data does not need."""
     return "torch" in sys.modules and sys.modules["torch"].is_tensor(values)

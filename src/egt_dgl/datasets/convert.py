@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.arrays import Values, as_features, as_numpy, with_given_labels, with_masks
+from egt_dgl.datasets.arrays import Values, as_features, as_numpy, with_given_labels, with_masks, with_times
 from egt_dgl.datasets.dataset import (
     Dataset,
     as_task,
@@ -39,6 +39,7 @@ def from_arrays(
     directed: bool = False,
     keep_repeats: bool = False,
     bipartite: bool | None = None,
+    time: Values = None,
 ) -> Dataset:
     """Build a data set from NumPy arrays, tensors, SciPy matrices or lists.
 
@@ -62,13 +63,14 @@ def from_arrays(
         bipartite: Whether links join two node types, such as users and items. The sources and the targets then each
             count from 0, a matrix has a row for each source, and `features` is a pair, either of which may be None.
             False says that there is one node type, even though no source is also a target.
+        time: A number or a date for each node or graph. Unless a split is given, the latest are then held out.
 
     Returns:
         The data set, ready for `train` or for a model's `predict`.
     """
     if bipartite:
-        if task not in (None, "link") or any(x is not None for x in (labels, sizes, split)):
-            raise InputError("bipartite is for link prediction, which takes no labels, sizes or split")
+        if task not in (None, "link") or any(x is not None for x in (labels, sizes, split, time)):
+            raise InputError("bipartite is for link prediction, which takes no labels, sizes, split or time")
         return _coalesced(_bipartite(edges, features, edge_features), False, keep_repeats, bipartite=True)
     nodes = as_features(features, "features")
     sizes = None if sizes is None else as_numpy(sizes)
@@ -86,8 +88,8 @@ def from_arrays(
         known = features if features is not None else labels
         count = int(edges.max(initial=-1)) + 1 if known is None else np.shape(known)[0]
     data = _assemble(edges, count, nodes, as_features(edge_features, "edge_features"), sizes, labels, regression)
-    data = as_task(data, task)
-    if task == "link" and bipartite is None:
+    data = with_times(as_task(data, task), time)
+    if data.links and bipartite is None:
         doubt_if_bipartite(edges)
     if split is not None:
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
@@ -107,6 +109,7 @@ def from_dgl(
     task: str | None = None,
     regression: bool | None = None,
     node_type: str | None = None,
+    time: Values = None,
 ) -> Dataset:
     """Build a data set from a DGL graph, heterograph, or list or batch of graphs.
 
@@ -121,6 +124,7 @@ def from_dgl(
         task: "link" for link prediction.
         regression: Whether the labels are numbers to regress on, whatever their dtype.
         node_type: In a heterograph, the type whose labels are predicted. The default is the one that has labels.
+        time: A number or a date for each node or graph, as for `from_arrays`.
 
     Returns:
         The data set, ready for `train` or for a model's `predict`.
@@ -140,7 +144,7 @@ def from_dgl(
             {name: (graph.num_nodes(name), store.get(feat)) for name, store in nodes.items()},
             {name: (graph.edges(etype=name), store.get(edge_feat)) for name, store in edges.items()},
         )
-        return typed_dataset(typed, nodes, "label", labels, node_type, task, regression)
+        return typed_dataset(typed, nodes, "label", labels, node_type, task, regression, time)
     data = _assemble(
         as_numpy(graph.edges()),
         graph.num_nodes(),
@@ -150,7 +154,7 @@ def from_dgl(
         graph.ndata.get("label") if labels is None and not many else labels,
         regression,
     )
-    data = as_task(data, task)
+    data = with_times(as_task(data, task), time)
     if not many:
         data = with_masks(data, find_parts(graph.ndata.get), "graph.ndata")
     return coalesce(data, directed=True, keep_repeats=True)
@@ -181,6 +185,7 @@ def from_pyg(
     directed: bool = True,
     keep_repeats: bool = True,
     node_type: str | None = None,
+    time: Values = None,
 ) -> Dataset:
     """Build a data set from PyG's `Data` or `HeteroData`, or from a list, `Batch` or data set of graphs.
 
@@ -201,6 +206,7 @@ def from_pyg(
         directed: Whether the edges run only as listed. With False, each edge's reverse is added.
         keep_repeats: Whether an edge that is listed several times counts that often.
         node_type: In `HeteroData`, the type whose labels are predicted. The default is the one that has labels.
+        time: A number or a date for each node or graph, as for `from_arrays`.
 
     Returns:
         The data set, ready for `train` or for a model's `predict`.
@@ -218,7 +224,7 @@ def from_pyg(
             {name: (store.num_nodes or 0, store.get(feat or "")) for name, store in nodes.items()},
             {name: (store.edge_index, store.get(edge_feat or "")) for name, store in edges.items()},
         )
-        data = typed_dataset(typed, nodes, label, labels, node_type, task, regression)
+        data = typed_dataset(typed, nodes, label, labels, node_type, task, regression, time)
         return data if data.is_bipartite or (directed and keep_repeats) else _coalesced(data, directed, keep_repeats)
 
     def attribute(key: str | None, usual: str) -> Values:
@@ -237,7 +243,7 @@ def from_pyg(
         attribute(label, "y") if labels is None and task != "link" else labels,
         regression,
     )
-    data = as_task(data, task)
+    data = with_times(as_task(data, task), time)
     if sizes is None:
         data = with_masks(data, find_parts(lambda key: getattr(graph, key, None)), "graph")
     return _coalesced(data, directed, keep_repeats)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from egt_dgl.datasets.arrays import Values, as_features, as_numpy, with_given_labels, with_masks
+from egt_dgl.datasets.arrays import Values, as_features, as_numpy, with_given_labels, with_masks, with_times
 from egt_dgl.datasets.dataset import Dataset, FileRows, as_task
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.features import Features
@@ -54,10 +54,11 @@ def typed_dataset(
     node_type: str | None,
     task: str | None,
     regression: bool | None,
+    time: Values,
 ) -> Dataset:
     """Build the data set that predicts links, or the labels of one node type. `stores` holds each type's attributes."""
     if task == "link":
-        return _for_links(graph)
+        return with_times(_for_links(graph), time)
     with_labels = [name for name, store in stores.items() if label in store] or list(stores)
     if node_type not in stores and (node_type is not None or len(with_labels) > 1):
         raise InputError(f"say which nodes are to be predicted with node_type=, one of: {', '.join(stores)}")
@@ -66,12 +67,15 @@ def typed_dataset(
     own = Dataset.unlabelled("graph", np.zeros((2, 0), np.int64), Features.constant(len(span)))
     if (labels := store[label] if labels is None and label is not None and label in store else labels) is not None:
         own = with_masks(with_given_labels(own, labels, regression), find_parts(store.get), f"the nodes {name!r}")
-    everywhere = np.full(
-        (graph.num_nodes, *own.labels.shape[1:]), -1 if own.labels.ndim == 1 else np.nan, own.labels.dtype
+    targets, around = with_times(own, time).targets, (span.start, graph.num_nodes - span.stop)
+    widths, blank = ([around], -1) if own.labels.ndim == 1 else ([around, (0, 0)], np.nan)
+    targets = replace(
+        targets,
+        labels=np.pad(own.labels, widths, constant_values=blank),
+        times=None if targets.times is None else np.pad(targets.times, around, constant_values=np.nan),
+        splits=tuple(Split(*(items + span.start for items in split)) for split in own.splits),
     )
-    everywhere[span.start : span.stop] = own.labels
-    splits = tuple(Split(*(items + span.start for items in split)) for split in own.splits)
-    data = Dataset.of("graph", _with_reverses(graph), replace(own.targets, labels=everywhere, splits=splits))
+    data = Dataset.of("graph", _with_reverses(graph), targets)
     return as_task(replace(data, file_rows=FileRows(np.arange(span.start, span.stop))), task)
 
 

@@ -41,7 +41,7 @@ def splits_of(parts: Sequence[np.ndarray | None], labelled: np.ndarray, where: s
     if len(set(widths) - {1}) > 1:
         raise InputError(f"{where}: the masks hold different numbers of splits: {', '.join(map(str, widths))}")
     if absent:
-        warn(f"{where}: has no validation mask, so a fifth of the training part is held out as that")
+        warn(f"{where}: has no validation mask, so a fifth of the training set is held out as that")
     splits = []
     for index in range(max(widths)):
         items = {name: np.flatnonzero(mask[:, index % mask.shape[1]] & labelled) for name, mask in masks.items()}
@@ -76,5 +76,5 @@ def check_disjoint(split: Split, where: str) -> None:
     for (first, one), (second, other) in combinations(split._asdict().items(), 2):
         if len(shared := np.intersect1d(one, other)):
             raise InputError(
-                f"{where}: the {first} and {second} parts overlap in {len(shared):,} items, such as number {shared[0]}"
+                f"{where}: the {first} and {second} sets overlap in {len(shared):,} items, such as number {shared[0]}"
             )

@@ -22,6 +22,11 @@ class Split(NamedTuple):
     validation: np.ndarray
     test: np.ndarray
 
+    @classmethod
+    def of(cls, items: np.ndarray, sets: np.ndarray) -> "Split":
+        """Divide the items by their `sets`, where 0 is training, 1 validation, 2 test, and anything else none."""
+        return cls(*(items[sets == index] for index in range(3)))
+
 
 class GivenLinks(NamedTuple):
     """The user's own split of the links, in which each has either a set or a time. A link may be listed repeatedly."""

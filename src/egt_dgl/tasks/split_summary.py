@@ -59,11 +59,11 @@ def repeats(data: Dataset, split: Split, noun: str) -> tuple[int, list[str]]:
     if in_validation + in_test:
         return in_validation + in_test, [
             f"leak: {in_test:,} of the {len(split.test):,} test {noun} and {in_validation:,} of the "
-            f"{len(split.validation):,} validation {noun} are repeated from an earlier part, which flatters "
+            f"{len(split.validation):,} validation {noun} are repeated from an earlier set, which flatters "
             "the scores; --split random keeps repeats together"
         ]
     count = int(data.labelled.sum()) - len(np.unique(data.copies[data.labelled]))
-    return 0, [f"{count:,} {noun} repeat another, and stay in its part"] * bool(count)
+    return 0, [f"{count:,} {noun} repeat another, and stay in its set"] * bool(count)
 
 
 def copied_labels(data: Dataset) -> list[str]:
@@ -84,7 +84,7 @@ def absent_labels(data: Dataset, split: Split) -> list[str]:
     notes, nouns = [], ("class", "classes") if data.objective == "classes" else ("target", "targets")
     for name, part in split._asdict().items():
         if absent := [repr(data.label_names[x]) for x in np.setdiff1d(present(data.labelled), present(part))]:
-            notes.append(f"the {name} part lacks the {nouns[len(absent) > 1]} {listed(absent, 5)}")
+            notes.append(f"the {name} set lacks the {nouns[len(absent) > 1]} {listed(absent, 5)}")
     return notes
 
 

@@ -121,7 +121,7 @@ class Task:
             check_disjoint(split, where)
             for name, items in split._asdict().items():
                 if not len(items):
-                    raise InputError(f"{where}: its {name} part has no labelled {self.unit}; see --split")
+                    raise InputError(f"{where}: its {name} set has no labelled {self.unit}; see --split")
 
     def split_kind(self, data: Dataset, settings: Settings) -> str:
         """Say in a few words how the split is made."""
@@ -160,7 +160,7 @@ class Task:
 
     def known_and_new(self, bipartite: bool) -> tuple[str, str]:
         """Return the report's names for the two groups of `new_items`."""
-        return f"{self.unit}s repeated from an earlier part", f"the other {self.unit}s"
+        return f"{self.unit}s repeated from an earlier set", f"the other {self.unit}s"
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
         """Return the nodes to which the scaling of the features is fitted."""
