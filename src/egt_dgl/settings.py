@@ -173,6 +173,10 @@ class LinkSettings(Group):
     """Whether each node has a learned vector. `egt train` sets it for bipartite graphs."""
     ranking_decoder: bool = False
     """Scores by dot product and common neighbours, under a sampled softmax. Ranking metrics turn it on."""
+    repeated_links: bool = False
+    """Whether a linked pair can be predicted again. `egt train` sets it where links with times often repeat."""
+    relations: tuple[str, ...] = ()
+    """The edge types that are predicted apart. `egt train` sets them where the edges have a relation column."""
 
 
 class GraphSettings(Group):

@@ -37,6 +37,13 @@ class GivenLinks(NamedTuple):
     linked: np.ndarray | None = None  # false for a pair that the user gives as a non-link
 
 
+class Relations(NamedTuple):
+    """The type of each link, as in a knowledge graph. `GivenLinks.pairs` and `Links.non_links` then have three rows."""
+
+    names: tuple[str, ...]  # those of the graph's edge types, in their order
+    triples: np.ndarray  # [3, links]: the source, the target, and an index into `names`
+
+
 @dataclass(frozen=True, eq=False)
 class Links:
     """The request to predict links. The graph's own edges are the positive examples.
@@ -46,12 +53,14 @@ class Links:
         non_links: `[2, pairs]` pairs of nodes that the user gives as unlinked.
         source: The node type at which a link starts, by default the first.
         target: The node type at which a link ends, by default the last.
+        relations: Set if a link's type is predicted too.
     """
 
     given: GivenLinks | None = None
     non_links: np.ndarray | None = None
     source: str | None = None
     target: str | None = None
+    relations: Relations | None = None
 
 
 @dataclass(frozen=True, eq=False)

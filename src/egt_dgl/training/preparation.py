@@ -78,7 +78,7 @@ def check_fit(data: Dataset, architecture: Architecture, settings: Settings, mod
             if getattr(settings, key) and key not in task.own_settings:
                 raise InputError(f"the setting {key} is for {other.name} tasks, but {data.name} is a {task.name} task")
     check_metric(data, settings)
-    if settings.directed_scores and data.is_symmetric:
+    if settings.directed_scores and data.is_symmetric and not settings.relations:
         raise InputError(
             f"directed_scores needs links that run one way, but all of {data.name}'s run both; see --directed"
         )
