@@ -22,7 +22,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from egt_dgl.datasets.io.inference import infer_schema, open_tables
+from egt_dgl.datasets.io.infer.graph import infer_graph_schema
+from egt_dgl.datasets.io.parse import read_graph_tables
 from egt_dgl.datasets.sources import Source
 
 CASES = ("edges with numbered ids", "edges with named ids", "nodes with features")
@@ -62,7 +63,8 @@ def measure(step: str, folder: Path) -> dict[str, float]:
     if step == "pandas":
         [pd.read_csv(path) for path in files.values()]
     elif step == "tables":
-        infer_schema(open_tables(source, folder), source)
+        schema, inputs = source.stated(folder)
+        infer_graph_schema(read_graph_tables(inputs, schema, None, folder), schema)
     else:
         source.load()
     return {"seconds": time.perf_counter() - start, "peak_mb": memory_mb("VmHWM") - resident}

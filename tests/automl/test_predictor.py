@@ -66,7 +66,7 @@ def test_features_at_prediction_must_fit(egt):
     assert "is an input" in egt(f"predict model {FILES} --out nodes.csv", 1)
     nodes = table("nodes.csv")
     nodes.replace({"letter": {"x": "new"}}).to_csv("nodes.csv", index=False)
-    with pytest.warns(UserWarning, match="unseen in training are ignored, such as 'letter=new'"):
+    with pytest.warns(UserWarning, match="unseen in training are ignored, such as 'new'"):
         egt(f"predict model {FILES} --out p.csv")
     nodes.drop(columns="size").to_csv("nodes.csv", index=False)
     assert "nodes.csv: has no column 'size'" in egt(f"predict model {FILES} --out p.csv", 1)
@@ -181,7 +181,7 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
         ({"scores": {}}, "scores are incomplete"),
         ({"metric": "speed"}, "unknown metric"),
         ({"model": "x"}, r"model\.json: .*unknown model"),
-        ({"reading": {"directed": "x"}}, r"model\.json: reading"),
+        ({"reading": {"directed": "sideways"}}, r"model\.json: reading"),
         ({"settings": {"width": 2**20}}, "do not fit"),
         ({"settings": {"layers": 10**9}}, "do not fit"),
         (
@@ -223,7 +223,7 @@ def test_weights_that_match_their_checksum_are_still_checked(tmp_path, value):
 def test_the_schema_is_printed_first_and_saved(egt):
     data = read_dataset(**write_communities("."), label="group")
     printed = egt(f"train {FILES} --label group --epochs 1 --width 8 --out model")
-    assert load_model("model").schema == data.schema
+    assert str(load_model("model").schema) == str(data.schema)
     assert printed.index("group: label") < printed.index("A random split: 72 nodes") < printed.index("Selected")
 
 
@@ -251,7 +251,7 @@ def test_a_saved_model_keeps_its_own_reading(egt):
     assert load_model("model").read(edges="edges.csv").num_nodes == 30
     metadata = json.loads(Path("model/model.json").read_text())
     metadata["format"] = 1
-    metadata["reading"] |= {"source": "id", "target": "source"}
+    metadata["reading"] = {"task": "link", "source": "id", "target": "source", "directed": False}
     Path("model/model.json").write_text(json.dumps(metadata))
     assert load_model("model").read(edges="edges.csv").num_nodes == 60 + 30
     assert "has no column 'sorce'" in egt("predict model --edges edges.csv --source sorce --out p.csv", 1)

@@ -13,7 +13,7 @@ from support import write_communities
 from egt_dgl import load_model, train
 from egt_dgl.automl import checkpoint, trials
 from egt_dgl.automl.progress import read_snapshot
-from egt_dgl.compat.migrations import FORMER_READING
+from egt_dgl.compat.reading import former_sources
 from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
@@ -236,7 +236,9 @@ def test_resume_reads_the_files_as_the_earlier_release_did(egt, stop, monkeypatc
     nodes.write_text(nodes.read_text().replace("None", "NA"))
     load = Source.load
     with monkeypatch.context() as earlier, pytest.raises(Killed):
-        earlier.setattr(Source, "load", lambda source: load(source.remembering(FORMER_READING)))
+        earlier.setattr(
+            Source, "load", lambda x, *at: former_sources(x)[1].load() if type(x) is Source else load(x, *at)
+        )
         as_the_earlier_release(earlier)
         stop(4, Killed)
         egt(f"{TRAIN} --model EGT --out model")

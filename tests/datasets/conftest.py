@@ -23,7 +23,7 @@ def ring(write):
     def ring(edges=EDGES, nodes=NODES, **options):
         tables = {"edges": write("edges.csv", edges)}
         if nodes is None:
-            return read_dataset(**tables, task="link", **options)
+            return read_dataset(**tables, **{"task": "link", **options})
         return read_dataset(**tables, nodes=write("nodes.csv", nodes), **{"label": "group", **options})
 
     return ring

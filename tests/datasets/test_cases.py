@@ -29,7 +29,7 @@ def read(monkeypatch):
 
 def links(data, pairs=None):
     """Of a bipartite graph, by the numbers in the ids."""
-    pairs = data.edges[:, data.edges[0] < data.num_sources] if pairs is None else pairs
+    pairs = data.edges[:, data.edges[0] < len(data.sources)] if pairs is None else pairs
     return {tuple(int(re.sub(r"\D", "", x)) for x in pair) for pair in data.node_ids[pairs].T}
 
 
@@ -48,14 +48,14 @@ def links(data, pairs=None):
 )
 def test_users_and_items(read, line):
     data = read(f"--edges {line}")
-    assert (data.num_sources, data.num_nodes, data.edges.shape[1]) == (40, 64, 2 * 320)
+    assert (len(data.sources), data.num_nodes, data.edges.shape[1]) == (40, 64, 2 * 320)
     assert links(data) == set(pd.read_csv("user-item.csv").itertuples(index=False, name=None))
 
 
 def test_rows_labelled_0_are_non_links(read):
     data = read("--edges clicks-labelled.csv --bipartite")
-    unlinked = links(data, data.non_links)
-    assert len(unlinked) == 480 and not unlinked & links(data) and data.schema.labels == "links"
+    unlinked = links(data, data.links.non_links)
+    assert len(unlinked) == 480 and not unlinked & links(data)
     assert len(links(read("--edges clicks-labelled.csv --bipartite --all-links"))) == 800
 
 
@@ -68,7 +68,7 @@ def test_a_line_for_each_user(read, layout):
 
 def test_times_with_the_month_first(read):
     when = pd.to_datetime(pd.read_csv("purchases-us-dates.csv")["when"], format="%m/%d/%Y %H:%M")
-    given = read("--edges purchases-us-dates.csv --bipartite --time when").given_links
+    given = read("--edges purchases-us-dates.csv --bipartite --time when").links.given
     assert given.time.tolist() == (when - pd.Timestamp(0)).dt.total_seconds().tolist()
 
 
@@ -119,21 +119,21 @@ def test_minus_one(read):
 )
 def test_masks(read, split):
     data, table = read(f"{NODES} nodes-masks.csv --label team {split}"), pd.read_csv("nodes-masks.csv")
-    assert data.features.names == ["size"] and [len(part) for part in data.split] == [18, 6, 6]
-    assert sorted(map(int, data.node_ids[data.split.test])) == table["id"][table["test_mask"]].tolist()
+    assert data.features.names == ["size"] and [len(part) for part in data.splits[0]] == [18, 6, 6]
+    assert sorted(map(int, data.node_ids[data.splits[0].test])) == table["id"][table["test_mask"]].tolist()
 
 
 def test_dates_and_account_numbers(read):
     data, table = read(f"{NODES} nodes-dates-and-ids.csv --label churned"), pd.read_csv("nodes-dates-and-ids.csv")
     assert data.features.names == ["size", "joined"] and "account_number: left out" in str(data.schema)
     days = (pd.to_datetime(table["joined"]) - pd.Timestamp(0)).dt.days
-    assert dense(data.features)[data.listed, 1].tolist() == days.tolist()
+    assert dense(data.features)[data.in_file_order, 1].tolist() == days.tolist()
 
 
 def test_wide_features_without_a_header(read):
     data = read(f"{NODES} nodes.csv --label team --features nodes-wide-no-header.csv")
     expected = np.loadtxt("nodes-wide-no-header.csv", np.float32, delimiter=",")[:, 1:]
-    np.testing.assert_array_equal(dense(data.features)[data.listed, 1:], expected)
+    np.testing.assert_array_equal(dense(data.features)[data.in_file_order, 1:], expected)
 
 
 def test_censored_amounts(read):

@@ -8,7 +8,7 @@ import pytest
 from ring import GROUPS
 from support import dense
 
-from egt_dgl.compat.migrations import FORMER_READING
+from egt_dgl.compat.reading import former_sources
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
@@ -22,7 +22,7 @@ def nodes(cells, title="x", sep=","):
 
 
 def first(data, count):
-    return dense(data.features)[data.listed][:count, 0].tolist()
+    return dense(data.features)[data.in_file_order][:count, 0].tolist()
 
 
 def as_model(trained, text):
@@ -53,7 +53,7 @@ def test_amounts_with_one_reading(ring, cells, sep):
     [
         (["1,050", "950"], "may be 1050 or a fraction; pass --decimal"),
         (["1.5", "2.5", "1,5"], r"'1,5' is not a plain number.*decimal mark is '\.'"),
-        (["$5", "€5"], r"amounts in \$ and €"),
+        (["$5", "€5"], r"sums in \$ and €"),
         (["1", "2", "3", "<0.5"], "is a bound.*--censored"),
         (["01/02/2020", "03/04/2020"], "--date-order dmy if the day is first, or --date-order mdy"),
         (["13/02/2020", "14/02/2020", "02/13/2020"], "'02/13/2020' is not a date like"),
@@ -126,7 +126,7 @@ def test_identifiers_codes_and_amounts(ring, title, cells, names):
 def test_free_text(ring):
     cells = [f"A note on {'cats' if i % 2 else 'dogs'}, number w{i}" for i in range(30)]
     data = ring(nodes=nodes(cells))
-    words = dense(data.features)[data.listed]
+    words = dense(data.features)[data.in_file_order]
     assert words.shape == (30, 1024) and words[0] @ words[2] > words[0] @ words[1] > 0
     again = as_model(data, nodes([cells[0].upper()]))
     assert again.features.names == data.features.names and (dense(again.features)[0] == words[0]).all()
@@ -145,7 +145,7 @@ def labelled(ring, cells, **options):
         (["0.0", "1.0", "-999.0"], "--missing-labels=-999.0"),
         ([*(i + 0.5 for i in range(20)), -999], "--missing-labels=-999"),
         (["1", "2", ">10"], "is a bound.*--censored.*--no-regression"),
-        ([f"{i + 1} nM" for i in range(30)], "may be amounts or classes"),
+        ([f"{i + 1} nM" for i in range(30)], "may be numbers or classes"),
         (["a|b", "b|c", "c|d"], "--multi-label"),
     ],
 )
@@ -157,7 +157,7 @@ def test_labels_with_two_readings(ring, cells, message):
 def test_labels_with_one_reading(ring):
     for cells, names in ((["-1", "1"], None), (["-1", "-2", "0"], None), (["Yes", "no", "yes", "yes"], ["no", "yes"])):
         data = labelled(ring, cells)
-        assert (data.label_names, data.schema.labels) == (names or sorted(cells), "classes")
+        assert (data.label_names, data.objective) == (names or sorted(cells), "classes")
 
 
 def test_minus_one_among_several_labels(ring):
@@ -165,7 +165,7 @@ def test_minus_one_among_several_labels(ring):
     with pytest.raises(InputError, match="--missing-labels=-1 if it means unknown, or --regression"):
         ring(nodes=text, label="p,q")
     data = ring(nodes=text, label="p,q", missing_labels="-1")
-    np.testing.assert_array_equal(data.labels[data.listed][:3], [[0, np.nan], [1, 0], [0, 1]])
+    np.testing.assert_array_equal(data.labels[data.in_file_order][:3], [[0, np.nan], [1, 0], [0, 1]])
 
 
 def test_bounds_in_a_column_of_their_own(ring):
@@ -173,12 +173,14 @@ def test_bounds_in_a_column_of_their_own(ring):
     with pytest.raises(InputError, match=r"line 3, column 'relation': '>' makes 'value' a bound.*--censored"):
         ring(nodes=text, label="value")
     data = ring(nodes=text, label="value", censored="unknown")
-    assert data.labelled[data.listed].tolist() == [True, False] * 15
+    assert data.labelled[data.in_file_order].tolist() == [True, False] * 15
 
 
 def test_what_an_earlier_release_stored_keeps_its_reading(ring):
     rows = (f"{i},{SPREAD[i]},2020-01-0{1 + i % 2},{('Red', 'red')[i % 2]},{i % 3 - 1}\n" for i in range(30))
+    ring()
+    Path("new.csv").write_text("id,account,day,colour,group\n" + "".join(rows) + "Total,1,,Red,1\n")
     with pytest.warns(UserWarning, match="'-1' may be a label"):
-        data = ring(nodes="id,account,day,colour,group\n" + "".join(rows) + "Total,1,,Red,1\n", **FORMER_READING)
+        data = former_sources(Source(edges="edges.csv", nodes="new.csv", label="group"))[1].load()
     assert data.features.names == ["account", "colour=Red", "colour=red", "day=", "day=2020-01-01", "day=2020-01-02"]
     assert (data.num_nodes, data.label_names) == (31, ["-1", "0", "1"])

@@ -28,8 +28,8 @@ def read(tmp_path):
 
 def test_text_stays_as_typed(read):
     data = read()
-    assert data.node_ids[data.listed].tolist() == ["007", "NA", "7", "z"]
-    assert data.label_names == ["007", "NA"] and data.labels[data.listed].tolist() == [1, 0, -1, 1]
+    assert data.node_ids[data.in_file_order].tolist() == ["007", "NA", "7", "z"]
+    assert data.label_names == ["007", "NA"] and data.labels[data.in_file_order].tolist() == [1, 0, -1, 1]
     assert data.features.names == ["age", "colour=blue", "colour=red"]
     assert sorted(data.node_ids[data.edges].T.tolist()) == [["007", "7"], ["007", "NA"], ["7", "007"], ["NA", "007"]]
     notes = "\n".join(data.notes)
@@ -100,13 +100,13 @@ def test_long_features_by_their_headers_and_either_form_of_an_accent(read):
 def test_graph_tables_with_ids_that_restart(read):
     tables = {"nodes": "mol,n,atom\nb,0,C\na,0,O\nb,1,C\n", "edges": "mol,s,t,bond\nb,0,1,double\n"}
     data = read(**tables, graphs="mol,kind\nb,1.5\na,-2\n", regression=True, edge_features=["bond"])
-    assert (data.graph_ids.tolist(), data.sizes.tolist(), data.labels.tolist()) == (["a", "b"], [1, 2], [[-2], [1.5]])
+    assert (data.item_ids.tolist(), data.sizes.tolist(), data.labels.tolist()) == (["a", "b"], [1, 2], [[-2], [1.5]])
     assert data.edges.tolist() == [[2, 1], [1, 2]] and data.edge_features.names == ["bond=double"]
 
 
 def test_own_split(read):
     data = read(nodes="id,kind,part\n007,a,Train\nNA,b,valid\n7,a,test\nz,,train\n", split="part")
-    assert [data.node_ids[part].tolist() for part in data.split] == [["007"], ["NA"], ["7"]]
+    assert [data.node_ids[part].tolist() for part in data.splits[0]] == [["007"], ["NA"], ["7"]]
 
 
 @pytest.mark.parametrize(

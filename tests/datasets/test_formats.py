@@ -46,7 +46,11 @@ def test_tu_regression_without_node_features(tmp_path):
 def test_tu_with_empty_graphs(tmp_path):
     with pytest.warns(UserWarning, match="2 of its 4 graphs have no nodes, such as number 2"):
         data = tu(tmp_path, graph_indicator="1\n1\n3\n3\n3\n", graph_labels="5\n6\n7\n8\n")
-    assert (data.graph_ids.tolist(), data.label_names, list(data.skipped.values())) == ([1, 3], ["5", "7"], [2, 4])
+    assert (data.item_ids.tolist(), data.label_names, list(data.file_rows.skipped.values())) == (
+        [1, 3],
+        ["5", "7"],
+        [2, 4],
+    )
 
 
 def test_tu_with_several_label_columns(tmp_path):

@@ -12,7 +12,7 @@ from ring import EDGES, edge_text, node_text
 
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.io.columns import Column, text_order
-from egt_dgl.datasets.io.formats.dialect import Dialect, Line
+from egt_dgl.datasets.io.formats.dialect import Line, TextLayout
 from egt_dgl.datasets.io.formats.text import even_cells, uneven_cells
 from egt_dgl.errors import InputError
 
@@ -79,7 +79,7 @@ def test_the_quick_parser_agrees_with_the_general_one():
         rows = [["".join(rng.choices(pieces, k=rng.choice([1, 1, 1, 2]))) for _ in range(2)] for _ in range(2)]
         body = "".join(separator.join(row) + "\n" for row in [["p", "q"], *rows])
         if (quick := even_cells(body, separator, 2)) is not None:
-            general = uneven_cells("f", body, Dialect(separator, Line(1, 0, ""), [], None, 2))
+            general = uneven_cells("f", body, TextLayout(separator, Line(1, 0, ""), [], None, 2))
             cells = [[[x.strip() for x in column.to_pylist()] for column in found] for found in (quick, general)]
             assert cells[0] == cells[1], repr(body)
             compared += 1

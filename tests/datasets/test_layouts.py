@@ -51,7 +51,7 @@ def test_a_matrix_in_a_frame_a_sheet_or_beside_nodes(ring):
 @pytest.mark.parametrize("blank", [0, "", "NA"])
 def test_rating_matrices(ring, blank):
     data = ring(RATINGS.replace(0, blank).to_csv(index_label="user"), None)
-    assert (data.num_sources, data.num_nodes) == (20, 28)
+    assert (len(data.sources), data.num_nodes) == (20, 28)
     forward = data.edges[0] < 20
     users, items = data.node_ids[data.edges[:, forward]].astype(int)
     found = np.zeros((20, 8))
@@ -123,7 +123,7 @@ def test_labelled_pairs(ring, title, yes, no):
     text = edge_text(f"source,target,{title}\n", f"{{u}},{{v}},{yes}") + f"0,2,{no}\n0,3,{no}\n0,4,\n"
     data = ring(text, None)
     check_ring(data)
-    assert data.node_ids[data.non_links].tolist() == [["0", "0"], ["2", "3"]]
+    assert data.node_ids[data.links.non_links].tolist() == [["0", "0"], ["2", "3"]]
     again = Source.for_model(data.reading, {"edges": "edges.csv"}).load()
     assert again.fingerprint == data.fingerprint
 
@@ -155,7 +155,7 @@ WIDE = pd.DataFrame(np.random.default_rng(0).integers(-99, 99, (30, 4)) / 4)
 )
 def test_wide_features(ring, write, text):
     data = ring(features=write("f.csv", text))
-    assert dense(data.features)[data.listed, 1:].tolist() == WIDE.to_numpy().tolist()
+    assert dense(data.features)[data.in_file_order, 1:].tolist() == WIDE.to_numpy().tolist()
     again = Source.for_model(data.reading, {"edges": "edges.csv", "nodes": "nodes.csv", "features": "f.csv"}).load()
     assert again.features.names == data.features.names
 
@@ -200,7 +200,7 @@ def test_a_frames_total_and_empty_rows(ring):
 def test_one_mask(ring):
     with pytest.warns(UserWarning, match="a fifth of the training part"):
         data = ring(nodes="id,group,is_train\n" + "".join(f"{i},{i % 2},{int(i < 20)}\n" for i in range(30)))
-    assert [len(part) for part in data.split] == [16, 4, 10] and data.features.names == ["(constant)"]
+    assert [len(part) for part in data.splits[0]] == [16, 4, 10] and data.features.names == ["(constant)"]
 
 
 def test_totals_and_repeated_headers(ring):

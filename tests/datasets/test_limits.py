@@ -45,7 +45,7 @@ def test_too_many_columns(write):
 
 
 def test_too_many_categories(ring, monkeypatch):
-    monkeypatch.setattr("egt_dgl.datasets.io.features.MAX_FEATURES", 29)
+    monkeypatch.setattr("egt_dgl.datasets.io.encode.features.MAX_FEATURES", 29)
     with pytest.raises(InputError, match="column 'size': has 30 categories; the limit is 29"):
         ring(categorical=["size"])
 
@@ -81,4 +81,4 @@ def test_too_many_atoms():
     pytest.importorskip("rdkit")
     with pytest.warns(UserWarning, match="more than 2,000 atoms"):
         data = read_dataset(graphs=pd.DataFrame({"smiles": ["C" * 2001, "CCO", "C" * 10**6]}))
-    assert data.sizes.tolist() == [3] and list(data.skip_reasons) == [0, 2]
+    assert data.sizes.tolist() == [3] and list(data.file_rows.skip_reasons) == [0, 2]

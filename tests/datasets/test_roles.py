@@ -81,7 +81,7 @@ def test_ends_in_doubt(ring, header, ends):
 )
 def test_the_id(ring, header, row):
     data = ring(nodes=node_text(header + "\n", row, SHUFFLED))
-    assert [float(x) for x in data.node_ids[data.listed]] == SHUFFLED
+    assert [float(x) for x in data.node_ids[data.in_file_order]] == SHUFFLED
     assert data.fingerprint == ring().fingerprint
 
 
@@ -128,7 +128,7 @@ def test_graph_ids_and_categories_merge_too(write):
 def labels_of(ring, cells, **options):
     rows = "".join(f'{i},"{cells[i % len(cells)]}"\n' for i in range(30))
     data = ring(nodes="id,group\n" + rows, **options)
-    return data.label_names, data.labels[data.listed][: len(cells)].tolist()
+    return data.label_names, data.labels[data.in_file_order][: len(cells)].tolist()
 
 
 def test_unknown_labels(ring):
@@ -157,8 +157,9 @@ def test_several_label_columns(ring):
     nodes = "id,p,q\n" + "".join(f"{i},{i % 2}.0,{('1', 'NA', '0')[i % 3]}\n" for i in range(30))
     data = ring(nodes=nodes, label="p,q")
     assert (data.objective, data.metric, data.label_names) == ("binary", "rocauc", ["p", "q"])
-    np.testing.assert_array_equal(data.labels[data.listed][:3], [[0, 1], [1, np.nan], [0, 0]])
-    assert ring(nodes=nodes.replace(",1.0", ",2.5"), label=["p", "q"]).objective == "regression"
+    np.testing.assert_array_equal(data.labels[data.in_file_order][:3], [[0, 1], [1, np.nan], [0, 0]])
+    assert ring(nodes=nodes.replace(",1.0", ",2.5"), label=["p", "q"]).targets.is_binary == (False, True)
+    assert ring(nodes=nodes, label=["p", "q"], regression=True).objective == "regression"
 
 
 def test_most_nodes_without_an_edge(ring):
@@ -169,7 +170,6 @@ def test_most_nodes_without_an_edge(ring):
 @pytest.mark.parametrize(
     ("edges", "message", "options", "nodes"),
     [
-        (edge_text("p,r,q\n", "g{u},pp,g{v}"), "may be (p, r) or (p, q)", {"source": "p", "target": "q"}, 30),
         (edge_text("order,p,q\n", "9{k}9,{u},{v}"), "may be (order, p) or (p, q)", {"source": "p", "target": "q"}, 30),
         (edge_text("id,source\n"), "none for the target; name that with --target", {"target": "id"}, 30),
         (edge_text("author,paper\n"), "two kinds of node, but 30 ids stand in both", {"bipartite": True}, 60),

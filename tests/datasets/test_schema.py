@@ -18,7 +18,11 @@ from egt_dgl.errors import InputError
 
 def test_a_schema_prints_and_survives_json(ring):
     schema, adapter = ring().schema, TypeAdapter(Schema)
-    assert schema.tables["nodes"].roles == {"id": ["id"], "label": ["group"], "numeric": ["size"]}
+    assert [(x.role, x.type) for x in schema.tables["nodes"].columns.values()] == [
+        ("id", None),
+        ("feature", "numeric"),
+        ("label", "categorical"),
+    ]
     assert str(schema).splitlines()[:3] == ["nodes.csv: 30 rows", "  id: id", "  size: numeric"]
     assert adapter.validate_json(adapter.dump_json(schema)) == schema
 
@@ -37,7 +41,7 @@ def test_a_format_of_tables_serves_for_splits_too(ring, tmp_path, suffix):
     with (tmp_path / f"parts{suffix}").open("wb") as file:
         parts.to_excel(file, index=False) if "xls" in suffix else parts.to_parquet(file)
     data = ring(split=f"parts{suffix}")
-    assert sorted(map(int, data.node_ids[data.split.test])) == list(range(2, 30, 3))
+    assert sorted(map(int, data.node_ids[data.splits[0].test])) == list(range(2, 30, 3))
 
 
 def test_a_new_format_is_one_entry(write, monkeypatch):

@@ -204,7 +204,7 @@ def test_encodings(ring, saved_as, option, classes):
 def column(ring, cells, separator=",", **options):
     rows = [["id", "x", "group"], *([str(i), f'"{cells[i % len(cells)]}"', GROUPS[i]] for i in range(30))]
     data = ring(nodes="\n".join(map(separator.join, rows)), **options)
-    return data.features.names, dense(data.features)[data.listed][: len(cells)].tolist()
+    return data.features.names, dense(data.features)[data.in_file_order][: len(cells)].tolist()
 
 
 def test_thousands(ring):
@@ -237,7 +237,7 @@ def test_vectors_that_do_not_fit(ring, odd, cause):
 def test_feature_lists_in_json(ring, write):
     def read(lists):
         data = ring(nodes=node_text("id,group\n", "{i},{group}"), features=write("f.json", json.dumps(lists)))
-        return data.features.names, dense(data.features)[data.listed][:3].tolist()
+        return data.features.names, dense(data.features)[data.in_file_order][:3].tolist()
 
     assert read({"0": [7, 3, 7], "1": [], "2": [3]}) == (["feature:3", "feature:7"], [[1, 1], [0, 0], [1, 0]])
     assert read({"0": [0.5, 2], "2": [1, 0]}) == (["feature:0", "feature:1"], [[0.5, 2], [0, 0], [1, 0]])
@@ -265,4 +265,4 @@ def test_columns_of_0_and_1_never_stand_dense():
     data = read_dataset(edges=edges, nodes=nodes, task="link")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * rows * columns and (data.features.values[data.listed].toarray() == flags).all()
+    assert peak < 4 * rows * columns and (data.features.values[data.in_file_order].toarray() == flags).all()

@@ -61,7 +61,9 @@ def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(e
     assert epochs == [3, 4, 5]
     if name == "network-graphs" and torch.__version__ < "2.4":
         pytest.skip("this torch reaches other weights from the same snapshot")
-    assert_predicts_the_same(egt, COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/"), name)
+    line = COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/")
+    without_labels = " --ignore group" * ("--label group" in COMMANDS[release]["stopped"][name])  # as it predicted then
+    assert_predicts_the_same(egt, line + without_labels, name)
 
 
 @pytest.mark.parametrize("release", ARCHIVES)

@@ -64,6 +64,7 @@ class ModelMetadata(BaseModel):
     settings: dict[str, Any]
     features: Columns
     edge_features: Columns | None
+    graph_features: Columns | None = None  # such as the solvent in which a molecule was measured
     scalings: Scalings
     reading: dict[str, Any]
     metric: Annotated[str, AfterValidator(metric_name)]
@@ -79,7 +80,6 @@ class ModelMetadata(BaseModel):
     tried: list[Row] = []  # the networks and the other candidates
     interrupted: bool = False
     command: str | None = None  # a hash of the data and the options of `egt train`, by which --resume knows its own
-    data_schema: Schema | None = Field(default=None, alias="schema")  # what the tables of training were taken to mean
     split_summary: SplitSummary | None = None
     one_way_edges: bool | None = None  # whether the graph of training had any; None where that was not stored
     activation_weights: list[float] = []  # by which a user's own activation is known again
@@ -93,6 +93,11 @@ class ModelMetadata(BaseModel):
     from_smiles: bool = False
     rdkit_counts: bool = False  # see `molecule_descriptors`
     edges: int = 0  # in the data of training
+
+    @property
+    def data_schema(self) -> Schema | None:
+        """This is the schema of the tables of training, if the data came from tables."""
+        return Schema.model_validate(self.reading["schema"]) if "schema" in self.reading else None
 
     @property
     def members(self) -> dict[str, Member]:

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from egt_dgl.automl import checkpoint
-from egt_dgl.automl.alignment import as_in_training
+from egt_dgl.automl.alignment import as_in_training, model_source
 from egt_dgl.automl.candidates import CANDIDATES
 from egt_dgl.automl.candidates.base import Arrays, MaskedData
 from egt_dgl.automl.candidates.network import Network
@@ -28,7 +28,7 @@ from egt_dgl.automl.prediction import Prediction
 from egt_dgl.automl.scoring import score_labels, score_links
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.schema import Schema
-from egt_dgl.datasets.sources import Source
+from egt_dgl.datasets.sources import Source, check_reading
 from egt_dgl.datasets.targets import canonical_id
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
@@ -141,7 +141,7 @@ class Predictor:
 
     def source(self, **options: Any) -> Source:
         """Describe new files, by the options of `read_dataset`, to be read as those of the training were."""
-        return Source.for_model(self.metadata.reading, options)
+        return model_source(self.metadata.reading, options)
 
     def read(self, path: "str | PathLike[str] | nx.Graph | None" = None, **options: Any) -> Dataset:
         """Read data as `read_dataset` or `from_networkx` do, with each column in the role that it had in training."""
@@ -276,7 +276,7 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto", activation:
     """
     (metadata, weights), where = checkpoint.load(Path(folder)), str(Path(folder, "model.json"))
     try:
-        Source.of(**metadata.reading)
+        check_reading(metadata.reading)
     except InputError as error:
         raise InputError(f"{where}: reading: {error}") from None
     names = {x.name for x in CANDIDATES[find_task(metadata.task).unit]} | ({NETWORK} if metadata.epoch else set())

@@ -178,6 +178,9 @@ class Search:
             "edge_features": Columns.of(data.edge_features) if data.edge_features and uses_edges else None,
             "scalings": network.scalings or self.prepared.scalings,
             "reading": dict(data.reading),
+            "graph_features": Columns.of(own)
+            if (own := data.graph.collection and data.graph.collection.features)
+            else None,
             "metric": metric,
             "ensembles": ensembles,
             "label_hops": hops,
@@ -186,7 +189,6 @@ class Search:
             "seed": runner.seed,
             "versions": machine.versions(),
             "device": describe(runner.device),
-            "schema": data.schema,
             "one_way_edges": bool(data.reading.get("directed")) and not data.is_symmetric,
             "activation_weights": sample_weights(settings),
             "from_smiles": data.smiles is not None,

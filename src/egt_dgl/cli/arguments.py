@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from egt_dgl import __version__
-from egt_dgl.cli.data_options import add_data_options, names
+from egt_dgl.cli.data_options import add_data_options, add_write_options, names
 from egt_dgl.cli.shared_arguments import add_device, add_settings, add_training, positive_integer
 from egt_dgl.cli.study_arguments import add_compare, add_data, add_report, add_run, add_tune
 from egt_dgl.utils.user_code import with_code
@@ -57,6 +57,7 @@ def build_parser() -> ArgumentParser:
 
 
 def _inspect(parser: ArgumentParser) -> None:
+    add_write_options(parser)
     parser.add_argument("--seed", type=int, default=0, help="of the split")
     add_settings(parser)
     add_data_options(parser)

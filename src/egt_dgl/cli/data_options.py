@@ -1,69 +1,105 @@
-"""The options that name a user's data and say how to read it. `--help` loads this, so it imports no torch."""
+"""These options name a user's data and say how to read it. `--help` loads this module, so it imports no torch."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 _SOURCE_FLAGS = (
-    "path edges nodes features graphs task directed keep_repeats label regression split id source target graph "
-    "header numeric categorical ignore edge_features feature_columns smiles encoding decimal missing_labels "
-    "multi_label bipartite time sep skip_rows sheet layout date_order dates text exact_case censored missing_ids "
-    "all_links"
+    "path edges nodes features graphs tables targets horizon task directed keep_repeats label regression split id "
+    "source target relation graph header numeric categorical ignore edge_features feature_columns smiles encoding "
+    "decimal missing_labels multi_label bipartite time sep skip_rows sheet layout date_order dates text exact_case "
+    "censored missing_ids all_links add_nodes"
 )
 
 
+class _Once(Action):
+    """This action refuses a second, different value, where argparse would drop the first in silence."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        if (first := getattr(namespace, self.dest)) not in (None, value):
+            parser.error(f"{option} is given twice, as {first!r} and {value!r}, but takes one value")
+        setattr(namespace, self.dest, value)
+
+
 def names(text: str) -> tuple[str, ...]:
+    """Split a list of names at its commas."""
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
 def source_options(options: Namespace) -> dict[str, Any]:
-    """The arguments of `read_dataset`, as far as the user gave them."""
-    return {key: value for key in _SOURCE_FLAGS.split() if (value := getattr(options, key, None)) is not None}
+    """Return the arguments of `read_dataset`, as far as the user gave them."""
+    given = {key: value for key in _SOURCE_FLAGS.split() if (value := getattr(options, key, None)) is not None}
+    return given | ({"label": ",".join(given["label"])} if "label" in given else {})
+
+
+def add_write_options(parser: ArgumentParser) -> None:
+    """Add the options with which `egt inspect` writes a schema file."""
+    parser.add_argument("--write", type=Path, metavar="FILE.toml", help="save the schema, to edit and give to --data")
+    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
 
 
 def add_data_options(parser: ArgumentParser, labels: bool = True) -> None:
-    """Without `labels`, only what finds the files and their columns: a saved model knows the rest."""
+    """Add the data options to a command.
+
+    Args:
+        parser: The command's parser.
+        labels: Whether the command trains. If not, a saved model knows the task and the features.
+    """
     add = parser.add_argument_group("data").add_argument
-    switch, listed = partial(add, action="store_true", default=None), partial(add, type=names, metavar="A,B")
-    kinds = "a named or OGB set, TU folder, or GIN, npz, Planetoid, GraphML, GEXF or GML file"
-    add("--data", dest="path", metavar="NAME_OR_PATH", help=kinds)
-    add("--edges", metavar="FILE", help="a row for each edge: text, Parquet or xlsx; or a graph file")
-    add("--nodes", metavar="FILE", help="a row for each node")
-    add("--features", metavar="FILE", help="a row of numbers for each node; or node, feature and optionally value")
-    add("--graphs", metavar="FILE", help="a row for each graph, or molecules: a table, .smi or .sdf")
-    add("--smiles", metavar="COLUMN", help="the molecules in --graphs")
-    add("--id", metavar="COLUMN", help="the nodes' id (default: by its name, and what fits the edges)")
-    add("--source", metavar="COLUMN", help="default: by its name, else the edges' first column")
-    add("--target", metavar="COLUMN", help="default: by its name, else the edges' second column")
-    add("--graph", metavar="COLUMN", help="the column that names a node's graph")
-    add("--feature-columns", type=names, metavar="NODE,FEATURE,VALUE", help="in --features (default: that order)")
-    add("--header", action=BooleanOptionalAction, help="whether the edges' first row names the columns")
-    for_table = partial(add, action="append")
-    for_table("--sep", metavar="[TABLE:]TEXT", help="what separates the cells, such as ';', '::', tab or nodes:space")
-    for_table("--skip-rows", metavar="[TABLE:]N", help="how many lines stand above the table")
-    for_table("--sheet", metavar="[TABLE:]NAME", help="of a workbook")
+    one, several = partial(add, action=_Once), partial(add, action="append")
+    column, table = partial(one, metavar="COLUMN"), partial(several, metavar="FILE")
+    switch, either = partial(add, action="store_true", default=None), partial(add, action=BooleanOptionalAction)
+    listed = partial(add, type=names, action="extend", metavar="A,B")
+    kinds = (
+        "a schema file (.toml), a named or OGB set, a TU folder, or a GIN, npz, Planetoid, GraphML, GEXF or GML file"
+    )
+    one("--data", dest="path", metavar="NAME_OR_PATH", help=kinds)
+    table("--edges", help="a row for each edge, as text, Parquet or xlsx; or a graph file. Repeat it for several files")
+    table("--nodes", help="a row for each node")
+    table("--features", help="a row of numbers for each node; or the columns node, feature and optionally value")
+    table("--graphs", help="a row for each graph; or molecules as a table, .smi or .sdf")
+    one(
+        "--tables",
+        metavar="PATH",
+        help="related tables: a folder, a workbook, a SQLite or DuckDB file, or a schema file",
+    )
+    table("--targets", help="for --tables, a key, a date and for training a label in each row")
+    column("--smiles", help="the molecules in --graphs")
+    column("--id", help="the nodes' id (default: by its name, and by what fits the edges)")
+    column("--source", help="the edges' sources (default: by its name, else the first column)")
+    column("--target", help="the edges' targets (default: by its name, else the second column)")
+    column("--graph", help="the column that names a node's graph")
+    several("--label", metavar="COLUMN", help="what to predict, or several as A,B; for links, a column of 1 and 0")
+    listed("--missing-labels", help="further labels that mean unknown, such as NA,-1; '' if there are none")
+    listed("--ignore", help="columns to leave out; edges:NAME for one of the edges")
+    one("--feature-columns", type=names, metavar="NODE,FEATURE,VALUE", help="in --features (default: that order)")
+    either("--header", help="whether the edges' first row names the columns")
+    several("--sep", metavar="[TABLE:]TEXT", help="what separates the cells, such as ';', '::', tab or nodes:space")
+    several("--skip-rows", metavar="[TABLE:]N", help="how many lines stand above the table")
+    several("--sheet", metavar="[TABLE:]NAME", help="the sheet of a workbook")
     listed("--layout", help="of --edges: edges, matrix or lists; of --features: long or wide")
     listed("--missing-ids", help="ends of an edge that name no node, such as NA; '' if there are none")
-    add("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
-    add("--exact-case", action=BooleanOptionalAction, help="whether C and c are two categories")
-    add("--censored", choices=["bound", "unknown"], help="what an amount such as >10000 counts as")
+    either("--add-nodes", help="whether an end that --nodes lacks becomes a node without features (default for links)")
     switch("--all-links", help="every row of the edges is a link, whatever its other columns say")
-    add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
+    one("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
+    either("--exact-case", help="whether C and c are two categories")
+    one("--censored", choices=["bound", "unknown"], help="whether a value such as >10000 is that bound, or unknown")
+    one("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
+    one("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
     if labels:
-        add("--task", help="node, graph or link (default: graph with --graphs, else node)")
-        add("--label", metavar="COLUMN", help="what to predict, or several as A,B; for links, a column of 1 and 0")
-        listed("--missing-labels", help="other labels that mean unknown, such as NA,-1")
-        add("--multi-label", action=BooleanOptionalAction, help="whether each label is a list, such as a;b")
-        add("--regression", action=BooleanOptionalAction, help="whether the label is an amount")
-        add("--split", metavar="WHICH", help="a column, three masks or a file; public, scaffold or random")
-        add("--time", metavar="COLUMN", help="split the links by this column of the edges: the latest are tested")
-        add("--bipartite", action=BooleanOptionalAction, help="whether links join two kinds, such as users and items")
+        one("--task", help="node, graph or link (default: graph with --graphs, else node)")
+        either("--multi-label", help="whether each label is a list, such as a;b")
+        either("--regression", help="whether the label is a number to regress on, and not a class")
+        one("--split", metavar="WHICH", help="a column, three masks or a file; or public, scaffold or random")
+        column("--time", help="hold out the latest rows by this column (default: the table's one column of dates)")
+        one("--horizon", metavar="SPAN", help="for --tables, how far beyond its date a label looks, such as 30d")
+        either("--bipartite", help="whether links join two types of node, such as users and items")
+        column("--relation", help="the column of the edges that names each edge's type")
         listed("--numeric", help="columns to read as numbers")
-        listed("--categorical", help="columns to read as categories; edges:NAME for one of the edges")
+        listed("--categorical", help="columns to read as categories; edges:NAME or graphs:NAME for one of those tables")
         listed("--dates", help="columns to read as dates")
         listed("--text", help="columns to read as free text")
-        listed("--ignore", help="columns of the nodes to leave out")
-        listed("--edge-features", help="columns of the edges to use")
+        listed("--edge-features", help="columns of the edges to use as features")
         switch("--directed", help="do not add each edge's reverse")
         switch("--keep-repeats", help="count an edge as often as it is listed")

@@ -34,7 +34,7 @@ def main(arguments: Namespace) -> None:
     if bool(arguments.explain) != bool(arguments.explain_ids):
         raise InputError("--explain names the file, and --explain-ids the nodes; give both")
     (model, source, data), pairs = open_model(arguments), None
-    inputs = source.path, source.edges, source.nodes, source.features, source.graphs, arguments.pairs
+    inputs = *source.files, arguments.pairs
     saved = [
         path
         for name in ("*.safetensors", "model.json", "split*.csv", "report*.html")

@@ -12,17 +12,6 @@ Json = dict[str, Any]
 FORMER_BACKENDS = ("grakel",)
 """Stored run ids may name these. GraKeL computed the WL kernel, to the same numbers."""
 
-FORMER_READING: Json = {
-    "layout": ("edges", "long"),  # no matrices, lists of neighbours or wide features
-    "bipartite": False,  # never inferred
-    "all_links": True,  # a column of 0 and 1 marked no non-links
-    "exact_case": True,  # Red and red were two categories
-    "plain_columns": True,  # no dates, free text, identifiers or masks among the features
-    "keep_all_rows": True,  # a closing total and a repeated header were rows
-    "warn_of_doubts": True,  # where reading now stops at a doubt, it took the first reading
-}
-"""The options under which files are read as they were for models of format 1, and for their snapshots."""
-
 
 def upgrade_record(record: Json) -> Json:
     """Release 0.1.0 recorded less about the data, and ran five baselines on DGL whichever backend was asked for."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from egt_dgl.compat.migrations import FORMER_READING
+from egt_dgl.compat.reading import upgrade_reading
 
 Json = dict[str, Any]
 
@@ -11,9 +11,10 @@ _ANY_LABEL = {"min_label_coverage": 1e-300}
 
 def upgrade_model(content: Json) -> Json:
     """Bring the content of a model.json to format 3."""
-    if content["format"] == 1:  # It named no device, and its earliest models took ids and numbers exactly as typed.
-        as_typed = {"exact_ids": True, "assume_decimal": True} if content.get("reading_rules", 1) == 1 else {}
-        content = {**content, "format": 2, "device": None, "reading": FORMER_READING | content["reading"] | as_typed}
+    if content["format"] in (1, 2):
+        content = {**content, "reading": upgrade_reading(content)}
+    if content["format"] == 1:  # It named no device.
+        content = {**content, "format": 2, "device": None}
     if content["format"] == 2:  # It had a blend, and perhaps another for a graph in which no label is known.
         ensembles, blind = [_as_ensemble(content.get("blend", {}))], content.get("blend_without_labels")
         if blind:

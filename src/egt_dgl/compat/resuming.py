@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from egt_dgl.automl.recipes import settings_for
 from egt_dgl.automl.trials import Runner, Trial
-from egt_dgl.compat.migrations import FORMER_READING
+from egt_dgl.compat.reading import former_sources
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import with_plain_split
@@ -43,7 +43,7 @@ def find_former_command(
     source: Source, model: str | None, changes: Changes, auto: bool, is_begun: Callable[[FormerCommand], bool]
 ) -> FormerCommand | None:
     """Return the command in the earlier form under which its training `is_begun`, if there is one."""
-    for number, former in {2: source, 1: source.remembering(FORMER_READING)}.items():
+    for number, former in former_sources(source).items():
         release = _RELEASES[number]
         with suppress(InputError), warnings.catch_warnings(action="ignore"):
             data = with_plain_split(former.load(), True) if release.is_first else former.load()

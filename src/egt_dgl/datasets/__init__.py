@@ -1,4 +1,4 @@
-"""Data sets: the paper's by name, and a user's own from files, DataFrames, arrays or other libraries' graphs."""
+"""This package gives the paper's data sets by name, and reads a user's own from files, frames, arrays or graphs."""
 
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.convert import from_arrays, from_dgl, from_pyg

@@ -12,7 +12,7 @@ from egt_dgl.datasets.dataset import (
     Dataset,
     as_task,
 )
-from egt_dgl.datasets.diagnostics import doubt_if_bipartite, warn_of_isolated_nodes
+from egt_dgl.datasets.diagnostics import check_one_node_type, warn_of_isolated_nodes
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.features import SIDES, Features, by_density
 from egt_dgl.datasets.graph import Graph
@@ -90,7 +90,7 @@ def from_arrays(
     data = _assemble(edges, count, nodes, as_features(edge_features, "edge_features"), sizes, labels, regression)
     data = with_times(as_task(data, task), time)
     if data.links and bipartite is None:
-        doubt_if_bipartite(edges)
+        check_one_node_type(edges)
     if split is not None:
         if not isinstance(split, tuple | list) or len(split) != 3 or not data.labelled.any():
             raise InputError("split must be three masks or lists of indices, (train, validation, test), of the labels")

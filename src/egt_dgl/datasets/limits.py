@@ -1,4 +1,4 @@
-"""The limits of size. They lie above what real data needs, and are checked before the memory is taken."""
+"""These limits of size lie above what real data needs, and are checked before the memory is taken."""
 
 from egt_dgl.errors import InputError
 
@@ -13,12 +13,13 @@ _FEW_NODES, _MAX_NODES_PER_EDGE = 1_000_000, 100
 
 
 def check_limit(where: object, count: int, limit: int, what: str) -> None:
+    """Refuse a `count` of things that is above its `limit`."""
     if count > limit:
         raise InputError(f"{where}: has {count:,} {what}; the limit is {limit:,}")
 
 
 def check_expansion(where: object, packed: int, unpacked: int, *, arrays: bool = False) -> None:
-    """In bytes. Arrays of mostly zeros pack far better than text does."""
+    """Refuse a file that unpacks to too many bytes. Arrays of mostly zeros pack far better than text."""
     limit = max(_MAX_EXPANSION * packed, _UNPACKED_ARRAYS if arrays else _UNPACKED_TEXT)
     if unpacked > limit:
         raise InputError(
@@ -28,14 +29,14 @@ def check_expansion(where: object, packed: int, unpacked: int, *, arrays: bool =
 
 
 def check_classes(where: object, classes: int, rows: int) -> None:
-    """Training holds a score for each row and class."""
+    """Refuse too many classes, as training holds a score for each row and class."""
     check_limit(where, classes, MAX_CLASSES, "classes or targets")
     limit = max(_FEW_CLASSES, _MAX_SCORES // max(rows, 1))
     check_limit(where, classes, limit, f"classes or targets for {rows:,} rows")
 
 
 def check_numbering(where: object, nodes: int, edges: int) -> None:
-    """For nodes that are known by their position alone, so that one stray number would make billions of them."""
+    """Refuse a stray large number among nodes known by position alone, as it would make billions."""
     if nodes > (limit := max(_FEW_NODES, _MAX_NODES_PER_EDGE * edges)):
         raise InputError(
             f"{where}: numbers its nodes up to {nodes - 1:,}, but with {edges:,} edges the limit is {limit:,} nodes. "

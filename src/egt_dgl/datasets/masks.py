@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.ambiguity import ambiguous
 from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError, warn
 
@@ -30,7 +30,7 @@ def splits_of(parts: Sequence[np.ndarray | None], labelled: np.ndarray, where: s
     absent = [name for name, part in zip(Split._fields, parts, strict=True) if part is None]
     if absent not in ([], ["validation"]):
         if len(absent) < 3:
-            doubt(f"{where}: has no {' or '.join(absent)} mask; add that, or remove the others for a random split")
+            ambiguous(f"{where}: has no {' or '.join(absent)} mask; add that, or remove the others for a random split")
         return []
     masks = {
         name: _mask(part, len(labelled), f"{where}: the {name} mask")

@@ -1,4 +1,4 @@
-"""Refusing data that cannot fit into this machine's memory, before it is loaded."""
+"""Data that cannot fit into this machine's memory is refused before it is loaded."""
 
 from pathlib import Path
 
@@ -10,13 +10,13 @@ _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/mem
 
 
 def machine_memory() -> int:
-    """In bytes: all of it, or a container's share."""
+    """Return the machine's memory in bytes, or a container's share of it."""
     limits = (path.read_text().strip() for path in _CONTAINER_LIMITS if path.is_file())
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def check_memory(what: object, needed: float) -> None:
-    """`needed` is in bytes."""
+    """Raise `TooLarge` if reading `what` needs more bytes than the machine has."""
     if needed > (have := machine_memory()):
         raise TooLarge(
             f"{what}: reading it needs about {needed / 1e9:,.1f} GB of memory, "

@@ -1,4 +1,4 @@
-"""A column's cells as text. Each distinct cell is parsed once, and numbers never become text unless they must."""
+"""A column holds cells as text. Each distinct cell is parsed once, and numbers become text only if they must."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from egt_dgl.datasets.dataset import canonical_id
+from egt_dgl.datasets.targets import canonical_id
 
 _DIGITS = 17  # longer whole numbers stay text
 _SAMPLE, _LONG = 1000, 100_000  # rows
@@ -20,18 +20,18 @@ _Result = TypeVar("_Result")
 
 
 def objects(values: Sequence[object]) -> np.ndarray:
-    """A one-dimensional array, even of tuples or lists."""
+    """Return a one-dimensional array of objects, even if they are tuples or lists."""
     return np.fromiter(values, object, len(values))
 
 
 def matches(values: np.ndarray, pattern: str) -> np.ndarray:
-    """Which texts match as a whole, in any letter case. The syntax is RE2's, which takes linear time."""
+    """Return which texts match as a whole, in any letter case. The syntax is RE2's, which takes linear time."""
     found = pc.match_substring_regex(pa.array(values, pa.large_string()), f"(?is)^(?:{pattern})$")
     return found.to_numpy(zero_copy_only=False)
 
 
 def in_parallel(work: Callable[[_Item], _Result], columns: Sequence[_Item], rows: int) -> list[_Result]:
-    """For work on long columns that Arrow and NumPy do, as they let other threads run meanwhile."""
+    """Apply a function to long columns on several threads, as Arrow and NumPy let others run meanwhile."""
     if rows < _LONG:
         return list(map(work, columns))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -39,114 +39,122 @@ def in_parallel(work: Callable[[_Item], _Result], columns: Sequence[_Item], rows
 
 
 class Column:
-    """Each distinct cell once, and every row's index into those.
-
-    `distinct` is stripped text; or int64 if every cell is a whole number, with no sign or leading zero.
-    """
+    """A column stores each distinct cell once, and every row's index into those."""
 
     stored: pd.Series | None = None
-    """The cells in their own type, if they were never text."""
+    """These are the cells in their own type, if they were never text."""
 
     def __init__(self, distinct: np.ndarray, codes: np.ndarray) -> None:
         self._encoded = distinct, codes
 
     @staticmethod
     def of(cells: Sequence[str] | np.ndarray) -> "Column":
+        """Return a column of these texts."""
         return TextColumn(pa.chunked_array([pa.array(cells, pa.large_string())]))
 
     @property
     def distinct(self) -> np.ndarray:
+        """These are the distinct cells: stripped text, or int64 if all are whole, with no sign or leading zero."""
         return self._encoded[0]
 
     @property
     def codes(self) -> np.ndarray:
+        """These are each row's index into `distinct`."""
         return self._encoded[1]
 
     @property
     def is_whole(self) -> bool:
+        """This says whether `distinct` holds integers."""
         return self.distinct.dtype != object
 
     @cached_property
     def values(self) -> np.ndarray:
-        """The distinct cells as text."""
+        """These are the distinct cells as text."""
         return as_text(self.distinct)
 
     @cached_property
     def keys(self) -> pd.Index:
-        """What the distinct cells are compared by, as ids."""
+        """These are the keys by which the distinct cells are compared as ids."""
         return pd.Index(self.distinct) if self.is_whole else id_keys(self.distinct)
 
     @property
     def cells(self) -> np.ndarray:
+        """These are all rows' cells as text."""
         return self.values[self.codes]
 
     @property
     def counts(self) -> np.ndarray:
+        """This says how many rows hold each distinct cell."""
         return np.bincount(self.codes, minlength=len(self.distinct))
 
     @property
     def first_rows(self) -> np.ndarray:
-        """Where each distinct cell first stands."""
+        """This says in which row each distinct cell first stands."""
         first = np.full(len(self.distinct), len(self.codes), _index_type(len(self.codes)))
         np.minimum.at(first, self.codes, np.arange(len(self.codes), dtype=first.dtype))
         return first
 
     @property
     def blank(self) -> np.ndarray:
+        """This mask marks the rows that are empty."""
         return self.among([""])
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """The distinct cells among the first rows, as text: a quick first look."""
+        """These are the distinct cells among the first rows, as text, for a quick first look."""
         return self.rows(slice(_SAMPLE)).values
 
     def all_differ(self) -> bool:
+        """Return whether no two rows hold the same cell."""
         return len(self.sample) == min(len(self.codes), _SAMPLE) and len(self.distinct) == len(self.codes)
 
     def among(self, texts: Iterable[str]) -> np.ndarray:
-        """Which rows hold one of these."""
+        """Return a mask of the rows that hold one of these texts."""
         found = pd.Index(self.distinct, dtype=self.distinct.dtype).isin(
             id_keys(texts, exact=True) if self.is_whole else list(texts)
         )
         return found[self.codes] if found.any() else np.zeros(len(self.codes), bool)
 
     def cell(self, row: int) -> str:
+        """Return one row's cell as text."""
         return str(self.rows(slice(row, row + 1)).distinct[0])
 
     def plain_numbers(self) -> np.ndarray | None:
-        """Each row as float64, NaN for a blank, if that takes no look at single cells."""
+        """Return each row as float64, with NaN for a blank, or None if that needs a look at single cells."""
         return self.distinct.astype(np.float64)[self.codes] if self.is_whole else None
 
     def renamed(self, names: Sequence[str] | np.ndarray) -> "Column":
-        """With a name in place of each value. Values that get the same name become one."""
+        """Return the column with a name in place of each value. Values that get the same name become one."""
         if list(names) == self.values.tolist():
             return self
         new = Column.of(names)
         return Column(new.distinct, new.codes[self.codes])
 
     def rows(self, index: np.ndarray | slice) -> "Column":
+        """Return the rows that a mask, a slice or indices select."""
         used, codes = encode(self.codes[index])
         return Column(self.distinct[used], codes)
 
     def blanked(self, rows: np.ndarray) -> "Column":
+        """Return the column with the rows of a mask made blank."""
         return Column.of(np.where(rows, "", self.cells)) if rows.any() else self
 
     def below(self, cell: str) -> "Column":
-        """With a further row on top."""
+        """Return the column with a further row on top."""
         top = Column.of([cell])
         parts = (top.distinct, self.distinct) if top.is_whole and self.is_whole else (top.values, self.values)
         distinct, codes = encode(np.concatenate(parts))
         return Column(distinct, np.append(codes[0], codes[1:][self.codes]))
 
     def merged(self) -> "Column":
-        """With one value for each id. A column that never spells an id in two ways stays as typed."""
+        """Return the column with one value for each id. One that never spells an id in two ways stays as typed."""
         if self.is_whole or not matches(self.distinct, r"-?\d+\.0").any() or self.keys.is_unique:
             return self
         return self.renamed([canonical_id(value) for value in self.values])
 
 
 class TextColumn(Column):
-    """A column as a parser gave it. Its distinct cells are found only if its role needs them."""
+    """This column holds the text that a parser gave. Its distinct cells are found only if they are needed."""
 
     def __init__(self, text: pa.ChunkedArray, *, padded: bool = True) -> None:
         self.text = pc.utf8_trim_whitespace(text) if padded else text
@@ -198,7 +206,7 @@ class TextColumn(Column):
 
 
 class StoredColumn(Column):
-    """A column of a DataFrame. It becomes text only if its role needs that."""
+    """This column is a DataFrame's. It becomes text only if that is needed."""
 
     stored: pd.Series
 
@@ -243,6 +251,8 @@ class StoredColumn(Column):
 def _stored_text(value: object) -> str:
     if isinstance(value, float | np.floating):
         return canonical_id(str(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, np.ndarray):
         value = value.tolist()
     return unicodedata.normalize("NFC", str(value).strip())
@@ -260,12 +270,12 @@ def _index_type(count: int) -> np.dtype:
 
 
 def _fit_a_table(numbers: np.ndarray) -> bool:
-    """Whether they are small enough to index a lookup table, which is several times as fast as hashing."""
+    """Return whether numbers are small enough to index a lookup table, which is much faster than hashing."""
     return numbers.dtype.kind == "i" and len(numbers) > 0 and 0 <= numbers.min() <= numbers.max() <= 4 * len(numbers)
 
 
 def encode(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct cells, in no particular order, and every cell's index into them."""
+    """Return the distinct cells, in no particular order, and every cell's index into them."""
     if not _fit_a_table(cells):
         codes, distinct = pd.factorize(cells)
         return distinct, codes.astype(_index_type(len(distinct)))
@@ -276,8 +286,8 @@ def encode(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def locate(keys: pd.Index, wanted: pd.Index) -> np.ndarray:
-    """Where each wanted key stands among the distinct `keys`; -1 if it does not."""
-    if wanted.dtype == object or not _fit_a_table(keys.to_numpy()):
+    """Return where each wanted key stands among the distinct `keys`, or -1 where it does not."""
+    if wanted.dtype.kind != "i" or wanted.hasnans or not _fit_a_table(keys.to_numpy()):
         return keys.get_indexer(wanted).astype(np.int64, copy=False)
     places = np.full(keys.max() + 2, -1)
     places[keys] = np.arange(len(keys))
@@ -285,7 +295,7 @@ def locate(keys: pd.Index, wanted: pd.Index) -> np.ndarray:
 
 
 def id_keys(values: Iterable[str], exact: bool = False) -> pd.Index:
-    """Whole numbers as such, and other ids as text. Unless they are `exact`, 1.0 is 1."""
+    """Return whole numbers as integers, and other ids as text. Unless they are `exact`, 1.0 is 1."""
 
     def key(text: str) -> str | int:
         text = text if exact else canonical_id(text)
@@ -296,13 +306,14 @@ def id_keys(values: Iterable[str], exact: bool = False) -> pd.Index:
 
 
 def as_text(distinct: np.ndarray) -> np.ndarray:
+    """Return distinct cells as text."""
     if distinct.dtype == object:
         return distinct
     return pa.array(distinct).cast(pa.large_string()).to_numpy(zero_copy_only=False)
 
 
 def text_order(distinct: np.ndarray) -> np.ndarray:
-    """The order that sorts them as text: 1, 10, 2."""
+    """Return the order that sorts distinct cells as text: 1, 10, 2."""
     if distinct.dtype == object:
         return pc.sort_indices(pa.array(distinct, pa.large_string())).to_numpy().astype(np.int64)
     powers = 10 ** np.arange(_DIGITS, dtype=np.int64)
@@ -311,7 +322,7 @@ def text_order(distinct: np.ndarray) -> np.ndarray:
 
 
 def inverse(order: np.ndarray) -> np.ndarray:
-    """Of a permutation."""
+    """Return the inverse of a permutation."""
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return places

@@ -1,4 +1,4 @@
-"""A file's bytes, text or numbers, with errors that name the file."""
+"""These functions read a file's bytes, text or numbers, with errors that name the file."""
 
 import codecs
 import gzip
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Matrix
+from egt_dgl.datasets.features import Matrix
 from egt_dgl.datasets.limits import MAX_LINE, check_expansion
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.errors import InputError
@@ -31,7 +31,7 @@ _BYTES_PER_BYTE_OF_NUMBERS, BYTES_PER_BYTE = 3, 6  # the least that such a file 
 
 
 def refuse_impostor(path: Path, content: bytes | None = None, *, pickles: bool = False) -> None:
-    """Say so if the file is not data at all. With `pickles`, it is meant to be one."""
+    """Refuse a file that is not data at all, such as a web page. With `pickles`, it may be a pickle."""
     if content is None:
         with path.open("rb") as file:
             content = file.read(1024)
@@ -42,7 +42,7 @@ def refuse_impostor(path: Path, content: bytes | None = None, *, pickles: bool =
 
 @contextmanager
 def reading(path: Path, *, expansion: int = 0, pickles: bool = False) -> Iterator[None]:
-    """Whatever a parser raises on a damaged file becomes an `InputError` that names the file.
+    """Turn whatever a parser raises on a damaged file into an `InputError` that names the file.
 
     The file is refused at once if `expansion` times its size would not fit into memory.
     """
@@ -63,7 +63,7 @@ def reading(path: Path, *, expansion: int = 0, pickles: bool = False) -> Iterato
 
 
 def read_text(path: Path, encoding: str | None, *, lines: bool = True) -> tuple[str, list[str]]:
-    """Unicode if it is valid as such, else in `encoding` or Windows-1252, which a note then says."""
+    """Return a file's text and notes on it. Unless it is Unicode, it is read in `encoding` or as Windows-1252."""
     content = read_bytes(path, lines=lines)
     refuse_impostor(path, content)
     try:
@@ -83,7 +83,7 @@ def read_text(path: Path, encoding: str | None, *, lines: bool = True) -> tuple[
 
 
 def read_bytes(path: Path, *, lines: bool = True) -> bytes:
-    """Unpacked if it is a .gz, and refused as soon as it passes a limit. Without `lines`, it may be one long line."""
+    """Return a file's bytes, unpacked if it is a .gz. With `lines`, a line that is too long is refused."""
     parts: list[bytes] = []
     size = line = 0
     with (
@@ -103,7 +103,7 @@ def read_bytes(path: Path, *, lines: bool = True) -> bytes:
 
 
 def unpacked_size(path: Path, *, arrays: bool = False) -> int:
-    """Of a zip archive, as workbooks and NumPy's archives are, which is refused if it passes the limit."""
+    """Return the unpacked size of a zip archive, such as a workbook, and refuse one that passes the limit."""
     with zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     check_expansion(path, path.stat().st_size, size, arrays=arrays)
@@ -111,7 +111,7 @@ def unpacked_size(path: Path, *, arrays: bool = False) -> int:
 
 
 def read_numbers(path: Path, *, rows: int | None = None, whole: bool = False, gaps: bool = False) -> np.ndarray:
-    """A headerless comma-separated table; int64 if `whole`. With `gaps`, a blank is NaN."""
+    """Read a comma-separated table without a header, as int64 if `whole`. With `gaps`, a blank is NaN."""
     with reading(path, expansion=_BYTES_PER_BYTE_OF_NUMBERS):
         refuse_impostor(path)
         try:
@@ -136,11 +136,13 @@ def read_numbers(path: Path, *, rows: int | None = None, whole: bool = False, ga
 
 
 def check_ids(path: Path | str, ids: np.ndarray, count: int, kind: str = "node", first: int = 0) -> None:
+    """Refuse ids that are not among the `count` which start at `first`."""
     wrong = ids[(ids < first) | (ids >= first + count)]
     if len(wrong):
         raise InputError(f"{path}: {kind} {wrong[0]} does not exist; they run from {first} to {first + count - 1}")
 
 
 def check_finite(path: Path | str, values: Matrix) -> None:
+    """Refuse features that hold an infinite or missing value."""
     if not np.isfinite(values.data if sparse.issparse(values) else values).all():
         raise InputError(f"{path}: the features hold an infinite or missing value")

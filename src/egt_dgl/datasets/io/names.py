@@ -1,14 +1,15 @@
-"""The usual names of an edge's ends and a node's id: those of pandas, R, Gephi, Neo4j, DGL, SNAP and Cytoscape."""
+"""This module knows the usual names of columns, as pandas, R, Gephi, Neo4j, DGL, SNAP and Cytoscape write them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
 
-class Evidence(IntEnum):
-    """How surely two names mean an edge's ends."""
+class Confidence(IntEnum):
+    """This says how surely two names mean an edge's ends."""
 
     ALIKE = 0  # they merely belong together, as do protein1 and protein2, or start_time and end_time
     LIKELY = 1  # u and v; start and end
@@ -16,21 +17,25 @@ class Evidence(IntEnum):
 
 
 class Ends(NamedTuple):
+    """These two columns may be an edge's ends."""
+
     source: str
     target: str
-    evidence: Evidence
+    confidence: Confidence
 
 
 # The words for a source, those for a target, what they show on their own, and whether they show the direction.
 _END_WORDS = [
-    ("source src from origin", "target dst dest destination tgt trg to", Evidence.SURE, True),
-    ("start", "end", Evidence.LIKELY, True),
-    ("head", "tail", Evidence.LIKELY, False),  # graph theory and knowledge graphs disagree on which is which
-    ("u", "v", Evidence.LIKELY, False),
-    ("1", "2", Evidence.ALIKE, False),
-    ("a", "b", Evidence.ALIKE, False),
+    ("source src from origin", "target dst dest destination tgt trg to", Confidence.SURE, True),
+    ("start", "end", Confidence.LIKELY, True),
+    ("head", "tail", Confidence.LIKELY, False),  # graph theory and knowledge graphs disagree on which is which
+    ("subject subj", "object obj", Confidence.LIKELY, True),
+    ("u", "v", Confidence.LIKELY, False),
+    ("1", "2", Confidence.ALIKE, False),
+    ("a", "b", Confidence.ALIKE, False),
 ]
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+UNIX_TIME = r"1\d{9}(\d{3})*(\.0)?"  # in seconds or finer, from 2001 to 2033
 _NODE = re.compile(r"(node|vertex)?(id|name|index|idx)?")
 _ID = re.compile(r"(node|vertex)(id|name|index|idx)?|id|nid")
 _GRAPH_ID = re.compile(r"graph(id)?|id")
@@ -39,11 +44,16 @@ _NEVER_AN_END = re.compile(r"(edge|link|rel|relationship)(id|type)|eid|weights?|
 _TYPE = re.compile(r"(?<=.):(token|float|int|long|double|string|boolean|date|datetime)(_seq|\[\])?$")
 _LINK_LABEL = re.compile(r"(is|has)?(labels?|link|linked|edge|exists|connected|click|clicked|interacts?|interaction)|y")
 _STRENGTH = re.compile(r"labels?|weights?|counts?|ratings?|value|strength|relevance|clicks|plays")
+_SIGNED = re.compile(r".*(sign|trust|score|sentiment|vote|polarity|stance|rating|weight)s?")
+_RELATION = re.compile(r"(rel|relation|relationship|predicate|property)(type|name|id)?|(edge|link)type|etype")
+_TIME = re.compile(r"(.* )?(time|timestamp|ts|date|datetime|created|joined)( at| on| utc)?")
+_BIRTH = re.compile(r"(.* )?(birth\w*|born|dob)( .*)?")
+_CONDITION = re.compile(r"(.* )?(solvents?|temperature|temp|ph|pressure)( .*)?|t k|t c")
 _CODE = re.compile(
     r"(.* )?(id|uuid|key|code|zip|tel|mobile|fax|ssn|iban|isbn|ean|sku|serial|account)|.*(zipcode|postcode|phone)"
 )
 _SERIAL = re.compile(r"(.* )?(no|nr|num|nbr|#)|.*(number|nummer|numero)")
-_RARELY_AN_END = re.compile(r"value|score|count|type|kind|label|relation|time|timestamp|date")
+_RARELY_AN_END = re.compile(r"value|score|count|type|kind|label|relation|predicate|time|timestamp|date")
 _ITEMS = "item product movie book song track artist article business place venue course game video tag sku asin isbn"
 _USERS = "user customer client member buyer visitor reviewer player"
 _OTHER_KINDS = (
@@ -52,13 +62,18 @@ _OTHER_KINDS = (
 )
 
 
+def key(name: str) -> str:
+    """Return the form in which column names are compared: lower case, with single spaces."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
 def untyped(name: str) -> str:
-    """Without the type that RecBole and Neo4j write after a name, as in user_id:token."""
+    """Remove the type that RecBole and Neo4j write after a name, as in user_id:token."""
     return _TYPE.sub("", name)
 
 
 def squashed(name: str) -> str:
-    """Letters and digits alone, so that src_id, SrcId and "src id" are one name. Neo4j's :ID(Person) is id."""
+    """Keep only letters and digits, so that src_id and SrcId are one name. Neo4j's :ID(Person) becomes id."""
     name = untyped(name.casefold())
     if neo4j := _NEO4J.fullmatch(name):
         name = neo4j.group(1)
@@ -66,13 +81,13 @@ def squashed(name: str) -> str:
 
 
 def named_ends(columns: Sequence[str]) -> list[Ends]:
-    """The pairs of columns whose names differ only by a word for a source and one for a target."""
+    """Return the pairs of columns whose names differ only by a word for a source and one for a target."""
     by_name = {squashed(column): column for column in reversed(columns)}
     found = []
     place = {column: index for index, column in reversed(list(enumerate(columns)))}
     for column in columns:
         name = squashed(column)
-        for sources, targets, evidence, is_ordered in _END_WORDS:
+        for sources, targets, confidence, is_ordered in _END_WORDS:
             for word in sources.split():
                 before, after = name.removesuffix(word), name.removeprefix(word)
                 others = [(before, before + x) for x in targets.split() if before != name]
@@ -81,19 +96,19 @@ def named_ends(columns: Sequence[str]) -> list[Ends]:
                     pair = [column, by_name[other]]
                     if not is_ordered:
                         pair.sort(key=place.__getitem__)
-                    found.append(Ends(pair[0], pair[1], _evidence(evidence, rest)))
+                    found.append(Ends(pair[0], pair[1], _confidence(confidence, rest)))
     return found
 
 
-def _evidence(of_words: Evidence, rest: str) -> Evidence:
-    """`rest` is what both names share: "nodeid" in FromNodeId and ToNodeId."""
+def _confidence(of_words: Confidence, rest: str) -> Confidence:
+    """Weigh a pair of words by the `rest` that both names share, such as "nodeid" in FromNodeId and ToNodeId."""
     if not rest:
         return of_words
-    return Evidence(min(of_words + 1, Evidence.SURE)) if _NODE.fullmatch(rest) else Evidence.ALIKE
+    return Confidence(min(of_words + 1, Confidence.SURE)) if _NODE.fullmatch(rest) else Confidence.ALIKE
 
 
 def side(name: str) -> str | None:
-    """Which end of an edge the name means by itself, if any: "source" or "target"."""
+    """Return "source" or "target" if the name by itself means that end of an edge."""
     for role, words in zip(("source", "target"), _END_WORDS[0][:2], strict=True):
         if re.fullmatch(f"({words.replace(' ', '|')}){_NODE.pattern}", squashed(name)):
             return role
@@ -101,37 +116,67 @@ def side(name: str) -> str | None:
 
 
 def is_never_an_end(name: str) -> bool:
+    """Return whether the name means something else, such as an edge's id or weight."""
     return bool(_NEVER_AN_END.fullmatch(squashed(name)))
 
 
 def is_rarely_an_end(name: str) -> bool:
+    """Return whether the name usually means something else, such as a score or a date."""
     return bool(_RARELY_AN_END.fullmatch(squashed(name)))
 
 
 def is_id(name: str, of_graphs: bool = False) -> bool:
+    """Return whether the name plainly means the id of a node, or of a graph."""
     return bool((_GRAPH_ID if of_graphs else _ID).fullmatch(squashed(name)))
 
 
 def is_like_an_id(name: str) -> bool:
+    """Return whether the name ends as that of an id does."""
     return squashed(name).endswith(("id", "name", "key"))
 
 
 def is_link_label(name: str) -> bool:
+    """Return whether the name means that a pair is linked."""
     return bool(_LINK_LABEL.fullmatch(squashed(name)))
 
 
 def is_strength(name: str) -> bool:
-    """Whether a 0 in such a column may mean that there is no link."""
+    """Return whether a 0 in such a column may mean that there is no link."""
     return bool(_STRENGTH.fullmatch(squashed(name)))
 
 
+def may_be_signed(name: str) -> bool:
+    """Return whether a negative number in such a column may mean distrust or dislike, and so no link."""
+    return is_strength(name) or bool(_SIGNED.fullmatch(squashed(name)))
+
+
+def is_relation(name: str) -> bool:
+    """Return whether the name means the type of an edge, as `predicate` and Neo4j's `:TYPE` do."""
+    return name == ":type" or bool(_RELATION.fullmatch(squashed(name)))
+
+
+def is_time(title: str) -> bool:
+    """Return whether numbers under this title may be Unix times."""
+    return bool(_TIME.fullmatch(_words(title)))
+
+
+def is_birthday(title: str) -> bool:
+    """Return whether dates under this title are birthdays, which do not say when a row was recorded."""
+    return bool(_BIRTH.fullmatch(_words(title)))
+
+
+def is_condition(title: str) -> bool:
+    """Return whether the title names a condition of a measurement, such as its solvent or temperature."""
+    return bool(_CONDITION.fullmatch(_words(title)))
+
+
 def is_code(title: str) -> bool:
-    """Whether the digits under such a title name something, as those under zip_code or StoreId do."""
+    """Return whether the digits under such a title name something, as those under zip_code or StoreId do."""
     return bool(_CODE.fullmatch(_words(title)))
 
 
 def is_serial(title: str) -> bool:
-    """Whether they may do so: account_number, but also copy_number."""
+    """Return whether digits under such a title may name something: account_number does, but copy_number not."""
     return bool(_SERIAL.fullmatch(_words(title)))
 
 
@@ -140,7 +185,7 @@ def _words(title: str) -> str:
 
 
 def may_be_two_kinds(source: str, target: str) -> bool:
-    """Whether the names are such as author_id and paper_id."""
+    """Return whether the names suggest two types of node, as author_id and paper_id do."""
     spaces = [found[2] for name in (source, target) if (found := _NEO4J.fullmatch(name)) and found[2]]
     if len(spaces) == 2:  # :START_ID(User) and :END_ID(Movie)
         return spaces[0] != spaces[1]
@@ -152,13 +197,13 @@ def may_be_two_kinds(source: str, target: str) -> bool:
 
 
 def user_and_item(columns: Sequence[str]) -> list[str | None]:
-    """The column that is named like users, and the one named like items; None where there is not exactly one."""
+    """Return the column named like users and the one named like items, each None unless there is just one."""
     found = ([x for x in columns if _is_among(x, words)] for words in (_USERS, _ITEMS))
     return [named[0] if len(named) == 1 else None for named in found]
 
 
 def kind(name: str) -> str:
-    """So that "users" and "user_id" are one kind of node."""
+    """Return the type of node that a name means, so that "users" and "user_id" are the same."""
     return squashed(name).removesuffix("id").removesuffix("s")
 
 

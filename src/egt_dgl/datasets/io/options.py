@@ -1,4 +1,7 @@
-"""The options that describe a user's data, in `egt train`, `read_dataset` and study files alike."""
+"""These options describe a user's data, in `egt train`, `read_dataset` and study files alike.
+
+An option is a short way to state a part of the schema, and `ReadOptions.state` writes it there.
+"""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -7,35 +10,29 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import pandas as pd
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    NonNegativeInt,
-    PrivateAttr,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, ValidationInfo, field_validator
 
+from egt_dgl.datasets.io.names import key
+from egt_dgl.datasets.schema import ColumnSchema, Dialect, Layout, Role, Schema, TableSchema
 from egt_dgl.errors import InputError
 from egt_dgl.settings import check_keys, explain
 
-OF_EDGES = "edges:"
-"""Before a name in `numeric`, `categorical`, `dates` or `text`, marks a column of the edges."""
-
 TABLES = ("nodes", "edges", "features", "graphs")
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
+_OF_EDGES = "edges:"
+_TYPE_OPTIONS = {"text": "text", "dates": "date", "categorical": "categorical", "numeric": "numeric"}
+_SINGLE_ROLES = ("id", "source", "target", "graph", "relation", "smiles", "time")
 
 TableInput = Any
-"""A `Path` or a DataFrame; for the edges, also a NetworkX graph, whose class is too slow to import for this."""
+"""This is a `Path`, a DataFrame or a tuple of those. The edges may also be a NetworkX graph."""
 
 
 def is_networkx(value: object) -> bool:
+    """Return whether the value is a NetworkX graph, without importing NetworkX, which is slow."""
     return "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph)
 
 
 class ReadOptions(BaseModel):
-    """Either `path`, or tables, or a table of molecules. `docs/own-data.md` describes each option."""
+    """The options name a user's data and say how to read it. `read_dataset` describes each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -44,35 +41,41 @@ class ReadOptions(BaseModel):
     nodes: TableInput = None
     features: TableInput = None
     graphs: TableInput = None
+    tables: Any = None
+    targets: TableInput = None
 
-    task: Literal["node", "graph", "link"] | None = None
+    task: Literal["node", "graph", "link", "entity"] | None = None
     directed: bool = False
     keep_repeats: bool = False
     bipartite: bool | None = None
     all_links: bool = False
-
-    label: str | tuple[str, ...] | None = None
-    regression: bool | None = None
-    multi_label: bool | None = None
-    missing_labels: tuple[str, ...] | None = None
-    missing_ids: tuple[str, ...] | None = None
-    censored: Literal["bound", "unknown"] | None = None
+    add_nodes: bool | None = None
     split: str | None = None
-    time: str | None = None
-    id: str | None = None
-    source: str | None = None
-    target: str | None = None
-    graph: str | None = None
-    smiles: str | None = None
+    horizon: str | None = None
+
     header: bool | None = None
-    layout: tuple[Literal["edges", "matrix", "lists", "long", "wide"], ...] = ()
-    sep: dict[str, str] = {}  # these three by table, or under "all"
+    layout: tuple[Layout, ...] = ()
+    sep: dict[str, str] = {}  # these three are given by table, or under "all"
     skip_rows: dict[str, NonNegativeInt] = {}
     sheet: dict[str, str] = {}
     encoding: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     exact_case: bool | None = None
     decimal: Literal[".", ","] | None = None
+    censored: Literal["bound", "unknown"] | None = None
+    missing_ids: tuple[str, ...] | None = None
+
+    label: str | tuple[str, ...] | None = None
+    regression: bool | None = None
+    multi_label: bool | None = None
+    missing_labels: tuple[str, ...] | None = None
+    time: str | None = None
+    id: str | None = None
+    source: str | None = None
+    target: str | None = None
+    relation: str | None = None
+    graph: str | None = None
+    smiles: str | None = None
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
@@ -81,29 +84,21 @@ class ReadOptions(BaseModel):
     edge_features: tuple[str, ...] = ()
     feature_columns: tuple[str, ...] = ()
 
-    # For a model, which reads as in its training:
-    only_named_features: bool = False
-    formats: dict[str, dict[str, str]] = {}  # by table, as in `TableSchema`; they settle what a file leaves in doubt
-
-    # For what earlier releases stored:
-    exact_ids: bool = False  # 1 and 1.0 differ
-    assume_decimal: bool = False  # 1.050 is a fraction, and never questioned
-    plain_columns: bool = False  # none is taken for dates, free text, identifiers or a split
-    keep_all_rows: bool = False  # even a closing total, or the header again
-    warn_of_doubts: bool = False
-
-    _remembered: frozenset[str] = PrivateAttr(frozenset())  # the options that come from a model, not from the user
-
-    @field_validator("edges", "nodes", "features", "graphs")
+    @field_validator(*TABLES, "targets")
     @classmethod
     def _table(cls, value: object, about: ValidationInfo) -> object:
-        if isinstance(value, str | PathLike):
-            return Path(value)
-        if value is None or isinstance(value, pd.DataFrame):
+        if value is None or (about.field_name == "edges" and is_networkx(value)):
             return value
-        if about.field_name == "edges" and is_networkx(value):
-            return value
-        raise ValueError("must be a path or a pandas DataFrame; for arrays, see from_arrays")
+        items = value if isinstance(value, list | tuple) else [value]
+        if not items or not all(isinstance(x, str | PathLike | pd.DataFrame) for x in items):
+            raise ValueError("must be a path or a pandas DataFrame, or a list of those; for arrays, see from_arrays")
+        found = tuple(x if isinstance(x, pd.DataFrame) else Path(x) for x in items)
+        return found[0] if len(found) == 1 else found
+
+    @field_validator("tables")
+    @classmethod
+    def _path(cls, value: object) -> object:
+        return Path(value) if isinstance(value, str | PathLike) else value
 
     @field_validator("split", mode="before")
     @classmethod
@@ -130,20 +125,17 @@ class ReadOptions(BaseModel):
     @field_validator("sep", "skip_rows", "sheet", mode="before")
     @classmethod
     def _by_table(cls, value: object, about: ValidationInfo) -> object:
-        """From one value for all tables, a dictionary, or texts such as "nodes:2"."""
+        """Accept one value for all tables, a dictionary, or texts such as "nodes:2"."""
         found = dict(value) if isinstance(value, Mapping) else {}
         for item in () if isinstance(value, Mapping | None) else value if isinstance(value, list | tuple) else [value]:
             table, colon, rest = str(item).partition(":")
             found |= {table: rest} if colon and table in TABLES else {"all": item}
         check_keys(found, dict.fromkeys(("all", *TABLES)), str(about.field_name))
-        if about.field_name != "sep":
-            return found
-        if not all(isinstance(x, str) and x and not {*x} & {*'"\n\r'} for x in found.values()):
-            raise ValueError("must be some characters other than quotes and line breaks, or tab, or space")
-        return {table: _SEPARATORS.get(x, x) for table, x in found.items()}
+        return {table: Dialect.check_separator(x) for table, x in found.items()} if about.field_name == "sep" else found
 
     @classmethod
     def of(cls, **options: Any) -> Self:
+        """Check the options, and raise an `InputError` that names a wrong one."""
         check_keys(options, cls.model_fields, "data options")
         if is_networkx(options.get("path")):
             options = {**options, "path": None, "edges": options["path"]}
@@ -155,37 +147,130 @@ class ReadOptions(BaseModel):
             raise InputError(explain(error)) from None
 
     @property
-    def edge_input(self) -> TableInput:
-        return self.path if self.edges is None else self.edges
-
-    @property
-    def wanted_task(self) -> str | None:
-        return self.task or ("link" if self.bipartite else None)
+    def given(self) -> list[str]:
+        """These options were set to something other than their defaults."""
+        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        return [name for name, x in self if (x is not None if defaults[name] is None else x != defaults[name])]
 
     @property
     def is_for_links(self) -> bool:
-        return self.wanted_task == "link"
+        """This says whether the options ask for link prediction."""
+        return self.task == "link" or (self.task is None and bool(self.bipartite))
 
     @property
-    def given(self) -> list[str]:
-        """The options that the user set to something other than their defaults."""
-        defaults = {key: field.default for key, field in type(self).model_fields.items()}
-        found = [key for key, value in self if (value is not None if defaults[key] is None else value != defaults[key])]
-        return [key for key in found if key not in self._remembered]
-
-    def remembering(self, reading: Mapping[str, object]) -> Self:
-        """With those of `reading` that the user has not given. A remembered option holds only where it fits."""
-        given = {key: getattr(self, key) for key in self.given}
-        options = self.of(**{**{key: getattr(self, key) for key in self._remembered}, **reading, **given})
-        options._remembered = self._remembered | {*reading} - {*given}
-        return options
-
-    def split_is(self, *kinds: str) -> bool:
-        return str(self.split).lower() in kinds
+    def excluded_label_types(self) -> set[str]:
+        """The options rule these types of label out, without naming the right one."""
+        return {kind for kind, x in (("numeric", self.regression), ("tags", self.multi_label)) if x is False}
 
     def allow(self, allowed: Collection[str], what: object) -> None:
-        if unused := [key for key in self.given if key not in allowed and getattr(self, key) is not False]:
+        """Refuse any option that was given but is not among those `allowed` for `what`."""
+        if unused := [name for name in self.given if name not in allowed and getattr(self, name) is not False]:
             raise InputError(f"--{unused[0].replace('_', '-')} is not for {what}")
 
     def allow_for_whole_set(self, *further: str) -> None:
+        """Refuse the options for tables, as the data is a whole data set."""
         self.allow({"path", "task", "directed", "keep_repeats", "split", *further}, self.path)
+
+    def state(self, schema: Schema, names: Collection[str]) -> Schema:
+        """Write the options into a schema, over what that states.
+
+        Args:
+            schema: The schema from a file, or an empty one. It is not changed.
+            names: The names of the tables that are read.
+
+        Returns:
+            A new schema. Its columns are named as the user typed them, but in lower case.
+        """
+        given = {x: getattr(self, x) for x in self.model_fields_set & {*Schema.model_fields} - {"tables"}}
+        schema = schema.model_copy(update={name: x for name, x in given.items() if x is not None}, deep=True)
+        if schema.task is None and schema.bipartite:
+            schema.task = "link"
+        if schema.task is None and names:
+            schema.task = "graph" if "graphs" in names or self.graph else "node"
+        for name in names:
+            self._state_format(schema.tables.setdefault(name, TableSchema()), name, is_alone=len(names) == 1)
+        if {*names} & {*TABLES}:
+            self._state_columns(schema, names)
+        if self.time:
+            schema.split = self.split
+        return schema
+
+    def _state_format(self, table: TableSchema, name: str, is_alone: bool) -> None:
+        settings = {x: getattr(self, x) for x in ("encoding", "decimal", "date_order", "exact_case", "censored")}
+        for option in ("sep", "skip_rows", "sheet"):
+            by_table = getattr(self, option)
+            settings[option] = by_table.get(name, by_table.get("all"))
+            if "all" in by_table and name not in by_table and not is_alone:
+                table.where_fitting.add(option)
+        if name in ("edges", "features"):
+            settings["layout"] = next((x for x in self.layout if (x in ("long", "wide")) == (name == "features")), None)
+        if name == "edges":
+            settings["header"] = self.header
+            settings["missing_ids"] = None if self.missing_ids is None else list(self.missing_ids)
+        for option, value in settings.items():
+            if value is not None:
+                setattr(table, option, value)
+                for column in table.columns.values() if option in ColumnSchema.model_fields else ():
+                    setattr(column, option, None)
+
+    def _state_columns(self, schema: Schema, names: Collection[str]) -> None:
+        main = "nodes" if "edges" in names else "graphs"
+        has_nodes = "nodes" in names or "edges" not in names
+        labelled = {"graph": "graphs", "node": "nodes" if has_nodes else "edges"}.get(str(schema.task), "edges")
+        named: dict[tuple[str, str], Role] = {}
+
+        def table(name: str) -> TableSchema:
+            return schema.tables.setdefault(name, TableSchema())
+
+        def place(name: str) -> tuple[TableSchema, str]:
+            owner, colon, rest = name.partition(":")
+            return (table(owner), key(rest)) if colon and owner in TABLES else (table(main), key(name))
+
+        def state_role(owner: str, role: Role, *columns: str, **settings: Any) -> None:
+            stated = table(owner)
+            for old in {*stated.having(role)} - {*map(key, columns)}:
+                stated.assign("feature" if stated.columns[old].feature else "ignore", old, feature=False)
+            for name in map(key, columns):
+                other = named.setdefault((owner, name), role)
+                if {role, other} == {"id", "smiles"}:
+                    stated.assign("id", name, type="smiles")
+                elif other != role:
+                    raise InputError(f"--{other} and --{role} both name the column {name!r}")
+                elif stated.role(name) == role:
+                    stated.assign(role, name, **settings)
+                else:
+                    is_feature = name in stated.features and (role != "label" or schema.task == "link")
+                    is_feature |= role == "time" and owner == "nodes" and stated.role(name) != "ignore"
+                    kept = {} if is_feature or role == "time" else {"type": None}
+                    stated.assign(role, name, **{"feature": is_feature, "note": "", **kept, **settings})
+
+        for name in self.edge_features:
+            table("edges").assign("feature", key(name))
+        for option, kind in _TYPE_OPTIONS.items():
+            for stated, name in map(place, getattr(self, option)):
+                stated.assign("feature" if stated.role(name) == "ignore" else None, name, type=kind)
+        for stated, name in map(place, self.ignore):
+            stated.assign("ignore", name, feature=False)
+        owners = {"id": main, "graph": "nodes", "smiles": "graphs", "time": labelled}
+        for role in _SINGLE_ROLES:
+            if name := getattr(self, role):
+                state_role(owners.get(role, "edges"), role, name)
+        for role, name in zip(("id", "name", "value"), self.feature_columns, strict=False):
+            state_role("features", role, name)
+        if self.label:
+            state_role(labelled, "label", *([self.label] if isinstance(self.label, str) else self.label))
+        for stated in schema.tables.values():
+            stated.assign(None, *stated.having("label"), **self.label_settings())
+            if self.split or self.time:  # either takes the place of the split that a schema file states
+                stated.assign("ignore", *stated.having("split"), note="")
+            for name in stated.having("time") if self.split and not self.time else ():
+                stated.assign("feature" if stated.columns[name].feature else "ignore", name, feature=False)
+
+    def label_settings(self) -> dict[str, Any]:
+        """Return what the options state of each label column, as settings of its `ColumnSchema`."""
+        if self.multi_label and self.regression:
+            raise InputError("--multi-label is for one column of lists; it does not go with --regression")
+        settings: dict[str, Any] = {} if self.missing_labels is None else {"missing": list(self.missing_labels)}
+        if self.multi_label is not None or self.regression is not None:
+            settings["type"] = "tags" if self.multi_label else "numeric" if self.regression else None
+        return settings

@@ -1,9 +1,9 @@
-"""The one list of file formats. A new format is a reader in `formats/`, and a line in `FORMATS`."""
+"""This is the one list of file formats. A new format is a reader in `formats/`, and a line in `FORMATS`."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -22,20 +22,19 @@ from egt_dgl.datasets.io.formats import (
     text,
     tu,
 )
-from egt_dgl.datasets.io.options import ReadOptions, TableInput, is_networkx
+from egt_dgl.datasets.io.options import ReadOptions, is_networkx
 from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.errors import InputError
 
 
 class Format(NamedTuple):
-    """The readers of one kind of file, by what it may hold."""
+    """A format holds the readers of one kind of file, by what the file may hold."""
 
     table: Callable[[Path, Request], Table] | None = None
     graph: Callable[[Path, Request], tuple[Table, Table]] | None = None  # the edges and the nodes
     dataset: Callable[[Path], Dataset] | None = None
     always_a_graph: bool = False  # so `--data` takes it as well as `--edges`
-    has_node_columns: bool = False
     of_molecules: bool = False  # so `--data` takes it as well as `--graphs`
 
 
@@ -52,9 +51,9 @@ FORMATS = {
     ".adjlist": Format(text.read_lists, always_a_graph=True),
     ".sif": Format(graph=lines.read_sif, always_a_graph=True),
     ".mtx": Format(graph=networks.read_matrix_market, always_a_graph=True),
-    ".graphml": Format(graph=networks.read_graphml, always_a_graph=True, has_node_columns=True),
-    ".gexf": Format(graph=networks.read_gexf, always_a_graph=True, has_node_columns=True),
-    ".gml": Format(graph=networks.read_gml, always_a_graph=True, has_node_columns=True),
+    ".graphml": Format(graph=networks.read_graphml, always_a_graph=True),
+    ".gexf": Format(graph=networks.read_gexf, always_a_graph=True),
+    ".gml": Format(graph=networks.read_gml, always_a_graph=True),
     ".npz": Format(graph=networks.read_sparse_matrix, dataset=npz.read_npz),
     ".g6": Format(dataset=graph6.read_graph6),
     **dict.fromkeys((".xls", ".ods", ".npy", ".zip"), Format()),  # known not to be text, but not read
@@ -62,50 +61,55 @@ FORMATS = {
 
 
 def suffix_of(path: Path) -> str:
+    """Return a file's suffix in lower case, without any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def format_of(path: Path) -> Format:
+    """Return a file's format. One with an unknown suffix is text."""
     return FORMATS.get(suffix_of(path), TEXT)
 
 
-def split_file(options: ReadOptions) -> Path | None:
-    """`options.split`, if it is named like a file."""
-    path = Path(options.split or "")
+def split_file(split: str | None) -> Path | None:
+    """Return the name of a split as a path, if it is named like a file."""
+    path = Path(split or "")
     return path if suffix_of(path) in FORMATS or path.suffix.lower() == ".gz" else None
 
 
-def open_table(given: TableInput, request: Request, folder: Path) -> Table:
-    """Relative paths start at `folder`."""
+def lists_nodes(given: object) -> bool:
+    """Return whether a file or a graph holds a table of nodes beside its edges."""
+    return is_networkx(given) or (isinstance(given, Path) and format_of(given).graph is not None)
+
+
+def open_table(given: Any, request: Request, folder: Path) -> tuple[Table, Table | None]:
+    """Read one file, DataFrame or NetworkX graph with the reader of its format.
+
+    Args:
+        given: The input.
+        request: What is known of the table.
+        folder: The folder at which a relative path starts.
+
+    Returns:
+        The table, and the table of nodes if edges were asked for and the input lists the nodes too.
+    """
     if isinstance(given, pd.DataFrame):
-        return _prepared(frames.indexed_table(request.role, given, request.role), request)
-    found, path = format_of(given), folder / given
-    if found.table is None:
-        raise InputError(
-            f"{path}: {request.role} are not read from {suffix_of(path)}; save them as CSV, xlsx or Parquet"
-        )
-    return _prepared(found.table(path, request), request)
-
-
-def open_graph(given: TableInput, request: Request, folder: Path) -> tuple[Table, Table | None]:
-    """The edges, and the nodes if the same input lists them."""
+        return frames.indexed_table(request.name, given, request.name), None
     if is_networkx(given):
         edges, nodes = networks.graph_tables("graph", given, request)
-    elif isinstance(given, Path) and (read := format_of(given).graph):
-        edges, nodes = read(folder / given, request)
+    elif request.name == "edges" and (read_graph := format_of(given).graph):
+        edges, nodes = read_graph(folder / given, request)
+    elif read := format_of(given).table:
+        return read(folder / given, request), None
     else:
-        return open_table(given, request, folder), None
+        raise InputError(
+            f"{folder / given}: {request.name} are not read from {suffix_of(given)}; save them as CSV, xlsx or Parquet"
+        )
     nodes.id_column, edges.layout = "id", "edges"
-    return _prepared(edges, request), _prepared(nodes, request, "nodes")
-
-
-def _prepared(table: Table, request: Request, role: str | None = None) -> Table:
-    table.options, table.formats = request.options, dict(request.options.formats.get(role or request.role, {}))
-    return table
+    return edges, nodes
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    """A file or folder that holds a whole data set. The layouts of several files are known by those files' names."""
+    """Read a file or folder that holds a whole data set. A layout of several files is known by their names."""
     if path.is_dir() and not (path / "adj_full.npz").exists() and not any(path.glob("*_A.txt")):
         inside = [x for pattern in ("ind.*.graph", "*.txt", "*.npz") for x in path.glob(pattern)]
         if len(inside) != 1:
@@ -119,7 +123,9 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     if is_tu:
         return tu.read_tu(path if path.is_dir() else path.parent, options.label)
     if stem := re.match(r"ind\.[^.]+", path.name):
-        return planetoid.read_planetoid(path.with_name(stem.group()), public_split=options.split_is("public"))
+        return planetoid.read_planetoid(
+            path.with_name(stem.group()), public_split=str(options.split).lower() == "public"
+        )
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.suffix.lower() != ".gz" and (read := format_of(path).dataset):

@@ -1,53 +1,58 @@
-"""What is known of a table before it is read."""
+"""A request tells a format's reader what is known of a table before it is read."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from egt_dgl.datasets.io.names import Evidence, named_ends, untyped, user_and_item
-from egt_dgl.datasets.io.options import OF_EDGES, TABLES, ReadOptions
-from egt_dgl.datasets.io.table import Table, key
+from egt_dgl.datasets.io.names import Confidence, key, named_ends, untyped, user_and_item
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.schema import TableSchema
 
 
+@dataclass
 class Request:
-    """What a reader is asked for, and what the options say of that table.
+    """A request asks a reader for one table.
 
-    `role` is edges, nodes, graphs or features. `nodes` is the user's own table of those. The header is known by the
-    columns that the options name in such a table, or for a table that they do not describe, by those `named`.
+    Attributes:
+        name: The table's name, such as "edges" or "nodes".
+        stated: What is stated of the table. The reader finds out the rest of the dialect.
+        trained: The table's schema in a saved model, whose columns are expected too.
+        nodes: The table of nodes, when edges are read.
+        directed: Whether the direction of edges is kept.
     """
 
-    def __init__(self, role: str, options: ReadOptions, nodes: Table | None = None, named: Sequence[str] | None = None):
-        self.role, self.options, self.nodes = role, options, nodes
-        labels = (options.label if isinstance(options.label, str) else ",".join(options.label or ())).split(",")
-        features = [x for x in (*options.numeric, *options.categorical) if not x.startswith(OF_EDGES)]
-        by_role: dict[str, Sequence[str | None]] = {
-            "edges": [options.source, options.target, options.time, *options.edge_features],
-            "nodes": [options.id, options.graph, *features, *(labels if options.graphs is None else ())],
-            "graphs": [options.smiles, *labels],
-            "features": options.feature_columns,
-        }
-        self.names = [name for name in by_role[role] if name] if named is None else named
-        self.header = options.header if role == "edges" and named is None else None
-        self.layout = next((x for x in options.layout if (x in ("long", "wide")) == (role == "features")), None)
-        if role not in ("edges", "features") or named is not None:
-            self.layout = None
-        self._is_described = named is None
-        own = role if named is None else "all"
-        self.sep, self.sheet = (x.get(own, x.get("all")) for x in (options.sep, options.sheet))
-        self.skip_rows = options.skip_rows.get(own, options.skip_rows.get("all")) if named is None else None
+    name: str
+    stated: TableSchema = field(default_factory=TableSchema)
+    trained: TableSchema | None = None
+    nodes: Table | None = None
+    directed: bool = False
 
-    def insists_on(self, option: str) -> bool:
-        """Whether the option is meant for this very table. One for all tables holds where it fits."""
-        tables = [x for x in TABLES if getattr(self.options, x) is not None]
-        return (
-            self._is_described
-            and option in self.options.given
-            and (self.role in getattr(self.options, option) or tables == [self.role])
-        )
+    @cached_property
+    def columns(self) -> list[str]:
+        """The header is expected to name these columns."""
+        found = [*self.stated.columns.items(), *(self.trained.columns.items() if self.trained else ())]
+        names = [
+            name
+            for name, column in found
+            if column.role != "ignore" and (column.role or column.type) and not name.startswith(("column ", "("))
+        ]
+        labels = {*self.stated.having("label")}
+        return [part for name in names for part in (name.split(",") if name in labels else [name])]
 
-    def is_header(self, cells: Sequence[str]) -> bool:
-        found, names = ({untyped(key(name)).lstrip("#% ") for name in group} for group in (cells, self.names))
+    @property
+    def ends(self) -> list[str]:
+        """These are the columns that are stated to be an edge's ends."""
+        return self.stated.having("source", "target")
+
+    def insists_on(self, setting: str) -> bool:
+        """Return whether a setting of the dialect was stated for this very table."""
+        return getattr(self.stated, setting) is not None and setting not in self.stated.where_fitting
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Return whether a row names the expected columns, or those that such a table usually has."""
+        found, names = ({untyped(key(name)).lstrip("#% ") for name in group} for group in (cells, self.columns))
         if names and len(found & names) >= min(2, len(names)):
             return True
-        if self.role == "edges":
+        if self.name == "edges":
             is_of_items = all(user_and_item(cells[:50]))
-            return is_of_items or any(ends.evidence == Evidence.SURE for ends in named_ends(cells[:50]))
+            return is_of_items or any(ends.confidence == Confidence.SURE for ends in named_ends(cells[:50]))
         return not names and "id" in found

@@ -1,1 +1,1 @@
-"""A reader for each file format. Each returns edges as they are listed; `registry` says which files it serves."""
+"""Each module here reads one family of file formats, and `io.registry` lists them."""

@@ -1,4 +1,4 @@
-"""DataFrames as tables, and the files that pandas or JSON give as such."""
+"""These functions read DataFrames as tables, and so also Parquet files and lists of features in JSON."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from egt_dgl.datasets.io.columns import Column, StoredColumn, objects
 from egt_dgl.datasets.io.files import read_text, reading
+from egt_dgl.datasets.io.names import key
 from egt_dgl.datasets.io.request import Request
-from egt_dgl.datasets.io.table import Table, key
+from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import MAX_COLUMNS, check_expansion, check_limit
 from egt_dgl.datasets.memory import check_memory
 from egt_dgl.datasets.schema import INDEX
@@ -28,9 +30,9 @@ def frame_table(
     lines: Sequence[int] | None = None,
     unit: str = "row",
 ) -> Table:
-    """`attributes`, a dictionary for each row, add columns. Rows count from 0, as `iloc` does, or as in `lines`."""
+    """Make a table of a frame, and of a dictionary of `attributes` for each row. Rows count from 0 or as `lines`."""
     titles = [str(title).strip() for title in frame.columns]
-    content: list[Column] = [StoredColumn(cells) for _, cells in frame.items()]
+    content: list[Column] = [StoredColumn(_without_arrow(cells)) for _, cells in frame.items()]
     taken = {key(title) for title in titles}
     for title in dict.fromkeys(chain.from_iterable(attributes or ())):
         cells = pd.Series(objects([row.get(title) for row in attributes or ()])).infer_objects()
@@ -40,20 +42,36 @@ def frame_table(
     return Table(name, titles, content, np.arange(len(frame)) if lines is None else np.array(lines), unit, 0)
 
 
+def _without_arrow(cells: pd.Series) -> pd.Series:
+    """Convert a column that has one of Arrow's types, as many operations of pandas refuse those."""
+    return _series(pa.array(cells)) if isinstance(cells.dtype, pd.ArrowDtype) else cells
+
+
+def _series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """Convert an Arrow column to pandas. Integers with gaps stay integers, as floats would merge long ids."""
+    if pa.types.is_dictionary(cells.type) and pa.types.is_integer(cells.type.value_type):
+        return _series(cells.cast(cells.type.value_type)).astype("category")
+    if pa.types.is_integer(cells.type) and cells.null_count:
+        kind = pd.UInt64Dtype() if pa.types.is_unsigned_integer(cells.type) else pd.Int64Dtype()
+        return cells.to_pandas(types_mapper=lambda _: kind)
+    return cells.to_pandas()
+
+
 def indexed_table(name: str, frame: pd.DataFrame, role: str) -> Table:
-    """With the frame's index as its first columns, as `to_csv` writes it, wherever it may hold ids."""
+    """Make a table with the frame's index as its first columns, as `to_csv` does, wherever it may hold ids."""
     table, index = frame_table(name, frame), frame.index
     is_plain = index.nlevels == 1 and index.name is None
-    if is_plain and role not in ("nodes", "graphs"):
+    if is_plain and role in ("edges", "features"):
         table.index = StoredColumn(pd.Series(index))
         return table
     titles = [INDEX] if is_plain else ["" if title is None else str(title) for title in index.names]
     levels = [level for level, title in enumerate(titles) if not table.has(title)]
-    content: list[Column] = [StoredColumn(pd.Series(index.get_level_values(level))) for level in levels]
+    content: list[Column] = [StoredColumn(_without_arrow(pd.Series(index.get_level_values(x)))) for x in levels]
     return Table(name, [titles[x] for x in levels] + table.titles, content + table.content, table.lines, "row", 0)
 
 
 def read_parquet(path: Path, request: Request) -> Table:
+    """Read a Parquet file as a table."""
     import pyarrow.parquet
 
     with reading(path):
@@ -62,14 +80,19 @@ def read_parquet(path: Path, request: Request) -> Table:
         unpacked = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
         check_expansion(path, path.stat().st_size, unpacked)
         check_memory(path, _BYTES_PER_CELL * about.num_rows * about.num_columns)
-        return indexed_table(str(path), pd.read_parquet(path), request.role)
+        columns = pyarrow.parquet.read_table(path)
+        frame = columns.to_pandas()
+        for name in frame.columns.intersection(columns.column_names):
+            if pa.types.is_integer(columns[name].type) and columns[name].null_count:
+                frame[name] = _series(columns[name]).array
+        return indexed_table(str(path), frame, request.name)
 
 
 def read_feature_lists(path: Path, request: Request) -> Table:
-    """MUSAE's JSON, which lists each node's features, in long form. Lists that are plainly vectors are read as such."""
-    name, (text, _) = str(path), read_text(path, request.options.encoding, lines=False)
-    if request.role != "features":
-        raise InputError(f"{path}: JSON is read only for --features; save the {request.role} as a table")
+    """Read MUSAE's JSON, which lists each node's features, in long form. Plain vectors are read as such."""
+    name, (text, _) = str(path), read_text(path, request.stated.encoding, lines=False)
+    if request.name != "features":
+        raise InputError(f"{path}: JSON is read only for --features; save the {request.name} as a table")
     with reading(path):
         lists = json.loads(text, object_pairs_hook=tuple)
     is_object = isinstance(lists, tuple) and all(isinstance(items, list) for _, items in lists)

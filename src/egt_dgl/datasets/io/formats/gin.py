@@ -1,17 +1,20 @@
-"""The text format of GIN's code: a graph count, then for each graph a header line and a line for each node."""
+"""GIN's text format holds a graph count, and then for each graph a header line and a line for each node."""
 
 from pathlib import Path
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Features, class_labels
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.io.files import check_finite, reading, refuse_impostor
+from egt_dgl.datasets.targets import class_labels
 from egt_dgl.errors import InputError
 
 _BYTES_PER_BYTE = 20  # of text, while it is being read
 
 
 def read_gin(path: Path) -> Dataset:
+    """Read a file in GIN's format as a graph task."""
     with reading(path, expansion=_BYTES_PER_BYTE):
         text = path.read_text(encoding="utf-8-sig")
     lines = ((number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
@@ -55,7 +58,9 @@ def read_gin(path: Path) -> Dataset:
         parts.append(Features.measured([f"attribute{i}" for i in range(len(attributes[0]))], np.array(attributes)))
         check_finite(path, parts[-1].values)
     edges = np.array([src, dst], np.int64)
-    return Dataset(path.stem, "graph", edges, Features.join(parts), *class_labels(labels), node_ptr=np.array(node_ptr))
+    return Dataset.unlabelled(path.stem, edges, Features.join(parts), np.array(node_ptr)).with_labels(
+        *class_labels(labels)
+    )
 
 
 def _integers(words: list[str], count: int, meaning: str) -> list[int]:

@@ -1,17 +1,18 @@
-"""graph6 files: an unlabelled graph on each line, for counting the pairs that a model cannot tell apart."""
+"""A graph6 file has an unlabelled graph on each line, for counting the pairs that a model cannot tell apart."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Features
+from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.io.files import reading
 from egt_dgl.errors import InputError
 
 
 def read_graph6(path: Path) -> Dataset:
+    """Read a graph6 file."""
     import networkx as nx
 
     with reading(path):
@@ -34,6 +35,7 @@ def read_graph6(path: Path) -> Dataset:
 
 
 def unlabelled_graphs(name: str, matrices: Sequence[np.ndarray] | np.ndarray) -> Dataset:
+    """Return a data set of the graphs with these adjacency matrices, to be scored by pairs."""
     node_ptr = np.cumsum([0, *map(len, matrices)])
     edges = np.hstack([np.argwhere(matrix).T + start for matrix, start in zip(matrices, node_ptr, strict=False)])
-    return replace(Dataset.unlabelled(name, edges, Features.constant(node_ptr[-1]), node_ptr), metric="pairs")
+    return Dataset.unlabelled(name, edges, Features.constant(node_ptr[-1]), node_ptr).with_targets(metric="pairs")

@@ -1,8 +1,8 @@
-"""Edges in text that is read line by line: lists of neighbours, NetworkX's edge lists, and SIF."""
+"""These functions read edges line by line: lists of neighbours, NetworkX's edge lists, and SIF."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,6 @@ from egt_dgl.datasets.io.columns import Column
 from egt_dgl.datasets.io.files import read_text
 from egt_dgl.datasets.io.formats.dialect import COMMENT, SEPARATORS, Line, split
 from egt_dgl.datasets.io.formats.frames import frame_table
-from egt_dgl.datasets.io.layouts import from_lists
 from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.errors import InputError
@@ -24,13 +23,12 @@ _NUMBERED_ID = re.compile(r"[A-Za-z_]*\d+")
 
 
 def are_lists(rows: list[Line], separator: str | None, request: Request) -> bool:
-    """Unless the user says so, only if lines of numbered ids differ in length, and each begins with another id."""
-    if {"source", "target"} & {*request.options.given}:  # so it has columns, of which one may hold the lists
-        return False
-    if request.layout is not None:
-        is_table = request.is_header(_cells(rows[0].text, _list_separator(rows, separator)))
-        return request.layout == "lists" and ("layout" in request.options.given or not is_table)
+    """Return whether that layout is stated, or lines of numbered ids differ in length and in their first id."""
     separator = _list_separator(rows, separator)
+    if request.ends or request.stated.layout:  # with named ends it may have columns, of which one holds the lists
+        has_columns = request.is_header(_cells(rows[0].text, separator)) or {*request.ends} - {"source", "target"}
+        is_stated = request.insists_on("layout") and not request.ends
+        return request.stated.layout == "lists" and (is_stated or not has_columns)
     cells = [_cells(line.text, separator) for line in rows]
     lengths, filled = {len(row) for row in cells}, [cell for row in cells for cell in row]
     is_ragged = len(cells) >= FEW and len(lengths) > 1 and max(lengths) > 3 and all(map(_NUMBERED_ID.fullmatch, filled))
@@ -39,35 +37,48 @@ def are_lists(rows: list[Line], separator: str | None, request: Request) -> bool
 
 
 def _list_separator(rows: list[Line], given: str | None) -> str:
-    """Of those that most lines hold, the one that follows the node."""
+    """Return the separator that follows the node, among those that most lines hold."""
     common = [x for x in SEPARATORS if 2 * sum(x in line.text for line in rows) > len(rows)]
     return given or next((x for line in rows for x in line.text if x in common), " ")
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """The node may end in a colon."""
+    """Split a line, whose node may end in a colon."""
     return split(re.sub(r"^\s*([^\s:]+):(\s+|$)", lambda node: node[1] + separator, line), separator)
 
 
 def lists_table(name: str, text: str, rows: list[Line], separator: str | None, request: Request) -> Table:
-    """Each line holds a node, and then its neighbours."""
+    """Read lines that each hold a node and then its neighbours."""
     separator = _list_separator(rows, separator)
     lines = [(number, cells) for number, line in numbered_lines(text) if any(cells := _cells(line, separator))]
     top, below = lines[0][1], [cell for _, cells in lines[1:FEW] for cell in cells if cell]
     is_header = names.is_id(top[0]) or bool(names.side(top[0]) or names.user_and_item(top[:1])[0])
     is_header |= bool(below) and all(map(_NUMBERED_ID.fullmatch, below)) and not _NUMBERED_ID.fullmatch(top[0])
-    lines = lines[is_header if request.header is None else request.header :]
-    return from_lists(name, [number for number, _ in lines], [cells for _, cells in lines], "line")
+    is_header = is_header if request.stated.header is None else request.stated.header
+    table = from_lists(name, [number for number, _ in lines[is_header:]], [x for _, x in lines[is_header:]], "line")
+    table.schema.header = is_header
+    return table
+
+
+def from_lists(name: str, lines: Sequence[int], rows: Sequence[Sequence[str]], unit: str) -> Table:
+    """Return a row for each edge, from rows that each hold a node and its neighbours."""
+    others = [[cell for cell in row[1:] if cell] or [""] for row in rows]
+    origin = np.arange(len(rows)).repeat([len(cells) for cells in others])
+    content = [Column.of([row[0] for row in rows]).rows(origin), Column.of([x for cells in others for x in cells])]
+    table = Table(name, ["source", "target"], content, np.array(lines, int)[origin], unit, has_lone_nodes=True)
+    table.layout, table.notes = "lists", [f"read as {len(rows):,} lists of a node and its neighbours"]
+    return table
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and the text of each line that is neither empty nor a comment."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip() and not re.match(COMMENT, line.lstrip()):
             yield number, line
 
 
 def networkx_table(name: str, text: str) -> Table:
-    """Lines such as `0 1 {'weight': 1.5}`. NetworkX's own parser would lose their numbers and their order."""
+    """Read lines such as `0 1 {'weight': 1.5}`. NetworkX's parser would lose their numbers and their order."""
     numbers, ends, attributes = [], [], []
     parsed: dict[str, dict[object, object]] = {}
     for number, line in numbered_lines(text):
@@ -88,8 +99,8 @@ def networkx_table(name: str, text: str) -> Table:
 
 
 def read_sif(path: Path, request: Request) -> tuple[Table, Table]:
-    """Cytoscape's format: a node, an interaction and its targets; or a lone node. Returns the edges and the nodes."""
-    name, (text, _) = str(path), read_text(path, request.options.encoding)
+    """Return the edges and nodes of Cytoscape's lines: a node, an interaction and its targets, or a lone node."""
+    name, (text, _) = str(path), read_text(path, request.stated.encoding)
     separator = "\t" if "\t" in text else None
     numbers, edges, first_line = [], [], dict[str, int]()
     for number, line in numbered_lines(text):

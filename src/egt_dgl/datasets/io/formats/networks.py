@@ -1,4 +1,4 @@
-"""Whole graphs as a table of edges and one of nodes: NetworkX's graphs and files, and adjacency matrices."""
+"""These functions read NetworkX's graphs and files, and adjacency matrices, as a table of edges and one of nodes."""
 
 import io
 from pathlib import Path
@@ -26,6 +26,7 @@ _BYTES_PER_NODE, _BYTES_PER_ENTRY = 400, 200
 
 
 def read_graphml(path: Path, request: Request) -> tuple[Table, Table]:
+    """Return the edges and the nodes of a GraphML file."""
     import networkx as nx
 
     content = read_bytes(path, lines=False)
@@ -37,6 +38,7 @@ def read_graphml(path: Path, request: Request) -> tuple[Table, Table]:
 
 
 def read_gexf(path: Path, request: Request) -> tuple[Table, Table]:
+    """Return the edges and the nodes of a GEXF file."""
     import networkx as nx
 
     with reading(path):
@@ -47,11 +49,11 @@ def read_gexf(path: Path, request: Request) -> tuple[Table, Table]:
 
 
 def read_gml(path: Path, request: Request) -> tuple[Table, Table]:
-    """Labels are the nodes' names, and so their ids, if each node has its own."""
+    """Return the edges and the nodes of a GML file. Its labels are the nodes' ids, if each node has its own."""
     import networkx as nx
 
     with reading(path):
-        graph = nx.parse_gml(read_text(path, request.options.encoding, lines=False)[0], label=None)
+        graph = nx.parse_gml(read_text(path, request.stated.encoding, lines=False)[0], label=None)
         labels = nx.get_node_attributes(graph, "label")
         if len(set(labels.values())) == len(graph):
             _drop_labels(graph)
@@ -65,9 +67,9 @@ def _drop_labels(graph: "nx.Graph") -> None:
 
 
 def graph_tables(name: str, graph: "nx.Graph", request: Request) -> tuple[Table, Table]:
-    """Attributes become columns. An undirected graph's edges run both ways even when direction is to be kept."""
+    """Return a graph's edges and nodes, with their attributes as columns. Undirected edges run both ways."""
     edges = list(graph.edges(data=True))
-    if request.options.directed and not graph.is_directed():
+    if request.directed and not graph.is_directed():
         edges += [(target, source, about) for source, target, about in edges if source != target]
     ends = pd.DataFrame({"source": objects([x[0] for x in edges]), "target": objects([x[1] for x in edges])})
     ids = pd.DataFrame({"id": objects(list(graph))})
@@ -81,6 +83,7 @@ def graph_tables(name: str, graph: "nx.Graph", request: Request) -> tuple[Table,
 
 
 def read_matrix_market(path: Path, request: Request) -> tuple[Table, Table]:
+    """Return the edges and the nodes of a Matrix Market file."""
     from scipy.io import mminfo, mmread
 
     with reading(path):
@@ -92,11 +95,12 @@ def read_matrix_market(path: Path, request: Request) -> tuple[Table, Table]:
 
 
 def read_sparse_matrix(path: Path, request: Request) -> tuple[Table, Table]:
+    """Return the edges and the nodes of a sparse matrix that SciPy saved."""
     return _matrix_tables(str(path), read_matrix(path), request.nodes)
 
 
 def _matrix_tables(name: str, matrix: sparse.spmatrix, nodes: Table | None) -> tuple[Table, Table]:
-    """Entry (i, j) is an edge i → j, and its value the column `weight`.
+    """Turn entry (i, j) into an edge i → j, and its value into the column `weight`.
 
     Nodes count from 0, as in SciPy, unless the ids in the user's table of `nodes` count from 1.
     """
@@ -115,7 +119,7 @@ def _matrix_tables(name: str, matrix: sparse.spmatrix, nodes: Table | None) -> t
 
 
 def _counts_from_one(nodes: Table, count: int) -> bool:
-    """By the likeliest id column that numbers the nodes at all."""
+    """Return whether the likeliest id column that numbers the nodes at all starts at 1."""
     for column in sorted(nodes.columns, key=lambda x: (not is_id(x), not is_like_an_id(x), x in nodes.unnamed)):
         ids = nodes.ids(column)
         for first in (0, 1):

@@ -1,4 +1,4 @@
-"""NumPy archives: the gnn-benchmark and heterophilous layouts, SciPy's matrices, and GraphSAINT's folders (Flickr)."""
+"""These functions read NumPy archives: gnn-benchmark's, the heterophilous sets', SciPy's matrices and GraphSAINT's."""
 
 import json
 from collections.abc import Iterator
@@ -10,13 +10,15 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Features, Matrix, canonical_id, class_labels, known_classes
-from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.ambiguity import ambiguous
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.edges import COALESCE_BYTES
+from egt_dgl.datasets.features import Features, Matrix
 from egt_dgl.datasets.io.files import check_finite, check_ids, reading, unpacked_size
 from egt_dgl.datasets.limits import MAX_FEATURES, check_limit, check_numbering
 from egt_dgl.datasets.masks import find_parts, splits_of
 from egt_dgl.datasets.memory import check_memory
+from egt_dgl.datasets.targets import canonical_id, class_labels, known_classes
 from egt_dgl.errors import InputError
 
 _COPIES, _BYTES_PER_NODE = 2, 50
@@ -24,12 +26,14 @@ _COPIES, _BYTES_PER_NODE = 2, 50
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[NpzFile]:
+    """Open an archive that fits into memory, without unpickling anything."""
     with reading(path), path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
         check_memory(path, _COPIES * unpacked_size(path, arrays=True))
         yield archive
 
 
 def read_npz(path: Path) -> Dataset:
+    """Read an archive in any of the known layouts as a node task."""
     with open_archive(path) as archive:
         if "adj_shape" in archive:
             features = _sparse(archive, "attr_") if "attr_shape" in archive else archive.get("attr_matrix")
@@ -45,7 +49,7 @@ def read_npz(path: Path) -> Dataset:
 
 
 def read_matrix(path: Path) -> sparse.spmatrix:
-    """What `scipy.sparse.save_npz` wrote, in any of its formats."""
+    """Read what `scipy.sparse.save_npz` wrote, in any of its formats."""
     with open_archive(path) as archive:
         if "shape" not in archive:
             raise InputError(f"{path}: is not one of SciPy's sparse matrices; a whole data set goes to --data")
@@ -56,6 +60,7 @@ def read_matrix(path: Path) -> sparse.spmatrix:
 
 
 def read_graphsaint(folder: Path) -> Dataset:
+    """Read a folder in GraphSAINT's layout, such as Flickr's."""
     adjacency, path = read_matrix(folder / "adj_full.npz"), folder / "feats.npy"
     with reading(path, expansion=_COPIES), path.open("rb") as file:
         features = np.lib.format.read_array(file, allow_pickle=False)
@@ -67,7 +72,7 @@ def read_graphsaint(folder: Path) -> Dataset:
 
 
 def _sparse(archive: NpzFile, prefix: str) -> sparse.spmatrix:
-    """A COO or CSR matrix, from its arrays."""
+    """Build a COO or CSR matrix from its arrays."""
     shape = tuple(archive[prefix + "shape"])
     if prefix + "row" in archive:
         row, column = archive[prefix + "row"], archive[prefix + "col"]
@@ -78,7 +83,7 @@ def _sparse(archive: NpzFile, prefix: str) -> sparse.spmatrix:
 
 
 def _heterophilous(path: Path, archive: NpzFile) -> Dataset:
-    """Platonov et al. 2023, who score two classes by ROC-AUC."""
+    """Read the layout of Platonov et al. 2023, who score two classes by ROC-AUC."""
     edges, features, labels = archive["edges"], archive["node_features"], archive.get("node_labels")
     edges = edges.T if edges.ndim == 2 and edges.shape[1] != 2 == len(edges) else edges
     if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
@@ -88,11 +93,11 @@ def _heterophilous(path: Path, archive: NpzFile) -> Dataset:
     data = node_dataset(path, path.stem, adjacency, features, labels)
     if data.labelled.any():
         data = data.with_splits(splits_of(find_parts(archive.get, ("{}_masks", "{}_mask")), data.labelled, str(path)))
-    return replace(data, metric="rocauc") if len(data.label_names) == 2 else data
+    return data.with_targets(metric="rocauc") if len(data.label_names) == 2 else data
 
 
 def _with_class_names(data: Dataset, archive: NpzFile) -> Dataset:
-    """The labels index `class_names`. The numbers stay if the names are pickled, or do not fit them."""
+    """Name the classes by `class_names`. The numbers stay if the names are pickled, or do not fit them."""
     if "class_names" not in archive:
         return data
     try:
@@ -103,13 +108,13 @@ def _with_class_names(data: Dataset, archive: NpzFile) -> Dataset:
     numbers = [canonical_id(name) for name in data.label_names]
     if len(set(names)) < len(names) or not all(x.isdecimal() and int(x) < len(names) for x in numbers):
         return replace(data, notes=["the class names do not fit the labels, and are not used"])
-    return replace(data, label_names=[names[int(number)] for number in numbers])
+    return data.with_targets(names=[names[int(number)] for number in numbers])
 
 
 def node_dataset(
     path: Path, name: str, adjacency: sparse.spmatrix, values: Matrix | None, labels: np.ndarray | None
 ) -> Dataset:
-    """Entry (i, j) of `adjacency` is an edge i → j. A negative label is unknown."""
+    """Build a node task, where entry (i, j) of `adjacency` is an edge i → j and a negative label is unknown."""
     n = adjacency.shape[0]
     if adjacency.shape != (n, n):
         raise InputError(f"{path}: the adjacency matrix has shape {adjacency.shape}, which is not square")
@@ -128,9 +133,7 @@ def node_dataset(
     if labels is not None:
         labels = labels.ravel()
         if labels.dtype.kind == "f" and np.nansum(labels % 1):
-            doubt(
-                f"{path}: its labels are read as classes, but hold fractions; for amounts, see from_arrays or --nodes"
-            )
+            ambiguous(f"{path}: its labels are classes, but hold fractions; for regression, see from_arrays or --nodes")
         known = known_classes(labels) if labels.dtype.kind in "iuf" else np.ones(n, bool)
         codes[known], names = class_labels(labels[known])
-    return Dataset(name, "node", np.array(adjacency.nonzero(), np.int64), features, codes, names)
+    return Dataset.unlabelled(name, np.array(adjacency.nonzero(), np.int64), features).with_labels(codes, names)

@@ -1,17 +1,18 @@
-"""OGB's node and graph sets, read from their raw files."""
+"""These functions read OGB's node and graph sets from their raw files."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 import pandas as pd
 
-from egt_dgl.datasets.dataset import Dataset, Features, Objective, Split
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.edges import COALESCE_BYTES
+from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.io.files import check_ids, read_numbers
 from egt_dgl.datasets.memory import check_memory
+from egt_dgl.datasets.targets import Objective, Split
 from egt_dgl.errors import InputError, import_extra, match_name
 
 METRIC_NAMES = {"acc": "accuracy", "rocauc": "rocauc", "ap": "ap", "rmse": "rmse"}
@@ -28,6 +29,7 @@ _BYTES_PER_NUMBER = 25
 
 def import_ogb(module: str, extra: str = "ogb") -> ModuleType:
     # If it can import `outdated`, ogb starts a thread that asks PyPI for its latest version.
+    """Import a module of OGB, without letting it go online."""
     hide = "outdated" not in sys.modules
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
     try:
@@ -38,16 +40,17 @@ def import_ogb(module: str, extra: str = "ogb") -> ModuleType:
 
 
 def needed_memory(nodes: float, per_node: int, edges: float, per_edge: int) -> float:
+    """Estimate the bytes that reading a set of this size takes."""
     return _BYTES_PER_NUMBER * (nodes * per_node + edges * per_edge) + COALESCE_BYTES * edges
 
 
 def coded_features(kind: str, codes: np.ndarray) -> Features:
-    """One-hot columns for OGB's codes of each atom ("node") or bond ("edge")."""
+    """Return one-hot columns for OGB's codes of each atom ("node") or bond ("edge")."""
     return Features.join([Features.one_hot(f"{kind}{i}", column) for i, column in enumerate(codes.T)])
 
 
 def describe(name: str) -> pd.Series:
-    """OGB's own facts on the set. One that is too large for this machine is refused here, before it is downloaded."""
+    """Return OGB's own facts on a set, and refuse one that is too large for this machine before it is downloaded."""
     if name.strip().lower() in _LARGE:
         check_memory(name, needed_memory(*_LARGE[name.strip().lower()]))
     root = Path(import_ogb("ogb").__path__[0])
@@ -62,6 +65,7 @@ def describe(name: str) -> pd.Series:
 
 
 def read_ogb(folder: Path, task: str, about: pd.Series) -> Dataset:
+    """Read the folder of a set with its official split. `about` is what `describe` gives."""
     name = str(about.name)
 
     def raw(part: str, rows: int | None = None, whole: bool = False, gaps: bool = False) -> np.ndarray:
@@ -87,21 +91,15 @@ def read_ogb(folder: Path, task: str, about: pd.Series) -> Dataset:
         path = folder / f"split/{about['split']}/{part}.csv.gz"
         parts.append(np.sort(read_numbers(path, whole=True)[:, 0]))
         check_ids(path, parts[-1], len(labels), task)
-    data = Dataset(
-        name,
-        task,
-        edges + node_ptr[:-1].repeat(counts),
+    nodes, edges = (
         features("node", node_ptr[-1]) or Features.constant(node_ptr[-1]),
-        labels.astype(np.float32),
-        [f"task{i}" for i in range(labels.shape[1])],
-        objective,
-        METRIC_NAMES[about["eval metric"]],
-        node_ptr=node_ptr if task == "graph" else None,
-        edge_features=features("edge", edges.shape[1]),
-        split=Split(*parts),
-        evaluator=name,
+        edges + node_ptr[:-1].repeat(counts),
+    )
+    data = Dataset.unlabelled(
+        name, edges, nodes, node_ptr if task == "graph" else None, features("edge", edges.shape[1])
     )
     if objective == "classes":
-        names = [str(i) for i in range(int(about["num classes"]))]
-        data = replace(data, labels=labels[:, 0].astype(np.int64), label_names=names)
-    return data
+        data = data.with_labels(labels[:, 0], [str(i) for i in range(int(about["num classes"]))], objective)
+    else:
+        data = data.with_labels(labels.astype(np.float32), [f"task{i}" for i in range(labels.shape[1])], objective)
+    return data.with_targets(metric=METRIC_NAMES[about["eval metric"]], splits=(Split(*parts),), evaluator=name)

@@ -1,18 +1,18 @@
-"""Planetoid's ind.NAME.* files. They are pickles, of which only arrays and containers are rebuilt."""
+"""Planetoid's ind.NAME.* files are pickles, of which only arrays and containers are rebuilt here."""
 
 import codecs
 import pickle
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from egt_dgl.datasets.dataset import Dataset, Split
+from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.io.files import check_ids, read_numbers, reading
 from egt_dgl.datasets.io.formats.npz import node_dataset
+from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
 
 PARTS = ("allx", "ally", "tx", "ty", "graph", "test.index")
@@ -20,7 +20,7 @@ _PER_CLASS, _VALIDATION = 20, 500
 
 
 class _Csr:
-    """Receives a pickled matrix's attributes, so that none of SciPy's code runs on them unchecked."""
+    """This receives a pickled matrix's attributes, so that none of SciPy's code runs on them unchecked."""
 
     data: np.ndarray
     indices: np.ndarray
@@ -57,7 +57,7 @@ def _load(path: Path) -> Any:
 
 
 def read_planetoid(stem: Path, *, public_split: bool = False) -> Dataset:
-    """`stem` is FOLDER/ind.NAME. A node that `test.index` skips, as in Citeseer, has no features or label."""
+    """Read the files FOLDER/ind.NAME.*. A node that `test.index` skips, as in Citeseer, has no features or label."""
     files = {part: Path(f"{stem}.{part}") for part in PARTS}
     allx, ally, tx, ty, graph = (_load(files[part]) for part in PARTS[:-1])
     with reading(stem):
@@ -75,11 +75,11 @@ def read_planetoid(stem: Path, *, public_split: bool = False) -> Dataset:
         adjacency = sparse.coo_matrix((np.ones(edges.shape[1]), tuple(edges)), shape=(n, n))
         labels = np.where(hot.any(1), hot.argmax(1), -1)
         data = node_dataset(stem, stem.name.removeprefix("ind."), adjacency, features, labels)
-    return replace(data, split=_public_split(stem, data, known, index)) if public_split else data
+    return data.with_splits([_public_split(stem, data, known, index)]) if public_split else data
 
 
 def _public_split(stem: Path, data: Dataset, known: int, test: np.ndarray) -> Split:
-    """Yang et al. 2016: the first nodes, twenty of each class; the next 500; and those of `test.index`."""
+    """Split as Yang et al. 2016: the first twenty of each class, the next 500, and those of `test.index`."""
     count = _PER_CLASS * len(data.label_names)
     if count >= known or (np.bincount(data.labels[:count] + 1)[1:] != _PER_CLASS).any():
         raise InputError(f"{stem}: has no public split, as its first nodes are not {_PER_CLASS} of each class")

@@ -1,7 +1,9 @@
-"""Text as a table: CSV in its many dialects, and edge lists separated by spaces."""
+"""These functions read text as a table: CSV in its many dialects, and edge lists that spaces separate."""
 
+import csv
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from egt_dgl.datasets.doubts import doubt
+from egt_dgl.datasets.ambiguity import ambiguous
 from egt_dgl.datasets.io.columns import Column, TextColumn, in_parallel
 from egt_dgl.datasets.io.files import read_text
 from egt_dgl.datasets.io.formats import lines as by_line
 from egt_dgl.datasets.io.formats.dialect import (
     COMMENT,
     SEPARATORS,
-    Dialect,
     Line,
+    TextLayout,
     find_dialect,
     first_lines,
     is_comment,
     main_separator,
     split,
 )
-from egt_dgl.datasets.io.names import NUMBER
+from egt_dgl.datasets.io.names import NUMBER, key
 from egt_dgl.datasets.io.request import Request
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import MAX_COLUMNS, MAX_LINE, check_limit
@@ -39,7 +41,8 @@ _LISTS = "If a line lists a node and its neighbours, pass --layout lists"
 
 
 def read_table(path: Path, request: Request) -> Table:
-    text, notes = read_text(path, request.options.encoding)
+    """Read a text file as a table."""
+    text, notes = read_text(path, request.stated.encoding)
     if text.startswith(("%%MatrixMarket", "%MatrixMarket")):
         raise InputError(f"{path}: is a Matrix Market file, which is read as the edges if its name ends in .mtx")
     table = text_table(str(path), text, request)
@@ -48,76 +51,89 @@ def read_table(path: Path, request: Request) -> Table:
 
 
 def read_lists(path: Path, request: Request) -> Table:
-    """NetworkX's adjacency lists."""
-    request.layout = "lists"
-    return read_table(path, request)
+    """Read NetworkX's adjacency lists."""
+    return read_table(path, replace(request, stated=request.stated.model_copy(update={"layout": "lists"})))
 
 
 def text_table(name: str, text: str, request: Request) -> Table:
+    """Parse a text as a table, and note the dialect that was found in its schema."""
     text, at_top = _below_skipped_rows(text, request)
     lines = first_lines(text)
     if not lines:
-        raise InputError(f"{name}: is empty" + f" below line {request.skip_rows}" * at_top)
+        raise InputError(f"{name}: is empty" + f" below line {request.stated.skip_rows}" * at_top)
     check_limit(name, max(len(line.text) for line in lines), MAX_LINE, "characters in one row")
     rows = [line for line in lines if not is_comment(line)]
-    separator = _stated_separator(name, rows, request)
+    separator = spelt = _stated_separator(name, rows, request)
     if separator and (len(separator) > 1 or not separator.isascii()):
         text, separator = text.replace(separator, _STAND_IN), _STAND_IN
         lines = first_lines(text)
         rows = [line for line in lines if not is_comment(line)]
-    if request.role == "edges" and rows:
+    if request.name == "edges" and rows:
         if all(by_line.WITH_ATTRIBUTES.fullmatch(line.text) for line in rows):
             return by_line.networkx_table(name, text)
         if by_line.are_lists(rows, separator, request):
             return by_line.lists_table(name, text, rows, separator, request)
-    table = _delimited_table(name, text, find_dialect(lines, request, separator, at_top), request)
-    if at_top and request.skip_rows:
-        table.notes.insert(0, f"the first {request.skip_rows:,} lines skipped")
+    dialect = find_dialect(lines, request, separator, at_top)
+    table = _delimited_table(name, text, dialect, request)
+    titles = [x.number for x in dialect.above[: -1 if dialect.comment_header else None] if not is_comment(x)]
+    table.schema.sep = spelt or (dialect.separator if dialect.width > 1 else None)
+    table.schema.skip_rows = request.stated.skip_rows if at_top else max(titles, default=0)
+    if dialect.comment_header and not is_comment(dialect.above[-1]):  # skipping would make it a plain header
+        table.schema.skip_rows = None
+    if at_top and request.stated.skip_rows:
+        table.notes.insert(0, f"the first {request.stated.skip_rows:,} lines skipped")
     return table
 
 
 def _below_skipped_rows(text: str, request: Request) -> tuple[str, bool]:
-    """With those lines emptied, and whether `skip_rows` held. It spares one of several files that needs none."""
-    if request.skip_rows is None:
+    """Empty the lines to skip, and say whether it did. One of several files that needs none is spared."""
+    if request.stated.skip_rows is None:
         return text, False
     top = Line(1, 0, text[:MAX_LINE].partition("\n")[0])
     if not request.insists_on("skip_rows") and request.is_header(
         split(top.text, main_separator(top, SEPARATORS + " "))
     ):
         return text, False
-    *skipped, rest = text.split("\n", request.skip_rows)
-    return "\n" * len(skipped) + rest * (len(skipped) == request.skip_rows), True
+    *skipped, rest = text.split("\n", request.stated.skip_rows)
+    return "\n" * len(skipped) + rest * (len(skipped) == request.stated.skip_rows), True
 
 
 def _stated_separator(name: str, rows: list[Line], request: Request) -> str | None:
-    """The user's, or MovieLens's "::" if that alone divides all rows alike."""
+    """Return the stated separator, or MovieLens's "::" if that alone divides all rows alike."""
     last = [line.text for line in rows[len(rows) // 2 :]]
-    if request.sep and any(request.sep in text or (request.sep == " " and "\t" in text) for text in last):
-        return request.sep
-    if request.sep and rows and request.insists_on("sep"):
-        raise InputError(f"{name}, line {rows[-1].number}: has no {request.sep!r}, which --sep names as the separator")
+    if request.stated.sep and any(
+        request.stated.sep in text or (request.stated.sep == " " and "\t" in text) for text in last
+    ):
+        return request.stated.sep
+    if request.stated.sep and rows and request.insists_on("sep"):
+        raise InputError(
+            f"{name}, line {rows[-1].number}: has no {request.stated.sep!r}, which --sep names as the separator"
+        )
     regular = [x for x in ("::", *SEPARATORS) if len({text.count(x) for text in last}) == 1 and x in last[0]]
     return "::" if regular == ["::"] and not all(re.fullmatch(r"\S+::\S+ +\S+::\S+", text) for text in last) else None
 
 
-def _delimited_table(name: str, text: str, dialect: Dialect, request: Request) -> Table:
+def _delimited_table(name: str, text: str, dialect: TextLayout, request: Request) -> Table:
     first, separator = dialect.first, dialect.separator
     check_limit(name, dialect.width, MAX_COLUMNS, "columns")
-    has_header = dialect.comment_header is None and request.header is not False
+    has_header = dialect.comment_header is None and request.stated.header is not False
     titles = split(first.text, separator) if has_header else dialect.comment_header or []
     body, comments = _without_comments(name, text[first.start :], dialect, request)
     if not re.search(r"\S", body):
         raise InputError(f"{name}: is empty but for comments")
+    body, dialect = _with_tags_joined(body, dialect, titles, request)
     # A molecule whose only cell is blank still gets its row of predictions.
-    content, numbers = _parse(name, body, dialect, has_header, request.role == "graphs" and dialect.width == 1)
+    content, numbers = _parse(name, body, dialect, has_header, request.name == "graphs" and dialect.width == 1)
+    if _tags_column(request) and len(titles) > dialect.width:
+        titles = split(body.partition("\n")[0], separator)
     table = _titled(name, titles, content, numbers, dialect)
     if not table.content:
         raise InputError(f"{name}: is empty but for comments")
     table.header_line, table.separator = first.number, separator
-    if has_header and request.header is None:
+    if has_header and request.stated.header is None:
         is_bare = separator in (" ", _STAND_IN) or (separator == "\t" and any(map(is_comment, dialect.above)))
         table.header = "rarely" if is_bare else "usually"
-    if separator == " ":
+    if separator == " " and not _tags_column(request):
         _check_even(table, dialect, request)
     skipped = [x for x in dialect.above if dialect.comment_header is None or x is not dialect.above[-1]]
     if skipped:
@@ -129,39 +145,64 @@ def _delimited_table(name: str, text: str, dialect: Dialect, request: Request) -
     return table
 
 
-def _without_comments(name: str, body: str, dialect: Dialect, request: Request) -> tuple[str, int]:
-    """Comments become empty lines, so that the others keep their numbers."""
+def _without_comments(name: str, body: str, dialect: TextLayout, request: Request) -> tuple[str, int]:
+    """Empty the comments, so that the other lines keep their numbers, and count them."""
     if not any(body.startswith(mark) or (mark in body and re.search(rf"{mark}(?<=\s.)", body)) for mark in "#%`"):
         return body, 0
     spaced = dialect.separator == " "
-    pattern = r"^[ \t]*(?:[#%]|```).*|[ \t]# .*" if spaced and request.sep != " " else rf"^ *(?:{COMMENT}).*"
+    pattern = r"^[ \t]*(?:[#%]|```).*|[ \t]# .*" if spaced else rf"^ *(?:{COMMENT}).*"
     found: list[str] = []
     quotes = counted_to = 0
+
+    def is_like_row(line: str) -> bool:
+        return bool(re.match(r"\s*[#%]+[^\s#%]", line)) and len(split(line, " ")) == dialect.width
 
     def blank(match: re.Match[str]) -> str:
         nonlocal quotes, counted_to
         quotes, counted_to = quotes + body.count('"', counted_to, match.start()), match.start()
         is_row = not spaced and len(split(match.group(), dialect.separator)) == dialect.width  # such as "% voters,a"
-        if quotes % 2 or (is_row and dialect.width > 1):
+        if quotes % 2 or (is_row and dialect.width > 1) or (request.stated.sep == " " and is_like_row(match.group())):
             return match.group()
         found.append(match.group())
         counted_to = match.end()
         return ""
 
     cleaned = re.sub(pattern, blank, body, flags=re.MULTILINE)
-    like_rows = [x for x in found if re.match(r"\s*[#%]+[^\W\d]", x) and len(x.split()) == dialect.width]
+    like_rows = [x for x in found if re.match(r"\s*[#%]+[^\W\d]", x) and is_like_row(x)]
     if spaced and like_rows:
-        doubt(
+        ambiguous(
             f"{name}: {len(like_rows):,} lines such as {like_rows[0]!r} may be rows or comments. "
             "Pass --sep space if they are rows, or put a space after the mark if they are comments"
         )
     return cleaned, len(found)
 
 
+def _tags_column(request: Request) -> str | None:
+    """Return the column of labels, if each of its cells is stated to be a list."""
+    schemas = filter(None, (request.stated, request.trained))
+    return next((name for x in schemas for name in x.having("label") if x.columns[name].type == "tags"), None)
+
+
+def _with_tags_joined(body: str, dialect: TextLayout, titles: list[str], request: Request) -> tuple[str, TextLayout]:
+    """Join the cells at the end of each row into one list, if the labels are lists and rows differ in length."""
+    if (column := _tags_column(request)) is None:
+        return body, dialect
+    numbered = re.fullmatch(r"column (\d+)", column)
+    width = int(numbered[1]) if numbered else len(titles) * (key(titles[-1]) == column) if titles else 0
+    rows = [split(line, dialect.separator) for line in body.split("\n")]
+    lengths = {len(row) for row in rows if any(row)}
+    if not width or len(lengths) < 2 or max(lengths) <= width or any(x.count('"') % 2 for x in body.split("\n")):
+        return body, dialect
+    rows = [[*row[: width - 1], ";".join(filter(None, row[width - 1 :]))] if any(row) else [] for row in rows]
+    joined = io.StringIO()
+    csv.writer(joined, delimiter=dialect.separator, lineterminator="\n").writerows(rows)
+    return joined.getvalue(), dialect._replace(width=width)
+
+
 def _parse(
-    name: str, body: str, dialect: Dialect, has_header: bool, keep_blank: bool
+    name: str, body: str, dialect: TextLayout, has_header: bool, keep_blank: bool
 ) -> tuple[list[Column], np.ndarray]:
-    """The columns without the header and the empty rows, and each row's line. `body` begins at `dialect.first`."""
+    """Return the columns without the header and the empty rows, and each row's line. `body` begins at the table."""
     quoted, separator = '"' in body, dialect.separator
     padded = quoted or not body.isascii() or any(x in body for x in " \t\v\f\x1c\x1d\x1e\x1f" if x != separator)
     if keep_blank:
@@ -188,7 +229,7 @@ def _parse(
 
 
 def even_cells(body: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
-    """By Arrow, which is quick. It cannot read rows of different lengths, runs of spaces, or quotes after spaces."""
+    """Parse with Arrow, which is quick. Return None for uneven rows, runs of spaces, or quotes after spaces."""
     if '"' in body and (
         body.count('"') % 2 or f'{separator} "' in body or '  "' in body or '\n "' in body or body[0] == " "
     ):
@@ -207,8 +248,8 @@ def even_cells(body: str, separator: str, width: int) -> list[pa.ChunkedArray] |
         return None
 
 
-def uneven_cells(name: str, body: str, dialect: Dialect) -> list[pa.ChunkedArray]:
-    """By pandas, which fills up short rows, and names the line of a fault."""
+def uneven_cells(name: str, body: str, dialect: TextLayout) -> list[pa.ChunkedArray]:
+    """Parse with pandas, which fills up short rows and names the line of a fault."""
     above = dialect.first.number - 1
     advice = f"Is a quote missing, or does a cell hold the separator? (See --sep.) {_LISTS}"
     check_memory(name, 2 * _BYTES_PER_CELL * dialect.width * body.count("\n"))
@@ -232,8 +273,8 @@ def uneven_cells(name: str, body: str, dialect: Dialect) -> list[pa.ChunkedArray
     return [pa.chunked_array([pa.array(column.to_numpy(), pa.large_string())]) for _, column in cells.items()]
 
 
-def _titled(name: str, titles: list[str], content: list[Column], lines: np.ndarray, dialect: Dialect) -> Table:
-    """Without the columns that have neither a title nor a cell."""
+def _titled(name: str, titles: list[str], content: list[Column], lines: np.ndarray, dialect: TextLayout) -> Table:
+    """Make a table of the columns that have a title or a cell."""
     used = [not column.blank.all() for column in content]
     if titles and any(used[len(titles) :]):
         if not _has_row_names(titles, content, dialect):
@@ -249,8 +290,8 @@ def _titled(name: str, titles: list[str], content: list[Column], lines: np.ndarr
     return Table(name, [titles[index] for index in kept], [content[index] for index in kept], lines)
 
 
-def _has_row_names(titles: list[str], content: list[Column], dialect: Dialect) -> bool:
-    """R's write.table begins each row with its name, but has no cell for that in the header."""
+def _has_row_names(titles: list[str], content: list[Column], dialect: TextLayout) -> bool:
+    """Return whether each row begins with a name that has no cell in the header, as R writes it."""
     names = content[0].cells.tolist()
     if len(content) != len(titles) + 1 or len(content[0].values) < len(names):
         return False
@@ -261,8 +302,8 @@ def _has_row_names(titles: list[str], content: list[Column], dialect: Dialect) -
     )
 
 
-def _check_even(table: Table, dialect: Dialect, request: Request) -> None:
-    """Spaces cannot mark an empty cell, so rows of different lengths are not a table."""
+def _check_even(table: Table, dialect: TextLayout, request: Request) -> None:
+    """Refuse rows of different lengths, as spaces cannot mark an empty cell."""
     short = table.content[-1].blank
     if short.any() and not dialect.first.text.startswith('"'):
         raise InputError(
@@ -271,7 +312,7 @@ def _check_even(table: Table, dialect: Dialect, request: Request) -> None:
         )
     titles, words = [x for x in dialect.above if x.text.lstrip()[0] not in "#%`"], split(dialect.first.text, " ")
     if titles and not request.is_header(words) and not NUMBER.fullmatch(words[0]):
-        doubt(
+        ambiguous(
             f"{table.name}, line {titles[-1].number}: {titles[-1].text[:60]!r} may be a title or a row. Pass "
             f"--skip-rows {titles[-1].number} if it is a title; if names hold spaces, separate them by commas or tabs"
         )

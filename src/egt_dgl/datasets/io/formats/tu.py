@@ -1,4 +1,4 @@
-"""The TU format: a folder of text files named NAME_A.txt, NAME_graph_indicator.txt and so on."""
+"""The TU format is a folder of text files named NAME_A.txt, NAME_graph_indicator.txt and so on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from egt_dgl.datasets.dataset import Dataset, Features, class_labels
+from egt_dgl.datasets.dataset import Dataset, FileRows
+from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.graph import Collection, Graph
 from egt_dgl.datasets.io.files import check_ids, read_numbers
+from egt_dgl.datasets.targets import class_labels
 from egt_dgl.errors import InputError, warn
 
 
 def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
-    """Graph labels are classes; without them, graph attributes are regression targets.
+    """Read a TU folder. Its graph labels are classes, and without them its graph attributes are regressed on.
 
-    Several columns of labels are yes-or-no targets, unless `label` chooses one by its number, from 1.
+    Several columns of labels are binary labels, unless `label` chooses one by its number, from 1.
     """
     found = [path for path in sorted(folder.glob("*_A.txt")) if not path.name.startswith(".")]
     if len(found) != 1:
@@ -48,14 +51,14 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
     order = np.argsort(indicator, kind="stable")
     nodes = (features("node", len(indicator)) or Features.constant(len(indicator))).rows(order)
     node_ptr, edge_features = np.concatenate([[0], sizes.cumsum()]), features("edge", edges.shape[1])
-    data = Dataset.unlabelled(name, np.argsort(order)[edges - 1], nodes, node_ptr, edge_features)
-    data = replace(data, node_ids=order + 1, graph_ids=graph_ids)
+    graph = Graph.plain(np.argsort(order)[edges - 1], nodes, edge_features, order + 1, Collection(node_ptr, graph_ids))
+    data = Dataset.of(name, graph)
     path = next((file(part) for part in ("graph_labels", "graph_attributes") if file(part).exists()), None)
     if path is None:
         return data
     values = read_numbers(path, whole=path == file("graph_labels"))
     data = _without_empty(data, path, len(values))
-    values = values[graph_ids - 1] if data.skipped else values
+    values = values[graph_ids - 1] if data.file_rows.skipped else values
     columns = range(values.shape[1])
     if label is not None:
         if label not in [str(column + 1) for column in columns]:
@@ -63,20 +66,19 @@ def read_tu(folder: Path, label: str | Sequence[str] | None = None) -> Dataset:
         columns = range(int(str(label)) - 1, int(str(label)))
     values = values[:, columns]
     if path == file("graph_attributes"):
-        return data.with_targets(values, [f"attribute{i}" for i in columns], "regression")
+        return data.with_labels(values, [f"attribute{i}" for i in columns], "regression")
     if len(columns) == 1:
-        labels, names = class_labels(values[:, 0])
-        return replace(data, labels=labels, label_names=names)
+        return data.with_labels(*class_labels(values[:, 0]))
     if not any(np.isin(values, (no, 1)).all() for no in (0, -1)):
         raise InputError(
-            f"{path}: has {len(columns)} columns of labels, and not all are yes or no; "
+            f"{path}: has {len(columns)} columns of labels, and not all are binary; "
             f"choose one with --label, from 1 to {len(columns)}"
         )
-    return data.with_targets(values == 1, [f"label{i + 1}" for i in columns], "binary")
+    return data.with_labels(values == 1, [f"label{i + 1}" for i in columns], "binary")
 
 
 def _without_empty(data: Dataset, path: Path, count: int) -> Dataset:
-    """`path` has a row for each of `count` graphs. One that no node belongs to is noted as skipped."""
+    """Note as skipped each graph without nodes, among the `count` that `path` has a row for."""
     ids = data.item_ids
     if count == len(ids):
         return data
@@ -85,4 +87,4 @@ def _without_empty(data: Dataset, path: Path, count: int) -> Dataset:
     empty = np.setdiff1d(np.arange(1, count + 1), ids).tolist()
     warn(f"{path}: {len(empty):,} of its {count:,} graphs have no nodes, such as number {empty[0]}; they are left out")
     skipped = {number - 1: number for number in empty}
-    return replace(data, skipped=skipped, skip_reasons=dict.fromkeys(skipped, "the graph has no nodes"))
+    return replace(data, file_rows=FileRows(None, skipped, dict.fromkeys(skipped, "the graph has no nodes")))

@@ -1,0 +1,66 @@
+"""These functions find the columns that say how a table's rows are split: by named sets, or in order of time."""
+
+import numpy as np
+
+from egt_dgl.datasets.ambiguity import ambiguous
+from egt_dgl.datasets.io import names
+from egt_dgl.datasets.io.cells.dates import looks_like_dates
+from egt_dgl.datasets.io.cells.numbers import is_missing
+from egt_dgl.datasets.io.cells.splits import split_columns
+from egt_dgl.datasets.io.columns import matches
+from egt_dgl.datasets.io.registry import split_file
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.schema import Schema, listed
+
+_FEW_TIMES = 3  # one for each of training, validation and test
+
+
+def take_split_columns(table: Table, schema: Schema) -> None:
+    """Move `schema.split` to the table's columns, if it names some. A column comes before a file or a kind of split."""
+    is_elsewhere = split_file(schema.split) or str(schema.split).lower() in ("random", "public", "scaffold")
+    if schema.split and (table.has(schema.split) or not is_elsewhere):
+        table.schema.assign("split", *(table.column(x, "the split") for x in table.several(schema.split)), note="")
+        schema.split = None
+
+
+def own_split(table: Table) -> list[str]:
+    """Return the columns without a role or a type that plainly hold a split."""
+    return split_columns(table, [x for x in table.unassigned if not table.type_of(x)])
+
+
+def infer_split(table: Table, schema: Schema, *, is_feature: bool, has_own: bool = True) -> None:
+    """Find the split of the rows that are predicted, unless one is stated: the table's own, or else by its dates.
+
+    Args:
+        table: The table of those rows.
+        schema: The schema, whose `split` may name columns of the table.
+        is_feature: Whether the column of times is a feature too, as it is among the nodes.
+        has_own: Whether to look for a column of train, validation and test.
+    """
+    take_split_columns(table, schema)
+    if not (schema.split or table.schema.having("split", "time") or table.is_for_model):
+        if own := own_split(table) if has_own else []:
+            table.schema.assign("split", *own, note="split (--split random ignores it)")
+        elif len(found := [x for x in table.unassigned if holds_times(table, x)]) == 1:
+            table.schema.assign("time", found[0], feature=is_feature)
+        elif found:
+            ambiguous(
+                f"{table.name}: its rows have dates in {listed(found)}. Pass --time {found[0]!r} or another of "
+                "them to score the model on the latest rows, as it will be used on later ones; or pass --split random"
+            )
+    for name in table.schema.having("time") if not table.is_for_model else ():
+        table.schema.columns[name].note = "time, whose latest rows are held out (see --split random)"
+
+
+def holds_times(table: Table, column: str) -> bool:
+    """Return whether nearly every row has a date or a Unix time in the column, and enough of them differ."""
+    cells, title = table[column], table.title(column)
+    stated = table.type_of(column)
+    if stated not in (None, "date") or names.is_code(title) or names.is_birthday(title):
+        return False
+    is_unix = names.is_time(title) and matches(cells.sample, f"({names.UNIX_TIME})?").all()
+    if not (stated or is_unix or looks_like_dates(table, column)) or len(cells.distinct) < _FEW_TIMES:
+        return False
+    is_typed = cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind != "O")
+    gaps = cells.blank if is_typed else is_missing(cells.values)[cells.codes]
+    return len(cells.distinct) - gaps.any() >= _FEW_TIMES and np.mean(gaps) <= 0.1 * bool(table.schema.having("label"))
