@@ -37,6 +37,7 @@ class Ensemble(BaseModel):
     margins: list[NonNegativeFloat] = []  # half of each numeric target's prediction interval, standardised
     min_label_coverage: NonNegativeFloat = 0  # the least `label_coverage` of a node for which it predicts
     hides_labels: bool = False  # whether its members are shown no known label
+    for_new_sources: "Ensemble | None" = None  # which suggests links in its place for a source that has none yet
 
     def combine(self, outputs: Mapping[str, np.ndarray], is_binary: np.ndarray | None) -> np.ndarray:
         """Turn the members' `outputs`, by name, into calibrated logits or standardised values."""

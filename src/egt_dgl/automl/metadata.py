@@ -102,7 +102,8 @@ class ModelMetadata(BaseModel):
     @property
     def members(self) -> dict[str, Member]:
         """These are the candidates that are in any of the ensembles, by name."""
-        return {member.name: member for ensemble in self.ensembles[::-1] for member in ensemble.members}
+        ensembles = [*self.ensembles, *filter(None, [self.ensembles[0].for_new_sources])]
+        return {member.name: member for ensemble in ensembles[::-1] for member in ensemble.members}
 
     @property
     def plain_settings(self) -> Settings:

@@ -85,6 +85,8 @@ class Search:
         pool, ensembles, hops = [attempt, *rivals] if attempt.result else rivals, [selected.ensemble], 0
         if any(x.candidate.uses_labels and x.candidate.name == y.name for x in pool for y in ensembles[0].members):
             ensembles, hops = select_for_conditions(pool, self._data, self._validation)
+        elif isinstance(self._validation, HeldOutLinks):
+            ensembles = [self._validation.for_all_sources(selected, [x.result for x in pool if x.result])]
         self._data.cache.clear()
         description = self._describe(network, ensembles, hops)
         unscored = ModelMetadata(**description, scores=dict.fromkeys(("validation", "test", "trivial")))
@@ -125,7 +127,10 @@ class Search:
             for trial in self.trials
         ]
         is_new = self._task.new_items(runner.data, prepared.loader, prepared.split, prepared.split.test)
-        prediction = predictor.prediction(self._data.without_labels.unscaled, remembered_labels=True)
+        test, data = self._parts[1], self._data.without_labels.unscaled
+        if isinstance(test, HeldOutLinks):  # which is scored on the links that are known by then
+            data = test.known_graph(runner.data)
+        prediction = predictor.prediction(data, remembered_labels=True)
         return evaluate(prediction, *self._parts, [network, *self.attempts], rows, is_new)
 
     def refit(self, scored: Predictor) -> Predictor:
