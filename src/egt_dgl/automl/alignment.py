@@ -49,7 +49,7 @@ def as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
     data = _directed_as_in_training(data, metadata)
 
     def aligned(features: Features | None, trained: Columns | None, owner: str) -> Features | None:
-        return trained and _aligned(features, trained, f"{data.name}'s {owner}", metadata.reading)
+        return _aligned(features, trained, f"{data.name}'s {owner}", metadata.reading) if trained else None
 
     edge_features = aligned(data.edge_features, metadata.edge_features, "edges")
     data = data.with_edges(data.edges, edge_features, data.graph.edge_times)

@@ -69,8 +69,11 @@ def upgrade_reading(content: Json) -> Json:
 
 
 def _upgrade_columns(table: TableSchema, name: str, old: Json, about: Json) -> None:
-    roles = {"nodes": ("id", "graph"), "edges": ("source", "target", "label")}.get(name, ())
-    for role in ("id", "smiles") if name == "graphs" and "smiles" in old else roles:
+    of_molecules = ("id", "smiles") if "smiles" in old else ()
+    roles: Any = {"nodes": ("id", "graph"), "edges": ("source", "target", "label"), "graphs": of_molecules}.get(
+        name, ()
+    )
+    for role in roles:
         if old.get(role):
             is_smiles = role == "smiles" and old[role] == old.get("id")
             table.assign("id" if is_smiles else role, old[role], type="smiles" if is_smiles else None)
@@ -80,7 +83,8 @@ def _upgrade_columns(table: TableSchema, name: str, old: Json, about: Json) -> N
         for column in (x.removeprefix("edges:") for x in columns):
             is_label = table.role(column) == "label"
             table.assign(None if is_label else "feature", column, type=kind, feature=is_label)
-    for role, column in zip(("id", "name", "value"), old.get("feature_columns", ()), strict=False):
+    long_form: Any = ("id", "name", "value")
+    for role, column in zip(long_form, old.get("feature_columns", ()), strict=False):
         if name == "features":
             table.assign(role, column)
     for column, mark in old.get("formats", {}).get(name, {}).items():
@@ -150,10 +154,10 @@ class FormerSource(Source):
                 table.layout = table.layout or {"edges": "edges", "features": "long"}.get(name)  # type: ignore[assignment]
                 table.exact_case, table.keep_all_rows = table.exact_case is not False, True
         tables = super()._parse(schema, inputs, folder)
-        for name, table in tables.items():
+        for name, parsed in tables.items():
             if self._former.get("as_typed"):
-                tables[name] = table = _ExactTable(**{x.name: getattr(table, x.name) for x in fields(table)})
-            _read_cells_as_then(table, self._former)
+                tables[name] = _ExactTable(**{x.name: getattr(parsed, x.name) for x in fields(parsed)})
+            _read_cells_as_then(tables[name], self._former)
         return tables
 
     def _infer(self, tables: dict[str, Table], schema: Schema) -> None:
@@ -191,11 +195,11 @@ def _read_cells_as_then(table: Table, former: Json) -> None:
     """In format 1, 1.050 was a fraction. In format 2, the year of 13-Mar-70 lay within 50 years of today."""
     for name, column in table.schema.columns.items():
         if column.type == "numeric" and former["format"] == 1 and not table.setting(name, "decimal"):
-            marks = ".," if former.get("as_typed") and table.separator == ";" else "."
+            marks: Any = ".," if former.get("as_typed") and table.separator == ";" else "."
             values = table[name].values[matches(table[name].values, r".*\d.*")]
             is_like_thousands = table.separator == ";" and matches(values, r"-?\d{3}").any()
             if former.get("as_typed") or not is_like_thousands:
-                column.decimal = next((x for x in marks if matches(values, number_pattern(x)).all()), None)  # type: ignore[assignment]
+                column.decimal = next((x for x in marks if matches(values, number_pattern(x)).all()), None)
         elif column.type == "date" and table[name].stored is None:
             short = r"(?i)(?<=[a-z]{3}[-/ ])(69|7[0-5])\b|(?<=, )(69|7[0-5])\b"
             table[name] = table[name].renamed([re.sub(short, r"20\g<0>", x) for x in table[name].values])
@@ -207,7 +211,7 @@ def _type_columns_as_then(table: Table, name: str, stated: set[str], is_plain: b
     if "numeric" in (schema.columns[x].type for x in labels):
         schema.assign("label", *labels, type="numeric")
     schema.assign("ignore", *schema.having("relation"), type=None)
-    free = [x for x in schema.having("feature", "ignore", *["split"] * (not has_split)) if x not in stated]
+    free = [x for x in schema.having("feature", "ignore") + schema.having("split") * (not has_split) if x not in stated]
     for column in schema.features if name == "edges" else free if name == "nodes" else ():
         if is_plain and (column not in stated or schema.columns[column].type in ("date", "text", "duration")):
             is_numeric = vectors(table, column, False) is not None or looks_numeric(table, column)

@@ -91,7 +91,7 @@ class Source(ReadOptions):
         schema = read_schema(folder / file) if file else Schema()
         if (trained := self.trained) is not None:
             schema = _for_model(schema, trained)
-        inputs = {name: tuple(map(Path, table.path)) for name, table in schema.tables.items() if table.path}
+        inputs: dict[str, TableInput] = {name: tuple(map(Path, x.path)) for name, x in schema.tables.items() if x.path}
         inputs |= {name: given for name in TABLES if (given := getattr(self, name)) is not None}
         if self.path is not None and not file:
             kind = registry.format_of(self.path)
@@ -174,7 +174,7 @@ class Source(ReadOptions):
             The `[2, pairs]` node indices, and the `[2, pairs]` ids as typed. An index is -1 for a blank or unknown id.
             In a bipartite graph, it counts within its side.
         """
-        encoding = self.encoding or (data.schema and data.schema.tables["edges"].encoding)
+        encoding = self.encoding or (data.schema.tables["edges"].encoding if data.schema else None)
         return split_files.read_pairs(path, data, TableSchema(encoding=encoding, header=self.header))
 
     def _check(self, schema: Schema, inputs: Mapping[str, object]) -> None:

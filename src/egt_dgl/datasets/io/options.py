@@ -20,7 +20,8 @@ from egt_dgl.settings import check_keys, explain
 TABLES = ("nodes", "edges", "features", "graphs")
 _OF_EDGES = "edges:"
 _TYPE_OPTIONS = {"text": "text", "dates": "date", "categorical": "categorical", "numeric": "numeric"}
-_SINGLE_ROLES = ("id", "source", "target", "graph", "relation", "smiles", "time")
+_LONG_FORM: tuple[Role, ...] = ("id", "name", "value")
+_SINGLE_ROLES: tuple[Role, ...] = ("id", "source", "target", "graph", "relation", "smiles", "time")
 
 TableInput = Any
 """This is a `Path`, a DataFrame or a tuple of those. The edges may also be a NetworkX graph."""
@@ -89,7 +90,7 @@ class ReadOptions(BaseModel):
     def _table(cls, value: object, about: ValidationInfo) -> object:
         if value is None or (about.field_name == "edges" and is_networkx(value)):
             return value
-        items = value if isinstance(value, list | tuple) else [value]
+        items: Any = value if isinstance(value, list | tuple) else [value]
         if not items or not all(isinstance(x, str | PathLike | pd.DataFrame) for x in items):
             raise ValueError("must be a path or a pandas DataFrame, or a list of those; for arrays, see from_arrays")
         found = tuple(x if isinstance(x, pd.DataFrame) else Path(x) for x in items)
@@ -255,7 +256,7 @@ class ReadOptions(BaseModel):
         for role in _SINGLE_ROLES:
             if name := getattr(self, role):
                 state_role(owners.get(role, "edges"), role, name)
-        for role, name in zip(("id", "name", "value"), self.feature_columns, strict=False):
+        for role, name in zip(_LONG_FORM, self.feature_columns, strict=False):
             state_role("features", role, name)
         if self.label:
             state_role(labelled, "label", *([self.label] if isinstance(self.label, str) else self.label))

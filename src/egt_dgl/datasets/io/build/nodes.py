@@ -105,7 +105,7 @@ class ListedNodes(NodeIndex):
         self.ids, self.listed = nodes.as_given(self.id, self.rows), inverse(self.rows)
         if self.may_add and add_nodes is not False:
             ends = edges.schema.having("source", "target")
-            self.keys, self.ids = _with_unlisted(self.keys, self.ids, edges, ends, nodes, add_nodes)
+            self.keys, self.ids = _with_unlisted(self.keys, self.ids, edges, ends, nodes.name, add_nodes)
             added = np.arange(len(self.rows), len(self.ids))
             self.rows, self.listed = np.append(self.rows, np.full(len(added), -1)), np.append(self.listed, added)
 
@@ -164,7 +164,7 @@ class BipartiteNodes(NodeIndex):
         for side, end in enumerate(self.ends) if nodes is not None and add_nodes is not False else ():
             if not is_either_way:
                 self.side_keys[side], ids[side] = _with_unlisted(
-                    self.side_keys[side], ids[side], edges, [end], nodes, add_nodes
+                    self.side_keys[side], ids[side], edges, [end], self.where, add_nodes
                 )
                 all_rows[side] = np.pad(all_rows[side], (0, len(ids[side]) - len(all_rows[side])), constant_values=-1)
         self.ids, self.rows = _end_to_end(*ids), np.concatenate(all_rows)
@@ -209,7 +209,7 @@ class BipartiteNodes(NodeIndex):
 
 
 def _with_unlisted(
-    keys: pd.Index, ids: np.ndarray, edges: Table, ends: list[str], nodes: Table, is_asked: bool | None
+    keys: pd.Index, ids: np.ndarray, edges: Table, ends: list[str], where: str, is_asked: bool | None
 ) -> tuple[pd.Index, np.ndarray]:
     """Append the keys and ids of the ends that the table of nodes lacks.
 
@@ -223,7 +223,7 @@ def _with_unlisted(
     if not new or (not is_asked and 2 * len(new) > len(edges.ids(ends[0]).append(edges.ids(ends[-1])).unique())):
         return keys, ids
     order = sorted(new, key=str)
-    note = f"{len(new):,} ends, such as {str(order[0])!r}, are not in {nodes.name}, and become nodes without features"
+    note = f"{len(new):,} ends, such as {str(order[0])!r}, are not in {where}, and become nodes without features"
     edges.notes.append(note)
     if not is_asked:
         warn(f"{edges.name}: {note} (--no-add-nodes refuses them)")

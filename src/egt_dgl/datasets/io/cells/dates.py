@@ -60,7 +60,7 @@ def looks_like_durations(table: Table, column: str) -> bool:
     if cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind in "mMiuf"):
         return cells.stored is not None and cells.stored.dtype.kind == "m"
     values = cells.sample[~is_missing(cells.sample)]
-    return len(values) > 0 and matches(values, _DURATION).all() and np.isfinite(_duration_seconds(values)).all()
+    return bool(len(values) and matches(values, _DURATION).all() and np.isfinite(_duration_seconds(values)).all())
 
 
 def durations(table: Table, column: str, advice: str = "") -> np.ndarray:

@@ -53,7 +53,7 @@ def infer_types(table: Table, columns: Iterable[str]) -> None:
 def encoder_class(column: ColumnSchema, where: str) -> type[Encoder] | type[LabelEncoder]:
     """Return the class of the encoder that a column's role and type ask for."""
     known = LABEL_ENCODERS if column.role == "label" and not column.feature else ENCODERS
-    if column.type not in known:
+    if column.type is None or column.type not in known:
         raise InputError(f"{where}: has the unknown type {column.type!r}; choose from: {listed(list(known))}")
     return known[column.type]
 

@@ -158,7 +158,7 @@ class Tags(LabelEncoder):
         for row, value in zip(found, cells.values, strict=True):
             row[[place[fold(tag)] for tag in split_tags(value) if fold(tag) in place]] = 1
         if table.is_for_model:
-            found[[value.lower() in PERHAPS_UNKNOWN for value in cells.values] & ~found.any(1)] = np.nan
+            found[np.array([x.lower() in PERHAPS_UNKNOWN for x in cells.values], bool) & ~found.any(1)] = np.nan
         found[cells.values == ""] = np.nan
         return found[cells.codes], self.names
 

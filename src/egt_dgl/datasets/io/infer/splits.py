@@ -63,4 +63,6 @@ def holds_times(table: Table, column: str) -> bool:
         return False
     is_typed = cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind != "O")
     gaps = cells.blank if is_typed else is_missing(cells.values)[cells.codes]
-    return len(cells.distinct) - gaps.any() >= _FEW_TIMES and np.mean(gaps) <= 0.1 * bool(table.schema.having("label"))
+    return len(cells.distinct) - bool(gaps.any()) >= _FEW_TIMES and float(np.mean(gaps)) <= 0.1 * bool(
+        table.schema.having("label")
+    )

@@ -66,7 +66,7 @@ def read_graph_tables(
         The tables by name. That of the edges has a row for each edge.
     """
     parser, tables = _Parser(folder, bool(stated.bipartite)), dict[str, Table]()
-    of_model = {name: trained and trained.tables.get(name, TableSchema()) for name in TABLES}
+    of_model = {name: trained.tables.get(name, TableSchema()) if trained else None for name in TABLES}
     own = {name: stated.tables.get(name) or TableSchema() for name in TABLES}
     for name in (x for x in ("nodes", "graphs", "features", "edges") if x in inputs):
         request = Request(name, own[name], of_model[name], tables.get("nodes"), stated.directed)
@@ -177,8 +177,8 @@ class _Parser:
         return table, nodes
 
     def _as_edges(self, table: Table, request: Request, own_nodes: Table | None) -> Table:
-        nodes = request.nodes or own_nodes
+        nodes = own_nodes if request.nodes is None else request.nodes
         table = layouts.as_edge_list(table, request, self.bipartite)
         named = request.ends or (request.trained.having("source", "target") if request.trained else [])
-        table = headers.settle_header(table, nodes and headers.node_share(nodes, None), named)
+        table = headers.settle_header(table, headers.node_share(nodes, None) if nodes else None, named)
         return headers.with_cytoscape_ends(headers.with_twins_numbered(table))

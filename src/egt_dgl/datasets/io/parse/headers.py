@@ -54,7 +54,7 @@ def begins_with_data(table: Table) -> bool:
         return False
     stem = re.fullmatch(r"(\D*)\d+", titles[0])
     is_numbered = bool(stem and matches(table.content[0].sample, re.escape(stem[1]) + r"\d+").all())
-    repeats = sum(cells.among([title]).any() for title, cells in zip(titles, table.content[:50], strict=False) if title)
+    repeats = sum(title in cells.sample for title, cells in zip(titles, table.content[:50], strict=False) if title)
     has_fraction = any(own and "." in title for title, own in zip(titles, are_numbers, strict=True))
     return is_numbered or (has_fraction and 0 < repeats < len(titles) and not names.is_like_an_id(titles[0]))
 
