@@ -198,7 +198,7 @@ def test_a_frames_total_and_empty_rows(ring):
 
 
 def test_one_mask(ring):
-    with pytest.warns(UserWarning, match="a fifth of the training part"):
+    with pytest.warns(UserWarning, match="a fifth of the training"):
         data = ring(nodes="id,group,is_train\n" + "".join(f"{i},{i % 2},{int(i < 20)}\n" for i in range(30)))
     assert [len(part) for part in data.splits[0]] == [16, 4, 10] and data.features.names == ["(constant)"]
 

@@ -76,6 +76,16 @@ def test_nodes_without_a_header(ring):
     assert lone.num_nodes == 31
 
 
+def test_a_first_edge_between_nodes_that_stand_nowhere_else_is_no_header(ring):
+    with pytest.raises(InputError, match="may be an edge"):
+        ring(edge_text("n98,n99\n", "n{u},n{v}"), None)
+
+
+def test_durations_with_units(ring):
+    for form, unit in (("{} min", 60), ("{}h 0m", 3600), ("0:{:02}", 60)):
+        assert with_column(ring, [form.format(i) for i in range(30)])[:, 0].tolist() == [unit * i for i in range(30)]
+
+
 def test_a_header_of_years_is_a_header(ring):
     assert ring(nodes=node_text("id,2019,2020,group\n", "{i},{size},2019,{group}")).features.names == ["2019", "2020"]
 
@@ -97,6 +107,7 @@ def test_ends_with_one_name(ring):
     data = case("twin-header", "--edges edges.tsv --nodes nodes.tsv --label topic")
     assert (data.num_nodes, data.edges.shape[1]) == (50, 300)
     check_ring(read_dataset(edges=pd.DataFrame(LINKS, columns=["gene", "gene"]), task="link"))
+    check_ring(ring(edge_text("id,name,id,name\n", "{u},a{u},{v},a{v}")))
 
 
 def test_lists_of_labels_in_cells_of_their_own(ring):
@@ -137,6 +148,12 @@ def test_options_for_labels_are_not_ignored_for_links(ring):
     for option in ("regression", "multi_label"):
         with pytest.raises(InputError, match="is not for links"):
             ring(nodes=None, **{option: True})
+    text = edge_text("source,target,y,kind\n", "{u},{v},1,{k}") + "0,2,0,0\n0,3,-1,0\n"
+    data = ring(text, None, label="y", missing_labels="-1", categorical=["kind"])
+    assert (data.links.non_links.shape[1], data.edge_features.width) == (1, 60)
+    for options in ({"id": "x"}, {"feature_columns": ["a", "b"]}, {"horizon": "3d"}):
+        with pytest.raises(InputError, match=r"needs the table that holds it|is not for"):
+            ring(nodes=None, **options)
 
 
 def test_long_ids_beside_a_null_stay_apart(tmp_path):

@@ -196,7 +196,7 @@ class Source(ReadOptions):
             raise InputError(f"{option} is not for links; to predict a column of the edges, name it in --label")
         if inputs:
             refused, what = ({"smiles"}, "tables of edges") if "edges" in inputs else (_FOR_EDGES, "molecules")
-            self.allow({*self.given} - refused, what)
+            self.allow({*self.given} - refused - {"horizon"}, what)
 
     def _load_named(self, schema: Schema, folder: Path) -> Dataset:
         """Load a set of the catalogue, whose edges are coalesced already."""

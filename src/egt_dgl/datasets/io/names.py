@@ -97,7 +97,7 @@ def named_ends(columns: Sequence[str]) -> list[Ends]:
                     if not is_ordered:
                         pair.sort(key=place.__getitem__)
                     found.append(Ends(pair[0], pair[1], _confidence(confidence, rest)))
-    return found
+    return found + [Ends(x, x + ".1", Confidence.LIKELY) for x in columns if x + ".1" in place]  # one name twice
 
 
 def _confidence(of_words: Confidence, rest: str) -> Confidence:

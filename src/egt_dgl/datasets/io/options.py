@@ -225,7 +225,9 @@ class ReadOptions(BaseModel):
 
         def place(name: str) -> tuple[TableSchema, str]:
             owner, colon, rest = name.partition(":")
-            return (table(owner), key(rest)) if colon and owner in TABLES else (table(main), key(name))
+            if colon and owner in TABLES:
+                return table(owner), key(rest)
+            return table(main if has_nodes else "edges"), key(name)
 
         def state_role(owner: str, role: Role, *columns: str, **settings: Any) -> None:
             stated = table(owner)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.datasets.ambiguity import AmbiguousInput
+from egt_dgl.datasets.dataset import FEW
 from egt_dgl.datasets.io.cells.numbers import is_missing, looks_numeric, numbers
 from egt_dgl.datasets.io.columns import matches
 from egt_dgl.datasets.io.table import Table
@@ -18,6 +19,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _NAMED = rf"([a-z]{{3,9}},? )?({_DAY}[-/ ]?{_MONTH}|{_MONTH} +{_DAY}),?[-/ ]?\d\d(\d\d)?|{_MONTH}[- ]\d{{4}}"
 _DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?|-?\d+:\d\d:\d\d(\.\d+)?|(?-i:P(\d+D)?T(\d+H)?(\d+M)?([\d.]+S)?)"
+_LOOSE_DURATION = r"\d+:[0-5]\d|(\d+(\.\d+)? ?(days?|h|hr|hours?|min|minutes?|sec|seconds?) ?)+(\d+ ?[ms] ?)*"
 _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
 _EXAMPLES = {"dmy": "the day is first", "mdy": "the month is first", "ymd": "the year is first"}
 _LIKE_A_DATE = rf".{{0,4}}\d([-/.] ?\d+[-/.] ?\d.{{0,40}}|-\d\d)|(19|20)\d{{6}}|.{{0,20}}{_MONTH}.{{0,20}}\d\d.{{0,30}}"
@@ -60,7 +62,8 @@ def looks_like_durations(table: Table, column: str) -> bool:
     if cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind in "mMiuf"):
         return cells.stored is not None and cells.stored.dtype.kind == "m"
     values = cells.sample[~is_missing(cells.sample)]
-    return bool(len(values) and matches(values, _DURATION).all() and np.isfinite(_duration_seconds(values)).all())
+    pattern = _DURATION + f"|{_LOOSE_DURATION}" * (len(values) > FEW)
+    return bool(len(values) and matches(values, pattern).all() and np.isfinite(_duration_seconds(values)).all())
 
 
 def durations(table: Table, column: str, advice: str = "") -> np.ndarray:
@@ -75,7 +78,8 @@ def durations(table: Table, column: str, advice: str = "") -> np.ndarray:
 
 
 def _duration_seconds(values: np.ndarray) -> np.ndarray:
-    texts = pd.Series(values, dtype=object).where(matches(values, _DURATION))
+    texts = pd.Series(values, dtype=object).where(matches(values, f"{_DURATION}|{_LOOSE_DURATION}"))
+    texts = texts.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
     return pd.to_timedelta(texts, errors="coerce").dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
 
 

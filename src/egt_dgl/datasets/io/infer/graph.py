@@ -128,6 +128,8 @@ def _infer_link_label(edges: Table, schema: Schema) -> None:
         raise InputError("for links, --label names the one column of the edges that tells links from non-links")
     if labels and schema.all_links:
         raise InputError("--label tells links from non-links, and --all-links says that there are none; give one")
+    for name in labels:
+        edges[name] = edges[name].blanked(edges.row_ids(name).isin(edges.keys(edges.setting(name, "missing") or ())))
     if not labels and not schema.all_links and not edges.layout:
         edges.schema.assign("label", *filter(None, [links.link_label(edges, edges.unassigned)]), type=None)
 
@@ -154,8 +156,8 @@ def _infer_features(tables: dict[str, Table]) -> None:
         nodes.schema.assign("ignore", *own_split(nodes), note="left out, being a split")
         indices = nodes.row_indices if any(nodes.titles) else []
         infer_types(nodes, [x for x in nodes.unassigned if x not in indices or nodes.type_of(x)])
-    if graphs is not None:
-        infer_types(graphs, [x for x in graphs.unassigned if graphs.type_of(x)])
+    for table in [edges] if graphs is None else [edges, graphs]:
+        table.schema.assign("feature", *filter(table.type_of, table.unassigned))
     if not edges.is_for_model:
         if edges.layout == "matrix" and "weight" in edges.unassigned and not edges.schema.features:
             weights = edges["weight"].plain_numbers()

@@ -91,8 +91,9 @@ def read_graph_tables(
         if name in tables:
             bind_columns(tables[name], own[name], of_model[name])
             _check_roles(tables[name], name)
-        elif roles := [role for role in ("label", "time") if own[name].having(role)]:
-            raise InputError(f"--{roles[0]} needs the table that holds it: --{name}")
+        elif named := [x for x, column in own[name].columns.items() if column.role or column.type]:
+            role = own[name].role(named[0]) or "feature"
+            raise InputError(f"the {role} {named[0]!r} needs the table that holds it: --{name}")
         elif trained and name in trained.tables and (trained.tables[name].features or name == "features"):
             raise InputError(f"the model was trained on features from --{name}; give that table too")
     return {name: tables[name] for name in TABLES if name in tables}

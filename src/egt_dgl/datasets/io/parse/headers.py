@@ -52,11 +52,16 @@ def begins_with_data(table: Table) -> bool:
     hold_numbers = [matches(x.sample, f"({NUMBER.pattern})?").all() and any(x.sample) for x in table.content[:50]]
     if any(title and held and not own for title, held, own in zip(titles, hold_numbers, are_numbers, strict=False)):
         return False
-    stem = re.fullmatch(r"(\D*)\d+", titles[0])
-    is_numbered = bool(stem and matches(table.content[0].sample, re.escape(stem[1]) + r"\d+").all())
     repeats = sum(title in cells.sample for title, cells in zip(titles, table.content[:50], strict=False) if title)
     has_fraction = any(own and "." in title for title, own in zip(titles, are_numbers, strict=True))
-    return is_numbered or (has_fraction and 0 < repeats < len(titles) and not names.is_like_an_id(titles[0]))
+    is_like_the_rest = has_fraction and 0 < repeats < len(titles) and not names.is_like_an_id(titles[0])
+    return is_like_the_rest or _is_numbered_alike(titles[0], table.content[0])
+
+
+def _is_numbered_alike(title: str, cells: Column) -> bool:
+    """Return whether the title and the cells are the same text before a number, as S7 and S12 are."""
+    stem = re.fullmatch(r"(\D*)\d+", title)
+    return bool(stem and matches(cells.sample, re.escape(stem[1]) + r"\d+").all())
 
 
 def is_named_by_edges(nodes: Table, edges: Table) -> bool:
@@ -102,7 +107,7 @@ def settle_header(table: Table, share: NodeShare | None, named: Collection[str |
         for x in titles
     ]
     are_numbers = all(NUMBER.fullmatch(cell) for column in table.content[:2] for cell in column.sample)
-    if any(numbers) or any(known):
+    if any(numbers) or any(known) or (len(table) and all(map(_is_numbered_alike, table.titles[:2], table.content))):
         is_of_pandas = table.titles == [str(index) for index in range(len(table.titles))]
         if table.header == "rarely" and usual == Confidence.ALIKE:
             return table.without_header()
