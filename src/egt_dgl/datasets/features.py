@@ -100,13 +100,14 @@ class Features:
             for code, (name, part) in enumerate(parts.items())
             if part is not None and not part.are_constant
         ]
-        pieces = [piece for block in blocks for piece in block._measurements_apart()]
+        pieces = [piece for block in blocks for piece in block.measurements_apart()]
         return cls.join([*pieces, cls.of_codes("(type)", np.array(list(parts)), codes)])
 
     def _named_after(self, kind: str) -> "Features":
         return replace(self, names=[f"{kind} {name.removeprefix(f'{kind} ')}" for name in self.names])
 
-    def _measurements_apart(self) -> list["Features"]:
+    def measurements_apart(self) -> list["Features"]:
+        """Cut the features into their measurements and their other columns, as `join` needs them."""
         if not self.numeric or self.numeric == self.width:
             return [self]
         cuts = (slice(self.numeric), self.numeric), (slice(self.numeric, None), 0)

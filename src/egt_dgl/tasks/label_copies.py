@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.features import Features, dense
@@ -59,7 +59,7 @@ def _predicting(columns: sparse.csc_matrix, label: np.ndarray, is_class: bool) -
     others = len(label) - counts.max(initial=0)
     if len(label) < _FEWEST_ROWS or others < _FEWEST_OTHERS or (is_class and 3 * len(counts) > len(label)):
         return
-    ranks = stats.rankdata(label)
+    ranks = pd.Series(label).rank().to_numpy()
     by_chance = 1 - ((counts / len(label)) ** 2).sum() if is_class else 2 * ranks.var()
     for column in np.flatnonzero(2 * np.diff(columns.indptr) >= others):  # a rarer column tells of too few items
         steps = np.diff(ranks[np.argsort(dense(columns[:, column]).ravel(), kind="stable")])

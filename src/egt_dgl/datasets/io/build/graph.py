@@ -150,7 +150,7 @@ def _node_features(tables: dict[str, Table], encoders: Mapping[str, Encoders], i
     if isinstance(index, BipartiteNodes):
         parts.append(Features.of_sides(*map(len, index.side_keys)))
     if len(parts) > 1:  # so that all numeric columns come first
-        parts = [x for part in parts for x in part._measurements_apart()]
+        parts = [x for part in parts for x in part.measurements_apart()]
     return Features.join_any(parts) or Features.constant(count)
 
 
