@@ -32,19 +32,20 @@ AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls 
 	underfitting ogb sampling tuned leaderboard published-recipes activations
 BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps bench-call
 
-.PHONY: help install $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu check-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install install-dev test-quick $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu check-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
 	@echo "Studies:    $(STUDIES)"
 	@echo "            with DATASETS= MODELS= EPOCHS= SEEDS= JOBS= DEVICE= BACKEND= GRAPHS= RAY= OUT= FORCE=1"
 	@echo "Results:    report reference"
-	@echo "Checks:     check test lint test-triton test-gpu check-gpu"
+	@echo "Checks:     check lint test test-quick test-oldest test-newest test-conda test-triton test-gpu check-gpu"
 	@echo "Manual:     docs docs-output"
 	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
-	@echo "Set-up:     install, with PYTHON= TORCH= VENV="
+	@echo "Set-up:     install install-dev, with PYTHON= TORCH= VENV="
 
 install: $(BASE)
+install-dev: $(call extra,dev)
 
 $(STUDIES): $(RUNS)
 	$(BIN)egt run $(STUDY) $(RUN_OPTIONS)
@@ -65,7 +66,19 @@ check: $(BASE)
 	$(BIN)egt check $(call option,DEVICE,device)
 
 test: $(call extra,dev)
-	OMP_NUM_THREADS=1 $(BIN)pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)pytest -q -n 2 --dist worksteal
+# A cross-section of the tests, which takes under a minute on two cores.
+QUICK_TESTS = $(shell cat tests/quick.txt)
+test-quick: $(call extra,dev)
+	OMP_NUM_THREADS=1 $(BIN)pytest -q -n 2 --dist worksteal $(QUICK_TESTS)
+
+# The same tests with other libraries, which .ci/test-with describes. ENVIRONMENTS= names a folder that keeps them.
+LIBRARIES := oldest newest conda
+test_with = $(if $(ENVIRONMENTS),ENVIRONMENT="$(abspath $(ENVIRONMENTS))/$*") .ci/test-with $*
+$(LIBRARIES:%=install-%): install-%:
+	$(test_with)
+$(LIBRARIES:%=test-%): test-%: $(BASE)
+	$(test_with) $(QUICK_TESTS)
 
 # The Triton kernels again, under the oldest release that setup.cfg admits and under the newest.
 # The interpreter of 3.0 computes wrongly with NumPy 2.

@@ -138,3 +138,14 @@ def test_the_metric_steers_the_search_and_the_study(egt):
     egt("run tuned.toml --seeds 1")
     summary = pd.read_csv("results/tuned/summary.csv").iloc[0]
     assert summary["metric"] == "macro-f1" and pd.isna(summary["accuracy"]) and summary["score"] > 0
+
+
+def test_the_study_finds_several_files_of_edges_from_its_own_folder(egt):
+    header, *rows = write_communities(".")["edges"].read_text().splitlines()
+    for name, half in (("a.csv", rows[::2]), ("b.csv", rows[1::2])):
+        Path(name).write_text("\n".join([header, *half]))
+    data = "--edges a.csv --edges b.csv --nodes nodes.csv --label group"
+    egt(f"tune {data} --trials 1 --max-epochs 1 --max-width 8 --out sub/t.toml")
+    (source,) = tomllib.loads(Path("sub/t.toml").read_text())["data"].values()
+    assert (source["edges"], source["nodes"]) == (["../a.csv", "../b.csv"], "../nodes.csv")
+    assert "3 of 3 runs to do" in egt("run sub/t.toml --estimate")

@@ -6,12 +6,12 @@ from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
 
+from egt_dgl.compat.reading_studies import with_stored_reading
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError, match_name
 from egt_dgl.records.runs import write_layout
 from egt_dgl.reports.report import terminal, write_report
 from egt_dgl.studies.cluster import ray_executor
-from egt_dgl.studies.former_reading import with_stored_reading
 from egt_dgl.studies.plan import Loaded, RunOptions, make_plan
 from egt_dgl.studies.resources import device_for, estimated_seconds, worker_devices
 from egt_dgl.studies.runner import execute_plan, remaining_runs

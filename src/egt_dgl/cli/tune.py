@@ -113,8 +113,11 @@ def _datasets(arguments: Namespace) -> tuple[dict[str, Dataset], Toml]:
         return {data.name: data for data in map(load_dataset, arguments.datasets)}, {}
     (source, data), folder = read_labelled(arguments), arguments.out.parent.resolve()  # where a study's paths start
     options = source.model_dump(mode="json", exclude_defaults=True)
-    paths = {key: path for key, path in source if isinstance(path, Path) and (path.exists() or path.suffix)}
-    if source.split_file and source.split_file.exists():
-        paths["split"] = source.split_file
-    options |= {key: os.path.relpath(path.resolve(), folder) for key, path in paths.items()}
+    for key, given in source:
+        if key == "split" and source.split_file and source.split_file.exists():
+            given = source.split_file
+        if isinstance(given, Path) and (given.exists() or given.suffix):
+            options[key] = os.path.relpath(given.resolve(), folder)
+        elif isinstance(given, tuple) and given and isinstance(given[0], Path):
+            options[key] = [os.path.relpath(path.resolve(), folder) for path in given]
     return {data.name: data}, {data.name: options}
