@@ -39,6 +39,12 @@ ATTENTION = KINDS[:3]
 OUR_OPTIONS = ("attn_activation", "clamp", "degree_power")
 
 
+@pytest.fixture(autouse=True)
+def kernels_on_small_graphs(monkeypatch):
+    for kind in (ours.GraphConv, ours.SAGEConv):
+        monkeypatch.setattr(kind, "egt_least_work", 0)
+
+
 def both(layer, in_feats=WIDTH, **more):
     """Return DGL's layer and ours, in float64."""
     name, *arguments, options = LAYERS[layer]
@@ -251,6 +257,14 @@ def test_a_relation_keeps_its_indices_and_is_freed_with_its_graph():
     del graph
     gc.collect()
     assert index() is None
+
+
+@pytest.mark.parametrize("layer", ["gcn", "sage"])
+def test_a_small_graph_is_left_to_dgl(layer, agree):
+    original, replacement = both(layer)
+    replacement.egt_least_work = super(type(replacement), replacement).egt_least_work
+    agree(original, replacement, *graph_and_features(), fused=False)
+    agree(original, replacement, *graph_and_features(edges=60_000))
 
 
 def _hook_on(name):

@@ -89,6 +89,12 @@ def test_autocast_gives_pygs_types(name, options):
     torch.testing.assert_close(found, expected, atol=0.3, rtol=0.05)
 
 
+@pytest.mark.parametrize("name", ["SAGEConv", "GINConv"])
+def test_an_input_that_needs_no_gradient(name):
+    theirs, ours = pair(name, **({"out_channels": 9} if name == "SAGEConv" else {}))
+    assert_same(ours, theirs, (torch.randn(9, 8), torch.randn(7, 8)), random_edges(9, 7, 40))
+
+
 @pytest.mark.parametrize("name", ONE_GRAPH)
 def test_other_kinds_of_edges(name):
     theirs, ours = pair(name)

@@ -13,12 +13,14 @@ geometric = pytest.importorskip("torch_geometric")
 from torch_geometric.explain import AttentionExplainer, Explainer, GNNExplainer  # noqa: E402
 
 from egt_dgl import pyg  # noqa: E402
-from tests.pyg.cases import is_fused, pair  # noqa: E402
+from tests.pyg.cases import MESSAGE_PASSING, is_fused, pair  # noqa: E402
 
 
 @pytest.fixture(params=["EGTConv", "GATConv", "GATv2Conv", "TransformerConv"])
-def make(request):
+def make(request, monkeypatch):
     """Return a function that builds a layer of output width 8."""
+
+    monkeypatch.setattr("egt_dgl.pyg.attention.AttentionDropIn.egt_least_work", 0)
 
     def make(in_channels, **options):
         if request.param.startswith("GAT"):
@@ -127,8 +129,8 @@ def test_egtconv_names_what_is_wrong():
             conv(*arguments)
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GINConv", "GINEConv", "ResGatedGraphConv"])
-def test_a_layer_without_attention_leaves_small_graphs_to_pyg(name):
+@pytest.mark.parametrize("name", [name for name in MESSAGE_PASSING if name != "HGTConv"])
+def test_a_layer_leaves_small_graphs_to_pyg(name):
     _, conv = pair(name)
     for count, expected in ((40, False), (60_000, True)):
         attr = [torch.randn(count, 8)] if name == "GINEConv" else []

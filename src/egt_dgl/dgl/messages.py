@@ -97,7 +97,7 @@ def _offer(graph: DGLGraph, etype: Any, message: Any) -> tuple[Fusing, DGLGraph]
         for name, scheme in frame.schemes.items()
         if names is None or name in names[side]
     ]
-    sizes = graph.num_edges(), graph.num_dst_nodes(), sum(sorted(widths)[-2:])
+    sizes = graph.num_edges(), max(graph.num_src_nodes(), graph.num_dst_nodes()), sum(sorted(widths)[-2:])
     is_worth = is_worth_fusing(layer.egt_least_fused_work, *sizes, graph.device.type == "cpu")
     return (layer, graph) if widths and is_worth and not layer.egt_why_not_fuse(layer) else None
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency
+from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency, is_dgl_graph
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.interop.derived import degree_column
 from egt_dgl.interop.replacement import Replacement
@@ -17,13 +17,26 @@ from egt_dgl.nn.stock import plain_weight
 _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense product
 
 
-class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
+class _Sum(Replacement):
+    """This is the first parent of a replacement without attention, which leaves small graphs to DGL's own kernel."""
+
+    egt_least_work = 300_000  # edges times width; where a step on a new graph broke even on one CPU core
+
+    def egt_is_small(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None, width: int) -> bool:
+        """Return whether indexing the graph would cost more than it saves, in a call that DGL's code takes too."""
+        x = feat[0] if isinstance(feat, tuple) and feat else feat
+        is_usual = isinstance(x, Tensor) and x.is_cpu and edge_weight is None and not autocast_enabled(x)
+        return is_usual and is_dgl_graph(graph) and graph.num_edges() * width < self.egt_least_work
+
+
+class GraphConv(_Sum, dgl.nn.GraphConv, skips=()):
     """This is DGL's `GraphConv` on a fused kernel, with the same arguments, call and state dict."""
 
     def forward(
         self, graph: DGLGraph, feat: Features, weight: Tensor | None = None, edge_weight: Tensor | None = None
     ) -> Tensor:
-        adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat, more_dims=True)
+        is_left = self.egt_is_small(graph, feat, edge_weight, self._in_feats) or self.egt_why_slow()
+        adjacency = None if is_left else adjacency_for(self, graph, feat, more_dims=True)
         if adjacency is None or not _is_one_per_edge(edge_weight, adjacency):
             return super().forward(graph, feat, weight, edge_weight)
         x, dst = feat if isinstance(feat, tuple) else (feat, feat)
@@ -48,7 +61,7 @@ class GraphConv(Replacement, dgl.nn.GraphConv, skips=()):
         return x if self._activation is None else self._activation(x)
 
 
-class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
+class SAGEConv(_Sum, dgl.nn.SAGEConv, skips=()):
     """This is DGL's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
 
     The aggregators "pool" and "lstm" run DGL's code.
@@ -63,7 +76,8 @@ class SAGEConv(Replacement, dgl.nn.SAGEConv, skips=()):
 
     def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         is_mean = self._aggre_type == "mean"
-        adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat, more_dims=is_mean)
+        is_left = self.egt_is_small(graph, feat, edge_weight, self._in_src_feats) or self.egt_why_slow()
+        adjacency = None if is_left else adjacency_for(self, graph, feat, more_dims=is_mean)
         if adjacency is None or not _is_one_per_edge(edge_weight, adjacency):
             return super().forward(graph, feat, edge_weight)
         if isinstance(feat, tuple):

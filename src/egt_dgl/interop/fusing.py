@@ -30,7 +30,7 @@ class Fusing(nn.Module):
     """The first parent of a class that `fusing_class` makes. Its second parent is the layer's own class."""
 
     egt_unfused: ClassVar[type[nn.Module]]
-    egt_least_fused_work: ClassVar[float] = 1_000_000  # where a training step on a new graph broke even on one core
+    egt_least_fused_work: ClassVar[float] = 600_000  # a little above where a step on a new graph broke even
 
     @classmethod
     def egt_why_never_fuse(cls, layer: Any) -> str | None:
@@ -78,9 +78,9 @@ def as_class(layer: nn.Module, kind: type[nn.Module]) -> Any:
     return twin
 
 
-def is_worth_fusing(least_work: float, edges: int, destinations: int, width: int, on_cpu: bool) -> bool:
+def is_worth_fusing(least_work: float, edges: int, nodes: int, width: int, on_cpu: bool) -> bool:
     """Return whether the per-edge numbers that a kernel saves would pay for its call."""
-    return (edges - destinations) * width >= least_work * (1 if on_cpu else GPU_FACTOR)
+    return (edges - nodes) * width >= least_work * (1 if on_cpu else GPU_FACTOR)
 
 
 def refusals(layer: nn.Module) -> list[str] | None:

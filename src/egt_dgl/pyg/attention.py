@@ -30,6 +30,8 @@ _passing = threading.local()  # the graph over which PyG is passing messages
 class AttentionDropIn(AttentionReplacement, DropIn):
     """This is the first parent of a replacement for an attention layer, whose step with the softmax calls `weigh`."""
 
+    egt_least_work = 2_000  # scores, for `is_tiny`; where a step on a new graph broke even on one CPU core
+
     def reset_parameters(self) -> None:
         super().reset_parameters()
         if (weighting := weighting_of(self)) is not None:
@@ -50,6 +52,17 @@ class AttentionDropIn(AttentionReplacement, DropIn):
         if weighting is not None and takes_graph(weighting.activation):
             _passing.edges, _passing.sizes = weakref.ref(edge_index), sizes  # PyG fills in the sizes
         return sizes
+
+
+def is_tiny(conv: AttentionDropIn, edge_index: Adj) -> bool:
+    """Return whether there are so few scores that PyG's softmax on the CPU is quicker than indexing the graph."""
+    if type(edge_index) is not Tensor or not edge_index.is_cpu or edge_index.layout != torch.strided:
+        return False
+    return (
+        not dispatch.is_traced()
+        and edge_index.numel() // 2 * conv.heads < conv.egt_least_work
+        and weighting_of(conv) is None
+    )
 
 
 def with_weighting(text: str, layer: torch.nn.Module) -> str:

@@ -23,6 +23,7 @@ from egt_dgl.pyg.attention import (
     dropout_rate,
     edge_weight_by_head,
     in_pygs_type,
+    is_tiny,
     join_heads,
     split_heads,
     weigh,
@@ -130,7 +131,7 @@ def _prepare(
     conv: AttentionDropIn, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor, size: Size, asked: bool | None
 ) -> tuple[Adjacency, OptTensor] | None:
     """Return the graph and the edge features after `add_self_loops`, or None if this call is for PyG's code."""
-    edges = fusable_edges(conv, x, edge_index, size)
+    edges = None if is_tiny(conv, edge_index) else fusable_edges(conv, x, edge_index, size)
     if edges is None or (is_sparse(edge_index) and (_returns_weights(asked) or conv.edge_dim is not None)):
         return None
     if edge_attr is not None and not is_matrix(as_matrix(edge_attr), edges.graph.num_edges):

@@ -118,7 +118,9 @@ def _read_call(conv: Any, step: str, edge_index: Any, named: dict[str, Any]) -> 
     if not rows or any(x.layout != torch.strided or conv.node_dim not in (0, -x.dim()) for x in rows):
         return None
     width = sum(sorted(x.shape[1:].numel() for x in rows)[-2:])
-    if not is_worth_fusing(conv.egt_least_fused_work, plain.shape[1], collected["size_i"], width, plain.is_cpu):
+    if not is_worth_fusing(
+        conv.egt_least_fused_work, plain.shape[1], max(x.shape[0] for x in rows), width, plain.is_cpu
+    ):
         return None
     return None if conv.egt_why_not_fuse(conv) else _Call(step, edge_index, collected)
 

@@ -53,7 +53,7 @@ class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
     and call.
     """
 
-    egt_least_work = 100_000
+    egt_least_work = 250_000
 
     def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
         usual = is_matrix(x) and not is_small(self, x, edge_index, self.out_channels) and not self.egt_why_slow()
@@ -132,6 +132,11 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
 
 
 def _sum(edges: Edges, x: Tensor) -> Tensor:
+    is_data = x.is_cpu and x.dtype == torch.float32 and edges.values is None and not x.requires_grad
+    if is_data and dispatch.is_eager() and dispatch.may_skip_dispatcher(x) and x.is_contiguous():
+        # A first layer's input needs no backward pass. This operator prefetches its rows, which are not yet cached.
+        rows = edges.graph.rows("dst")
+        return F.embedding_bag(rows.indices, x, rows.indptr.int(), mode="sum", include_last_offset=True)
     return neighbour_sum(edges.graph, as_type(x, common_type(x, edges.values)), edge_weight=edges.values)
 
 

@@ -17,6 +17,7 @@ from egt_dgl.pyg.attention import (
     dropout_rate,
     edge_weight_by_head,
     in_pygs_type,
+    is_tiny,
     join_heads,
     split_heads,
     weigh,
@@ -45,7 +46,8 @@ class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips
         edge_attr: OptTensor = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
-        edges = fusable_edges(self, x, edge_index) if (edge_attr is None) == (self.lin_edge is None) else None
+        usual = (edge_attr is None) == (self.lin_edge is None) and not is_tiny(self, edge_index)
+        edges = fusable_edges(self, x, edge_index) if usual else None
         if edges is None or (edge_attr is not None and not is_matrix(edge_attr, edges.graph.num_edges)):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         (src, dst), graph, scale = sides(x), edges.graph, self.out_channels**-0.5
