@@ -36,13 +36,15 @@ class Scenario(NamedTuple):
     uses: list[Use]
 
 
-def communities(rng: np.random.Generator, count: int, prefix: str, numeric: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def communities(
+    rng: np.random.Generator, count: int, prefix: str, numeric: bool, width: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Draw a graph whose edges mostly stay within a class, and whose nodes' features tell a little of it."""
     ids, group = np.char.add(prefix, np.arange(count).astype(str)), rng.permutation(count) % CLASSES
     source, members = rng.integers(count, size=3 * count), np.argsort(group, kind="stable").reshape(CLASSES, -1)
     fellow = members[group[source], rng.integers(count // CLASSES, size=len(source))]
     target = np.where(rng.random(len(source)) < 0.65, fellow, rng.integers(count, size=len(source)))
-    features = 0.6 * np.eye(CLASSES, 6)[group] + rng.normal(size=(count, 6))
+    features = 0.6 * np.eye(CLASSES, width)[group] + rng.normal(size=(count, width))
     label = (
         1.5 * group + features[:, -1] + rng.normal(0, 0.5, count) if numeric else np.char.add("c", group.astype(str))
     )
@@ -59,9 +61,11 @@ def _truth(nodes: pd.DataFrame) -> pd.Series:
     return nodes.set_index("id")["y"]
 
 
-def nodes_scenario(rng: np.random.Generator, size: int, numeric: bool = False) -> Scenario:
+def nodes_scenario(rng: np.random.Generator, size: int, numeric: bool = False, width: int = 6) -> Scenario:
     """Train on two regions in which half of the nodes are labelled, and use the model in every way that it may be."""
-    (edges, nodes), south, fresh = (communities(rng, size, prefix, numeric) for prefix in ("north", "south", "new"))
+    (edges, nodes), south, fresh = (
+        communities(rng, size, prefix, numeric, width) for prefix in ("north", "south", "new")
+    )
     half = np.arange(size) < size // 2
 
     def half_labelled(edges: pd.DataFrame, nodes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -164,6 +168,7 @@ def links_scenario(rng: np.random.Generator, size: int) -> Scenario:
 
 SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {
     "classes": nodes_scenario,
+    "many-features": partial(nodes_scenario, width=100),
     "numbers": partial(nodes_scenario, numeric=True),
     "later": later_scenario,
     "graphs": graphs_scenario,

@@ -31,12 +31,14 @@ class Prediction:
         network: Its network, unless that failed in training.
         states: The other candidates' states, by their names.
         data: The data as it was in training, with the labels that are inputs.
+        stand_ins: Candidates that take the place of those of their names, for an inductive score.
     """
 
     metadata: ModelMetadata
     network: Network | None
     states: Mapping[str, Arrays]
     data: MaskedData
+    stand_ins: Mapping[str, Candidate] = field(default_factory=dict)
     _outputs: dict[tuple[str, bool, bytes], Outputs] = field(default_factory=dict, init=False)
 
     def result(self, items: np.ndarray, ensembles: Sequence[Ensemble] | None = None) -> Result:
@@ -74,6 +76,8 @@ class Prediction:
         return self._outputs[key]
 
     def _candidate(self, member: Member) -> Candidate:
+        if member.name in self.stand_ins:
+            return self.stand_ins[member.name]
         if member.name == NETWORK and self.network:
             return self.network
         blank = next(x for x in CANDIDATES[find_task(self.metadata.task).unit] if x.name == member.name)

@@ -10,10 +10,10 @@ import torch
 from egt_dgl.automl.candidates import CANDIDATES
 from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped
 from egt_dgl.automl.candidates.network import Network
-from egt_dgl.automl.ensemble import Ensemble, Result
+from egt_dgl.automl.ensemble import Result
 from egt_dgl.automl.held_out import HeldOut
 from egt_dgl.automl.known_labels import item_hashes, remember
-from egt_dgl.automl.label_conditions import select_for_conditions
+from egt_dgl.automl.label_conditions import Conditions, select_for_conditions
 from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Columns, ModelMetadata, Row
 from egt_dgl.automl.own_activation import sample_weights
@@ -65,6 +65,11 @@ class Search:
             step = 1 + len(self._validation.items) * len(prepared.unscaled.label_names) // memory.OUTPUTS_AT_ONCE
             self._validation = self._validation.subset(slice(None, None, step))
 
+    @property
+    def _takes_labels(self) -> bool:
+        """This says whether the known labels of some items are inputs for others, as they are for nodes."""
+        return any(candidate.uses_labels for candidate in CANDIDATES[self._task.unit])
+
     def fit_quick_candidates(self) -> None:
         """Try every candidate but the network."""
         for candidate in CANDIDATES[self._task.unit]:
@@ -82,16 +87,17 @@ class Search:
         for failed in (x for x in (*self.attempts, attempt) if x.error and not isinstance(x.error, Skipped)):
             name = network.model if failed is attempt else failed.candidate.name
             warn(f"{name} {failed.end}. Training goes on without it", EGTWarning)
-        pool, ensembles, hops = [attempt, *rivals] if attempt.result else rivals, [selected.ensemble], 0
-        if any(x.candidate.uses_labels and x.candidate.name == y.name for x in pool for y in ensembles[0].members):
-            ensembles, hops = select_for_conditions(pool, self._data, self._validation)
-        elif isinstance(self._validation, HeldOutLinks):
-            ensembles = [self._validation.for_all_sources(selected, [x.result for x in pool if x.result])]
+        pool, conditions = [attempt, *rivals] if attempt.result else rivals, Conditions([selected.ensemble])
+        if isinstance(self._validation, HeldOutLinks):
+            conditions = Conditions([self._validation.for_all_sources(selected, [x.result for x in pool if x.result])])
+        elif self._takes_labels:
+            test_nodes = self.prepared.split.test
+            conditions = select_for_conditions(pool, selected.ensemble, self._data, self._validation, test_nodes)
         self._data.cache.clear()
-        description = self._describe(network, ensembles, hops)
+        description = self._describe(network, conditions)
         unscored = ModelMetadata(**description, scores=dict.fromkeys(("validation", "test", "trivial")))
         fitted = [x.candidate for x in (attempt, *self.attempts) if x.result]
-        report = self._score(self._predictor(unscored, fitted, self._data), attempt, network.trial)
+        report = self._score(self._predictor(unscored, fitted, self._data), attempt, network.trial, conditions)
         self._selected = [x for x in fitted if x.name in unscored.members or x is network]
         return self._predictor(ModelMetadata(**description, **report), self._selected, self._data)
 
@@ -111,7 +117,7 @@ class Search:
         return kept, selected
 
     @torch.no_grad()
-    def _score(self, predictor: Predictor, network: Attempt, kept: Trial) -> dict[str, Any]:
+    def _score(self, predictor: Predictor, network: Attempt, kept: Trial, conditions: Conditions) -> dict[str, Any]:
         """Let the predictor predict on the data without its labels, as a user would, and score that."""
         runner, prepared = self.runner, self.prepared
         rows: list[Row] = [
@@ -131,7 +137,7 @@ class Search:
         if isinstance(test, HeldOutLinks):  # which is scored on the links that are known by then
             data = test.known_graph(runner.data)
         prediction = predictor.prediction(data, remembered_labels=True)
-        return evaluate(prediction, *self._parts, [network, *self.attempts], rows, is_new)
+        return evaluate(prediction, *self._parts, [network, *self.attempts], rows, is_new, conditions)
 
     def refit(self, scored: Predictor) -> Predictor:
         """Let the members learn from the held-out labels too. The ensembles and the scores stay as they are.
@@ -157,14 +163,14 @@ class Search:
                 module = candidate.module
             else:
                 arrays[SHARED] = data.shared
-        if any(x.uses_labels for x in CANDIDATES[self._task.unit]):
+        if self._takes_labels:
             arrays[KNOWN] = remember(data.unscaled, data.known)
         elif not self._task.predicts_links:
             arrays[SEEN] = {"ids": item_hashes(data.unscaled)[data.known]}
         split = self._task.split_table(self.runner.data, self.prepared.loader, self.prepared.split)
         return Predictor(metadata, module, arrays, split)
 
-    def _describe(self, network: Network, ensembles: list[Ensemble], hops: int) -> dict[str, Any]:
+    def _describe(self, network: Network, conditions: Conditions) -> dict[str, Any]:
         """Return the fields of the predictor's metadata, but for its scores."""
         assert network.trial
         runner, data, trial, settings = self.runner, self.runner.data, network.trial, network.trial.settings
@@ -187,8 +193,8 @@ class Search:
             if (own := data.graph.collection and data.graph.collection.features)
             else None,
             "metric": metric,
-            "ensembles": ensembles,
-            "label_hops": hops,
+            "ensembles": conditions.ensembles,
+            "label_hops": conditions.hops,
             "curves": {key: curve for key, curve in curves.items() if key != "test"},
             "epoch": best_epoch(curves, metric) + 1 if network.module else 0,
             "seed": runner.seed,

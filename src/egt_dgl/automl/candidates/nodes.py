@@ -106,3 +106,9 @@ CANDIDATES: Sequence[Candidate] = (
     TabularCandidate(name="forest on hop means and labels", learner=FOREST, table=_for_trees, uses_labels=True),
     TabularCandidate(name="boosting on hop means and labels", learner=BOOSTING, table=_for_trees, uses_labels=True),
 )
+
+INDUCTIVE = ("linear on features", "boosting on features", "label propagation")
+"""These learn nothing from a node's neighbours in training, so they predict for a held-out node as for a new one."""
+
+CROSS_FITTED = ("linear on hop means", "linear on hop means and labels")
+"""These are quick enough to be fitted again for each fold of an inductive validation."""

@@ -1,6 +1,7 @@
 """This module scores a predictor and all that was tried, with intervals, and finds how the errors fall."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 
 from egt_dgl.automl.ensemble import NETWORK, Result
 from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.automl.label_conditions import Conditions
 from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.automl.prediction import Prediction
 from egt_dgl.automl.report.intervals import Interval, interval
@@ -29,6 +31,7 @@ def evaluate(
     attempts: Sequence[Attempt],
     trials: Sequence[Row],
     is_new: np.ndarray | None,
+    conditions: Conditions,
 ) -> dict[str, Any]:
     """Return the fields of `ModelMetadata` that report on a training.
 
@@ -39,6 +42,7 @@ def evaluate(
         attempts: The network that was kept, and then the other candidates.
         trials: A row for each network that was trained, of which one is "kept".
         is_new: A mask of the test items that are scored apart from the others; see `Task.new_items`.
+        conditions: How a node model's ensemble for nodes with no label nearby is to be scored.
     """
     task, metric, ensembles = find_task(test.data.task), test.metric, prediction.metadata.ensembles
     groups = {} if is_new is None else {"known": ~test.by_answer(is_new), "new": test.by_answer(is_new)}
@@ -56,8 +60,11 @@ def evaluate(
     report("test", on_test, groups)
     report("trivial", test.trivial(), {})
     if ensembles[1:]:
-        scores["validation_without_labels"] = validation.score(prediction.result(validation.items, ensembles[-1:]))
-        report("test_without_labels", prediction.result(test.items, ensembles[-1:]), {})
+        inductive, nodes = replace(prediction, stand_ins=conditions.stand_ins), conditions.nodes
+        for key, part in {"validation_without_labels": validation, "test_without_labels": test}.items():
+            part = part if nodes is None else part.subset(np.isin(part.items, nodes))
+            answers = part.answers(inductive.result(part.items, ensembles[-1:]), metric)
+            scores[key], intervals[key] = _with_interval(part, answers, metric)
     singly = {
         attempt.candidate.name: (
             prediction.result(validation.items, result.ensembles) if validation.has_many_classes else result,
