@@ -220,6 +220,8 @@ def test_a_date_gives_the_split_unless_another_is_named(ring):
 def test_links_with_unix_times_are_split_by_them(ring):
     data = ring(edge_text("source,target,timestamp\n", "{u},{v},16000000{k:02}"), None)
     assert data.links.given.time.tolist() == list(range(1_600_000_000, 1_600_000_060))
+    assert ring(edge_text("u,v,ts\n", "{u},{v},{k}.5"), None).links.given.time[-1] == 59.5
+    assert ring(edge_text("u,v,time\n", "{u},{v},{k}.5"), None).links.given is None  # it may be a duration
 
 
 def test_graphs_have_times_and_features_of_their_own(write):

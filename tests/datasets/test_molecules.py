@@ -117,7 +117,7 @@ def test_the_conditions_of_a_measurement_are_features():
 
 
 def test_other_columns_of_molecules_count_only_if_named():
-    table = TABLE.assign(weight=range(40))
+    table = TABLE.assign(weight=range(40), **{"log solubility pH 6.8": range(40)})
     assert read_dataset(graphs=table, smiles="structure", label="polar").graph.collection.features is None
     data = read_dataset(graphs=table, smiles="structure", label="polar", numeric=["weight"])
     assert data.graph.collection.features.names == ["weight"]

@@ -174,7 +174,9 @@ class FormerSource(Source):
                 )
                 if name == "nodes" and holds_times(table, column):
                     table.schema.assign("feature", column)
-                elif (name == "graphs" and not is_key) or (name == "edges" and holds_times(table, column)):
+                elif (name == "graphs" and not is_key) or (
+                    name == "edges" and (not table.title(column) or holds_times(table, column))
+                ):
                     table.schema.assign("ignore", column)
         super()._infer(tables, schema)
         for name, table in tables.items():

@@ -36,6 +36,7 @@ _END_WORDS = [
 ]
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 UNIX_TIME = r"1\d{9}(\d{3})*(\.0)?"  # in seconds or finer, from 2001 to 2033
+OLD_UNIX_TIME = r"[3-9]\d{8}(\d{3})*(\.0)?"  # from 1979 to 2001
 _NODE = re.compile(r"(node|vertex)?(id|name|index|idx)?")
 _ID = re.compile(r"(node|vertex)(id|name|index|idx)?|id|nid")
 _GRAPH_ID = re.compile(r"graph(id)?|id")
@@ -48,7 +49,10 @@ _SIGNED = re.compile(r".*(sign|trust|score|sentiment|vote|polarity|stance|rating
 _RELATION = re.compile(r"(rel|relation|relationship|predicate|property)(type|name|id)?|(edge|link)type|etype")
 _TIME = re.compile(r"(.* )?(time|timestamp|ts|date|datetime|created|joined)( at| on| utc)?")
 _BIRTH = re.compile(r"(.* )?(birth\w*|born|dob)( .*)?")
-_CONDITION = re.compile(r"(.* )?(solvents?|temperature|temp|ph|pressure)( .*)?|t k|t c")
+_CONDITION = re.compile(
+    r"((smiles|assay|reaction) )?((co ?)?solvent\d?|temperature|temp|ph|pressure)"
+    r"( (smiles|name|\w{1,3}|kelvin|celsius))*|t [kc]"
+)
 _CODE = re.compile(
     r"(.* )?(id|uuid|key|code|zip|tel|mobile|fax|ssn|iban|isbn|ean|sku|serial|account)|.*(zipcode|postcode|phone)"
 )
@@ -158,6 +162,11 @@ def is_relation(name: str) -> bool:
 def is_time(title: str) -> bool:
     """Return whether numbers under this title may be Unix times."""
     return bool(_TIME.fullmatch(_words(title)))
+
+
+def is_timestamp(title: str) -> bool:
+    """Return whether any numbers under this title are times."""
+    return squashed(title) in ("timestamp", "ts")
 
 
 def is_birthday(title: str) -> bool:
