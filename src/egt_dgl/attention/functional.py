@@ -13,6 +13,7 @@ from egt_dgl.attention.codegen.attention import MessageFunction, ScoreFunction, 
 from egt_dgl.attention.family import as_matrix, attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Operands, Variant, as_type, sum_type
 from egt_dgl.native import dispatch
 
@@ -113,7 +114,7 @@ def edge_attention(  # type: ignore[misc]
     if scale is None and score is None:
         scale = int(q.shape[2]) ** -0.5
 
-    is_named = not is_written and reduce == "sum" and has_one_width and not get_scores
+    is_named = not is_written and reduce == "sum" and has_one_width and not get_scores and not is_identity
     if not is_named or (not isinstance(activation, str) and dispatch.is_eager() and not takes_graph(activation)):
         written = WrittenAttention(
             adjacency, score, message, activation, reduce, scale, clamp, dropout, get_attention, get_scores
@@ -127,7 +128,7 @@ def edge_attention(  # type: ignore[misc]
     result = attend(
         adjacency,
         Operands(q=q, k=k, v=v, edge_feat=edge_feat, bias=edge_bias, edge_weight=edge_weight),
-        Variant("dot", activation, scale=float(scale), dropout=float(dropout), clamp=clamp),
+        Variant(DOT, activation, scale=float(scale), dropout=float(dropout), clamp=clamp),
         backend=backend,
         get_attention=get_attention,
     )

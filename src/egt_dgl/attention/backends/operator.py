@@ -6,7 +6,7 @@ small graph's kernel, so ordinary tensors in eager mode go straight to the kerne
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -34,7 +34,7 @@ class Kernels(Protocol):
         """Fill the tensors in `grads`, given the saved outputs and the gradients of the results."""
 
 
-class Call(Protocol):
+class EagerCall(Protocol):
     """One use of a kernel.
 
     Its outputs are the caller's results, followed by what the backward pass needs. No result is saved, so each may be
@@ -77,8 +77,15 @@ class Call(Protocol):
     def formula(self) -> Callable[..., Tensors]:
         """Return the outputs as a function of the inputs, in plain PyTorch."""
 
+
+class Call(EagerCall, Protocol):
+    """One use of a kernel that ships with the package."""
+
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> Checkable:
         """Return what must pass before Triton may run this call forward, or with these arguments backward."""
+
+
+_C = TypeVar("_C", bound=EagerCall)
 
 
 def backend_for(asked: str, x: Tensor) -> str:
@@ -88,16 +95,13 @@ def backend_for(asked: str, x: Tensor) -> str:
     return choose_backend(asked, x.device, x.dtype)
 
 
-class Operator:
-    """A kernel as a differentiable function of its `Call`, which PyTorch's tracers can record.
+class EagerOperator(Generic[_C]):
+    """A kernel as a differentiable function of its call, for ordinary tensors in eager mode.
+
+    That is enough for a kernel that is made at run time, which an exported program could not name.
 
     Args:
-        name: The name of the registered operator. Exported programs hold it and the schema, so a new argument must
-            come last and have a default.
         kind: The class of its calls.
-        tensors: The schema of a call's tensors, or `TENSOR_LIST`.
-        constants: The schema of a call's constants.
-        outputs: The number of outputs, unless the tensors are a list.
         always_wanted: The inputs whose gradients the kernels always write. The others get one only on request.
         always_given: The results whose gradients the kernels always read, so that an unused one becomes zeros.
         strided_dims: The ranks at which the kernels take any strides but the last. Other tensors are made contiguous.
@@ -105,66 +109,44 @@ class Operator:
 
     def __init__(
         self,
-        name: str,
-        kind: type[Call],
-        tensors: str,
-        constants: str,
+        kind: type[_C],
         *,
-        outputs: int | None = None,
         always_wanted: Collection[int] = (),
         always_given: Collection[int] = (0,),
         strided_dims: Collection[int] = (),
     ) -> None:
-        self.name, self.kind, self._is_list = name, kind, tensors == TENSOR_LIST
+        self.kind = kind
         self._always_wanted, self._always_given, self._strided_dims = always_wanted, always_given, strided_dims
-        self._tensor_arguments = tensors.count(",") + 1
-        returns = "Tensor[]" if outputs is None else f"({', '.join(['Tensor'] * outputs)})"
-        self.forward = dispatch.register(
-            f"{name}({tensors}, {constants}) -> {returns}", self._forward_operator, fake=self._fake_forward
-        )
-        self.backward = dispatch.register(
-            f"{name}_backward(Tensor?[] saved, Tensor?[] upstream, bool[] wanted, {tensors}, {constants}) -> Tensor[]",
-            self._backward_operator,
-            fake=self._fake_backward,
-        )
-        dispatch.register_autograd(name, self._differentiable_operator)
 
-    def __call__(self, call: Call) -> Tensors:
+    def __call__(self, call: _C) -> Tensors:
         """Return the results of a call whose arguments are known to fit, with None for those that it lacks."""
-        tensors = call.tensors
-        if dispatch.is_traced() or not dispatch.may_skip_dispatcher(*tensors):
-            outputs = _as_sequence(self.forward(*self.arguments(call)))
-            return _present(outputs, call.output_layouts())[: call.num_results]
-        inputs = tensors[: call.num_inputs]
+        inputs = call.tensors[: call.num_inputs]
         if dispatch.needs_gradients(inputs):
             return _Differentiable.apply(self, call, True, *inputs)
         return self._outputs(call)[: call.num_results]
 
-    def arguments(self, call: Call) -> tuple[object, ...]:
-        """Return a call as the arguments of the registered operator."""
-        return (list(call.tensors), *call.constants) if self._is_list else (*call.tensors, *call.constants)
+    def _kernels(self, call: _C, x: Any, upstream: Tensors | None, grads: Tensors | None) -> Kernels:
+        return call.kernels(call.backend)
 
-    def trial(self, call: Call, upstream: Tensors | None, wanted: Sequence[bool]) -> Results:
-        """Return the results, and given `upstream` the gradients, from the call's backend and no other."""
-        kernels = _Formula if call.backend == "torch" else call.kernels(call.backend)
-        outputs, grads = _empty_outputs(call), () if upstream is None else self._empty_grads(call, wanted)
-        kernels.forward(call, outputs)
-        if upstream is not None:
-            kernels.backward(call, outputs[call.num_results :], upstream, grads)
-        return _filled(outputs[: call.num_results]), _filled(grads)
+    def _unusual_grads(self, call: _C, saved: Tensors, upstream: Tensors, wanted: Sequence[bool]) -> Tensors:
+        """Return the gradients when a tensor has changed or is of a subclass, or when something watches operators."""
+        call.check()
+        if dispatch.are_ordinary(*upstream, *call.tensors):
+            return self._grads(call, saved, upstream, wanted)
+        return _formula_grads(call, saved, upstream)
 
-    def _outputs(self, call: Call) -> Tensors:
+    def _outputs(self, call: _C) -> Tensors:
         call, outputs = self._readable_call(call), _empty_outputs(call)
-        _kernels(call, outputs[0], None, None).forward(call, outputs)
+        self._kernels(call, outputs[0], None, None).forward(call, outputs)
         return outputs
 
-    def _grads(self, call: Call, saved: Tensors, upstream: Tensors, wanted: Sequence[bool]) -> Tensors:
+    def _grads(self, call: _C, saved: Tensors, upstream: Tensors, wanted: Sequence[bool]) -> Tensors:
         call, grads = self._readable_call(call), self._empty_grads(call, wanted)
         saved, upstream = self._readable(saved), self._readable(upstream)
-        _kernels(call, call.tensors[0], upstream, grads).backward(call, saved, upstream, grads)
+        self._kernels(call, call.tensors[0], upstream, grads).backward(call, saved, upstream, grads)
         return grads
 
-    def _empty_grads(self, call: Call, wanted: Sequence[bool]) -> Tensors:
+    def _empty_grads(self, call: _C, wanted: Sequence[bool]) -> Tensors:
         always = self._always_wanted
         return [
             x.new_empty(x.shape) if x is not None and (wanted[index] or index in always) else None
@@ -181,10 +163,88 @@ class Operator:
     def _takes_strides(self, x: Tensor) -> bool:
         return x.dim() in self._strided_dims and x.shape[-1] > 1 and x.stride(-1) == 1
 
-    def _readable_call(self, call: Call) -> Call:
+    def _readable_call(self, call: _C) -> _C:
         tensors = call.tensors
         readable = self._readable(tensors)
         return call if readable is tensors else self.kind.of(readable, call.constants)
+
+    def _with_zeros(self, call: _C, given: Tensors, present: Sequence[bool]) -> Tensors:
+        """Return the results' gradients, with zeros for an unused result whose gradient the kernels read."""
+        upstream = [grad if is_present else None for grad, is_present in zip(given, present, strict=False)]
+        for index in self._always_given:
+            if present[index] and upstream[index] is None and (layout := call.output_layouts()[index]):
+                upstream[index] = _first(call).new_zeros(layout[0], dtype=layout[1])
+        return upstream
+
+
+class Operator(EagerOperator[Call]):
+    """A kernel as a differentiable function of its `Call`, which PyTorch's tracers can record.
+
+    Args:
+        name: The name of the registered operator. Exported programs hold it and the schema, so a new argument must
+            come last and have a default.
+        kind: The class of its calls.
+        tensors: The schema of a call's tensors, or `TENSOR_LIST`.
+        constants: The schema of a call's constants.
+        outputs: The number of outputs, unless the tensors are a list.
+        **options: Those of `EagerOperator`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kind: type[Call],
+        tensors: str,
+        constants: str,
+        *,
+        outputs: int | None = None,
+        **options: Collection[int],
+    ) -> None:
+        super().__init__(kind, **options)
+        self.name, self._is_list = name, tensors == TENSOR_LIST
+        self._tensor_arguments = tensors.count(",") + 1
+        returns = "Tensor[]" if outputs is None else f"({', '.join(['Tensor'] * outputs)})"
+        self.forward = dispatch.register(
+            f"{name}({tensors}, {constants}) -> {returns}", self._forward_operator, fake=self._fake_forward
+        )
+        self.backward = dispatch.register(
+            f"{name}_backward(Tensor?[] saved, Tensor?[] upstream, bool[] wanted, {tensors}, {constants}) -> Tensor[]",
+            self._backward_operator,
+            fake=self._fake_backward,
+        )
+        dispatch.register_autograd(name, self._differentiable_operator)
+
+    def __call__(self, call: Call) -> Tensors:
+        """Return the results of a call whose arguments are known to fit, with None for those that it lacks."""
+        if dispatch.is_traced() or not dispatch.may_skip_dispatcher(*call.tensors):
+            outputs = _as_sequence(self.forward(*self.arguments(call)))
+            return _present(outputs, call.output_layouts())[: call.num_results]
+        return super().__call__(call)
+
+    def arguments(self, call: Call) -> tuple[object, ...]:
+        """Return a call as the arguments of the registered operator."""
+        return (list(call.tensors), *call.constants) if self._is_list else (*call.tensors, *call.constants)
+
+    def trial(self, call: Call, upstream: Tensors | None, wanted: Sequence[bool]) -> Results:
+        """Return the results, and given `upstream` the gradients, from the call's backend and no other."""
+        kernels = _Formula if call.backend == "torch" else call.kernels(call.backend)
+        outputs, grads = _empty_outputs(call), () if upstream is None else self._empty_grads(call, wanted)
+        kernels.forward(call, outputs)
+        if upstream is not None:
+            kernels.backward(call, outputs[call.num_results :], upstream, grads)
+        return _filled(outputs[: call.num_results]), _filled(grads)
+
+    def _kernels(self, call: Call, x: Any, upstream: Tensors | None, grads: Tensors | None) -> Kernels:
+        """Choose by the device of `x` first: an exported model may be moved, and a GPU tensor must never reach C."""
+        backend = call.backend
+        if x.is_cpu and (backend == "cpu" or not is_interpreted()):
+            return call.kernels("cpu")
+        return (
+            call.kernels("triton") if backend == "triton" or checked.passes(call.case(upstream, grads), x) else _Formula
+        )
+
+    def _unusual_grads(self, call: Call, saved: Tensors, upstream: Tensors, wanted: Sequence[bool]) -> Tensors:
+        return self.backward(saved, upstream, wanted, *self.arguments(call))
 
     def _call_of(self, arguments: Sequence[Any]) -> Call:
         tensors, constants = arguments[: self._tensor_arguments], arguments[self._tensor_arguments :]
@@ -232,20 +292,12 @@ class Operator:
         call = self._call_of(arguments)
         return _without_none(self._empty_grads(call, wanted), call)
 
-    def _with_zeros(self, call: Call, given: Tensors, present: Sequence[bool]) -> Tensors:
-        """Return the results' gradients, with zeros for an unused result whose gradient the kernels read."""
-        upstream = [grad if is_present else None for grad, is_present in zip(given, present, strict=False)]
-        for index in self._always_given:
-            if present[index] and upstream[index] is None and (layout := call.output_layouts()[index]):
-                upstream[index] = _first(call).new_zeros(layout[0], dtype=layout[1])
-        return upstream
-
 
 class _Differentiable(torch.autograd.Function):
     """The autograd rule of every operator. A direct call skips the dispatcher, and returns only the results."""
 
     @staticmethod
-    def forward(ctx: Any, operator: Operator, call: Call, is_direct: bool, *inputs: Tensor | None) -> Tensors:
+    def forward(ctx: Any, operator: Any, call: EagerCall, is_direct: bool, *inputs: Tensor | None) -> Tensors:
         if is_direct:
             outputs = present = operator._outputs(call)
         else:
@@ -267,11 +319,11 @@ class _Differentiable(torch.autograd.Function):
         call = operator.kind.of((*inputs, *others), constants)
         upstream = operator._with_zeros(call, given, present)
         if any(x is not None and dispatch.backward_needs_formula(x) for x in upstream):
-            grads = dispatch.formula_grads(call.formula(), inputs, [*upstream, *[None] * len(saved)])
+            grads = _formula_grads(call, saved, upstream)
         elif _layouts(inputs) == ctx.layouts and dispatch.may_skip_dispatcher(*upstream, *inputs):
             grads = operator._grads(call, saved, upstream, wanted)
         else:
-            grads = operator.backward(saved, upstream, wanted, *operator.arguments(call))
+            grads = operator._unusual_grads(call, saved, upstream, wanted)
         return None, None, None, *[grad if want else None for grad, want in zip(grads, wanted, strict=True)]
 
 
@@ -296,21 +348,17 @@ class _Formula:
         _fill(grads, [found.get(index) for index in range(len(inputs))])
 
 
-def _kernels(call: Call, x: Any, upstream: Tensors | None, grads: Tensors | None) -> Kernels:
-    """Choose by the device of `x` first: an exported model may be moved, and a GPU tensor must never reach C."""
-    backend = call.backend
-    if x.is_cpu and (backend == "cpu" or not is_interpreted()):
-        return call.kernels("cpu")
-    return call.kernels("triton") if backend == "triton" or checked.passes(call.case(upstream, grads), x) else _Formula
+def _formula_grads(call: EagerCall, saved: Tensors, upstream: Tensors) -> Tensors:
+    return dispatch.formula_grads(call.formula(), call.tensors[: call.num_inputs], [*upstream, *[None] * len(saved)])
 
 
-def _first(call: Call) -> Tensor:
+def _first(call: EagerCall) -> Tensor:
     first = call.tensors[0]
     assert first is not None
     return first
 
 
-def _empty_outputs(call: Call) -> Tensors:
+def _empty_outputs(call: EagerCall) -> Tensors:
     empty = _first(call).new_empty
     return [layout and empty(layout[0], dtype=layout[1]) for layout in call.output_layouts()]
 

@@ -1,15 +1,16 @@
 """This module writes `edge_attention`, with a user's score, message or activation, as one function of edges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import ELEMENTWISE, SOFTMAXES, Activation, call_custom, takes_graph
+from egt_dgl.attention.activations import ELEMENTWISE, SOFTMAXES, Activation, call_custom, call_with_masks, takes_graph
 from egt_dgl.attention.codegen.edges import Edges, widened
 from egt_dgl.attention.codegen.propagation import propagate
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import as_type
 from egt_dgl.native import dispatch
 
 ScoreFunction = Callable[..., Tensor]
@@ -51,7 +52,7 @@ class WrittenAttention(NamedTuple):
             self.graph,
             lambda edges: self._weighted(edges, edges.data["weights"]),
             src=src,
-            edge={**edge, "weights": self._custom_weights(scores, v.dtype)},
+            edge={**edge, "weights": self._custom_weights(scores, v.dtype, edge)},
             reduce=reduce,
             backend=backend,
         )
@@ -64,13 +65,15 @@ class WrittenAttention(NamedTuple):
     def _whole(self, edges: Edges) -> list[Tensor]:
         scores, dtype = self._scores(edges), edges.src["v"].dtype
         if not isinstance(self.activation, str):
-            weights = self._custom_weights(scores, dtype)
+            weights = self._custom_weights(scores, dtype, edges.data)
         elif self.activation in SOFTMAXES:
             weights = edges.softmax(scores, self.activation == "softmax_plus_one")
+        elif self.activation == "identity":
+            weights = scores.masked_fill(scores == -torch.inf, 0)
         else:
-            weights = scores if self.activation == "identity" else ELEMENTWISE[self.activation](scores)
+            weights = ELEMENTWISE[self.activation](scores)
         results = self._weighted(edges, weights)
-        return [*results, _as_type(scores, dtype)] if self.get_scores else results
+        return [*results, as_type(scores, dtype)] if self.get_scores else results
 
     def _scores(self, edges: Edges) -> Tensor:
         q, k, feat = edges.dst["q"], edges.src["k"], edges.data.get("edge_feat")
@@ -88,11 +91,12 @@ class WrittenAttention(NamedTuple):
             scores = scores + (bias if scores.dim() == 2 else bias.unsqueeze(2))
         return scores if self.clamp is None else scores.clamp(-self.clamp, self.clamp)
 
-    def _custom_weights(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
+    def _custom_weights(self, scores: Tensor, dtype: torch.dtype, edge: Mapping[str, Tensor]) -> Tensor:
         assert callable(self.activation)
+        may_be_masked = self.score is not None or "edge_bias" in edge
         if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
-            scores = _as_type(scores, dtype)
-        return widened(call_custom(self.activation, scores, self.graph))
+            scores = as_type(scores, dtype)
+        return widened((call_with_masks if may_be_masked else call_custom)(self.activation, scores, self.graph))
 
     def _weighted(self, edges: Edges, weights: Tensor) -> list[Tensor]:
         messages = v = edges.src["v"]
@@ -108,8 +112,8 @@ class WrittenAttention(NamedTuple):
         if "edge_weight" in edges.data:
             weights = weights * edges.data["edge_weight"].unsqueeze(2)
         weights = edges.dropout(weights, self.dropout)
-        result = _as_type(weights * messages, v.dtype)
-        return [result, _as_type(weights, v.dtype)] if self.get_attention else [result]
+        result = as_type(weights * messages, v.dtype)
+        return [result, as_type(weights, v.dtype)] if self.get_attention else [result]
 
 
 def _check_returned(name: str, x: object, like: Tensor, dims: tuple[int, ...], shapes: str) -> None:
@@ -117,7 +121,3 @@ def _check_returned(name: str, x: object, like: Tensor, dims: tuple[int, ...], s
         raise TypeError(f"{name} must return a floating-point tensor, not {getattr(x, 'dtype', type(x).__name__)}")
     if not torch.jit.is_tracing() and (x.dim() not in dims or x.shape[:2] != like.shape[:2]):
         raise ValueError(f"{name} must return {shapes}, which starts {list(like.shape[:2])}, not {list(x.shape)}")
-
-
-def _as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else x.to(dtype)

@@ -27,17 +27,14 @@ class _Block(NamedTuple):
     edges: PlainEdges
 
 
-def forward(program: Program, graph: Adjacency, inputs: Sequence[Tensor], seeds: Tensor | None) -> list[Tensor]:
-    """Compute the program's results."""
-    outputs = []
-    for slot, how in zip(program.outputs, program.reduce, strict=True):
-        _, shape, dtype = program.slots[slot]
-        outputs.append(inputs[0].new_empty((graph.num_dst if how else graph.num_edges, *shape), dtype=dtype))
+def forward(
+    program: Program, graph: Adjacency, inputs: Sequence[Tensor], seeds: Tensor | None, outputs: Sequence[Tensor]
+) -> None:
+    """Fill the program's results."""
     for block in _blocks(program, graph, seeds):
         parts = program.on_rows(program.gather(inputs, block.dst, block.src, block.ids), block.edges)
         for output, part, how in zip(outputs, parts, program.reduce, strict=True):
             output[block.rows if how else block.ids] = part.to(output.dtype)
-    return outputs
 
 
 def backward(
@@ -46,13 +43,13 @@ def backward(
     inputs: Sequence[Tensor],
     seeds: Tensor | None,
     upstream: Sequence[Tensor | None],
-    wanted: Sequence[bool],
-) -> list[Tensor | None]:
-    """Compute the gradients of the wanted inputs, by running each block again."""
-    grads = {index: widened(torch.zeros_like(x)) for index, x in enumerate(inputs) if wanted[index]}
+    grads: Sequence[Tensor | None],
+) -> None:
+    """Fill the gradients that are not None, by running each block again."""
+    totals = {index: widened(x.zero_()) for index, x in enumerate(grads) if x is not None}
     for block in _blocks(program, graph, seeds):
         rows = program.gather(inputs, block.dst, block.src, block.ids)
-        rows = [x.detach().requires_grad_(want) for x, want in zip(rows, wanted, strict=True)]
+        rows = [x.detach().requires_grad_(index in totals) for index, x in enumerate(rows)]
         with torch.enable_grad():
             results = zip(program.on_rows(rows, block.edges), upstream, program.reduce, strict=True)
         used = [
@@ -61,15 +58,17 @@ def backward(
         if not used:
             break
         found = torch.autograd.grad(
-            [y for y, _ in used], [rows[i] for i in grads], [g for _, g in used], allow_unused=True
+            [y for y, _ in used], [rows[i] for i in totals], [g for _, g in used], allow_unused=True
         )
-        for (index, total), part in zip(grads.items(), found, strict=True):
+        for (index, total), part in zip(totals.items(), found, strict=True):
             home = program.slots[program.inputs[index]].home
             if part is not None and home == SHARED:
                 total += part
             elif part is not None:
                 total.index_add_(0, {DST: block.dst, SRC: block.src}.get(home, block.ids), widened(part))
-    return [grads[index].to(x.dtype) if index in grads else None for index, x in enumerate(inputs)]
+    for index, x in enumerate(grads):
+        if x is not None and x is not totals[index]:
+            x.copy_(totals[index])
 
 
 def _blocks(program: Program, graph: Adjacency, seeds: Tensor | None) -> Iterator[_Block]:

@@ -1,6 +1,6 @@
 """This module checks a new kernel against the recorded function itself, on a small graph with random inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch import Tensor
 from egt_dgl.attention.codegen.edges import widened
 from egt_dgl.attention.codegen.kernel import Kernel
 from egt_dgl.attention.codegen.lowering import Wanted
-from egt_dgl.attention.codegen.program import DST, EDGE, SHARED, SRC, NotFusable, Program
+from egt_dgl.attention.codegen.program import NotFusable, Program, Slot
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 _TRIALS = 4
@@ -41,7 +41,8 @@ def _trial(
     inputs = _inputs(program, graph, generator, is_positive=bool(trial % 2))
     seeds = torch.randint(2**62, (program.dropouts,), generator=generator)
     moved = graph.to(device), [x.to(device) for x in inputs], seeds.to(device) if program.dropouts else None
-    found, saved = forward.forward(*moved)
+    found, saved = _empty(program.results, moved[0]), _empty(forward.saved.values(), moved[0])
+    forward.forward(*moved, [*found, *saved])
     precision = max(torch.finfo(x.dtype).eps for x in (*inputs, *found) if x.is_floating_point())
 
     varied = wanted.grads if wanted else [False] * len(inputs)
@@ -51,10 +52,18 @@ def _trial(
         return found, expected, precision
     upstream = [torch.randn(x.shape, generator=generator).to(x.dtype) for x in found]
     used = [index for index, is_used in enumerate(wanted.upstream) if is_used]
-    grads = backward.backward(*moved, saved, [x.to(device) if i in used else None for i, x in enumerate(upstream)])
+    grads = [
+        torch.full_like(x, torch.nan) if is_varied else None for x, is_varied in zip(moved[1], varied, strict=True)
+    ]
+    backward.backward(*moved, saved, [x.to(device) if i in used else None for i, x in enumerate(upstream)], grads)
     if terms := [(expected[i] * upstream[i]).sum() for i in used if expected[i].requires_grad]:
         torch.stack(terms).sum().backward()
     return _or_zeros(grads, leaves), _or_zeros([x.grad for x in leaves], leaves), precision
+
+
+def _empty(slots: Iterable[Slot], graph: Adjacency) -> list[Tensor]:
+    """Make outputs in which a number that the kernel leaves out is sure to be noticed."""
+    return [graph.dst.new_full(slot.layout(graph)[0], torch.nan, dtype=slot.dtype) for slot in slots]
 
 
 def _or_zeros(grads: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -71,11 +80,10 @@ def _graph(generator: torch.Generator, has_hubs: bool) -> Adjacency:
 
 
 def _inputs(program: Program, graph: Adjacency, generator: torch.Generator, is_positive: bool) -> list[Tensor]:
-    rows = {SHARED: (), DST: (graph.num_dst,), SRC: (graph.num_src,), EDGE: (graph.num_edges,)}
     inputs = []
     for slot in program.inputs:
-        home, shape, dtype = program.slots[slot]
-        uniform = torch.rand((*rows[home], *shape), generator=generator)
+        shape, dtype = program.slots[slot].layout(graph)
+        uniform = torch.rand(shape, generator=generator)
         if dtype.is_floating_point:
             inputs.append((uniform * 0.8 + 0.1 if is_positive else uniform * 3 - 1.5).to(dtype))
         else:

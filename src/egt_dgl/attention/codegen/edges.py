@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.dropout import boost, draw_seed, threshold
+from egt_dgl.attention.dropout import draw_seed, factors_at
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 REDUCTIONS = ("sum", "mean", "max", "min")
@@ -80,11 +80,3 @@ class PlainEdges(Edges):
 def widened(x: Tensor) -> Tensor:
     """Return half precision as float32, and any other type as it is."""
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
-
-
-def factors_at(positions: Tensor, seed: Tensor, rate: float, dtype: torch.dtype) -> Tensor:
-    """Return dropout's factors for some positions."""
-    h = (positions + seed) & 0xFFFFFFFF
-    h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & 0xFFFFFFFF
-    h = ((h ^ (h >> 15)) * 0x735A2D97) & 0xFFFFFFFF
-    return (h >> 1 >= threshold(rate)).to(dtype) * boost(rate)

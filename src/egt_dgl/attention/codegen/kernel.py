@@ -10,9 +10,10 @@ from torch import Tensor
 
 from egt_dgl.attention.codegen.ir import Buffer
 from egt_dgl.attention.codegen.lowering import Wanted, compute_type, lower
-from egt_dgl.attention.codegen.program import DST, EDGE, SHARED, SRC, NotFusable, Program, Slot
+from egt_dgl.attention.codegen.program import SHARED, NotFusable, Program, Slot
 from egt_dgl.attention.codegen.schedule import backward_sweeps, forward_sweep
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.spec import as_type
 
 _MOST_NUMBERS = 8192  # in one value, for one edge: kernels keep their values in registers or on the stack
 
@@ -42,25 +43,21 @@ class Kernel:
         self.backend = import_module(f"{__package__}.{target.backend}")
         self.launchers = self.backend.launchers(sweeps, self.dtype, target.instructions, target.scatters)
 
-        self.inputs = {f"in{index}": program.slots[slot] for index, slot in enumerate(program.inputs)}
-        self.outputs = {f"out{index}": program.slots[slot] for index, slot in enumerate(program.outputs)}
-        self.grads = {f"grad{index}": slot for index, slot in enumerate(self.inputs.values())}
+        self.inputs, self.grads = (_names(name, program.inputs) for name in ("in", "grad"))
+        self.results, self.upstream = (_names(name, program.outputs) for name in ("out", "upstream"))
+        self.saved = {x.name: self._slot(x) for x in forward_sweep(lowered).written if x.name.startswith("saved")}
         self.written = {buffer.name: self._slot(buffer) for sweep in sweeps for buffer in sweep.written}
-        self.read = {buffer.name: buffer.home for sweep in sweeps for buffer in sweep.buffers}
-        self.read = {name: home for name, home in self.read.items() if name not in self.written}
-        self.saved = [buffer.name for buffer in forward_sweep(lowered).written if buffer.name.startswith("saved")]
+        self.read = {x.name: x.home for sweep in sweeps for x in sweep.buffers if x.name not in self.written}
 
     def _slot(self, buffer: Buffer) -> Slot:
-        _, shape, dtype = (self.outputs | self.grads).get(buffer.name, (None, buffer.shape, self.dtype))
-        return Slot(buffer.home, shape, dtype if self.backend.READS_ANY_TYPE else self.dtype)
+        return Slot(buffer.home, buffer.shape, self.dtype)
 
     def forward(
-        self, graph: Adjacency, inputs: Sequence[Tensor], seeds: Tensor | None
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Return the results, and what the backward kernel reads."""
-        tensors = self._run(graph, dict(zip(self.inputs, inputs, strict=True)), seeds)
-        results = [_as_type(tensors[name], slot.dtype) for name, slot in self.outputs.items()]
-        return results, [tensors[name] for name in self.saved]
+        self, graph: Adjacency, inputs: Sequence[Tensor], seeds: Tensor | None, outputs: Sequence[Tensor]
+    ) -> None:
+        """Fill the outputs: the results, and then the tensors that `saved` describes."""
+        names = (*self.inputs, *self.results, *self.saved)
+        self._run(graph, dict(zip(names, (*inputs, *outputs), strict=True)), seeds)
 
     def backward(
         self,
@@ -69,25 +66,33 @@ class Kernel:
         seeds: Tensor | None,
         saved: Sequence[Tensor],
         upstream: Sequence[Tensor | None],
-    ) -> list[Tensor | None]:
-        """Return each input's gradient, or None where it is not wanted or is zero."""
-        given = dict(zip([*self.inputs, *self.saved], [*inputs, *saved], strict=True))
-        given |= {f"upstream{index}": x for index, x in enumerate(upstream) if x is not None}
-        tensors = self._run(graph, given, seeds)
-        return [_as_type(tensors[name], slot.dtype) if name in tensors else None for name, slot in self.grads.items()]
+        grads: Sequence[Tensor | None],
+    ) -> None:
+        """Fill the gradients that are not None."""
+        named = zip(
+            (*self.inputs, *self.saved, *self.upstream, *self.grads), (*inputs, *saved, *upstream, *grads), strict=True
+        )
+        self._run(graph, {name: x for name, x in named if x is not None}, seeds)
+        for name, x in zip(self.grads, grads, strict=True):
+            if x is not None and name not in self.written:
+                x.zero_()
 
-    def _run(self, graph: Adjacency, given: dict[str, Tensor], seeds: Tensor | None) -> dict[str, Tensor]:
-        tensors, like = {}, given["in0"]
+    def _run(self, graph: Adjacency, given: dict[str, Tensor], seeds: Tensor | None) -> None:
+        tensors, any_type = {}, self.backend.READS_ANY_TYPE
         for name, home in self.read.items():
-            x = given[name] if self.backend.READS_ANY_TYPE else _as_type(given[name], self.dtype)
-            tensors[name] = self.backend.readable(x, home != SHARED)
-        rows = {SHARED: (), DST: (graph.num_dst,), SRC: (graph.num_src,), EDGE: (graph.num_edges,)}
-        for name, (home, shape, dtype) in self.written.items():
-            tensors[name] = like.new_empty((*rows[home], *shape), dtype=dtype)
+            tensors[name] = self.backend.readable(
+                given[name] if any_type else as_type(given[name], self.dtype), home != SHARED
+            )
+        for name, slot in self.written.items():
+            x = given.get(name)
+            fits = x is not None and (any_type or x.dtype == self.dtype)
+            tensors[name] = x if fits else given["in0"].new_empty(slot.layout(graph)[0], dtype=self.dtype)
         for launch in self.launchers:
             launch(graph, tensors, seeds)
-        return tensors
+        for name in self.written:
+            if name in given and given[name] is not tensors[name]:
+                given[name].copy_(tensors[name].view_as(given[name]))
 
 
-def _as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else x.to(dtype)
+def _names(name: str, slots: Sequence[int]) -> list[str]:
+    return [f"{name}{index}" for index in range(len(slots))]

@@ -1,21 +1,21 @@
-"""This module decides, once for each program and target, whether kernels or blocks run it, and joins both to autograd."""
+"""This module decides, once for each program and target, whether kernels or blocks run it."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.backends.operator import EagerOperator, Layout, Tensors
 from egt_dgl.attention.codegen import blocks
 from egt_dgl.attention.codegen.check import check
 from egt_dgl.attention.codegen.hoisting import Hoisted, hoist
 from egt_dgl.attention.codegen.kernel import Kernel, Target
 from egt_dgl.attention.codegen.lowering import Wanted
 from egt_dgl.attention.codegen.program import NotFusable, Program
-from egt_dgl.attention.codegen.recording import autocast_type
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.errors import PerformanceWarning, warn
 from egt_dgl.native import dispatch
@@ -41,18 +41,36 @@ class Plan:
                 self.kernel, self.hoisted = _without_modes(self._checked, hoisted.rest, None), hoisted
             except NotFusable as error:
                 self.obstacle = str(error)
+        self.program = self.hoisted.rest
+        self.outputs = [*self.program.results, *(self.kernel.saved.values() if self.kernel else ())]
 
-    def __call__(self, graph: Adjacency, tensors: dict[int, Tensor]) -> tuple[Tensor, ...]:
+    def __call__(self, graph: Adjacency, tensors: dict[int, Tensor], autocast: torch.dtype | None) -> Any:
         """Compute the results, given the tensor of each slot that no step writes."""
-        inputs, dropouts = self.hoisted.inputs(graph, tensors), self.hoisted.rest.dropouts
+        inputs, dropouts = self.hoisted.inputs(graph, tensors), self.program.dropouts
         seeds = torch.randint(2**62, (dropouts,), device=inputs[0].device) if dropouts else None
-        return _Propagate.apply(self, graph, seeds, *inputs)
+        return _operator(_Call(inputs, self, graph, seeds, autocast))
 
-    def backward_kernel(self, wanted: Wanted, like: Tensor) -> Kernel | None:
+    def forward(self, call: "_Call", outputs: Any) -> None:
+        """Fill the results, and what the backward pass reads."""
+        if self.kernel is None:
+            blocks.forward(self.program, call.graph, call.tensors, call.seeds, outputs)
+        else:
+            self.kernel.forward(call.graph, call.tensors, call.seeds, outputs)
+
+    def backward(self, call: "_Call", saved: Any, upstream: Tensors, grads: Tensors) -> None:
+        """Fill the gradients that are not None."""
+        wanted = Wanted(tuple([x is not None for x in upstream]), tuple([x is not None for x in grads]))
+        if kernel := self._backward_kernel(wanted, call.tensors[0]):
+            kernel.backward(call.graph, call.tensors, call.seeds, saved, upstream, grads)
+        else:
+            with call.as_forward():
+                blocks.backward(self.program, call.graph, call.tensors, call.seeds, upstream, grads)
+
+    def _backward_kernel(self, wanted: Wanted, like: Tensor) -> Kernel | None:
         """Return the kernel for these gradients, which is built when they are first asked for."""
         if self.kernel is not None and wanted not in self._backward_kernels and not dispatch.is_capturing(like):
             try:
-                self._backward_kernels[wanted] = _without_modes(self._checked, self.kernel.program, wanted)
+                self._backward_kernels[wanted] = _without_modes(self._checked, self.program, wanted)
             except NotFusable as error:
                 self._backward_kernels[wanted] = None
                 warn(f"A function's gradients are computed on blocks of edges, as {error}.", PerformanceWarning)
@@ -77,38 +95,58 @@ def _without_modes(build: Callable[..., _Built], *arguments: Any) -> _Built:
             raise NotFusable(f"compiling it failed ({type(error).__name__}: {error})") from error
 
 
-class _Propagate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, plan: Plan, graph: Adjacency, seeds: Tensor | None, *inputs: Tensor) -> tuple[Tensor, ...]:
-        if plan.kernel is None:
-            results, saved = blocks.forward(plan.hoisted.rest, graph, inputs, seeds), list[Tensor]()
-        else:
-            results, saved = plan.kernel.forward(graph, inputs, seeds)
-        ctx.save_for_backward(*inputs, *saved)
-        ctx.call = plan, graph, seeds, autocast_type(inputs[0]), _layouts(inputs)
-        ctx.set_materialize_grads(False)  # an unused result for each edge costs nothing going backward
-        return tuple(results)
+class _Call(NamedTuple):
+    """One use of a plan, in the form that the operator takes."""
 
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        (plan, graph, seeds, autocast, layouts), tensors = ctx.call, ctx.saved_tensors
-        inputs, saved, program = tensors[: len(layouts)], tensors[len(layouts) :], plan.hoisted.rest
-        if _layouts(inputs) != layouts:
-            raise RuntimeError("a tensor's shape, type or device was changed between the forward and the backward pass")
-        wanted = Wanted(tuple([x is not None for x in upstream]), ctx.needs_input_grad[3:])
-        given = [x for x in upstream if x is not None]
-        if not given:
-            return (None,) * (3 + len(inputs))
-        needs_formula = any(map(dispatch.backward_needs_formula, given)) or not dispatch.may_skip_dispatcher(*given)
-        if not needs_formula and (kernel := plan.backward_kernel(wanted, inputs[0])):
-            return None, None, None, *kernel.backward(graph, inputs, seeds, saved, upstream)
-        with torch.autocast(inputs[0].device.type, autocast) if autocast else nullcontext():
-            if needs_formula or dispatch.is_capturing(inputs[0]):
-                grads = dispatch.formula_grads(lambda *xs: program.formula(graph, xs, seeds), inputs, upstream)
-            else:
-                grads = blocks.backward(program, graph, inputs, seeds, upstream, wanted.grads)
-        return None, None, None, *grads
+    tensors: Any
+    plan: Plan
+    graph: Adjacency
+    seeds: Tensor | None
+    autocast: torch.dtype | None
+
+    @classmethod
+    def of(cls, tensors: Tensors, constants: Sequence[Any]) -> "_Call":
+        return cls(tensors, *constants)
+
+    @property
+    def constants(self) -> Sequence[Any]:
+        return self[1:]
+
+    @property
+    def num_inputs(self) -> int:
+        return len(self.tensors)
+
+    @property
+    def num_results(self) -> int:
+        return len(self.plan.program.outputs)
+
+    @property
+    def backend(self) -> str:
+        return self.plan.target.backend if self.plan.target else "torch"
+
+    def check(self) -> None:
+        program = self.plan.program
+        for x, slot in zip(self.tensors, program.inputs, strict=True):
+            if (x.shape, x.dtype) != program.slots[slot].layout(self.graph) or x.device != self.graph.dst.device:
+                raise ValueError("a tensor's shape, type or device has changed since the forward pass")
+
+    def output_layouts(self) -> list[Layout]:
+        return [slot.layout(self.graph) for slot in self.plan.outputs]
+
+    def kernels(self, backend: str) -> Plan:
+        return self.plan
+
+    def formula(self) -> Callable[..., Tensors]:
+        def of_inputs(*inputs: Tensor) -> Tensors:
+            with self.as_forward():
+                results = self.plan.program.formula(self.graph, inputs, self.seeds)
+            return [*results, *[None] * (len(self.plan.outputs) - len(results))]
+
+        return of_inputs
+
+    def as_forward(self) -> AbstractContextManager[Any]:
+        """Restore the autocast of the forward pass, without which the steps' types may not fit."""
+        return torch.autocast(self.graph.dst.device.type, self.autocast) if self.autocast else nullcontext()
 
 
-def _layouts(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype, torch.device]]:
-    return [(x.shape, x.dtype, x.device) for x in tensors]
+_operator = EagerOperator(_Call, always_given=(), strided_dims=range(2, 8))

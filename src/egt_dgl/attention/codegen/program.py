@@ -34,6 +34,13 @@ class Slot(NamedTuple):
     shape: tuple[int, ...]
     dtype: torch.dtype
 
+    def layout(self, graph: Adjacency) -> tuple[tuple[int, ...], torch.dtype]:
+        """Return the whole tensor's shape and type."""
+        if self.home == SHARED:
+            return self.shape, self.dtype
+        rows = graph.num_dst if self.home == DST else graph.num_src if self.home == SRC else graph.num_edges
+        return (rows, *self.shape), self.dtype
+
 
 @dataclass(frozen=True, eq=False)
 class Ref:
@@ -132,6 +139,12 @@ class Program:
         """These are the slots that are read and that no step writes."""
         read = {slot for step in self.steps for slot in step.reads}.union(self.outputs)
         return tuple(sorted(read.difference(slot for step in self.steps for slot in step.writes)))
+
+    @cached_property
+    def results(self) -> list[Slot]:
+        """These describe the outputs once they are reduced."""
+        pairs = zip(self.outputs, self.reduce, strict=True)
+        return [self.slots[slot]._replace(home=DST if how else EDGE) for slot, how in pairs]
 
     @cached_property
     def dropouts(self) -> int:

@@ -64,7 +64,7 @@ def propagate(
     check_backend(backend)
     _check(graph, groups)
     like = tensors[0] if tensors else graph.dst
-    is_ordinary = dispatch.is_eager() and dispatch.may_skip_dispatcher(like, *tensors) and graph.num_edges > 1
+    is_ordinary = dispatch.is_eager() and dispatch.are_ordinary(like, *tensors) and graph.num_edges > 1
     if backend in ("torch", "dgl") or not is_ordinary:
         if not fallback:
             raise NotFusable("this call is traced, transformed or meant to be plain", is_transient=True)
@@ -140,10 +140,10 @@ def _recorded(
             raise NotFusable("a CUDA graph is being captured", is_transient=True)
         if obstacle:
             _warn_once(f"A function runs unfused on blocks of edges, as {obstacle}.")
-    results = plan(graph, recording.tensors)
+    results = plan(graph, recording.tensors, tape.autocast)
     for stand_in, result in zip(stored, results[len(reduce) :], strict=True):
         torch.utils.swap_tensors(stand_in, result.view_as(result))
-    return results[: len(reduce)]
+    return tuple(results[: len(reduce)])
 
 
 def _cpu_settings() -> tuple[str, bool]:

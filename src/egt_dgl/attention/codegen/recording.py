@@ -69,7 +69,7 @@ class Recording(Edges):
     def __init__(self, groups: Sequence[Mapping[str, Tensor]], num_edges: int, like: Tensor) -> None:
         homed = [(home, x) for home, group in zip((DST, SRC, EDGE), groups, strict=True) for x in group.values()]
         slots = tuple([Slot(home, x.shape[1:], x.dtype) for home, x in homed])
-        self.num_edges, self.device, autocast = num_edges, like.device, autocast_type(like)
+        self.num_edges, self.device, autocast = num_edges, like.device, _autocast_type(like)
         self.tape = _roots.get((slots, autocast)) or _roots.setdefault((slots, autocast), Tape(slots, autocast))
         self.tensors = {slot: x for slot, (_, x) in enumerate(homed)}
         self._versions: list[tuple[Tensor, int]] = []
@@ -199,7 +199,7 @@ class Recording(Edges):
         raise NotFusable(f"it passes a {kind.__name__} to a function of PyTorch")
 
     def _input(self, x: Tensor, home: int) -> Any:
-        if not dispatch.may_skip_dispatcher(x) or x.layout != torch.strided:
+        if not dispatch.are_ordinary(x) or x.layout != torch.strided:
             raise NotFusable("it closes over a tensor that is sparse or of a subclass")
         if not x.is_inference():
             self._versions.append((x, x._version))
@@ -250,7 +250,7 @@ class Recording(Edges):
         return x
 
 
-def autocast_type(x: Tensor) -> torch.dtype | None:
+def _autocast_type(x: Tensor) -> torch.dtype | None:
     """Return the type that autocast casts to on the device of `x`, or None if it is off."""
     if not dispatch.autocast_enabled(x):
         return None
