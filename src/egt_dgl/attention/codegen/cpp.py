@@ -162,6 +162,8 @@ class _Writer:
             return f"constant({_literal(x.detail)})"
         if x.op == "load":
             return f"{self.layout(x.shape)}::read({x.detail.name}[{self.index(x.detail)}], i)"
+        if x.op == "position":
+            return f"{self.layout(x.shape)}::position(i)"
         if x.op == "dropout":
             use, rate = x.detail
             constants = f"{dropout.threshold(rate)}u, {_literal(dropout.boost(rate))}"

@@ -75,6 +75,41 @@ def _tanh(x: Value) -> Value:
     return (x < 0).choose(rest, -rest) / (rest + 2)
 
 
+def _angle(y: Value, x: Value) -> Value:
+    """Compute `atan2`, by halving an angle of the first octant twice and summing its series."""
+    is_steep = abs(y) > abs(x)
+    near, far = is_steep.choose(abs(x), abs(y)), is_steep.choose(abs(y), abs(x))
+    tangent = (near + far).equals(0).choose(0, near.equals(far).choose(1, near / far))
+    for _ in range(2):
+        tangent = tangent / (1 + (1 + tangent * tangent).apply("sqrt"))
+    series = x.builder.of(0)
+    for term in reversed(range(11)):
+        series = 4 / (2 * term + 1) - series * (tangent * tangent)
+    angle = is_steep.choose(math.pi / 2 - tangent * series, tangent * series)
+    angle = (x < 0).choose(math.pi - angle, angle)
+    return (y < 0).choose(-angle, angle)
+
+
+def _other_side(x: Value) -> Value:
+    return ((1 - x) * (1 + x)).apply("sqrt")
+
+
+def _hypot(x: Value, y: Value) -> Value:
+    far, near = abs(x).apply("max", abs(y)), _minimum(abs(x), abs(y))
+    ratio = near.equals(far).choose(1, near / far)
+    return far * (1 + ratio * ratio).apply("sqrt")
+
+
+def _asinh(x: Value) -> Value:
+    size = _log1p(abs(x) + x * x / (1 + (1 + x * x).apply("sqrt")))
+    size = (abs(x) > 1e9).choose(abs(x).apply("log") + math.log(2), size)
+    return (x < 0).choose(-size, size)
+
+
+def _shrink_backward(grad: Value, x: Value, threshold: Value) -> Value:
+    return (abs(x) <= threshold).choose(0, grad)
+
+
 def _sigmoid(x: Value) -> Value:
     return 1 / (1 + (-x).apply("exp"))
 
@@ -109,6 +144,18 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "sinh": lambda x: (x.apply("expm1") - (-x).apply("expm1")) / 2,
     "cosh": lambda x: (x.apply("exp") + (-x).apply("exp")) / 2,
     "tanh": _tanh,
+    "atan": lambda x: _angle(x, x.builder.of(1)),
+    "atan2": _angle,
+    "asin": lambda x: _angle(x, _other_side(x)),
+    "acos": lambda x: _angle(_other_side(x), x),
+    "asinh": _asinh,
+    "acosh": lambda x: _log1p(x - 1 + (x - 1).apply("sqrt") * (x + 1).apply("sqrt")),
+    "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
+    "hypot": _hypot,
+    "softshrink_backward": _shrink_backward,
+    "hardshrink_backward": _shrink_backward,
+    "fmax": lambda x, y: x.equals(x).choose((y > x).choose(y, x), y),
+    "fmin": lambda x, y: x.equals(x).choose((y < x).choose(y, x), y),
     "sigmoid": _sigmoid,
     "relu": lambda x: (x < 0).choose(0, x),
     "maximum": _primitive("max"),

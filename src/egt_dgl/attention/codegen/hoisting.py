@@ -9,12 +9,26 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from egt_dgl.attention.codegen.concatenation import without_concatenations
 from egt_dgl.attention.codegen.lowering import MissingStep, lower
 from egt_dgl.attention.codegen.program import DST, EDGE, SHARED, SRC, Program, Step, steps_for
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 # These give finite results and gradients for any finite row.
-_HARMLESS = {"linear", "matmul", "einsum", "getitem", "view", "reshape", "chunk", "split", "unbind", "cat", "relu"}
+_HARMLESS = {
+    "linear",
+    "matmul",
+    "einsum",
+    "getitem",
+    "view",
+    "reshape",
+    "chunk",
+    "split",
+    "unbind",
+    "cat",
+    "relu",
+    "narrow",
+}
 
 
 class Hoisted(NamedTuple):
@@ -41,6 +55,7 @@ def hoist(program: Program) -> Hoisted:
     Raises:
         NotFusable: if a step that they lack reads several kinds of rows.
     """
+    program = without_concatenations(program)
     moved: set[tuple[int, ...]] = set()
     while True:
         rest = replace(program, steps=tuple(step for step in program.steps if step.writes not in moved)).pruned()

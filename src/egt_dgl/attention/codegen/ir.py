@@ -3,7 +3,7 @@
 A value is a matrix for each edge: it has a row for each head or one row, and a width, which may be one. Values
 broadcast against each other, and a truth value is the number zero or one. The operations are:
 
-    load, constant, dropout                          without arguments
+    load, constant, dropout, position                without arguments
     add, sub, mul, div, max, neg, abs, floor, sqrt,  elementwise
     exp, expm1, log, sin, cos, erf, expand
     select                                           `x if a ? b else y`, where `?` is <, <= or ==
@@ -142,6 +142,10 @@ class Builder:
     def dropout(self, use: int, rate: float, shape: Shape) -> Value:
         """Make the factors of a program's first, second or later use of dropout."""
         return self.make("dropout", (), (use, rate), shape, EDGE)
+
+    def position(self, shape: Shape) -> Value:
+        """Make the numbers 0, 1, 2 and so on, in this shape."""
+        return self.make("position", (), None, shape, SHARED)
 
     def elementwise(self, op: str, *operands: Operand, detail: Any = None) -> Value:
         args = tuple(map(self.of, operands))

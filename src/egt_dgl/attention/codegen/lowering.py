@@ -19,9 +19,8 @@ _VANISHING = {torch.float32: -64, torch.float64: -600}  # a softmax's terms end 
 class MissingStep(NotFusable):
     """The kernels cannot compute this step."""
 
-    def __init__(self, step: Step, cause: Exception) -> None:
-        named = f"`{step.name}`" in str(cause)
-        super().__init__(str(cause) if named else f"{cause}, which `{step.name}` needs")
+    def __init__(self, step: Step) -> None:
+        super().__init__(f"the kernels lack `{step.name}` as it is used there")
         self.step = step
 
 
@@ -102,7 +101,7 @@ class _Lowering(Edges):
                 if integers.intersection(step.reads) and not values[step.writes[0]].is_floating_point():
                     raise NotFusable("the kernels lack arithmetic on integers")
             except Exception as error:  # PyTorch's decompositions raise many kinds
-                raise MissingStep(step, error) from None
+                raise MissingStep(step) from error
         if not all(values[slot].is_floating_point() for slot in program.outputs):
             raise NotFusable("it returns integers or truth values")
         return [values[slot] for slot in program.outputs]

@@ -81,6 +81,8 @@ class Tracer(TorchDispatchMode):
         if isinstance(result, Tensor) and (traced := self._trace(name.rstrip("_"), result, args, kwargs)):
             return self.bind(result, traced.dims, traced.make)
         with self:
+            if name in _COMPOSED and (composed := _COMPOSED[name](self, *args, **kwargs)) is not None:
+                return composed
             if func in decomposition_table:
                 result = decomposition_table[func](*args, **kwargs)
             else:
@@ -88,6 +90,12 @@ class Tracer(TorchDispatchMode):
         if result is NotImplemented:
             raise NotFusable(f"the kernels lack `{name}`")
         return result
+
+    def positions(self, x: Tensor, dim: int) -> Tensor:
+        """Make a tensor like `x` that counts along one dimension."""
+        dims = self[x].dims
+        positions = torch.zeros_like(x, dtype=torch.int64)
+        return self.bind(positions, dims, lambda: self.builder.position(axes.shape_of([dims[dim]])))
 
     def _in_place(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
         if not hasattr(torch.ops.aten, name):
@@ -178,6 +186,40 @@ class Tracer(TorchDispatchMode):
             first, second = args or (0, -1)
             dims[first], dims[second] = dims[second], dims[first]
         return Traced(dims, lambda: source.value)
+
+
+def _variance(_: Tracer, x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Tensor:
+    squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim=keepdim)
+    return squares / max(0, x.numel() // squares.numel() - (1 if correction is None else correction))
+
+
+def _largest(tracer: Tracer, x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """Compute `max` along a dimension, which gives the first place where the largest is found."""
+    largest = x.amax(dim, keepdim=True)
+    place = torch.where(x == largest, tracer.positions(x, dim), x.shape[dim] - 1).amin(dim, keepdim=keepdim)
+    return largest if keepdim else largest.squeeze(dim), place
+
+
+def _smallest(tracer: Tracer, x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    largest, place = _largest(tracer, -x, dim, keepdim)
+    return -largest, place
+
+
+def _scatter(tracer: Tracer, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor | None:
+    """Compute the `scatter` of one number for each row, which is the gradient of `max`."""
+    one_each = tuple(1 if axis == dim % x.dim() else size for axis, size in enumerate(x.shape))
+    if not isinstance(source, Tensor) or not index.shape == source.shape == one_each:
+        return None
+    return torch.where(tracer.positions(x, dim) == index, source, x)
+
+
+_COMPOSED: dict[str, Callable[..., Any]] = {  # operators for which PyTorch's table has nothing simpler
+    "var": _variance,
+    "max": _largest,
+    "min": _smallest,
+    "scatter": _scatter,
+    "cat": lambda _, tensors, dim=0: tensors[0].clone() if len(tensors) == 1 else None,
+}
 
 
 def _reduced(name: str, x: Value, dims: Dims) -> Value:

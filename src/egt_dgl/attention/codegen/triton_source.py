@@ -127,6 +127,8 @@ class _Writer:
             return f"tl.full([1, 1, 1], {_literal(x.detail)}, tl.float32)"
         if x.op == "load":
             return "tl.load({}, {}, 0).to(tl.float32)".format(*self.address(x.detail))
+        if x.op == "position":
+            return f"{_offsets(x.shape)}.to(tl.float32)"
         if x.op == "dropout":
             (use, rate), positions = x.detail, f"ids * {math.prod(x.shape)} + {_offsets(x.shape)}"
             return f"kept_by_dropout(seeds + {use}, {dropout.threshold(rate)}, {dropout.boost(rate)}, {positions})"

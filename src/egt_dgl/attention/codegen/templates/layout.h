@@ -64,6 +64,8 @@ template <int H, int W, bool PACKED> struct Layout {
     else return constant(x[i / chunks / L][i / chunks % L]);
   }
 
+  static INLINE V position(int i) { return size == 1 ? V{} : __builtin_convertvector(LANE, V) + T(offset(i)); }
+
   // The hash of dropout.py.
   static INLINE V dropout(int64_t edge, int i, int64_t seed, uint32_t threshold, T boost) {
     Words h = (size == 1 ? Words{} : lane_numbers<Words>(Lanes<T>{})) + uint32_t(edge * size + offset(i) + seed);

@@ -1,0 +1,139 @@
+"""A function's Python state is never stale, and whatever it does besides computing a score still happens."""
+
+import pytest
+import torch
+from written import DEVICE, assert_same, features, graph, node_by_node
+
+from egt_dgl import edge_attention
+from egt_dgl.attention.codegen import kernel, tape
+from egt_dgl.errors import PerformanceWarning
+
+EDGES = graph()
+
+
+def check(score, edges=EDGES, others=(), width=4):
+    *qkv, _ = features(edges, width=width)
+    assert_same(edge_attention(edges, *qkv, score=score), node_by_node(edges, *qkv, score=score), [*qkv, *others])
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The kernels that are built during the test."""
+    kernels, build = [], kernel.Kernel.__init__
+    monkeypatch.setattr(kernel.Kernel, "__init__", lambda self, *rest: (kernels.append(self), build(self, *rest))[1])
+    return kernels
+
+
+def test_a_changing_number_becomes_an_input(built):
+    def score(q, k, e):
+        return (q * k).sum(-1) / temperature
+
+    for temperature in (1, 2.0, 3.0, 0.5, -7, 2.0, 1e3):  # noqa: B007
+        check(score, width=7)
+    assert len(built) == 6  # forward and backward, for two constants and for any number
+
+
+def test_a_changing_number_that_cannot_be_an_input_ends_in_blocks(built, monkeypatch):
+    monkeypatch.setattr(tape, "MOST_VARIANTS", 1)
+    check(lambda q, k, e: (q.abs() ** 1.1 * k).sum(-1))
+    with pytest.warns(PerformanceWarning, match="a number that it passes to `pow` keeps changing"):
+        check(lambda q, k, e: (q.abs() ** 1.2 * k).sum(-1))
+    assert len(built) == 2
+
+
+def test_mode_and_replaced_parameter(built):
+    class Score(torch.nn.Module):
+        def forward(self, q, k, e):
+            return (q * k * self.weight).sum(-1) if self.training else (q - k).sum(-1)
+
+    score = Score()
+    for is_training in (True, False, True):
+        score.weight = torch.nn.Parameter(torch.randn(2, 4, device=DEVICE))
+        check(score.train(is_training), others=[score.weight])
+    assert len(built) == 4
+
+
+def test_one_kernel_serves_any_graph(built):
+    for count in (2, 4, 17):  # also as many edges as heads, or as columns
+        check(lambda q, k, e: (q + k).view(q.size(0), 2, 4).square().sum(-1), graph(count))
+    assert len(built) == 2
+
+
+def test_the_number_of_edges_is_the_true_one():
+    for count in (5, 6):
+        check(lambda q, k, e: (q * k).sum(-1) + len(q), graph(count))
+
+
+@pytest.mark.usefixtures("may_fall_back")
+@pytest.mark.parametrize("reduce", [torch.sum, torch.prod], ids=["fused", "blocks"])
+def test_state_that_changes_before_the_backward_pass(reduce):
+    def score(q, k, e):
+        return reduce(q * k, -1) * factor
+
+    *qkv, _ = features(EDGES)
+    factor = 2.0
+    found, expected = edge_attention(EDGES, *qkv, score=score), node_by_node(EDGES, *qkv, score=score)
+    factor = 5.0
+    assert_same(found, expected, qkv)
+
+
+def test_a_stored_tensor_becomes_real():
+    kept = []
+
+    def score(q, k, e):
+        kept.append(q * k)
+        return kept[-1].sum(-1)
+
+    *qkv, _ = features(EDGES)
+    found, expected = edge_attention(EDGES, *qkv, score=score), node_by_node(EDGES, *qkv, score=score)
+    assert [type(x) for x in kept] == [torch.Tensor] * 2
+    assert_same((found, kept[0]), (expected, kept[1]), qkv)
+
+
+def test_dropout_inside_a_function():
+    dropout, (q, k, _, _) = torch.nn.Dropout(0.25), features(edges := graph(400))
+    (v,) = [torch.ones_like(k).requires_grad_()]
+    options = {"score": lambda q, k, e: dropout(torch.ones_like(q)), "activation": "identity", "get_scores": True}
+    out, scores = edge_attention(edges, q, k, v, **options)
+    assert scores.unique().tolist() == pytest.approx([0, 4 / 3]) and 0.2 < (scores == 0).float().mean() < 0.3
+    torch.testing.assert_close(torch.autograd.grad(out.sum(), v)[0], torch.zeros_like(v).index_add(0, edges[0], scores))
+    assert not torch.equal(edge_attention(edges, q, k, v, **options)[1], scores)
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, grad):
+        return -grad
+
+
+def through_a_view(q, k, e):
+    x = q * k
+    x[:, 0].zero_()
+    return x.sum(-1)
+
+
+def without_gradient(q, k, e):
+    with torch.no_grad():
+        size = k.norm(dim=-1)
+    return (q * k).sum(-1) / size
+
+
+@pytest.mark.parametrize(
+    ("score", "cause"),
+    [
+        (lambda q, k, e: (q * (k - k.mean(0))).sum(-1), "`mean` is random, mixes edges"),
+        (lambda q, k, e: (q * k).sum(-1).softmax(0), "`softmax` is random, mixes edges"),
+        (lambda q, k, e: (q * k.flip(0)).sum(-1), "`flip`"),
+        (lambda q, k, e: (q * k).sum(-1) if q.max() > 0 else q.sum(-1), "`max`"),
+        (lambda q, k, e: Reversed.apply(q * k).sum(-1), "torch.autograd.Function"),
+        (without_gradient, "torch.no_grad"),
+        (through_a_view, "in place"),
+    ],
+)
+def test_what_cannot_be_recorded_runs_on_all_edges(score, cause):
+    with pytest.warns(PerformanceWarning, match=f"on all edges at once, as .*{cause}"):
+        check(score)
