@@ -1,7 +1,7 @@
 """SAN (Kreuzer et al., 2021) attends over real and added edges, with separate queries and keys for the two kinds.
 
 `q` and `k` are twice as wide as `e`: their first halves serve real edges, and their second halves added ones.
-`is_real` has a truth value for each edge. Before the weights are normalised, an added edge counts `gamma` times a real one.
+`is_real` has a truth value for each edge. An added edge counts `gamma` times as much as a real one.
 """
 
 import math

@@ -72,6 +72,15 @@ def is_normalised(activation: Activation) -> bool:
     return bool(getattr(activation, "normalised", takes_graph(activation)))
 
 
+def custom_weights(
+    activation: Callable[..., Tensor], scores: Tensor, graph: Adjacency, dtype: torch.dtype, *, may_be_masked: bool
+) -> Tensor:
+    """Return the weights of a function or module for features of this type, which its parameters have too."""
+    if scores.dtype != dtype and not dispatch.autocast_enabled(scores):
+        scores = scores.to(dtype)
+    return (call_with_masks if may_be_masked else call_custom)(activation, scores, graph)
+
+
 def call_with_masks(activation: Callable[..., Tensor], scores: Tensor, graph: Adjacency) -> Tensor:
     """Do as `call_custom` does, but give a score of -inf the weight zero, whatever the function would make of it.
 

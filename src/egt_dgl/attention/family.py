@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import call_custom, call_with_masks, check_activation
+from egt_dgl.attention.activations import check_activation, custom_weights
 from egt_dgl.attention.backends import call, plain, reference
 from egt_dgl.attention.backends.choice import choose_backend
+from egt_dgl.attention.codegen.named import attend_if_fusable
 from egt_dgl.attention.dropout import draw_seed
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.scores import GIVEN, NO_SCORE, find_score
@@ -30,6 +31,8 @@ def attend(
         check_operands(operands, variant, graph.num_dst, graph.num_edges)
         graph.check_device(v.device)
     if not isinstance(variant.activation, str):
+        if (fused := attend_if_fusable(graph, operands, variant, backend)) is not None:
+            return fused
         operands, variant = _with_custom_weights(graph, operands, variant, backend)
     seed = draw_seed(v.device) if variant.dropout else None
     out, edge_out, weights = run(graph, operands, variant, seed, backend)
@@ -74,9 +77,7 @@ def _with_custom_weights(graph: Adjacency, x: Operands, variant: Variant, backen
     scored = x._replace(v=without_columns(x.v, x.v.shape[0]), edge_weight=None)
     scores = run(graph, scored, scoring, None, backend).weights
     assert scores is not None
-    if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
-        scores = as_type(scores, x.v.dtype)
-    weights = (call_custom if x.bias is None else call_with_masks)(variant.activation, scores.squeeze(2), graph)
+    weights = custom_weights(variant.activation, scores.squeeze(2), graph, x.v.dtype, may_be_masked=x.bias is not None)
     edge_feat = x.edge_feat if variant.score.adds_to_message else None
     operands = Operands(x.v, edge_feat=edge_feat, edge_attr=x.edge_attr, bias=weights, edge_weight=x.edge_weight)
     return operands, rest._replace(score=GIVEN)

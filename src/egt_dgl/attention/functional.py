@@ -1,21 +1,19 @@
 """This module holds `edge_attention`, which checks its arguments and hands them to a named or a generated kernel."""
 
-from contextlib import suppress
 from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import Activation, takes_graph
+from egt_dgl.attention.activations import Activation
 from egt_dgl.attention.backends.choice import check_options
-from egt_dgl.attention.codegen import REDUCTIONS, NotFusable
+from egt_dgl.attention.codegen import REDUCTIONS
 from egt_dgl.attention.codegen.attention import MessageFunction, ScoreFunction, WrittenAttention
 from egt_dgl.attention.family import as_matrix, attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import Graph, as_adjacency, is_dgl_graph
 from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Operands, Variant, as_type, sum_type
-from egt_dgl.native import dispatch
 
 _DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
@@ -114,16 +112,12 @@ def edge_attention(  # type: ignore[misc]
     if scale is None and score is None:
         scale = int(q.shape[2]) ** -0.5
 
-    is_named = not is_written and reduce == "sum" and has_one_width and not get_scores and not is_identity
-    if not is_named or (not isinstance(activation, str) and dispatch.is_eager() and not takes_graph(activation)):
+    if is_written or reduce != "sum" or not has_one_width or get_scores or is_identity:
         written = WrittenAttention(
             adjacency, score, message, activation, reduce, scale, clamp, dropout, get_attention, get_scores
         )
-        edge = _edge_tensors(adjacency, q, edge_feat, edge_bias, edge_weight)
-        if not is_named:
-            return _unpacked(written(q, k, v, edge, backend))
-        with suppress(NotFusable):  # the activation then runs between two named kernels
-            return _unpacked(written(q, k, v, edge, backend, fallback=False))
+        results = written(q, k, v, _edge_tensors(adjacency, q, edge_feat, edge_bias, edge_weight), backend)
+        return results if len(results) > 1 else results[0]
     assert scale is not None
     result = attend(
         adjacency,
@@ -133,10 +127,6 @@ def edge_attention(  # type: ignore[misc]
         get_attention=get_attention,
     )
     return result.out if result.weights is None else (result.out, result.weights)
-
-
-def _unpacked(results: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
-    return results if len(results) > 1 else results[0]
 
 
 def _for_each_head(x: Tensor, q: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 
-Formula = Callable[[Adjacency, Any, Any], Tensor]
-"""A function from the graph, the `Operands` and the `Variant` to the scores, `[edges, heads]`."""
+Formula = Callable[[Any, Any], Tensor]
+"""A function from the `Operands`, with a row for each edge, and the `Variant` to the scores, `[edges, heads]`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,13 @@ class Score:
     adds_to_message: bool = True  # whether `edge_feat` is part of the message
     kernel: int | None = None  # its number in csrc/attention/call.h, if the C++ and Triton kernels have it
 
+    def on_graph(self, graph: Adjacency, x: Any, variant: Any) -> Tensor:
+        """Gather the nodes' rows, and apply the formula."""
+        assert self.formula is not None
+        q, q_edge = (y if y is None else y.index_select(0, graph.dst) for y in (x.q, x.q_edge))
+        k = x.k if x.k is None else x.k.index_select(0, graph.src)
+        return self.formula(x._replace(q=q, k=k, q_edge=q_edge), variant)
+
     def __reduce__(self) -> tuple[Callable[[str], "Score"], tuple[str]]:
         return find_score, (self.name,)
 
@@ -33,30 +40,22 @@ def _plus(x: Tensor, other: Tensor | None) -> Tensor:
     return x if other is None else x + other
 
 
-def _ends(graph: Adjacency, x: Any) -> tuple[Tensor, Tensor]:
-    """Return each edge's query, and its key with the edge's features."""
-    return x.q.index_select(0, graph.dst), _plus(x.k.index_select(0, graph.src), x.edge_feat)
-
-
-def _dot(graph: Adjacency, x: Any, variant: Any) -> Tensor:
-    q, k = _ends(graph, x)
-    score = (q * k).sum(-1)
+def _dot(x: Any, variant: Any) -> Tensor:
+    score = (x.q * _plus(x.k, x.edge_feat)).sum(-1)
     if x.q_edge is not None:
-        score = score + (x.q_edge.index_select(0, graph.dst) * x.edge_attr[:, None]).sum(-1)
+        score = score + (x.q_edge * x.edge_attr[:, None]).sum(-1)
     return _plus(score * variant.scale, x.bias)
 
 
-def _gat(graph: Adjacency, x: Any, variant: Any) -> Tensor:
-    q, k = _ends(graph, x)
-    return F.leaky_relu(_plus(q + k, x.bias), variant.negative_slope)
+def _gat(x: Any, variant: Any) -> Tensor:
+    return F.leaky_relu(_plus(x.q + x.k, x.bias), variant.negative_slope)
 
 
-def _gatv2(graph: Adjacency, x: Any, variant: Any) -> Tensor:
-    q, k = _ends(graph, x)
-    return _plus((F.leaky_relu(q + k, variant.negative_slope) * x.att).sum(-1), x.bias)
+def _gatv2(x: Any, variant: Any) -> Tensor:
+    return _plus((F.leaky_relu(x.q + _plus(x.k, x.edge_feat), variant.negative_slope) * x.att).sum(-1), x.bias)
 
 
-def _given(graph: Adjacency, x: Any, variant: Any) -> Tensor:
+def _given(x: Any, variant: Any) -> Tensor:
     return x.bias
 
 

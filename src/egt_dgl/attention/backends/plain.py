@@ -16,7 +16,7 @@ _Reduction = Callable[[Tensor], Tensor]  # from [edges, heads] to [destinations,
 def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None) -> Attended:
     """Compute a member of the family from gathered rows."""
     formula = variant.score.formula
-    weight = None if formula is None else activate(graph, formula(graph, x, variant), variant)
+    weight = None if formula is None else activate(graph, variant.score.on_graph(graph, x, variant), variant)
     weight = with_factors(weight, graph, x, variant, seed)
     weights = weight if variant.gives_weights else None
     if not variant.gives_sums:

@@ -21,7 +21,8 @@ def attend(graph: Adjacency, x: Operands, variant: Variant, seed: Tensor | None)
             # dgl.ops.edge_softmax gives wrong second derivatives, so a softmax is composed.
             reductions = (lambda e: _reduce(g, "max", e=e)), (lambda e: _reduce(g, "sum", e=e))
             scores = _by_built_ins(g, x, variant)
-            weight = activate(graph, formula(graph, x, variant) if scores is None else scores, variant, reductions)
+            scores = variant.score.on_graph(graph, x, variant) if scores is None else scores
+            weight = activate(graph, scores, variant, reductions)
         weight = with_factors(weight, graph, x, variant, seed)
         weights = weight if variant.gives_weights else None
         if not variant.gives_sums:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.activations import ELEMENTWISE, SOFTMAXES, Activation, call_custom, call_with_masks, takes_graph
+from egt_dgl.attention.activations import ELEMENTWISE, SOFTMAXES, Activation, custom_weights, takes_graph
 from egt_dgl.attention.codegen.edges import Edges, widened
 from egt_dgl.attention.codegen.propagation import propagate
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.spec import as_type
-from egt_dgl.native import dispatch
 
 ScoreFunction = Callable[..., Tensor]
 """A score is `f(q, k, e)`, from an edge's rows `[..., heads, width]` to `[..., heads]` or `[..., heads, width]`."""
@@ -34,16 +33,12 @@ class WrittenAttention(NamedTuple):
     get_attention: bool
     get_scores: bool
 
-    def __call__(
-        self, q: Tensor, k: Tensor, v: Tensor, edge: dict[str, Tensor], backend: str, fallback: bool = True
-    ) -> tuple[Tensor, ...]:
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, edge: dict[str, Tensor], backend: str) -> tuple[Tensor, ...]:
         """Return the result, and the weights and scores if they were asked for."""
         dst, src, reduce = {"q": q}, {"k": k, "v": v}, (self.reduce, *[None] * self.get_attention)
         if not takes_graph(self.activation):
             reduce += (None,) * self.get_scores
-            return propagate(
-                self.graph, self._whole, dst=dst, src=src, edge=edge, reduce=reduce, backend=backend, fallback=fallback
-            )
+            return propagate(self.graph, self._whole, dst=dst, src=src, edge=edge, reduce=reduce, backend=backend)
         # Such an activation needs all the scores at once, so it runs between two kernels.
         (scores,) = propagate(
             self.graph, lambda edges: [self._scores(edges)], dst=dst, src=src, edge=edge, reduce=[None], backend=backend
@@ -94,9 +89,7 @@ class WrittenAttention(NamedTuple):
     def _custom_weights(self, scores: Tensor, dtype: torch.dtype, edge: Mapping[str, Tensor]) -> Tensor:
         assert callable(self.activation)
         may_be_masked = self.score is not None or "edge_bias" in edge
-        if not dispatch.autocast_enabled(scores):  # a module's parameters then have the features' type
-            scores = as_type(scores, dtype)
-        return widened((call_with_masks if may_be_masked else call_custom)(self.activation, scores, self.graph))
+        return widened(custom_weights(self.activation, scores, self.graph, dtype, may_be_masked=may_be_masked))
 
     def _weighted(self, edges: Edges, weights: Tensor) -> list[Tensor]:
         messages = v = edges.src["v"]

@@ -59,7 +59,7 @@ def _power(x: Value, y: Value) -> Value:
         half = _power(x, x.builder.of(exponent // 2))
         return half * half * _power(x, x.builder.of(exponent % 2))
     size = y.equals(0).choose(1, (y * abs(x).apply("log")).apply("exp"))
-    sign = y.equals(y.apply("floor")).choose(_is_odd(y).choose(-1, 1), math.nan)
+    sign = y.equals(y.apply("floor")).choose(_is_odd(y).choose(-1, 1), x.equals(-math.inf).choose(1, math.nan))
     return (x < 0).choose(sign * size, size)
 
 

@@ -1,4 +1,4 @@
-"""This module holds a recorded function as data: numbered tensors, and the PyTorch calls that lead from one to another."""
+"""This module holds a recorded function as data: numbered tensors, and the PyTorch calls between them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -133,7 +133,7 @@ def _sweep(by: int, targets: dict[Buffer, Value], known: dict[Value, Buffer]) ->
         writes |= {to: x for x, to in kept.items()}
         new = _with_loads([*here.values(), *writes.values()], stored, within_pass=True)
         passes.append(Pass({x: new[term] for x, term in here.items()}, {to: new[x] for to, x in writes.items()}))
-        stored |= kept
+        stored.update(kept)
 
     read = {x.detail for x in Sweep(by, passes, results).values if x.op == "load"}
     passes = [

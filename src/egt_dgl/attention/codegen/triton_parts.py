@@ -32,10 +32,9 @@ def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 @triton.jit
 def reduce(x: tl.tensor, AXIS: tl.constexpr, IS_MAX: tl.constexpr) -> tl.tensor:
     """Take the sum or the maximum along one axis, which stays."""
+    result = tl.sum(tl.where(x != x, x, 0.0) if IS_MAX else x, AXIS)  # Triton's own maximum passes over a NaN
     if IS_MAX:
-        result = tl.max(x, AXIS) + tl.sum(tl.where(x != x, x, 0.0), AXIS)
-    else:
-        result = tl.sum(x, AXIS)
+        result += tl.max(x, AXIS)
     return tl.expand_dims(result, AXIS)
 
 
