@@ -1,25 +1,26 @@
-"""The link methods against NetworkX and their formulas, and the ranking against sorting."""
+"""The link candidates are held against NetworkX and their formulas, and the ranking against sorting."""
 
 import networkx as nx
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
-from egt_dgl.automl.candidates import links
+from egt_dgl.automl.candidates import link_scorers, links
 from egt_dgl.automl.candidates.base import MaskedData
 from egt_dgl.datasets import from_arrays
-from egt_dgl.datasets.ranking import ranking_of
+from egt_dgl.datasets.pairs import PairSpace
+from egt_dgl.datasets.ranking import queries_of, ranking_of
 from egt_dgl.nn.models.ranking_decoder import CommonNeighbours
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import ranking
 from egt_dgl.tasks.link_splits import split_links
 from egt_dgl.tasks.scorer import Scorer
-from egt_dgl.utils.link_matrix import link_matrix
 
 GRAPH = nx.karate_club_graph()
 DATA = from_arrays(np.array(GRAPH.edges), np.random.default_rng(0).random((34, 3)), task="link")
 PAIRS = list(nx.non_edges(GRAPH))
-METHODS = {method.name: method for method in links.CANDIDATES}
+METHODS = {method.name: method for method in links.CANDIDATES if isinstance(method, links.Heuristic)}
 
 
 def scorer(name, data=DATA, directed=False):
@@ -42,7 +43,7 @@ def test_the_rules_are_networkxs(name, unit, reference):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_pairs_score_as_in_their_rows(name, monkeypatch):
-    monkeypatch.setattr(links, "_CELLS_AT_ONCE", 600)
+    monkeypatch.setattr(link_scorers, "CELLS_AT_ONCE", 600)
     found = scorer(name, from_arrays(DATA.edges[:, ::3], DATA.features.values, task="link", directed=True), True)
     pairs = np.random.default_rng(0).integers(34, size=(2, 200))
     torch.testing.assert_close(found.pairs(pairs), found.rows(np.arange(34))[tuple(pairs)])
@@ -82,11 +83,25 @@ def test_a_link_is_ranked_among_all_that_are_not_known(monkeypatch):
         found, _ = ranking.ranks(Scorer(None, lambda rows: scores[rows]), held.rankings[part])
         assert found.tolist() == [1 + lists[u].index(v) for u, v in links]
         known |= set(links)
-    tied, _ = ranking.ranks(Scorer(None, lambda rows: torch.zeros(len(rows), 34)), held.rankings["test"])
-    assert 10 < tied.float().mean() < 20
+
+
+@pytest.mark.parametrize(("targets", "levels"), [(9, 2), (1500, 1), (1500, 400), (1500, 10**6)])
+def test_suggestions_are_the_targets_that_rank_first_even_among_ties(targets, levels):
+    rng, space = np.random.default_rng(0), PairSpace(40 + targets, 40)
+    scores, known = torch.tensor(rng.integers(levels, size=(40, targets))).float(), space.draw(200, rng)
+    by_score, queries = Scorer(None, lambda rows: scores[rows]), queries_of(space, np.arange(40), known, known)
+    best, own = ranking.best_targets(by_score, queries, 7)
+    degrees, is_free = space.matrix(known).getnnz(0)[40:], own > -np.inf
+    for source in range(40):
+        free = np.setdiff1d(np.arange(targets), known[1, known[0] == source] - 40)
+        expected = sorted(zip(scores[source, free].tolist(), degrees[free], strict=True), reverse=True)[:7]
+        assert list(zip(own[source], degrees[best[source]], strict=True))[: is_free[source].sum()] == expected
+    rows, places = is_free.nonzero()
+    wanted = sparse.csr_matrix((1 + places, (rows, best[is_free])), scores.shape)
+    assert ranking.ranks(by_score, queries._replace(wanted=wanted))[0].tolist() == wanted.data.tolist()
 
 
 def test_a_large_graph_samples_its_sources_and_keeps_all_targets():
-    wanted = link_matrix(np.stack([np.arange(999), np.arange(1, 1000)]), 1000, directed=True)
-    found = ranking_of(wanted, wanted.T, None, 300 * 1000, np.random.default_rng(0))
+    wanted = np.stack([np.arange(999), np.arange(1, 1000)])
+    found = ranking_of(PairSpace(1000, ordered=True), wanted, wanted[::-1], wanted[::-1], 300 * 1000, np.random.default_rng(0))
     assert found.wanted.shape == (300, 1000) and found.sources.max() > 900

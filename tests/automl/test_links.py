@@ -1,6 +1,5 @@
 """Link prediction: two sides, directions, the user's own splits, ranking, and suggestions."""
 
-import tracemalloc
 from pathlib import Path
 
 import networkx as nx
@@ -16,9 +15,9 @@ from egt_dgl.datasets import from_arrays, from_networkx, read_dataset
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
-from egt_dgl.tasks import suggestions
 from egt_dgl.tasks.link_splits import split_links
 from egt_dgl.tasks.scorer import Scorer
+from egt_dgl.tasks.suggestions import suggest_links
 
 
 def ratings(users=200, items=40, each=8, tastes=1):
@@ -26,15 +25,6 @@ def ratings(users=200, items=40, each=8, tastes=1):
     rng = np.random.default_rng(0)
     rows = [(u, i) for u in range(users) for i in rng.choice(range(u % tastes, items, tastes), each, replace=False)]
     return pd.DataFrame(rows, columns=["user_id", "item_id"])
-
-
-def suggested(data, score, top):
-    def rows(sources):
-        return torch.tensor(score(np.stack(np.meshgrid(sources, np.arange(data.num_nodes), indexing="ij"))))
-
-    return suggestions.suggest_links(
-        data, Settings(ranking_decoder=True), Scorer(lambda x: torch.tensor(score(x)), rows), top
-    )[0]
 
 
 def as_set(pairs):
@@ -169,35 +159,12 @@ def test_negatives_are_all_of_the_unlinked_targets_and_no_others(space):
     assert negatives.shape[1] >= 7
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-def test_suggestions_do_not_depend_on_the_blocks(monkeypatch, is_large):
-    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0 if is_large else 34**2)
-    graph = nx.karate_club_graph()
-    data = from_arrays(np.array(graph.edges), task="link")
-    monkeypatch.setattr(suggestions, "PAIRS_AT_ONCE", 50)
-    pairs = suggested(data, lambda pairs: pairs[1].astype(float), 3)
-    for node, distances in nx.all_pairs_shortest_path_length(graph, 2 if is_large else None):
-        expected = sorted((v for v, hops in distances.items() if hops >= 2), reverse=True)[:3]
-        assert pairs[1, pairs[0] == node].tolist() == expected
-
-
-def test_a_large_bipartite_graph_shortlists_by_paths(monkeypatch):
-    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0)
-    monkeypatch.setattr(suggestions, "_MOST_POPULAR", 1)
-    data = from_arrays(ratings(items=80, tastes=4).to_numpy(), bipartite=True)
-    pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1]), 99)
-    foreign = pairs[0] % 4 != pairs[1] % 4
-    assert len(set(pairs[1, foreign])) == 1 and (~foreign).sum() > 200 * 10 and pairs[1].min() >= 200
-
-
-def test_a_hub_takes_little_memory_and_every_leaf_gets_suggestions(monkeypatch):
-    monkeypatch.setitem(suggestions.ALL_PAIRS_UP_TO, True, 0)
-    data = from_arrays(np.stack([np.zeros(8000, int), np.arange(1, 8001)]), directed=True)
-    tracemalloc.start()
-    pairs = suggested(data, lambda pairs: np.zeros(pairs.shape[1], np.float32), 10)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert pairs.shape == (2, 80_000) and peak < 150e6
+@pytest.mark.parametrize("ranking_decoder", [False, True])
+def test_a_large_graph_is_ranked_among_all_targets(ranking_decoder):
+    data = from_arrays(np.stack([np.arange(0, 40_000, 2), np.arange(1, 40_000, 2)]), task="link", bipartite=False)
+    by_number = Scorer(None, lambda sources: torch.arange(40_000.0).repeat(len(sources), 1))
+    pairs, _ = suggest_links(data, Settings(ranking_decoder=ranking_decoder), by_number, 2, np.array([39_998, 0]))
+    assert pairs.T.tolist() == [[39_998, 39_997], [39_998, 39_996], [0, 39_999], [0, 39_998]]
 
 
 @pytest.mark.parametrize("order", ["user_id item_id rating", "rating item_id user_id"])

@@ -37,6 +37,8 @@ def contents(folder):
 
 
 def assert_predicts_the_same(egt, line, name):
+    if name == "directed":  # Its release suggested links only two hops away, and those keep their scores.
+        line += f" --pairs models/{name}/predictions.csv"
     egt(f"{line} --out predictions.csv --embeddings embeddings.csv")
     for file in ("predictions.csv", "embeddings.csv"):
         expected = pd.read_csv(f"models/{name}/{file}")

@@ -143,7 +143,7 @@ def test_new_and_known_users_are_scored_apart(egt):
     purchases().to_csv("edges.csv", index=False)
     printed = egt("train --edges edges.csv --bipartite --time day --metric rocauc --epochs 1 --width 8 --out model")
     split = pd.read_csv("model/split.csv")
-    trained, test = split[split["split"] == "train"], split[split["split"] == "test"]
+    trained, test = split.query("split != 'test' and link == 1"), split[split["split"] == "test"]
     new = test[~test["source"].isin(trained["source"])]
     assert f"{new['link'].sum()} of the {test['link'].sum()} test links have a new user" in printed
     degrees = new["target"].map(trained["target"].value_counts()).fillna(0).to_numpy()

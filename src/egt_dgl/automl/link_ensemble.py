@@ -8,17 +8,21 @@ import numpy as np
 import torch
 from scipy import optimize, special
 
+from egt_dgl.automl.candidates.links import FOR_NEW_SOURCES
 from egt_dgl.automl.ensemble import Ensemble, Member, Outputs, Result, weighted_members
 from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.automl.selection import select
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.metrics import METRICS
+from egt_dgl.tasks.link_splits import graph_for_test
 from egt_dgl.tasks.ranking import cells, in_blocks, ranks, without
 from egt_dgl.tasks.scorer import Scorer, weighted_sum
 from egt_dgl.training.preparation import PreparedData
 
 _SHORTLIST = 128  # targets of a source that count exactly in the fit of an ensemble; as many stand for all others
 _LEAST_SHARE = 0.02  # of the spread of the ensemble's scores, below which a member is left out
+_ENOUGH_SOURCES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +43,9 @@ class HeldOutLinks(HeldOut):
         return replace(super().of(prepared, part), pairs=prepared.loader.pairs, ranking=prepared.rankings[part])
 
     def trivial(self) -> Result:
-        """Return the result that scores all pairs alike."""
-        targets = len(self.data.destinations)
-        return Result(Scorer(lambda x: torch.zeros(x.shape[1]), lambda x: torch.zeros(len(x), targets)))
+        """Return the result that scores all pairs alike, and ranks the targets at random."""
+        order = torch.from_numpy(np.random.default_rng(0).permutation(len(self.data.destinations))).float()
+        return Result(Scorer(lambda x: torch.zeros(x.shape[1]), lambda x: order.repeat(len(x), 1)))
 
     def answers(self, result: Result, metric: str) -> Answers:
         """Return the pairs' scores and labels, or for a ranking metric the links' places and their sources."""
@@ -63,19 +67,39 @@ class HeldOutLinks(HeldOut):
         return super().losses(result)
 
     def by_answer(self, is_new: np.ndarray) -> np.ndarray:
-        """Turn a mask of the pairs whose source has no training link into one of the metric's answers."""
+        """Turn a mask of the pairs whose source has no link yet into one of the metric's answers."""
         if not METRICS[self.metric].is_ranking:
             return is_new
         assert self.ranking
-        return ~np.isin(self.ranking.sources, self.data.edges).repeat(self.ranking.wanted.getnnz(1))
+        return self.ranking.is_new.repeat(self.ranking.wanted.getnnz(1))
+
+    def further_groups(self) -> dict[str, np.ndarray]:
+        """Return masks of the answers that repeat a known link and of the others, if links repeat and are ranked."""
+        if not (self.ranking and self.settings.repeated_links and METRICS[self.metric].is_ranking):
+            return {}
+        is_repeat = np.ravel(self.ranking.known[self.ranking.wanted.nonzero()])
+        return {"repeated_pairs": is_repeat, "new_pairs": ~is_repeat}
 
     def known_graph(self, whole: Dataset) -> Dataset:
-        """Return the graph from which these links are predicted."""
-        return self.data.with_labels(np.full_like(self.data.labels, np.nan))
+        """Return the graph from which these test links are predicted."""
+        return graph_for_test(whole, self.data, self.settings)
 
+    @torch.no_grad()
     def for_all_sources(self, selected: Result, results: Sequence[Result]) -> Ensemble:
-        """Return the ensemble that is delivered."""
-        return selected.ensemble
+        """Return the `selected` ensemble, with another for the sources that have no link yet.
+
+        That one is selected among the `results` that need no link of the source, on the new sources if there are
+        enough and else on all. It is left out only if the new sources show it to be worse.
+        """
+        results = [x for x in results if x.ensemble.members[0].name in FOR_NEW_SOURCES]
+        if not (results and self.ranking and METRICS[self.metric].is_ranking):
+            return selected.ensemble
+        new = replace(self, ranking=self.ranking.rows(self.ranking.is_new))
+        count = int(self.ranking.is_new.sum())  # A copy of a result has no ranks yet.
+        other = select(new, [replace(x) for x in results]) if count >= _ENOUGH_SOURCES else select(self, results)
+        if count and new.selection_score(replace(selected))[0] > new.selection_score(replace(other))[0]:
+            return selected.ensemble
+        return selected.ensemble.model_copy(update={"for_new_sources": other.ensemble})
 
     def calibrate(self, member: Member, outputs: Outputs) -> Result:
         """Calibrate one candidate's scorer."""

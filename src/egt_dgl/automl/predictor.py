@@ -34,6 +34,8 @@ from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
 from egt_dgl.settings import Settings
 from egt_dgl.tasks import find_task
+from egt_dgl.tasks.known_links import for_prediction
+from egt_dgl.tasks.new_nodes import with_new_nodes
 from egt_dgl.training.devices import announce, choose_device
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.utils.files import csv_text
@@ -165,9 +167,10 @@ class Predictor:
         Args:
             data: What `read` returned, or any `Dataset` with the features of training.
             pairs: For a link model, the `[2, pairs]` indices to score, into the data's nodes or into the two sides of
-                a bipartite graph.
-            top: For a link model without `pairs`, the number of new links to suggest for each source.
+                a bipartite graph. A third row may number the relations, in the order of the setting `relations`.
+            top: For a link model without `pairs`, the number of links to suggest for each source and relation.
             ids: The only nodes, graphs or sources to predict for. Nodes then cost what their neighbourhoods do.
+                A source that `data` lacks is taken for a new one, with a warning.
             remembered_labels: Whether the nodes' ids mean what they meant in training. By default they do, unless
                 the nodes have nothing in common with those, in which case a warning says so.
 
@@ -176,7 +179,9 @@ class Predictor:
             Of very many classes, the three likeliest are given. A graph that could not be read has a `reason`
             instead. For links, a row for each pair.
         """
+        check_dataset(data)
         with memory_advice(data):
+            data = with_new_nodes(data, [ids] if isinstance(ids, str) else ids) if ids is not None else data
             prediction = self.prediction(data, remembered_labels, is_local=ids is not None)
             return prediction.table(None if ids is None else find_items(data, ids), pairs, top)
 
@@ -210,7 +215,7 @@ class Predictor:
         blank = data.with_labels(np.full_like(data.labels, -1 if data.objective == "classes" else np.nan))
         with memory_advice(data):
             prediction = self.prediction(blank, remembered_labels)
-            if pairs is not None:
+            if isinstance(prediction, LinkPrediction):
                 return score_links(prediction, np.asarray(pairs))
             seen = prediction.data.known
             if SEEN in self.arrays:
@@ -243,6 +248,7 @@ class Predictor:
         check_dataset(data)
         metadata, data, network = self.metadata, as_in_training(data, self.metadata), None
         data = replace(data, reading={**data.reading, "rdkit_counts": metadata.rdkit_counts})
+        data = for_prediction(data, metadata.plain_settings) if self._task.predicts_links else data
         fields = {"scalings": metadata.scalings, "shared": self.arrays.get(SHARED, {}), "seed": metadata.seed}
         fields |= {"directed": metadata.plain_settings.directed_scores, "is_local": is_local and KNOWN in self.arrays}
         masked = MaskedData.of(data, np.zeros(0, np.int64), **fields)

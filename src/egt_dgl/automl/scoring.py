@@ -7,17 +7,12 @@ import pandas as pd
 
 from egt_dgl.automl.ensemble import Result
 from egt_dgl.automl.held_out import HeldOut
-from egt_dgl.automl.link_ensemble import HeldOutLinks
+from egt_dgl.automl.link_prediction import LinkPrediction
 from egt_dgl.automl.prediction import Prediction
 from egt_dgl.automl.report.evaluation import reported_metrics, score_with_interval
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.ranking import ranking_of
 from egt_dgl.errors import InputError, warn
 from egt_dgl.metrics import METRICS
-from egt_dgl.tasks.suggestions import checked_pairs
-from egt_dgl.utils.link_matrix import link_matrix
-
-_MOST_RANKED = 10**9  # links times targets; of more, a sample of the sources is scored
 
 
 def score_labels(prediction: Prediction, labelled: Dataset, items: np.ndarray) -> pd.DataFrame:
@@ -59,19 +54,11 @@ def _in_the_models_terms(data: Dataset, objective: str, trained: Sequence[str]) 
     return table.reindex(columns=trained).to_numpy(float), list(trained)
 
 
-def score_links(prediction: Prediction, pairs: np.ndarray) -> pd.DataFrame:
-    """Return the table of `Predictor.evaluate` for those of `pairs` that are not yet links of the graph."""
-    metadata, data = prediction.metadata, prediction.data.unscaled.with_targets(metric=prediction.metadata.metric)
-    pairs = checked_pairs(pairs, data)
-    known, new = (
-        link_matrix(x, data.num_nodes, prediction.data.directed) for x in (data.edges, pairs[:, pairs[0] != pairs[1]])
-    )
-    if not (wanted := new > known).nnz:
-        raise InputError(f"all of the pairs are links of {data.name} already; give the graph as it was before them")
-    ranking = ranking_of(wanted, known, data.destinations.start or None, _MOST_RANKED, np.random.default_rng(0))
-    part = HeldOutLinks(data, prediction.data.known, metadata.scalings, metadata.plain_settings, ranking=ranking)
-    metrics = [name for name in reported_metrics(part) if METRICS[name].is_ranking]
-    return _table(prediction, part, prediction.result(part.items), metrics, ranking.wanted.nnz)
+def score_links(prediction: LinkPrediction, pairs: np.ndarray) -> pd.DataFrame:
+    """Return the table of `Predictor.evaluate` for those of `pairs` that the model could suggest."""
+    part = prediction.held_out(pairs)
+    result, metrics = prediction.result(part.items), [x for x in reported_metrics(part) if METRICS[x].is_ranking]
+    return _table(prediction, part, result, metrics, len(part.answers(result, metrics[0]).labels))
 
 
 def _table(prediction: Prediction, part: HeldOut, result: Result, metrics: Sequence[str], count: int) -> pd.DataFrame:

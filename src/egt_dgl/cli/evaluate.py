@@ -4,9 +4,10 @@ from argparse import Namespace
 
 from tabulate import tabulate
 
-from egt_dgl.cli.predict import open_model
+from egt_dgl.cli.predict import open_model, read_pairs
 from egt_dgl.errors import warn
 from egt_dgl.metrics import METRICS
+from egt_dgl.tasks.new_nodes import with_new_nodes
 
 
 def main(arguments: Namespace) -> None:
@@ -14,10 +15,11 @@ def main(arguments: Namespace) -> None:
     model, source, data = open_model(arguments)
     pairs = None
     if arguments.pairs:
-        listed = source.read_pairs(arguments.pairs, data)[0]
+        data = with_new_nodes(data, *read_pairs(arguments.pairs, model, source, data)[1][:2])  # as in its test split
+        listed = read_pairs(arguments.pairs, model, source, data)[0]
         pairs = listed[:, (listed >= 0).all(0)]
         if absent := listed.shape[1] - pairs.shape[1]:
-            warn(f"{arguments.pairs}: {absent:,} pairs have an end that is not in the graph, and are not scored")
+            warn(f"{arguments.pairs}: {absent:,} pairs have a blank end or an unknown relation, and are not scored")
     table = model.evaluate(data, pairs, ids=arguments.ids or None, remembered_labels=arguments.remembered_labels)
     rows = []
     for name, row in table.iterrows():

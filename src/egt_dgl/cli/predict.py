@@ -1,6 +1,7 @@
 """This module is the command `egt predict`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from egt_dgl.cli.inspect import describe
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source
 from egt_dgl.errors import InputError
+from egt_dgl.tasks.known_links import relation_codes
+from egt_dgl.tasks.new_nodes import with_new_nodes
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.memory import memory_advice
 from egt_dgl.utils.files import write_csv
@@ -26,6 +29,13 @@ def open_model(arguments: Namespace) -> tuple[Predictor, Source, Dataset]:
     source = model.source(**source_options(arguments))
     describe(data := source.load())
     return model, source, data
+
+
+def read_pairs(path: Path, model: Predictor, source: Source, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `Source.read_pairs` does, and number any relations as the model does."""
+    (pairs, ids), settings = source.read_pairs(path, data), model.metadata.plain_settings
+    pairs[2:] = np.append(relation_codes(data, settings), -1)[pairs[2:]]
+    return (pairs, ids) if settings.relations else (pairs[:2], ids[:2])
 
 
 @torch.no_grad()
@@ -49,11 +59,12 @@ def main(arguments: Namespace) -> None:
         taken.append(path.resolve())
     if model.metadata.scalings.ids is not None:
         print("  the model knows nodes by their ids, so each must mean the same node as in training")
+    data = with_new_nodes(data, arguments.ids or ())
     prediction = model.prediction(data, arguments.remembered_labels, is_local=bool(arguments.ids))
     items = find_items(data, arguments.ids) if arguments.ids else None
     print(_what_predicts(prediction, items))
     if arguments.pairs:
-        listed, ids = source.read_pairs(arguments.pairs, data)
+        listed, ids = read_pairs(arguments.pairs, model, source, data)
         pairs = listed[:, (listed >= 0).all(0)]
     with memory_advice(data):
         tables = {arguments.out: prediction.table(items, pairs, arguments.top)}
@@ -98,7 +109,7 @@ def _with_unknown_pairs(scored: pd.DataFrame, pairs: np.ndarray, ids: np.ndarray
     is_known = (pairs >= 0).all(0)
     table = scored.set_axis(pd.Index(np.flatnonzero(is_known))).reindex(range(pairs.shape[1]))
     reasons = np.full(len(table), None, object)
-    for end, nodes, cells in reversed(list(zip(("source", "target"), pairs, ids, strict=True))):
+    for end, nodes, cells in reversed(list(zip(("source", "target", "relation"), pairs, ids, strict=False))):
         reasons[nodes < 0] = [f"the {end} is {'not in the graph' if cell else 'blank'}" for cell in cells[nodes < 0]]
         table[end] = cells
     return table.assign(reason=reasons)

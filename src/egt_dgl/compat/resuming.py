@@ -25,7 +25,7 @@ class _Release(NamedTuple):
     is_first: bool = False  # It drew the paper's plain splits, and took EGT where no model was named.
 
 
-_SECOND = dict.fromkeys(("clip_inputs", "stratified_targets", "group_repeated_nodes"), False)
+_SECOND = dict.fromkeys(("clip_inputs", "stratified_targets", "group_repeated_nodes", "repeated_links"), False)
 _FIRST = _SECOND | dict.fromkeys(("label_inputs", "degree_profile", "fingerprints", "ranking_decoder"), False)
 _RELEASES = {2: _Release(_SECOND), 1: _Release({**_FIRST, "scaffold_shares": (0.1, 0.1)}, "plain", is_first=True)}
 """They are listed by the format of the models that they saved."""

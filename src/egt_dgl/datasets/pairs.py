@@ -1,26 +1,35 @@
-"""The pairs of nodes that a link could join, and random draws from them."""
+"""This module numbers the pairs of nodes that a link could join, and draws from them at random."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from egt_dgl.errors import InputError
 
 
 @dataclass(frozen=True)
 class PairSpace:
-    """All pairs of different nodes, or with `num_sources` those that join the first node type to the second.
+    """These are all pairs of different nodes, or those that join the first node type to the second.
 
-    Pairs are `[2, pairs]` arrays. Unless they are `ordered`, (u, v) and (v, u) are one.
+    Pairs are `[2, pairs]` arrays of a query and a target. A query is a source node. Where links have types, it is a
+    source and a relation in one number, `relation * num_nodes + source`.
+
+    Attributes:
+        num_nodes: The number of nodes of all types.
+        num_sources: In a bipartite graph, the number of nodes of the first type.
+        ordered: Whether (u, v) and (v, u) are two pairs.
+        num_relations: The number of link types, or 0 if links have none.
     """
 
     num_nodes: int
     num_sources: int | None = None
     ordered: bool = False
+    num_relations: int = 0
 
     @property
     def size(self) -> int:
-        """The number of pairs."""
+        """This is the number of pairs of nodes."""
         n = self.num_nodes
         if self.num_sources is not None:
             return self.num_sources * (n - self.num_sources)
@@ -28,13 +37,42 @@ class PairSpace:
 
     @property
     def is_undirected(self) -> bool:
-        """Whether either end of a pair may be taken for its source."""
+        """This says whether either end of a pair may be taken for its source."""
         return not self.ordered and self.num_sources is None
+
+    @property
+    def first_target(self) -> int:
+        """This is the first node at which a link may end."""
+        return self.num_sources or 0
+
+    def numbered(self, rows: np.ndarray) -> np.ndarray:
+        """Turn rows of sources, targets and perhaps relations into pairs."""
+        if not self.num_relations:
+            return rows[:2]
+        return np.stack([rows[2] * self.num_nodes + rows[0], rows[1]])
+
+    def reversed(self, pairs: np.ndarray) -> np.ndarray:
+        """Swap each pair's source and target, and keep its relation."""
+        sources = pairs[0] % self.num_nodes
+        return np.stack([pairs[0] - sources + pairs[1], sources])
+
+    def without_loops(self, pairs: np.ndarray) -> np.ndarray:
+        """Leave out the pairs that hold one node twice."""
+        return pairs[:, pairs[0] % self.num_nodes != pairs[1]]
 
     def keys(self, pairs: np.ndarray) -> np.ndarray:
         """Return a number that identifies each pair."""
-        first, second = pairs if self.ordered else (pairs.min(0), pairs.max(0))
-        return first * self.num_nodes + second
+        if not self.ordered:
+            pairs = np.where(pairs[0] % self.num_nodes <= pairs[1], pairs, self.reversed(pairs))
+        return pairs[0] * self.num_nodes + pairs[1]
+
+    def matrix(self, pairs: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_matrix:
+        """Return the `[queries, nodes]` matrix of the pairs, or of the sums of their weights, without self-loops."""
+        is_kept = pairs[0] % self.num_nodes != pairs[1]
+        pairs, values = pairs[:, is_kept], (is_kept if weights is None else weights)[is_kept]
+        shape = max(1, self.num_relations) * self.num_nodes, self.num_nodes
+        found = sparse.csr_matrix((values, tuple(pairs)), shape)
+        return found if self.ordered else found + sparse.csr_matrix((values, tuple(self.reversed(pairs))), shape)
 
     def pairs(self, keys: np.ndarray) -> np.ndarray:
         """Return the pairs that these keys identify."""
@@ -68,10 +106,10 @@ class PairSpace:
         """
         n, known = self.num_nodes, self.pairs(present)
         if not self.ordered:
-            known = np.concatenate([known, known[::-1]], axis=1)
-        # Cell source * n + target of the adjacency matrix is free, unless it is linked or on the diagonal.
-        taken = np.unique(np.concatenate([known[0] * n + known[1], np.arange(n) * (n + 1)]))
-        row = links[0] * n + np.array([[self.num_sources or 0], [n]])
+            known = np.concatenate([known, self.reversed(known)], axis=1)
+        # Cell query * n + target of the matrix is free, unless it is linked or a self-loop.
+        taken = np.unique(np.concatenate([known[0] * n + known[1], links[0] * n + links[0] % n]))
+        row = links[0] * n + np.array([[self.first_target], [n]])
         first, end = row - np.searchsorted(taken, row)  # the free cells before the row's targets, and up to its end
         links, first, end = links[:, end > first], first[end > first], end[end > first]
         free = rng.integers(first[:, None], end[:, None], size=(len(first), count))

@@ -1,4 +1,4 @@
-"""The link task, which predicts whether an edge joins a pair of nodes."""
+"""The link task predicts whether an edge joins a pair of nodes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from egt_dgl.datasets.splits import SplitData
 from egt_dgl.datasets.targets import Split
 from egt_dgl.metrics import METRICS
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.link_splits import has_directed_links, link_parts, split_links
+from egt_dgl.tasks.known_links import has_directed_links, has_repeated_links, link_table, pair_space
+from egt_dgl.tasks.link_splits import graph_for_test, link_parts, split_links
 from egt_dgl.tasks.node import LIGHT
 from egt_dgl.tasks.split_summary import SplitSummary, sizes_of
 from egt_dgl.tasks.task import Changes, Task
@@ -35,11 +36,11 @@ _BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout
 
 
 class LinkTask(Task):
-    """Link prediction and recommendation. The labels come from the split, which holds out some of the edges."""
+    """This task predicts links and recommends items. Its labels come from the split, which holds out some edges."""
 
     name = unit = "link"
     predicts_links = True
-    own_settings = ("directed_scores", "id_embedding", "ranking_decoder")
+    own_settings = ("directed_scores", "id_embedding", "ranking_decoder", "repeated_links", "relations")
     base_settings = _BASE
     other_models = ("GCN plain", "GraphSAGE plain", "EGT-softmax plain")
     without_graph = "popularity"
@@ -47,80 +48,96 @@ class LinkTask(Task):
 
     @property
     def head(self) -> type[Model]:
+        """This is the class of the network."""
         from egt_dgl.nn.models.model import LinkModel
 
         return LinkModel
 
     @property
     def loader(self) -> type[Loader]:
+        """This is the class that cuts the links into batches."""
         from egt_dgl.tasks.link_loader import LinkLoader
 
         return LinkLoader
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
+        """Return shallow recipes for a bipartite graph, and deeper ones for a graph of one node type."""
         recipes, directed = _BIPARTITE if data.is_bipartite else _ONE_TYPE, has_directed_links(data)
         return {name: {**recipe, "directed_scores": directed} for name, recipe in recipes.items()}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
+        """Choose the ranking decoder for a ranking metric or for relations, and where ids get vectors of their own."""
         metric = Settings().updated({"metric": changes.get("metric")}).metric or data.metric
-        ranks = changes.get("ranking_decoder", METRICS[metric].is_ranking)
-        return {"id_embedding": data.is_bipartite, **(_RANKING if ranks else {})}
+        is_typed = bool(changes.get("relations", _relations(data)))
+        ranks = changes.get("ranking_decoder", is_typed or METRICS[metric].is_ranking)
+        return {"id_embedding": data.is_bipartite or is_typed, **(_RANKING if ranks else {})}
 
     def label_kind(self, data: Dataset) -> str:
+        """Return "link", whatever the data."""
         return "link"
 
     def split_defaults(self, data: Dataset, changes: Changes) -> Changes:
-        return {"validation": 0.05, "test": 0.1, "directed_scores": has_directed_links(data)}
+        """Return the shares of the split, and what counts as one link: its direction, its time and its relation."""
+        kind = {"directed_scores": has_directed_links(data), "repeated_links": has_repeated_links(data)}
+        return {"validation": 0.05, "test": 0.1, **kind, "relations": _relations(data)}
 
     def split(self, data: Dataset, settings: Settings, seed: int, fold: int) -> SplitData:
+        """Hold out some links, and draw non-links to go with them."""
         return split_links(data, settings, seed, fold)
 
     def check_labels(self, data: Dataset) -> None:
         """Accept any data, as the labels come from its edges."""
 
     def split_kind(self, data: Dataset, settings: Settings) -> str:
+        """Say in a few words how the links are split."""
         if given := data.links and data.links.given:
             return "the given split" if given.time is None else "a split by time"
         return super().split_kind(data, settings)
 
     def summarise_split(self, data: Dataset, settings: Settings, seed: int) -> SplitSummary:
+        """Describe the split, with its non-links, its new sources and its repeated pairs."""
         self.check_folds(data, settings)
         parts = link_parts(data, settings, seed)
         notes, given = list(parts.notes), [pairs.shape[1] for pairs in parts.non_links]
+        is_matched, tested = data.matches_non_links or settings.relations, parts.links[:, parts.split.test]
         if any(given):
             notes.append("the given non-links: {:,} to train on, {:,} for validation, {:,} to test".format(*given))
         if not all(given[1:]):
-            how = "have the same sources as its links" if data.matches_non_links else "are random unlinked pairs"
-            notes.append(f"a held-out part's non-links{', where none are given,' * any(given)} {how}")
-        if data.matches_non_links and (new := int(parts.is_new[parts.links[0, parts.split.test]].sum())):
+            how = "have the same sources as its links" if is_matched else "are random unlinked pairs"
+            notes.append(f"a held-out set's non-links{', where none are given,' * any(given)} {how}")
+        if data.matches_non_links and (new := int(parts.is_new[tested[0] % data.num_nodes].sum())):
             source = "user" if data.is_bipartite else "source"
+            notes.append(f"{new:,} of the {tested.shape[1]:,} test links have a new {source}: one with no earlier link")
+        if settings.repeated_links:
+            keys = pair_space(data, settings).keys(parts.links)
+            again = np.isin(keys[parts.split.test], keys[np.concatenate(parts.split[:2])]).sum()
             notes.append(
-                f"{new:,} of the {len(parts.split.test):,} test links have a new {source}: one with no training link"
+                f"{again:,} of the {tested.shape[1]:,} test links repeat an earlier one, so linked pairs are suggested "
+                "too; for new pairs alone, pass --set repeated_links=false"
             )
         return SplitSummary(self.split_kind(data, settings), "links", sizes_of(parts.split), 0, notes)
 
     def split_table(self, data: Dataset, loader: Loader, split: Split) -> pd.DataFrame:
         """Return a row for each pair of nodes, with whether an edge joins them and the set that it is in."""
         items, parts = np.concatenate(split), np.repeat(Split._fields, [len(part) for part in split])
-        (source, target), linked = data.item_ids[loader.pairs[:, items]], loader.data.labels[items, 0].astype(int)
-        return pd.DataFrame({"source": source, "target": target, "link": linked, "split": parts})
+        table = link_table(data, loader.settings, loader.pairs[:, items])
+        return table.assign(link=loader.data.labels[items, 0].astype(int), split=parts)
 
     def new_items(self, data: Dataset, loader: Loader, split: Split, test: np.ndarray) -> np.ndarray | None:
-        """Return a mask of the pairs whose source has no training link."""
-        is_new = ~np.isin(loader.pairs[0, test], loader.data.edges)
+        """Return a mask of the pairs whose source has no link in the graph from which they are predicted."""
+        known = graph_for_test(data, loader.data, loader.settings)
+        is_new = ~np.isin(loader.pairs[0, test] % data.num_nodes, known.edges)
         return is_new if data.matches_non_links and is_new.any() else None
 
     def known_and_new(self, bipartite: bool) -> tuple[str, str]:
+        """Return the report's names for the sources that have links, and for those that have none yet."""
         sources = "users" if bipartite else "sources"
         return f"known {sources}", f"new {sources}"
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
+        """Return all nodes, as only links are held out."""
         return np.arange(data.num_nodes)
 
 
-def __getattr__(name: str) -> object:  # until the loader's last users have moved
-    if not name.endswith("Loader"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("egt_dgl.tasks.link_loader"), name)
+def _relations(data: Dataset) -> tuple[str, ...]:
+    return data.links.relations.names if data.links and data.links.relations else ()

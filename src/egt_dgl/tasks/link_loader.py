@@ -1,34 +1,33 @@
-"""The loader of the link task, which hides the links that a step learns from and draws their negatives."""
+"""The loader of the link task hides the links that a step learns from and draws their negatives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.edges import both_ways
+from egt_dgl.datasets.ranking import no_candidates
 from egt_dgl.nn.models.inputs import Inputs
 from egt_dgl.nn.models.model import LinkModel, Model
-from egt_dgl.nn.models.ranking_decoder import CommonNeighbours, LinkEvidence, Negatives
-from egt_dgl.tasks.link_splits import pair_space
+from egt_dgl.nn.models.ranking_decoder import CommonNeighbours, LinkEvidence, Negatives, RankingDecoder
+from egt_dgl.tasks.known_links import known_links, pair_space
 from egt_dgl.tasks.loader import Batch
 from egt_dgl.tasks.node_loader import NodeLoader
 from egt_dgl.tasks.ranking import cells
 from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.utils.indexing import true_positions, upload
-from egt_dgl.utils.link_matrix import link_matrix
 
-_STEPS, _PAIRS_AT_ONCE = 5, 2**14
+_STEPS, _PAIRS_AT_ONCE = 5, 2**13
 _NEGATIVES_AT_ONCE, _FEWEST_NEGATIVES = 2**19, 128
 
 
 class LinkLoader(NodeLoader):
-    """A loader whose items are indices into `pairs`, and whose graph holds the training links alone.
+    """This loader's items are indices into `pairs`, and its graph holds the training links alone.
 
     A held-out link carries no message, so a link that is being learned from carries none either:
     each epoch takes the training links a fifth at a time. The ranking decoder sets them against a sample of the
@@ -48,13 +47,15 @@ class LinkLoader(NodeLoader):
         if settings.directed_scores:  # the edges' reverses follow them, and belong to the same links
             count = self.data.edges.shape[1] // 2
             edges[:, count : 2 * count] = edges[:, :count]
-        keys = self._space.keys(np.concatenate([pairs, edges], axis=1))
+        keys = self._space.keys(np.concatenate([pairs % self.data.num_nodes, edges], axis=1))
         link = np.unique(keys, return_inverse=True)[1]
         self._edges, (self._link_of_pair, self._link_of_edge) = edges, np.split(link, [pairs.shape[1]])
         self._edges_of_link = np.bincount(self._link_of_edge, minlength=link.max() + 1)
         self._link_of_edge_there = self.tensor(self._link_of_edge)
+        self._known = self._space.matrix(known_links(self.data, self._space) if settings.relations else edges)
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
+        """Yield the steps of one epoch, each on the graph without the links that it learns from."""
         self._trains_whole = True
         is_link = self.data.labels[items, 0] == 1
         order, non_links = self.order.permutation(items[is_link]), self.order.permutation(items[~is_link])
@@ -89,58 +90,72 @@ class LinkLoader(NodeLoader):
 
     def _among_targets(self, inputs: Inputs, links: np.ndarray, edges: np.ndarray) -> Batch:
         """Set each link against one sample of the targets, which all sources of the step share."""
-        links = self.order.permuted(links, axis=0) if self._space.is_undirected else links
+        if self._space.is_undirected:
+            ends = links % self.data.num_nodes
+            links = links - ends + self.order.permuted(ends, axis=0)
         sources, row = np.unique(links[0], return_inverse=True)
         first, count = self.data.destinations.start, len(self.data.destinations)
         size = min(count, max(_FEWEST_NEGATIVES, _NEGATIVES_AT_ONCE // len(sources)))
         targets = first + self.order.choice(count, size, replace=False)
         common = CommonNeighbours(edges, self.data.num_nodes, self.device, self.data.is_bipartite)
-        taken = torch.stack(cells(self._taken[sources][:, targets], self.device))
+        taken = torch.stack(cells(no_candidates(self._known, sources)[:, targets], self.device))
         negatives = Negatives(common.grid(sources, targets), upload(row, self.device), taken, math.log(size / count))
         evidence = LinkEvidence(common.log_degrees, common.of_pairs(links), negatives)
         inputs = replace(inputs, pairs=upload(links, self.device), evidence=evidence)
         return self.batch(inputs, torch.ones(links.shape[1], 1, device=self.device))
 
     @cached_property
-    def _taken(self) -> sparse.csr_matrix:
-        linked = link_matrix(self._edges, self.data.num_nodes, self._space.ordered)
-        return linked + sparse.identity(self.data.num_nodes, bool, "csr")
-
-    @cached_property
     def _common(self) -> CommonNeighbours:
         return CommonNeighbours(self.data.edges, self.data.num_nodes, self.device, self.data.is_bipartite)
 
     def training_repeats(self, items: np.ndarray) -> bool:
+        """Say no, as each step has a graph of its own."""
         return False
 
     def evaluation_repeats(self) -> bool:
+        """Say no, as common neighbours are counted on the host."""
         return False
 
     def outputs(self, model: Model, items: np.ndarray) -> Tensor:
+        """Return the `[items, 1]` scores of the pairs."""
         return self.scorer(model).pairs(self.pairs[:, items])[:, None]
 
     def scorer(self, model: Model, nodes: Tensor | None = None) -> Scorer:
         """Return the model's scores of links, from the embeddings of all `nodes`, which are computed unless given."""
         assert isinstance(model, LinkModel)
         nodes = self.embed(model, self._all_nodes) if nodes is None else nodes
-        span, ranks = self.data.destinations, self.settings.ranking_decoder
-        targets = np.arange(span.start, span.stop)
-        ends = model.decoder.ends(nodes, self._common.log_degrees) if ranks else (model.as_sources(nodes), nodes)
+        if self.settings.ranking_decoder:
+            return self._by_decoder(model.decoder, nodes)
+        return self._by_mlp(model, nodes)
 
-        def of_block(pairs: np.ndarray) -> Tensor:
-            there = upload(pairs, self.device)
-            if ranks:
-                return model.decoder.of_pairs(ends, there, self._common.of_pairs(pairs))
-            return model.classifier(ends[0].index_select(0, there[0]) * ends[1].index_select(0, there[1]))[:, 0]
+    def _by_decoder(self, decoder: RankingDecoder, nodes: Tensor) -> Scorer:
+        common, span = self._common, self.data.destinations
+        ends, targets = decoder.ends(nodes, common.log_degrees), np.arange(span.start, span.stop)
+        return Scorer(
+            _in_blocks(lambda pairs: decoder.of_pairs(ends, upload(pairs, self.device), common.of_pairs(pairs))),
+            lambda sources: decoder.of_grid(ends[0], ends[1][span.start : span.stop], common.grid(sources, targets)),
+        )
+
+    def _by_mlp(self, model: LinkModel, nodes: Tensor) -> Scorer:
+        as_sources, span = model.as_sources(nodes), self.data.destinations
+        targets = nodes[span.start : span.stop]
 
         def of_pairs(pairs: np.ndarray) -> Tensor:
-            return torch.cat([of_block(x) for x in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, 1)])
+            source, target = upload(pairs, self.device)
+            return model.classifier(as_sources.index_select(0, source) * nodes.index_select(0, target))[:, 0]
 
         def of_rows(sources: np.ndarray) -> Tensor:
-            if ranks:
-                return model.decoder.of_grid(ends, self._common.grid(sources, targets))
-            return of_pairs(np.stack([sources.repeat(len(targets)), np.tile(targets, len(sources))])).view(
-                -1, len(targets)
+            vectors = as_sources.index_select(0, upload(sources, self.device))[:, None]
+            rows = (
+                torch.cat([model.classifier((x * y).flatten(0, 1)).view(len(x), -1) for y in targets.split(width)], 1)
+                for x in vectors.split(_PAIRS_AT_ONCE // width)
             )
+            return torch.cat(list(rows))
 
-        return Scorer(of_pairs, of_rows)
+        width = min(len(targets), _PAIRS_AT_ONCE)
+        return Scorer(_in_blocks(of_pairs), of_rows)
+
+
+def _in_blocks(score: Callable[[np.ndarray], Tensor]) -> Callable[[np.ndarray], Tensor]:
+    """Make a function that scores pairs take any number of them in bounded memory."""
+    return lambda pairs: torch.cat([score(x) for x in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, 1)])

@@ -1,4 +1,4 @@
-"""Links as a sparse matrix."""
+"""This module turns links into a sparse matrix."""
 
 import numpy as np
 from scipy import sparse

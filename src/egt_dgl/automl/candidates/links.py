@@ -1,166 +1,65 @@
-"""The quick candidates for links store nothing: each scores pairs of nodes from the graph that it is given.
-
-Most are a product of two matrices. Its logarithm, or near zero the product itself, is the score, so that a weighted
-sum of scores multiplies the products.
-"""
+"""This module lists the quick candidates for links. Nearly all store nothing, and score from the graph at hand."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
-import torch
-from scipy import linalg, sparse
-from torch import Tensor
 
-from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped, cached_without_labels
-from egt_dgl.datasets.features import Matrix, dense
+from egt_dgl.automl.candidates import link_features, link_history, link_structure
+from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped
+from egt_dgl.automl.candidates.link_rules import PathRules
+from egt_dgl.automl.candidates.link_scorers import space_of, whatever_the_relation
 from egt_dgl.tasks.scorer import Scorer
-from egt_dgl.utils.indexing import blocks_by_cost
-from egt_dgl.utils.link_matrix import link_matrix
 
-_CELLS_AT_ONCE = 2**22
-_EASE_TARGETS = 5000  # the most popular ones; inverting their matrix takes seconds, and 300 MB
 _MOST_PATHS = 2 * 10**9  # of two hops, in the whole graph
 
-
-@cached_without_labels
-def _linked(data: MaskedData) -> sparse.csr_matrix:
-    return link_matrix(data.unscaled.edges, data.unscaled.num_nodes, data.directed).astype(np.float32)
+Check = Callable[[MaskedData], str | None]
+"""A check returns the reason why a candidate does not suit the data, or None if it does."""
 
 
-@cached_without_labels
-def _near(data: MaskedData) -> sparse.csr_matrix:
-    return link_matrix(data.unscaled.edges, data.unscaled.num_nodes, False).astype(np.float32)
+def _one_side(data: MaskedData) -> str | None:
+    return "users and items have no common neighbours" if data.unscaled.is_bipartite else None
 
 
-@cached_without_labels
-def _degrees(data: MaskedData) -> np.ndarray:
-    return _near(data).getnnz(1).astype(np.float32)
+def _few_paths(data: MaskedData) -> str | None:
+    return (
+        "too many paths for its time"
+        if np.square(link_structure.degrees(data), dtype=float).sum() > _MOST_PATHS
+        else None
+    )
 
 
-def _product(data: MaskedData, left: Callable[[np.ndarray], Matrix], right: Matrix, unit: float) -> Scorer:
-    """The pair (u, v) scores asinh(left(u) · right[v] / unit)."""
-    first_target = data.unscaled.destinations.start
-    columns = right[first_target:].T.tocsr() if sparse.issparse(right) else right[first_target:].T
-
-    def scaled(products: Matrix) -> Tensor:
-        products = products * np.float32(1 / unit)
-        return (
-            torch.from_numpy(products.arcsinh().toarray())
-            if sparse.issparse(products)
-            else torch.tensor(products).asinh()
-        )
-
-    def rows(sources: np.ndarray) -> Tensor:
-        return scaled(left(sources) @ columns)
-
-    def pairs(pairs: np.ndarray) -> Tensor:
-        order, found = np.argsort(pairs[0], kind="stable"), np.zeros(pairs.shape[1], np.float32)
-        sources, targets = pairs[:, order]
-        costs = right.getnnz(1)[targets] + 256 if sparse.issparse(right) else np.full(len(order), right.shape[1])
-        for block in blocks_by_cost(costs, _CELLS_AT_ONCE):
-            distinct, row = np.unique(sources[block], return_inverse=True)
-            found[order[block]] = _dots(left(distinct), row, right[targets[block]])
-        return scaled(found)
-
-    return Scorer(pairs, rows)
+def _direction(data: MaskedData) -> str | None:
+    return None if data.directed else "the links have no direction"
 
 
-def _dots(left: Matrix, row: np.ndarray, right: Matrix) -> np.ndarray:
-    """Return the dot product of `left[row[i]]` and `right[i]` for each i."""
-    if not sparse.issparse(right):
-        return (dense(left[row]) * right).sum(1)
-    entries = right.tocoo()
-    if not entries.nnz:
-        return np.zeros(len(row))
-    left.sort_indices()
-    return np.bincount(entries.row, left[row[entries.row], entries.col].A1 * entries.data, len(row))
+def _sides_or_direction(data: MaskedData) -> str | None:
+    return None if data.unscaled.is_bipartite else _direction(data)
 
 
-def _popularity(data: MaskedData, _: float) -> Scorer:
-    linked = _linked(data)
-    out, into = (1 + linked.getnnz(axis).astype(np.float32)[:, None] for axis in (1, 0))
-    return _product(data, out.__getitem__, into, 0.1)
+def _shared_features(data: MaskedData) -> str | None:
+    has_none = data.scaled.features.are_constant or data.unscaled.is_bipartite
+    return "the two ends have no features in common" if has_none else None
 
 
-def _two_hops(weight: Callable[[np.ndarray], np.ndarray], unit: float, data: MaskedData, _: float) -> Scorer:
-    """Each common neighbour counts with a `weight` that follows from its degree."""
-    near = _near(data)
-    weighted = near @ sparse.diags(weight(_degrees(data).clip(min=2)))
-    return _product(data, weighted.__getitem__, near, unit)
+def _source_features(data: MaskedData) -> str | None:
+    return None if len(link_features.varying_columns(data, data.unscaled.sources)) else "the sources have no features"
 
 
-def _three_hops(data: MaskedData, _: float) -> Scorer:
-    """Count the paths of three links, each divided by the roots of its inner nodes' degrees (Kovács et al. 2019)."""
-    damped = _near(data) @ sparse.diags(_degrees(data).clip(min=1) ** -0.5)
-    return _product(data, lambda sources: damped[sources] @ damped, _near(data), 0.1)
+def _target_features(data: MaskedData) -> str | None:
+    has_some = len(link_features.varying_columns(data, data.unscaled.destinations))
+    return None if has_some else "the targets have no features"
 
 
-def _reverse_link(data: MaskedData, _: float) -> Scorer:
-    each = sparse.identity(data.unscaled.num_nodes, np.float32, "csr")
-    return _product(data, each.__getitem__, _linked(data), 1)
+def _times(data: MaskedData) -> str | None:
+    return None if link_history.history(data)[1].any() else "the links have no times"
 
 
-def _similar_features(data: MaskedData, _: float) -> Scorer:
-    """Score a pair by the cosine of its ends' features."""
-    values = data.scaled.features.without_offset().values
-    lengths = np.sqrt(np.asarray((values.power(2) if sparse.issparse(values) else values**2).sum(1)).ravel())
-    unit = sparse.diags(1 / lengths.clip(min=1e-12)) @ values
-    return _product(data, unit.__getitem__, unit, 0.2)
-
-
-def _ease(data: MaskedData, penalty: float) -> Scorer:
-    """Fit a linear map from a source's targets to its further ones, in closed form (Steck 2019)."""
-    linked, first_target = _linked(data), data.unscaled.destinations.start
-    chosen = first_target + np.argsort(-linked.getnnz(0)[first_target:], kind="stable")[:_EASE_TARGETS]
-    history = linked[:, chosen]
-    gram = (history.T @ history).toarray()
-    gram[np.diag_indices_from(gram)] += penalty
-    inverse = linalg.inv(gram, overwrite_a=True)
-    weights = np.ascontiguousarray(np.pad(inverse / -inverse.diagonal(), ((0, 0), (0, 1))))  # the last is for the rest
-    np.fill_diagonal(weights, 0)
-    column = np.full(linked.shape[0], len(chosen))
-    column[chosen] = np.arange(len(chosen))
-
-    def scores(sources: np.ndarray) -> Tensor:
-        return torch.from_numpy(history[sources] @ weights).div_(0.05).asinh_()
-
-    def pairs(pairs: np.ndarray) -> Tensor:
-        found, (sources, row) = torch.zeros(pairs.shape[1]), np.unique(pairs[0], return_inverse=True)
-        for block in blocks_by_cost(np.full(len(sources), len(chosen)), _CELLS_AT_ONCE):
-            own = np.flatnonzero((row >= block.start) & (row < block.stop))
-            found[own] = scores(sources[block])[row[own] - block.start, column[pairs[1, own]]]
-        return found
-
-    return Scorer(pairs, lambda sources: scores(sources)[:, column[first_target:]])
-
-
-def _one_side(data: MaskedData) -> None:
-    if data.unscaled.is_bipartite:
-        raise Skipped("users and items have no common neighbours")
-
-
-def _few_paths(data: MaskedData) -> None:
-    if (_degrees(data).astype(float) ** 2).sum() > _MOST_PATHS:
-        raise Skipped("too many paths for its time")
-
-
-def _has_direction(data: MaskedData) -> None:
-    if not data.directed:
-        raise Skipped("the links have no direction")
-
-
-def _has_sides_or_direction(data: MaskedData) -> None:
-    if not data.unscaled.is_bipartite:
-        _has_direction(data)
-    _few_paths(data)
-
-
-def _has_like_features(data: MaskedData) -> None:
-    if data.scaled.features.are_constant or data.unscaled.is_bipartite:
-        raise Skipped("the two ends have no features in common")
+def _repeats(data: MaskedData) -> str | None:
+    keys = space_of(data).keys(link_history.history(data)[0])
+    return None if len(np.unique(keys)) < len(keys) else "the links do not repeat"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -169,34 +68,108 @@ class Heuristic(Candidate):
 
     Attributes:
         scorer: Builds the scores from the graph and the hyperparameter.
-        check: Raises `Skipped` where the rule does not apply.
+        needs: The checks that the data must pass.
+        knows_relations: Whether the scorer tells relations apart.
+        serves_new_sources: Whether its scores mean something for a source without any link.
     """
 
     scorer: Callable[[MaskedData, float], Scorer]
-    check: Callable[[MaskedData], None] = lambda _: None
+    needs: Sequence[Check] = ()
+    knows_relations: bool = False
+    serves_new_sources: bool = False
 
     def fit(self, data: MaskedData) -> Self:
         """Check that the rule applies; there is nothing to learn."""
-        self.check(data)
+        for check in self.needs:
+            if reason := check(data):
+                raise Skipped(reason)
         return self
 
     def predict(self, data: MaskedData, items: np.ndarray) -> Scorer:
         """Return a scorer for all pairs of nodes, whatever the `items`."""
-        return self.scorer(data, self.hyperparameter)
+        scorer = self.scorer(data, self.hyperparameter)
+        return scorer if self.knows_relations else whatever_the_relation(data, scorer)
 
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TimedHeuristic(Heuristic):
+    """This candidate's hyperparameter is an age. The grid gives it as a share of the training links."""
+
+    knows_relations: bool = True
+
+    def fit(self, data: MaskedData) -> Self:
+        """Turn the share into a number of links, which keeps its meaning as the graph grows."""
+        return replace(super().fit(data), hyperparameter=self.hyperparameter * len(link_history.history(data)[1]))
+
+
+_AGES = (0.003, 0.02, 0.12)
 
 CANDIDATES: Sequence[Candidate] = (
-    Heuristic(name="popularity", scorer=_popularity, baseline="popularity"),
-    Heuristic(name="similar features", scorer=_similar_features, check=_has_like_features),
+    Heuristic(
+        name="popularity",
+        scorer=link_structure.popularity,
+        baseline="popularity",
+        knows_relations=True,
+        serves_new_sources=True,
+    ),
+    TimedHeuristic(
+        name="recent popularity",
+        scorer=link_history.recent_popularity,
+        needs=[_times],
+        grid=_AGES,
+        serves_new_sources=True,
+    ),
+    TimedHeuristic(name="most frequent", scorer=link_history.most_frequent, needs=[_repeats], baseline="most_frequent"),
+    TimedHeuristic(
+        name="most recent", scorer=link_history.most_recent, needs=[_repeats], baseline="most_recent", grid=[1]
+    ),
+    TimedHeuristic(name="frequent and recent", scorer=link_history.frequent_and_recent, needs=[_repeats], grid=_AGES),
+    TimedHeuristic(
+        name="recent reverse links",
+        scorer=partial(link_history.frequent_and_recent, reverse=True),
+        needs=[_times, _direction],
+        grid=_AGES,
+    ),
+    Heuristic(
+        name="similar features",
+        scorer=link_features.similar_features,
+        needs=[_shared_features],
+        serves_new_sources=True,
+    ),
+    Heuristic(
+        name="similar sources",
+        scorer=link_features.similar_sources,
+        needs=[_source_features, _sides_or_direction],
+        serves_new_sources=True,
+    ),
+    Heuristic(
+        name="similar targets", scorer=link_features.similar_targets, needs=[_target_features, _sides_or_direction]
+    ),
+    Heuristic(
+        name="similar new targets",
+        scorer=link_features.similar_new_targets,
+        needs=[_times, _target_features],
+        serves_new_sources=True,
+    ),
     Heuristic(
         name="common neighbours",
-        scorer=partial(_two_hops, np.ones_like, 0.5),
-        check=_one_side,
+        scorer=partial(link_structure.two_hops, np.ones_like, 0.5),
+        needs=[_one_side],
         baseline="common_neighbours",
     ),
-    Heuristic(name="Adamic–Adar", scorer=partial(_two_hops, lambda degree: 1 / np.log(degree), 0.2), check=_one_side),
-    Heuristic(name="resource allocation", scorer=partial(_two_hops, np.reciprocal, 0.02), check=_one_side),
-    Heuristic(name="paths of three links", scorer=_three_hops, check=_few_paths),
-    Heuristic(name="the reverse link", scorer=_reverse_link, check=_has_direction),
-    Heuristic(name="EASE", scorer=_ease, check=_has_sides_or_direction, grid=(30, 150, 500)),
+    Heuristic(
+        name="Adamic–Adar",
+        scorer=partial(link_structure.two_hops, lambda degree: 1 / np.log(degree), 0.2),
+        needs=[_one_side],
+    ),
+    Heuristic(
+        name="resource allocation", scorer=partial(link_structure.two_hops, np.reciprocal, 0.02), needs=[_one_side]
+    ),
+    Heuristic(name="paths of three links", scorer=link_structure.three_hops, needs=[_few_paths]),
+    Heuristic(name="the reverse link", scorer=link_structure.reverse_link, needs=[_direction]),
+    Heuristic(name="EASE", scorer=link_structure.ease, needs=[_sides_or_direction, _few_paths], grid=(30, 150, 500)),
+    PathRules(name="rules of relations"),
 )
+
+TIMED = {x.name for x in CANDIDATES if isinstance(x, TimedHeuristic)}
+FOR_NEW_SOURCES = {x.name for x in CANDIDATES if isinstance(x, Heuristic) and x.serves_new_sources}
