@@ -1,7 +1,5 @@
 """A fingerprint follows a data set's values."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -33,4 +31,4 @@ def test_values_and_splits_change_it():
     both = data.with_splits([first, second])
     others = [with_values(VALUES.T), with_values(VALUES * 2), data.with_splits([first]), both]
     assert len({x.fingerprint for x in (data, *others)}) == 5
-    assert split_items(both, Settings(), 0, fold=1) is second and replace(both, split=None).splits == ()
+    assert split_items(both, Settings(), 0, fold=1) is second and both.with_splits([]).splits == ()

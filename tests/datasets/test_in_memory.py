@@ -177,8 +177,8 @@ def parts(split):
 
 def test_masks_of_every_shape(masked):
     first, second, third = (list(range(start, start + 10)) for start in (0, 10, 20))
-    assert parts(masked(TRAIN, VALIDATION, TEST).split) == [first, second, third]
-    assert parts(masked(TRAIN[:, None], VALIDATION.int()[:, None], TEST[:, None]).split) == [first, second, third]
+    assert parts(masked(TRAIN, VALIDATION, TEST).splits[0]) == [first, second, third]
+    assert parts(masked(TRAIN[:, None], VALIDATION.int()[:, None], TEST[:, None]).splits[0]) == [first, second, third]
     several = masked(torch.stack([TRAIN, VALIDATION] * 5, 1), torch.stack([VALIDATION, TRAIN] * 5, 1), TEST)
     assert [parts(split) for split in several.splits] == [[first, second, third], [second, first, third]] * 5
 
@@ -189,7 +189,7 @@ def test_faulty_masks(masked):
     with pytest.raises(InputError, match="different numbers of splits: 2, 3, 1"):
         masked(torch.stack([TRAIN] * 2, 1), torch.stack([VALIDATION] * 3, 1), TEST)
     with pytest.warns(UserWarning, match="no validation mask, so a fifth of the training"):
-        split = masked(TRAIN, None, TEST).split
+        split = masked(TRAIN, None, TEST).splits[0]
     assert (len(split.validation), sorted(np.concatenate(split))) == (2, [*range(10), *range(20, 30)])
     with pytest.raises(InputError, match="no test mask; add that, or remove the others"):
         masked(TRAIN, VALIDATION, None)

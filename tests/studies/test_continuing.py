@@ -9,7 +9,7 @@ import pytest
 from support import write_communities
 
 from egt_dgl.datasets import read_dataset
-from egt_dgl.datasets.dataset import Split
+from egt_dgl.datasets.targets import Split
 from egt_dgl.records import model_versions
 from egt_dgl.reports.reproduction import Reproduction
 from egt_dgl.reports.results import StudyResults

@@ -8,7 +8,7 @@ import torch
 
 from egt_dgl import train
 from egt_dgl.datasets import load_dataset
-from egt_dgl.datasets.dataset import dense
+from egt_dgl.datasets.features import dense
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.architectures import MODELS

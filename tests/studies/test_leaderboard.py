@@ -11,7 +11,7 @@ from support import ROOT
 
 from benchmarks import leaderboard
 from egt_dgl.datasets import load_dataset
-from egt_dgl.datasets.dataset import Split
+from egt_dgl.datasets.targets import Split
 from egt_dgl.errors import InputError
 from egt_dgl.studies.spec import find_study, read_toml
 

@@ -9,7 +9,7 @@ from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.splits import split_items
 from egt_dgl.records.runs import read_records
 from egt_dgl.settings import Settings
-from egt_dgl.tasks.node import NodeLoader
+from egt_dgl.tasks.node_loader import NodeLoader
 
 TUNE = "tune --edges edges.csv --nodes nodes.csv --label group --max-epochs 20 --max-width 32 --max-layers 2"
 

@@ -31,7 +31,7 @@ def test_repeated_nodes_stay_together(has_features, same_edges):
     data = from_arrays(edges, features, np.tile(rng.integers(2, size=NODES), 3))
     train, _, test = default_split(data)
     assert len(test) == 180 and np.isin(test % NODES, train % NODES).mean() < 0.03
-    assert "nodes repeat another, and stay in its set" in summarise_split(data, {}).notes[0]
+    assert "nodes are copies of others" in summarise_split(data, {}).notes[0]
     given = data.with_splits([Split(*np.arange(3 * NODES).reshape(3, -1))])
     assert "test nodes" in summarise_split(given, {}).leaks[0]
 

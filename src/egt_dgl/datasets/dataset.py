@@ -12,13 +12,11 @@ from egt_dgl.datasets.fingerprints import Fingerprint
 from egt_dgl.datasets.graph import Collection, Graph
 from egt_dgl.datasets.repeats import repeated_nodes
 from egt_dgl.datasets.schema import Schema
-from egt_dgl.datasets.targets import Links, Objective, Split, Targets, label_floats
+from egt_dgl.datasets.targets import Links, Objective, Split, Targets
 from egt_dgl.errors import InputError
 
 FEW = 10
 """Below this many rows, nodes or edges, any pattern in them may be chance."""
-
-_USUAL_METRIC = {"classes": "accuracy", "binary": "rocauc", "regression": "rmse", "mixed": "rank-correlation"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,9 +240,8 @@ class Dataset:
         data = self.with_targets(labels=labels, names=self.label_names if names is None else names)
         if objective is None:
             return data
-        labels = labels.astype(np.int64) if objective == "classes" else label_floats(labels)
-        metric = _USUAL_METRIC[objective]
-        return data.with_targets(labels=labels, objective=objective, metric=metric, is_binary=tuple(is_binary))
+        new = Targets.of(labels, data.label_names, objective, is_binary)
+        return data.with_targets(labels=new.labels, objective=objective, metric=new.metric, is_binary=new.is_binary)
 
     def with_splits(self, splits: Sequence[Split]) -> "Dataset":
         """Return a copy with these official splits, which also replace a scaffold split."""
@@ -293,11 +290,3 @@ def as_task(data: Dataset, task: str | None) -> Dataset:
     if task not in (None, data.task):
         raise InputError(f"{data.name} is a {data.task} task, and cannot serve as a {task} task")
     return data
-
-
-# The flat spellings, until their last users have moved.
-from egt_dgl.datasets import flat_spellings  # noqa: E402
-from egt_dgl.datasets.features import SIDES, SPARSE_BELOW, Matrix, by_density, dense, side_by_side  # noqa: E402, F401
-from egt_dgl.datasets.targets import GivenLinks, canonical_id, class_labels, known_classes  # noqa: E402, F401
-
-flat_spellings.install(Dataset, FileRows)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 Objective = Literal["classes", "binary", "regression", "mixed"]
 """The kind of labels: one class of several, binary labels, numbers, or binary labels beside numbers."""
 
+_USUAL_METRIC = {"classes": "accuracy", "binary": "rocauc", "regression": "rmse", "mixed": "rank-correlation"}
 _POINT_ZERO = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
@@ -96,6 +97,14 @@ class Targets:
     keys: pd.DataFrame | None = None
     is_binary: tuple[bool, ...] = ()
     links: Links | None = None
+
+    @classmethod
+    def of(
+        cls, labels: np.ndarray, names: Sequence[str], objective: Objective, is_binary: Sequence[bool] = ()
+    ) -> "Targets":
+        """Return targets with these labels, in the dtype and with the metric that are usual for the objective."""
+        labels = labels.astype(np.int64) if objective == "classes" else label_floats(labels)
+        return cls(labels, names, objective, _USUAL_METRIC[objective], is_binary=tuple(is_binary))
 
     @classmethod
     def unknown(cls, count: int) -> "Targets":

@@ -67,11 +67,3 @@ class GraphTask(Task):
 
     def batch_share(self, data: Dataset, settings: Settings) -> float:
         return min(1, settings.batch_size / len(data.sizes)) if settings.batch_size else 1
-
-
-def __getattr__(name: str) -> object:  # until the loader's last users have moved
-    if not name.endswith("Loader"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("egt_dgl.tasks.graph_loader"), name)

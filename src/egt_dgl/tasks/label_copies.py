@@ -51,7 +51,7 @@ def _columns(data: Dataset, items: np.ndarray) -> tuple[list[str], sparse.csr_ma
     codes, names = pd.factorize(np.array([name.partition("=")[0] for part in parts for name in part.names], object))
     place = 1.0 + pd.Series(codes).groupby(codes).cumcount().to_numpy()
     values = sparse.hstack([sparse.csr_matrix(part.values) for part in parts], "csr")
-    return list(names), values @ sparse.csr_matrix((place, (np.arange(len(codes)), codes)))
+    return list(names), values @ sparse.csr_matrix((place, (np.arange(len(codes)), codes)), (len(codes), len(names)))
 
 
 def _predicting(columns: sparse.csc_matrix, label: np.ndarray, is_class: bool) -> Iterator[int]:

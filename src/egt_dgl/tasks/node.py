@@ -62,11 +62,3 @@ class NodeTask(Task):
         if isinstance(fanouts := changes.get("fanouts"), list | tuple) and fanouts:
             return {"layers": len(fanouts), "batch_size": 1024, "epochs": 100, "patience": 20}
         return {}
-
-
-def __getattr__(name: str) -> object:  # until the loader's last users have moved
-    if not name.endswith("Loader"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("egt_dgl.tasks.node_loader"), name)

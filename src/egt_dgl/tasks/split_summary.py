@@ -63,7 +63,7 @@ def repeats(data: Dataset, split: Split, noun: str) -> tuple[int, list[str]]:
             "the scores; --split random keeps repeats together"
         ]
     count = int(data.labelled.sum()) - len(np.unique(data.copies[data.labelled]))
-    return 0, [f"{count:,} {noun} repeat another, and stay in its set"] * bool(count)
+    return 0, [f"{count:,} {noun} are copies of others, and are kept in the same set"] * bool(count)
 
 
 def copied_labels(data: Dataset) -> list[str]:
