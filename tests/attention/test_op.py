@@ -108,7 +108,7 @@ X, EDGES = torch.zeros(3, 2, 4), torch.tensor([[0, 1], [1, 2]])
         ((torch.zeros(3, 2).long(), X, X, X), {}, r"\[2, edges\]"),
         (([[0], [1]], X, X, X), {}, "not list"),
         ((EDGES, X[0], X, X), {}, "q must have shape"),
-        ((EDGES, X, X, X[:, :1]), {}, "one shape"),
+        ((EDGES, X, X, X[:2]), {}, "same nodes"),
         ((EDGES, X, X.double(), X), {}, "k is torch.float64"),
         ((EDGES, X.long(), X, X), {}, "q must be float32"),
         ((EDGES, X, X.to("meta"), X), {}, "k is on meta"),
