@@ -36,7 +36,7 @@ def with_column(ring, cells, **options):
 
 
 def test_triples_have_edge_types():
-    data = case("triples", "--edges facts.tsv --task link --no-header --directed")
+    data = case("triples", "--edges facts.tsv --task link --no-header")
     assert (data.num_nodes, data.edges.shape[1]) == (60, 240)
     assert {"rail_to", "road_to"} <= {x.name for x in data.graph.edge_types}
 
@@ -44,7 +44,10 @@ def test_triples_have_edge_types():
 @pytest.mark.parametrize("header", ["head,relation,tail", "subject,predicate,object", "p,q,r"])
 def test_two_nodes_may_be_joined_by_several_types(ring, header):
     data = ring(edge_text(header + "\n", "n{u},knows,n{v}") + "n0,likes,n1\nn0,knows,n1\n", None)
-    assert {x.name: len(x) for x in data.graph.edge_types} == {"knows": 120, "likes": 2} and data.num_nodes == 30
+    assert {x.name: len(x) for x in data.graph.edge_types} == {"knows": 60, "likes": 1} and data.num_nodes == 30
+    Path("pairs.csv").write_text(f"{header}\nn0,likes,n1\nn0,hates,n1\n")
+    assert Source().read_pairs(Path("pairs.csv"), data)[0].tolist() == [[0, 0], [1, 1], [1, -1]]
+    assert read_dataset(edges="edges.csv", task="link", directed=False).edges.shape[1] == 122
 
 
 @pytest.mark.parametrize("row", ["{0} {2} {1}", "p{0} r{2} city{1}"])
@@ -222,6 +225,11 @@ def test_links_with_unix_times_are_split_by_them(ring):
     assert data.links.given.time.tolist() == list(range(1_600_000_000, 1_600_000_060))
     assert ring(edge_text("u,v,ts\n", "{u},{v},{k}.5"), None).links.given.time[-1] == 59.5
     assert ring(edge_text("u,v,time\n", "{u},{v},{k}.5"), None).links.given is None  # it may be a duration
+
+
+def test_a_repeated_link_keeps_the_features_of_its_earliest_row(ring):
+    text = edge_text("source,target,ts,price\n", "{u},{v},9{k},7") + edge_text("", "{u},{v},{k},3")
+    assert (dense(ring(text, None, edge_features=["price"]).edge_features) == 3).all()
 
 
 def test_graphs_have_times_and_features_of_their_own(write):

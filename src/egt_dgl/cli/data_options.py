@@ -101,5 +101,5 @@ def add_data_options(parser: ArgumentParser, labels: bool = True) -> None:
         listed("--dates", help="columns to read as dates")
         listed("--text", help="columns to read as free text")
         listed("--edge-features", help="columns of the edges to use as features")
-        switch("--directed", help="do not add each edge's reverse")
+        either("--directed", help="whether edges run only as listed (default: only for links with a --relation)")
         switch("--keep-repeats", help="count an edge as often as it is listed")

@@ -18,6 +18,7 @@ from pydantic import PrivateAttr
 from egt_dgl.datasets import ambiguity
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.io import names
+from egt_dgl.datasets.io.build.graph import build_graph
 from egt_dgl.datasets.io.build.molecules import build_molecules
 from egt_dgl.datasets.io.cells.numbers import looks_numeric, number_pattern
 from egt_dgl.datasets.io.cells.vectors import vectors
@@ -148,6 +149,7 @@ class FormerSource(Source):
             labels, objective = table.having("label"), self._former["objective"]
             kinds = {"classes": "categorical", "regression": "numeric", "binary": "binary" if labels[1:] else "tags"}
             table.assign("label", *labels, type=kinds[objective])
+        schema.directed = bool(schema.directed)
         if self._former["format"] == 1:  # It knew no other layouts, sides, non-links, letter cases or totals.
             schema.bipartite, schema.all_links = bool(schema.bipartite), not self.label
             for name, table in schema.tables.items():
@@ -187,7 +189,7 @@ class FormerSource(Source):
             return molecule._replace(order=np.arange(len(molecule.order)))
 
         if "edges" in tables:
-            data = super()._build(tables, schema, encoders)
+            data = build_graph(tables, schema, encoders, earliest_first=False)
         else:
             data = build_molecules(tables["graphs"], schema, encoders["graphs"], as_written)
         return data if data.objective == "classes" or self.saved else data.with_labels(data.labels.astype(np.float32))

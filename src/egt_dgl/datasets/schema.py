@@ -173,7 +173,7 @@ class Schema(BaseModel):
 
     Attributes:
         task: "node", "graph", "link" or "entity".
-        directed: Whether edges run only as listed.
+        directed: Whether edges run only as listed. By default only links of several types do.
         keep_repeats: Whether an edge counts as often as it is listed.
         bipartite: Whether sources and targets are two types of node, each with ids of its own.
         all_links: Whether every row of the edges is a link, whatever its other columns say.
@@ -186,7 +186,7 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     task: Literal["node", "graph", "link", "entity"] | None = None
-    directed: bool = False
+    directed: bool | None = None
     keep_repeats: bool = False
     bipartite: bool | None = None
     all_links: bool = False

@@ -119,7 +119,7 @@ class Source(ReadOptions):
         else:
             return self._load_named(schema, folder)
         data = self._with_split(as_task(data, schema.task), schema.split, folder)
-        directed = schema.directed and data.smiles is None and not data.is_bipartite
+        directed = bool(schema.directed) and data.smiles is None and not data.is_bipartite
         if data.metric != "pairs" and data.smiles is None:
             warn_of_isolated_nodes(data)
         reading = {"directed": directed, "keep_repeats": schema.keep_repeats, "bipartite": data.is_bipartite}
@@ -172,7 +172,8 @@ class Source(ReadOptions):
 
         Returns:
             The `[2, pairs]` node indices, and the `[2, pairs]` ids as typed. An index is -1 for a blank or unknown id.
-            In a bipartite graph, it counts within its side.
+            In a bipartite graph, it counts within its side. If the links have types and the table names them, a third
+            row holds those.
         """
         encoding = self.encoding or (data.schema.tables["edges"].encoding if data.schema else None)
         return split_files.read_pairs(path, data, TableSchema(encoding=encoding, header=self.header))
@@ -201,7 +202,7 @@ class Source(ReadOptions):
     def _load_named(self, schema: Schema, folder: Path) -> Dataset:
         """Load a set of the catalogue, whose edges are coalesced already."""
         self.allow_for_whole_set()
-        if {"directed", "keep_repeats"} & set(self.given):
+        if self.directed or self.keep_repeats:
             ambiguous(f"{self.path} is always undirected and without repeats; to keep those, give its file's path")
         data = (load_with_public_split if str(self.split).lower() == "public" else load_dataset)(str(self.path))
         return self._with_split(as_task(data, schema.task), self.split, folder)
@@ -308,7 +309,7 @@ def read_dataset(path: str | PathLike[str] | None = None, **options: object) -> 
         ignore: Columns to leave out.
         edge_features: The columns of the edges that are features.
         feature_columns: The columns of long-form `features`: node, feature and optionally value.
-        directed: Whether edges run only as listed. By default each gets its reverse.
+        directed: Whether edges run only as listed. By default each gets its reverse, unless links have types.
         keep_repeats: Whether an edge counts as often as it is listed.
         bipartite: Whether links join two types of node, such as users and items, each with ids of its own.
         all_links: Whether every row of the edges is a link, whatever its other columns say.

@@ -46,7 +46,7 @@ class ReadOptions(BaseModel):
     targets: TableInput = None
 
     task: Literal["node", "graph", "link", "entity"] | None = None
-    directed: bool = False
+    directed: bool | None = None
     keep_repeats: bool = False
     bipartite: bool | None = None
     all_links: bool = False

@@ -10,6 +10,7 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.features import SIDES
 from egt_dgl.datasets.io.cells import splits
 from egt_dgl.datasets.io.cells.numbers import numbers
+from egt_dgl.datasets.io.encode.features import category_codes
 from egt_dgl.datasets.io.formats.npz import open_archive
 from egt_dgl.datasets.io.infer.keys import choose_ends, choose_id
 from egt_dgl.datasets.io.parse import headers
@@ -66,7 +67,7 @@ def read_splits(path: Path, data: Dataset, encoding: str | None) -> list[Split]:
 
 
 def read_pairs(path: Path, data: Dataset, stated: TableSchema) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `[2, rows]` node indices, with -1 for a blank or unknown id, and the ids as typed."""
+    """Return the `[2, rows]` node indices, with -1 for a blank or unknown id, and the cells. A third row is the relation."""
     dialect = TableSchema(encoding=stated.encoding, header=stated.header, layout="edges")
     table, ends, pairs = _pairs(open_table(path, Request("edges", dialect, _edges_of(data)), Path())[0], data)
     if (pairs < 0).any(0).all():
@@ -79,6 +80,8 @@ def read_link_split(path: Path, data: Dataset, encoding: str | None) -> GivenLin
     stated = TableSchema(encoding=encoding, layout="edges", columns={"split": ColumnSchema(role="split")})
     table, ends, pairs = _pairs(open_table(path, Request("edges", stated), Path())[0], data, taken=("split", "link"))
     _refuse_unknown(table, ends, pairs, data)
+    if data.links and data.links.relations and len(ends) < 3:
+        raise InputError(f"{table.name}: needs a column 'relation', as the links have types")
     pairs[1] += data.destinations.start
     part, linked = splits.read_parts(table, [table.column("split", "the split")]), np.ones(len(table))
     if table.has("link"):
@@ -88,8 +91,9 @@ def read_link_split(path: Path, data: Dataset, encoding: str | None) -> GivenLin
 
 
 def _refuse_unknown(table: Table, ends: Sequence[str], pairs: np.ndarray, data: Dataset) -> None:
-    for end, found, side in zip(ends, pairs, SIDES, strict=True):
-        table.refuse(found < 0, end, f"is not a {side if data.is_bipartite else 'node'} of the graph")
+    kinds = *(SIDES if data.is_bipartite else ("node", "node")), "relation"
+    for end, found, kind in zip(ends, pairs, kinds, strict=False):
+        table.refuse(found < 0, end, f"is not a {kind} of the graph")
 
 
 def _edges_of(data: Dataset) -> TableSchema:
@@ -109,7 +113,18 @@ def _pairs(table: Table, data: Dataset, taken: tuple[str, ...] = ()) -> tuple[Ta
     sides = [keys[x.start : x.stop] for x in (data.sources, data.destinations)]
     known = set(text)
     written = {as_text(x): x for x in text if as_text(x) not in known}  # as `write_csv` guards them
-    ends = choose_ends(table, source, target, share, taken)
+    relations, relation = data.links and data.links.relations, None
+    if relations:
+        titled = [*_edges_of(data).having("relation"), "relation"] if any(table.titles) else ["column 2"]
+        relation = next(filter(None, map(table.find, titled)), None) if len(table.columns) > 2 else None
+    ends: Sequence[str] = choose_ends(table, source, target, share, (*taken, relation))
     for end in ends:
         table[end] = table[end].renamed([written.get(x) or x for x in table[end].values])
-    return table, ends, np.stack([table.positions(end, ids) for end, ids in zip(ends, sides, strict=True)])
+    found = [table.positions(end, ids) for end, ids in zip(ends, sides, strict=True)]
+    if relations and relation:
+        table[relation] = table[relation].renamed(
+            [x.removeprefix("'") if x[1:] in relations.names else x for x in table[relation].values]
+        )
+        ends = [*ends, relation]
+        found.append(category_codes(table, relation, list(relations.names))[table[relation].codes])
+    return table, ends, np.stack(found)

@@ -20,11 +20,13 @@ from egt_dgl.datasets.io.encode import Encoders, times, transform_features
 from egt_dgl.datasets.io.encode.features import Categorical
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.schema import Schema
-from egt_dgl.datasets.targets import GivenLinks, Links, Targets
+from egt_dgl.datasets.targets import GivenLinks, Links, Relations, Targets
 from egt_dgl.errors import InputError
 
 
-def build_graph(tables: dict[str, Table], schema: Schema, encoders: Mapping[str, Encoders]) -> Dataset:
+def build_graph(
+    tables: dict[str, Table], schema: Schema, encoders: Mapping[str, Encoders], earliest_first: bool = True
+) -> Dataset:
     """Build the data set of a node, graph or link task.
 
     Args:
@@ -32,9 +34,10 @@ def build_graph(tables: dict[str, Table], schema: Schema, encoders: Mapping[str,
             that make no edge are removed.
         schema: The schema of the data set.
         encoders: Each table's fitted encoders.
+        earliest_first: Whether links are put in the order of their times, or of their sets.
 
     Returns:
-        The data set, with its edges as they are listed.
+        The data set, with its edges not yet coalesced.
     """
     nodes, graphs = tables.get("nodes"), tables.get("graphs")
     add_nodes = schema.add_nodes if schema.task == "link" else bool(schema.add_nodes)
@@ -61,18 +64,21 @@ def build_graph(tables: dict[str, Table], schema: Schema, encoders: Mapping[str,
     if collection:
         crossing = np.not_equal(*np.arange(len(listed)).repeat(np.diff(collection.node_ptr))[pairs])
         edges.refuse(crossing, edges.schema.having("target")[0], "lies in another graph than the edge's source")
+    relations = _relations(edges, encoders["edges"], pairs)
     if schema.task == "link":
-        non_links = None if linked is None or linked.all() else pairs[:, ~linked]
-        targets = Targets.of_links(Links(_given_links(edges, pairs, linked), non_links))
-        if linked is not None and non_links is not None:
-            edges, pairs = edges.rows(linked), pairs[:, linked]
+        rows = pairs if relations is None else relations.triples
+        given = _given_links(edges, rows, linked)
+        non_links = None if linked is None or linked.all() else rows[:, ~linked]
+        if (kept := _link_rows(edges, linked, earliest_first)) is not None:
+            edges, pairs = edges.rows(kept), pairs[:, kept]
+            relations = relations and relations._replace(triples=rows[:, kept])
+        targets = Targets.of_links(Links(given, non_links, relations=relations))
     features, edge_features = _node_features(tables, encoders, index), transform_features(edges, encoders["edges"])
     if isinstance(index, BipartiteNodes):
         graph = Graph.bipartite(pairs, features, len(index.side_keys[0]), edge_features, index.ids)
     else:
         graph = Graph.plain(pairs, features, edge_features, index.ids, collection)
-    if relation := edges.schema.first("relation"):
-        graph = _with_edge_types(graph, edges, relation, encoders["edges"][relation])
+    graph = _with_edge_types(graph, relations) if relations else graph
     return replace(Dataset.of(edges.stem, graph, targets), file_rows=FileRows(listed))
 
 
@@ -119,16 +125,38 @@ def _given_links(edges: Table, pairs: np.ndarray, linked: np.ndarray | None) -> 
     return None
 
 
-def _with_edge_types(graph: Graph, edges: Table, column: str, encoder: object) -> Graph:
-    """Give the graph an edge type for each relation. The edges of those unseen in training form one further type."""
-    assert isinstance(encoder, Categorical)
-    codes, names = encoder.codes(edges, column), [*encoder.categories, "(unseen)"]
+def _link_rows(edges: Table, linked: np.ndarray | None, earliest_first: bool) -> np.ndarray | None:
+    """Return the rows that are links, or None for all as they stand.
+
+    Of a repeated link, the first row's features are kept. So the earliest comes first, and never a held-out one.
+    """
+    rows = None
+    if earliest_first and edges.schema.features and (column := edges.schema.first("time")):
+        rows = np.argsort(times(edges, column), kind="stable")
+    elif earliest_first and edges.schema.features and (columns := edges.schema.having("split")):
+        rows = np.argsort(read_parts(edges, columns), kind="stable")
+    if linked is None or linked.all():
+        return rows
+    return np.flatnonzero(linked) if rows is None else rows[linked[rows]]
+
+
+def _relations(edges: Table, encoders: Encoders, pairs: np.ndarray) -> Relations | None:
+    """Return each edge's ends and type, if a column names the types. One unseen in training is -1."""
+    if not isinstance(encoder := encoders.get(column := str(edges.schema.first("relation"))), Categorical):
+        return None
+    if not edges.is_for_model:
+        edges.refuse_blanks(column, "every edge needs a type", f"or pass --ignore {'edges:' + column!r}")
     edges.schema.columns[column].note = f"relation, of {len(encoder.categories):,} edge types"
-    groups, features = pd.Series(codes).groupby(codes % len(names)).indices, graph.edge_features
-    rows = [groups.get(code, np.zeros(0, int)) for code in range(len(names) - (codes >= 0).all())]
-    types = (
-        EdgeType(name, graph.edges[:, x], features and features.rows(x)) for name, x in zip(names, rows, strict=False)
-    )
+    return Relations(tuple(encoder.categories), np.vstack([pairs, encoder.codes(edges, column)]))
+
+
+def _with_edge_types(graph: Graph, relations: Relations) -> Graph:
+    """Give the graph an edge type for each relation. The edges of those unseen in training form one further type."""
+    codes, features = relations.triples[2], graph.edge_features
+    groups = pd.Series(codes).groupby(codes).indices
+    names = dict(enumerate(relations.names)) | ({-1: "(unseen)"} if -1 in groups else {})
+    rows = {name: groups.get(code, np.zeros(0, int)) for code, name in names.items()}
+    types = (EdgeType(name, graph.edges[:, x], features and features.rows(x)) for name, x in rows.items())
     return replace(graph, edge_types=tuple(types))
 
 

@@ -52,6 +52,8 @@ def infer_graph_schema(tables: dict[str, Table], schema: Schema, excluded_labels
     if has_labels:
         infer_split(tables[labelled], schema, is_feature=labelled == "nodes", has_own=not is_for_links)
     _infer_features(tables)
+    if schema.directed is None:  # "parent of" must not be read both ways
+        schema.directed = is_for_links and bool(edges.schema.having("relation"))
 
 
 def _taken(table: Table) -> list[str]:

@@ -69,7 +69,7 @@ def read_graph_tables(
     of_model = {name: trained.tables.get(name, TableSchema()) if trained else None for name in TABLES}
     own = {name: stated.tables.get(name) or TableSchema() for name in TABLES}
     for name in (x for x in ("nodes", "graphs", "features", "edges") if x in inputs):
-        request = Request(name, own[name], of_model[name], tables.get("nodes"), stated.directed)
+        request = Request(name, own[name], of_model[name], tables.get("nodes"), bool(stated.directed))
         tables[name], nodes = parser.parse(inputs[name], request, tables.values(), trim=name == "edges")
         if nodes is not None and "nodes" not in tables:
             tables["nodes"], nodes.schema = nodes, TableSchema(**own["nodes"].model_dump(include=_KEPT))
