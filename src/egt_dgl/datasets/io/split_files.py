@@ -67,7 +67,7 @@ def read_splits(path: Path, data: Dataset, encoding: str | None) -> list[Split]:
 
 
 def read_pairs(path: Path, data: Dataset, stated: TableSchema) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `[2, rows]` node indices, with -1 for a blank or unknown id, and the cells. A third row is the relation."""
+    """Return the node indices, with -1 for a blank or unknown id, and the cells. A third row is the relation."""
     dialect = TableSchema(encoding=stated.encoding, header=stated.header, layout="edges")
     table, ends, pairs = _pairs(open_table(path, Request("edges", dialect, _edges_of(data)), Path())[0], data)
     if (pairs < 0).any(0).all():
