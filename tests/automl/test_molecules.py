@@ -32,6 +32,6 @@ def test_every_candidate_sees_the_solvent_and_the_temperature():
     length, solvent, heat = rng.integers(1, 30, 300), rng.integers(3, size=300), rng.normal(300, 10, 300)
     table = pd.DataFrame({"smiles": ["O" + "C" * x for x in length], "solvent": np.array(["a", "b", "c"])[solvent]})
     table = table.assign(heat=np.where(np.arange(300) % 50, heat, np.nan), y=2.0 * solvent + (heat - 300) / 10)
-    data = read_dataset(graphs=table, smiles="smiles", label="y", regression=True, split="random")
+    data = read_dataset(graphs=table, smiles="smiles", label="y", regression=True, split="random", numeric=["heat"])
     model = train(data, epochs=12, width=16, layers=1, learning_rate=0.02)
     assert model.tried["validation"].max() < 0.6 * model.scores["trivial"] and model.scores["no_graph"] < 0.4
