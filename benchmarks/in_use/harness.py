@@ -36,7 +36,9 @@ def _reported(model: Predictor, use: Use) -> dict[str, Any]:
 
 
 def _found(model: Predictor, use: Use) -> dict[str, float]:
-    table, truth, metric = model.predict(model.read(**use.files), top=20), use.truth, model.metadata.metric
+    truth, metric = use.truth, model.metadata.metric
+    sources = truth["source"].unique() if metric == "ndcg@20" else None
+    table = model.predict(model.read(**use.files), top=20, ids=sources)
     if metric == "ndcg@20":
         gains = 1 / np.log2(2 + np.arange(20))
         hits = table.assign(gain=gains[table.groupby("source").cumcount()]).merge(truth).groupby("source")["gain"].sum()

@@ -166,6 +166,52 @@ def links_scenario(rng: np.random.Generator, size: int) -> Scenario:
     return Scenario({"edges": known, "bipartite": True}, [Use("later links", {"edges": known}, new)])
 
 
+def shop(rng: np.random.Generator, customers: int, repeats: float = 1 / 3) -> pd.DataFrame:
+    """Draw a year of purchases, in order of time, in which customers join and items come into fashion and fade.
+
+    With the chance `repeats`, a customer buys one of their earlier items again, and more likely a recent one.
+    """
+    items, joined = customers // 2, rng.integers(-200, 365, customers)
+    counts = rng.poisson(rng.gamma(2, 0.04, customers) * (365 - joined.clip(min=0)))
+    customer = np.arange(customers).repeat(counts)
+    day = rng.integers(joined.clip(min=0)[customer], 365)
+    day = day[np.lexsort((day, customer))]
+    age = np.arange(365)[:, None] - rng.integers(-300, 365, items)
+    appeal = np.log(rng.pareto(2, items) + 0.1) + np.where(age >= 0, -age / 200, -np.inf)
+    is_liked = customer[:, None] % 10 == np.arange(items) % 10
+    item = (appeal[day] + 2.5 * is_liked + rng.gumbel(size=is_liked.shape)).argmax(1)
+    earlier = np.arange(len(item)) - np.searchsorted(customer, customer)
+    for row in np.flatnonzero((earlier > 0) & (rng.random(len(item)) < repeats)):
+        item[row] = item[row - 1 - int(earlier[row] * rng.random() ** 2)]
+    date = pd.Timestamp("2024-01-01") + pd.to_timedelta(day + rng.random(len(day)), "D").round("s")
+    return pd.DataFrame({"customer": customer, "item": item, "date": date}).sort_values("date", ignore_index=True)
+
+
+def shop_scenario(rng: np.random.Generator, size: int, repeats: bool) -> Scenario:
+    """Train on a shop's purchases up to a day, and suggest the next ones, also to customers who have none yet."""
+    rows = shop(rng, size) if repeats else shop(rng, size, 0).drop_duplicates(["customer", "item"])
+    files, ends = {"edges": rows[: len(rows) * 10 // 11]}, ["source", "target"]
+    known, later = (x.iloc[:, :2].set_axis(ends, axis=1) for x in (files["edges"], rows[len(files["edges"]) :]))
+    later = later.drop_duplicates()
+    is_known = later["source"].isin(known["source"])
+    uses = [
+        Use("the next purchases", files, later),
+        Use("those of known customers", files, later[is_known], "test_known"),
+        Use("those of new customers", files, later[~is_known], "test_new"),
+    ]
+    return Scenario(files | {"bipartite": True, "time": "date"}, uses)
+
+
+def distant_links_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Draw pairs of groups that are linked only to each other, so that no new link joins nodes two hops apart."""
+    source = rng.integers(count := size // 40 * 40, size=4 * count)
+    ends = np.sort([source, (source // 20 ^ 1) * 20 + rng.integers(20, size=len(source))], axis=0)
+    links = pd.DataFrame(ends.T, columns=["source", "target"]).drop_duplicates()
+    known, new = links[: len(links) * 9 // 10], links[len(links) * 9 // 10 :]
+    truth = pd.concat([new, new.set_axis(["target", "source"], axis=1)])
+    return Scenario({"edges": known, "task": "link", "bipartite": False}, [Use("later links", {"edges": known}, truth)])
+
+
 SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {
     "classes": nodes_scenario,
     "many-features": partial(nodes_scenario, width=100),
@@ -174,4 +220,7 @@ SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {
     "graphs": graphs_scenario,
     "molecules": molecules_scenario,
     "links": links_scenario,
+    "distant-links": distant_links_scenario,
+    "timed-links": partial(shop_scenario, repeats=False),
+    "repeated-links": partial(shop_scenario, repeats=True),
 }
