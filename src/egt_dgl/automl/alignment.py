@@ -37,6 +37,10 @@ def as_in_training(data: Dataset, metadata: ModelMetadata) -> Dataset:
     if find_task(data.task).many_graphs != task.many_graphs or (data.task == "entity") != (task.name == "entity"):
         raise InputError(f"this is a {metadata.task} model, but {data.name} is a {data.task} task")
     if task.name == "entity":  # its tables are only ever read by the model
+        if data.reading.get("relational") != metadata.reading.get("relational"):
+            raise InputError(
+                f"{data.name} was not read as the model's own tables were; read it with the model's `read`"
+            )
         return with_trained_labels(data, metadata)
     if bool(metadata.reading.get("bipartite")) != data.is_bipartite:
         raise InputError(f"the model and {data.name} must both be bipartite, or neither; see bipartite=")

@@ -1,4 +1,4 @@
-"""An explanation says what changes in a node's prediction when a neighbour or a column is taken away.
+"""An explanation says what changes in a prediction when a neighbour, a table's row or a column is taken away.
 
 That asks nothing of the model but predictions, so it holds for an ensemble as for a network.
 """
@@ -11,63 +11,93 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from egt_dgl.automl.candidates.base import MaskedData
 from egt_dgl.automl.ensemble import Result, binary_targets
 from egt_dgl.automl.prediction import Prediction, class_values
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.edges import keep_edges
 from egt_dgl.datasets.features import by_density
+from egt_dgl.datasets.relational import subsets
 from egt_dgl.errors import InputError
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.scaling import Scaling
 from egt_dgl.training.memory import memory_advice
 
-_TRIED_SINGLY = 32
+_TRIED_SINGLY, _GROUPS_OF_TABLES = 32, 12
 
 
-def explanations(prediction: Prediction, nodes: np.ndarray, top: int) -> pd.DataFrame:
+def explanations(prediction: Prediction, items: np.ndarray, top: int) -> pd.DataFrame:
     """Return the table of `Predictor.explain`."""
-    if find_task(prediction.metadata.task).unit != "node":
-        raise InputError(f"only a node's prediction can be explained, but this is a {prediction.metadata.task} model")
+    data, explain = prediction.data.unscaled, _BY_UNIT.get(find_task(prediction.metadata.task).unit)
+    if explain is None:
+        task = prediction.metadata.task
+        raise InputError(f"only a node's or an entity's prediction can be explained, but this is a {task} model")
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
-    with memory_advice(prediction.data.unscaled):
-        rows = [row for node in nodes for row in _explain_node(prediction, node, top)]
-    return pd.DataFrame(rows, columns=["id", "about", "kind", "name", "effect"])
+    keys = pd.DataFrame({"id": data.item_ids}) if data.targets.keys is None else data.targets.keys
+    with memory_advice(data):
+        rows = [(*keys.iloc[item], *row) for item in items for row in explain(prediction, item, top)]
+    return pd.DataFrame(rows, columns=[*keys, "about", "kind", "name", "effect"])
+
+
+def _effects(prediction: Prediction, masked: MaskedData, item: int) -> tuple[object, Callable[[Dataset], float]]:
+    """Return the class or label that is explained, and a function that gives its fall in a changed data set."""
+    metadata, is_binary = prediction.metadata, binary_targets(prediction.metadata)
+
+    def outputs(changed: Dataset) -> Result:
+        data = replace(masked, unscaled=changed, label_free_cache={})
+        return replace(prediction, data=data).result(np.array([item]))
+
+    whole = outputs(masked.unscaled)
+    column = int(whole.adjusted.argmax()) if is_binary is None else 0
+    finish = special.softmax if is_binary is None else special.expit if is_binary[0] else metadata.scalings.in_units
+    about = class_values(metadata.label_names)[column] if is_binary is None else metadata.label_names[column]
+    return about, lambda changed: float((finish(whole.outputs[0]) - finish(outputs(changed).outputs[0]))[column])
 
 
 def _explain_node(prediction: Prediction, node: int, top: int) -> list[tuple[object, ...]]:
     """Measure the effects on the nodes within reach of the network and of the hop means."""
-    metadata, masked = (
-        prediction.metadata,
-        replace(prediction.data.keeping(prediction.data.known != node), is_local=True),
-    )
-    masked, item = masked.around(np.array([node]), max(metadata.plain_settings.layers, 2))
-    data, node, is_binary = masked.unscaled, item[0], binary_targets(metadata)
-
-    def outputs(changed: Dataset) -> Result:
-        return replace(prediction, data=replace(masked, unscaled=changed, label_free_cache={})).result(item)
-
-    column = int(outputs(data).adjusted.argmax()) if is_binary is None else 0
-    finish = special.softmax if is_binary is None else special.expit if is_binary[0] else metadata.scalings.in_units
-
-    def value(changed: Dataset) -> float:
-        return float(finish(outputs(changed).outputs[0])[column])
+    metadata, masked = prediction.metadata, prediction.data.keeping(prediction.data.known != node)
+    masked, item = replace(masked, is_local=True).around(np.array([node]), max(metadata.plain_settings.layers, 2))
+    data, (about, effect) = masked.unscaled, _effects(prediction, masked, item[0])
 
     def without_neighbours(nodes: np.ndarray) -> float:
-        return whole - value(keep_edges(data, ~(touches & np.isin(data.edges, nodes).any(0))))
+        return effect(keep_edges(data, ~(touches & np.isin(data.edges, nodes).any(0))))
 
     def without_columns(columns: np.ndarray) -> float:
-        return whole - value(_with_blank_columns(data, columns, metadata.scalings.nodes))
+        return effect(_with_blank_columns(data, columns, metadata.scalings.nodes))
 
-    whole, touches = value(data), (data.edges == node).any(0)
+    touches = (data.edges == item[0]).any(0)
     neighbours = np.setdiff1d(data.edges[:, touches], item)
-    rows = [("neighbour", data.item_ids[x], effect) for x, effect in _weightiest(neighbours, without_neighbours, top)]
+    rows = [("neighbour", data.item_ids[x], fall) for x, fall in _weightiest(neighbours, without_neighbours, top)]
     if not data.features.are_constant:
         filled = sparse.csr_matrix(data.features.values[np.r_[item, neighbours]]).indices
         columns = np.union1d(filled, np.arange(min(data.features.numeric or 0, _TRIED_SINGLY)))
-        rows += [("column", data.features.names[x], effect) for x, effect in _weightiest(columns, without_columns, top)]
-    about = class_values(metadata.label_names)[column] if is_binary is None else metadata.label_names[column]
-    return [(data.item_ids[node], about, *row) for row in rows]
+        rows += [("column", data.features.names[x], fall) for x, fall in _weightiest(columns, without_columns, top)]
+    return [(about, *row) for row in rows]
+
+
+def _explain_target(prediction: Prediction, target: int, top: int) -> list[tuple[object, ...]]:
+    """Measure the effects of each table's history, of the entity's single rows, and of the tables' columns."""
+    data, item = subsets.around(prediction.data.unscaled, target)
+    about, effect = _effects(prediction, replace(prediction.data, unscaled=data), item)
+    kinds = {
+        "table": (subsets.histories(data, item), subsets.without_rows),
+        "row": (subsets.near_rows(data, item), subsets.without_rows),
+        "column": (subsets.columns(data), subsets.with_blank_columns),
+    }
+    rows: list[tuple[object, ...]] = []
+    for kind, (parts, change) in kinds.items():
+
+        def without(chosen: np.ndarray, parts: list[subsets.Part] = parts, change: Callable = change) -> float:
+            return effect(change(data, [parts[x] for x in chosen]))
+
+        found = _weightiest(np.arange(len(parts)), without, top, groups=_GROUPS_OF_TABLES)
+        rows += [(about, kind, parts[x].name, fall) for x, fall in found]
+    return rows
+
+
+_BY_UNIT = {"node": _explain_node, "entity": _explain_target}
 
 
 def _with_blank_columns(data: Dataset, columns: np.ndarray, scaling: Scaling | None) -> Dataset:
@@ -81,14 +111,16 @@ def _with_blank_columns(data: Dataset, columns: np.ndarray, scaling: Scaling | N
     return data.with_features(replace(data.features, values=by_density(values)))
 
 
-def _weightiest(things: np.ndarray, effect: Callable[[np.ndarray], float], top: int) -> list[tuple[int, float]]:
+def _weightiest(
+    things: np.ndarray, effect: Callable[[np.ndarray], float], top: int, groups: int = _TRIED_SINGLY
+) -> list[tuple[int, float]]:
     """Find the `top` things by their effect. Of many, groups are taken away, and the weightiest group is halved."""
 
     def entry(group: np.ndarray) -> tuple[float, list[int], float]:
         change = effect(group)
         return -abs(change), group.tolist(), change
 
-    heap = sorted(map(entry, np.array_split(things, min(len(things), _TRIED_SINGLY)))) if len(things) else []
+    heap = sorted(map(entry, np.array_split(things, min(len(things), groups)))) if len(things) else []
     found: list[tuple[int, float]] = []
     while heap and len(found) < top:
         _, group, change = heapq.heappop(heap)

@@ -18,7 +18,7 @@ from egt_dgl.tasks import summarise_split
 def describe(data: Dataset) -> None:
     """Print the counts, the schema, and what was changed."""
     if data.targets.node_type:
-        summary = f"an {data.task} task: {len(data.labels):,} targets"
+        summary = f"an {data.task} task: {len(data.labels):,} targets" if len(data.labels) else "related tables"
     else:
         counts = f"{len(data.sizes):,} graphs, " if data.graph.collection else ""
         counts += f"{len(data.sources):,} sources, {len(data.destinations):,} targets, " * data.is_bipartite
@@ -48,7 +48,10 @@ def main(arguments: Namespace) -> None:
         write_schema(data.schema, path)
         print(f"Wrote the schema to {path}; edit it if need be, and pass --data {path}")
     if not data.links and not data.labelled.any():
-        print("There are no labels, and so no split; see --label, or --task link")
+        print(
+            "There are no labels, and so no split; see --label,",
+            "and --targets" if data.task == "entity" else "or --task link",
+        )
         return
     if not data.links:
         print(f"Labels: {listed(_label_counts(data), 12)}")

@@ -26,6 +26,7 @@ from egt_dgl.datasets.io.parse import read_graph_tables, read_table
 from egt_dgl.datasets.io.schema_file import read_schema
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import check_classes
+from egt_dgl.datasets.relational.sources import list_tables
 from egt_dgl.datasets.schema import ColumnSchema, Schema, TableSchema
 from egt_dgl.errors import InputError
 from egt_dgl.settings import explain
@@ -83,6 +84,8 @@ class Source(ReadOptions):
     def files(self) -> list[Path]:
         """These are the files that are read, which no output may replace."""
         given = [self.path, self.tables, self.targets, self.split_file, *self.stated(Path())[1].values()]
+        if isinstance(self.tables, Path) and self.tables.is_dir():
+            given += [x.given for x in list_tables(self.tables, Path()).values()]
         return [x for item in given for x in (item if isinstance(item, tuple) else [item]) if isinstance(x, Path)]
 
     def stated(self, folder: Path) -> tuple[Schema, dict[str, TableInput]]:

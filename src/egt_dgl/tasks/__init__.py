@@ -7,13 +7,14 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import with_plain_split
 from egt_dgl.errors import match_name
 from egt_dgl.settings import LinkSettings, Settings, SplitSettings, Values, check_keys
+from egt_dgl.tasks.entity import EntityTask
 from egt_dgl.tasks.graph import GraphTask
 from egt_dgl.tasks.link import LinkTask
 from egt_dgl.tasks.node import NodeTask
 from egt_dgl.tasks.split_summary import SplitSummary
 from egt_dgl.tasks.task import Task
 
-TASKS = {task.name: task for task in (NodeTask(), GraphTask(), LinkTask())}
+TASKS = {task.name: task for task in (NodeTask(), GraphTask(), LinkTask(), EntityTask())}
 
 
 def find_task(name: str) -> Task:

@@ -1,0 +1,1 @@
+"""Benchmarks of `egt train --tables`: accuracy against an expert, sigmoid against softmax, and scaling."""

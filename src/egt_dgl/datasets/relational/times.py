@@ -1,0 +1,98 @@
+"""The inference of the column that dates each table's rows, and the reading of those times."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from egt_dgl.datasets.ambiguity import AmbiguousInput
+from egt_dgl.datasets.io import names
+from egt_dgl.datasets.io.cells.dates import looks_like_dates, times
+from egt_dgl.datasets.io.cells.numbers import looks_numeric
+from egt_dgl.datasets.io.columns import matches
+from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.relational.database import DAY, TARGETS, take
+from egt_dgl.datasets.relational.keys import HOW_TO_STATE
+from egt_dgl.datasets.schema import listed
+
+_PLAIN_NAMES = ("date", "time", "timestamp", "datetime", "ts", "created", "createdat", "createdon", "creationdate")
+_UNIX_TIME = r"(\d{9}|1\d{9})(\d{3})*(\.\d*)?|"
+
+
+def read_times(table: Table, column: str) -> np.ndarray:
+    """Return a column's dates and Unix times in seconds since 1970, or its plain numbers, with NaN for a blank."""
+    if column not in table.parsed:
+        found = times(table, column)
+        while (is_fine := np.abs(found) >= 1e11).any():  # milliseconds or finer
+            found = np.where(is_fine, found / 1000, found)
+        table.parsed[column] = found
+    return table.parsed[column]
+
+
+def is_calendar_time(table: Table, column: str) -> bool:
+    """Tell whether a column of times holds dates or Unix times, and not numbers in a unit of the user's own."""
+    is_date = table.schema.columns[column].type == "date"
+    return is_date or not len(table) or bool(np.nanmax(read_times(table, column), initial=0) > 1e8)
+
+
+def infer_times(tables: Mapping[str, Table], named: str | None) -> None:
+    """Give the role "time" to the column that says when each row came to be, in each table that has one.
+
+    Args:
+        tables: The tables, whose keys and references are known.
+        named: The name of the targets' column of times, if the user gave it. It settles a choice in other tables too.
+    """
+    referred = {x.references for table in tables.values() for x in table.schema.columns.values()}
+    for name in sorted(tables, key=lambda name: name in referred):
+        table = tables[name]
+        dates = [x for x in table.unassigned if _holds_times(table, x, named)]
+        for column in [*dates, *table.schema.having("time")]:
+            if table.schema.columns.get(column) is None or table.schema.columns[column].type is None:
+                table.schema.assign(None, column, type="date" if looks_like_dates(table, column) else "numeric")
+        for column in [x for x in dates if name in referred and _is_often_later(name, x, tables)]:
+            table.schema.assign("ignore", column, type=None, note="ignored, as it is later than rows that refer to it")
+            dates.remove(column)
+        if not table.schema.having("time") and (chosen := _choose(name, table, dates, named)):
+            table.schema.assign("time", chosen)
+
+
+def _holds_times(table: Table, column: str, named: str | None) -> bool:
+    title, stated = table.title(column), table.schema.columns.get(column)
+    if names.is_code(title) or table[column].blank.all() or (stated and stated.type not in (None, "date")):
+        return False
+    if (stated and stated.type) or looks_like_dates(table, column):
+        return True
+    is_named = names.is_time(title) or column.endswith("_at")
+    is_unix = is_named and matches(table[column].sample, _UNIX_TIME).all()
+    return bool(is_unix or (column == table.find(named) and looks_numeric(table, column)))
+
+
+def _is_often_later(name: str, column: str, tables: Mapping[str, Table]) -> bool:
+    """Tell whether a date, such as that of a last purchase, was written after the row was first in use."""
+    parent, earlier, known = tables[name], 0, 0
+    for other, table in tables.items():
+        for reference in table.schema.having("reference") if other != TARGETS else ():
+            time = table.schema.first("time")
+            if time and table.schema.columns[reference].references == name:
+                rows = table.positions(reference, parent.row_ids(parent.schema.having("id")[0]))
+                ages = read_times(table, time) - take(read_times(parent, column), rows)
+                slack = DAY * is_calendar_time(table, time)
+                earlier, known = earlier + np.sum(ages < -slack), known + np.sum(~np.isnan(ages))
+    return bool(earlier > 0.1 * known)
+
+
+def _choose(name: str, table: Table, dates: list[str], named: str | None) -> str | None:
+    """Return the one of `dates` that dates the rows. A date that many rows lack dates only a table of events."""
+    dates = [x for x in dates if not names.is_birthday(table.title(x))]
+    filled = {x: np.mean(~np.isnan(read_times(table, x))) for x in dates}
+    dates = [x for x in dates if filled[x] >= 0.9] or dates * bool(table.schema.having("reference"))
+    own = [f"{names.kind(name)}{word}" for word in _PLAIN_NAMES]
+    plain = [x for x in dates if x == table.find(named)] or [
+        x for x in dates if names.squashed(x) in (*_PLAIN_NAMES, *own)
+    ]
+    if len(plain or dates) > 1:
+        how = f"Pass --time {dates[0]!r} or another of them" if name == TARGETS else "State which"
+        raise AmbiguousInput(
+            f"{table.name}: any of {listed(plain or dates)} may say from when a row and all its cells were known. "
+            f'{how}, as [tables.{name}.columns] {dates[0]} = {{ role = "time" }}, {HOW_TO_STATE}'
+        )
+    return next(iter(plain or dates), None)
