@@ -88,7 +88,7 @@ class Scalings:
         if not self.inputs:
             return []
         if items is None or len(data.graph.node_types) > 1:  # one type's nodes would differ from all types' together
-            items = np.arange(len(data.labels))
+            items = np.arange(len(data.item_ids))
         now = _inputs(data, items)
         found = {key: self.inputs[key].drift(x) for key, x in now.items() if key in self.inputs}
         return [
