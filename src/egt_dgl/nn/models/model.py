@@ -203,12 +203,12 @@ class LinkModel(Model):
     """
 
     task = "link"
-    own_settings = ("directed_scores", "ranking_decoder")
+    own_settings = ("directed_scores", "ranking_decoder", "relations")
 
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
         width = settings.width
         if settings.ranking_decoder:
-            self.decoder = RankingDecoder(width, settings.directed_scores)
+            self.decoder = RankingDecoder(width, settings.directed_scores, len(settings.relations))
             return nn.Identity()
         if settings.directed_scores:
             self.source_map = nn.Linear(width, width)
