@@ -14,6 +14,7 @@ from torch.nn.utils import prune
 
 from egt_dgl.errors import PerformanceWarning, SettingsWarning
 from egt_dgl.interop.convert import convert
+from egt_dgl.nn import GATLayer
 from tests.pyg.cases import assert_same, features, geometric, is_fused, kernels_on_small_graphs  # noqa: F401
 
 pyg, models = pytest.importorskip("egt_dgl.pyg"), geometric.nn.models
@@ -130,6 +131,16 @@ def test_the_model_stays_the_same_object_with_the_same_state():
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_same(twin, theirs, *given)
         assert is_fused(twin, *given)
+
+
+def test_a_pickle_of_an_earlier_release_opens():
+    model, (x, edges) = node_model(convert(models.GAT(8, 8, 2, heads=2), "sigmoid"))
+    stored = pickle.dumps(model, 2).replace(b"egt_dgl.interop.replacement\n", b"egt_dgl.replacement\n")
+    assert b"egt_dgl.replacement" in stored and torch.equal(pickle.loads(stored)(x, edges), model(x, edges))
+    layer = GATLayer(8, 2)
+    expected = layer(edges, x)
+    del layer.conv.score, layer.conv.activation
+    assert torch.equal(pickle.loads(pickle.dumps(layer))(edges, x), expected)
 
 
 def test_each_attention_layer_gets_its_own_copy_of_a_module():

@@ -9,7 +9,16 @@ from support import random_edges
 from torch import nn
 
 from egt_dgl.interop.convert import convert
-from tests.pyg.cases import ATTENTION, arguments, assert_same, geometric, is_fused, layer, results
+from tests.pyg.cases import (
+    ATTENTION,
+    arguments,
+    assert_same,
+    geometric,
+    is_fused,
+    kernels_on_small_graphs,  # noqa: F401
+    layer,
+    results,
+)
 
 pyg = pytest.importorskip("egt_dgl.pyg")
 

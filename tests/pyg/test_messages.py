@@ -7,6 +7,7 @@ import pytest
 import torch
 from support import random_edges
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from egt_dgl.errors import PerformanceWarning
 from egt_dgl.interop import fusing
@@ -177,6 +178,35 @@ def test_a_refused_message_runs_as_if_it_had_not_been_tried(step, monkeypatch, c
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
     convert(ours, report=True)
     assert len(caught) == 1 and "but runs the original's code, as" in capsys.readouterr().out
+
+
+class Noisy(geometric.nn.MessagePassing):
+    def forward(self, x, edge_index, weight):
+        return self.propagate(edge_index, x=x, weight=weight)
+
+    def message(self, x_j, weight):
+        return nn.functional.dropout(weight.tanh()) * (x_j - x_j.mean(0))
+
+
+@pytest.mark.filterwarnings("ignore:.* runs its original code")
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_refusal_leaves_no_trace_in_random_numbers_or_under_checkpointing(use_reentrant):
+    x, weight, found = features(9, 8), features(40, 1), []
+    for conv in both(Noisy()):
+        torch.manual_seed(0)
+        x.grad = weight.grad = None
+        out = checkpoint(conv, x, EDGES, weight, use_reentrant=use_reentrant)
+        out.sin().sum().backward()
+        found.append((out, x.grad, weight.grad))
+    torch.testing.assert_close(*found)
+
+
+def test_weights_that_are_asked_for_lie_on_the_path_of_the_gradient():
+    x, found = features(9, 8), []
+    for conv in both(geometric.nn.FAConv(8)):
+        out, (_, weights) = conv(x, x, EDGES, return_attention_weights=True)
+        found.append(torch.autograd.grad(out.sum(), weights))
+    torch.testing.assert_close(*found)
 
 
 def test_bad_input_gives_pygs_error_and_is_not_held_against_the_layer():

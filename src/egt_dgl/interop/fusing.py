@@ -10,7 +10,8 @@ from functools import cache
 from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.nn.parameter import is_lazy
 from torch.utils.weak import WeakIdKeyDictionary
 
 from egt_dgl.attention.codegen import NotFusable
@@ -95,7 +96,7 @@ def fused_or_original(
     """Return the result of `fused` if it can be had, and else that of `original`.
 
     A refusal is remembered, so only the first such call runs the layer's function twice. What the abandoned run did
-    to the layer's buffers is undone.
+    to the layer's buffers and to the random generators is undone.
 
     Args:
         layer: The layer whose function both run.
@@ -104,31 +105,61 @@ def fused_or_original(
         original: The library's own code.
     """
     outcomes, call = _outcomes.setdefault(layer, {}), (call, layer.training, torch.is_grad_enabled())
-    if outcomes.get(call):
-        return original()
-    is_first = call not in outcomes
-    buffers = [(buffer, buffer.detach().clone()) for buffer in layer.buffers()] if is_first else []
-    try:
-        result = fused(is_first)
-    except NotFusable as error:
-        reason = None if error.is_transient else str(error)
-    except (ValueError, TypeError, IndexError):  # bad input, for which the library's code raises its own error
-        reason = None
-    else:
-        outcomes[call] = None
-        return result
-    _restore(buffers)
+    reason = outcomes.get(call)
+    if call not in outcomes and _has_saved_tensors_hooks():
+        # Checkpointing repeats the call and expects it to save the same tensors, so an attempt must save none.
+        undo = _snapshot(layer)
+        with torch.no_grad():
+            _, reason = _attempt(fused, is_first=True)
+        undo()
+    if reason is None:
+        undo = _snapshot(layer) if call not in outcomes else lambda: None
+        result, reason = _attempt(fused, call not in outcomes)
+        if reason is None:
+            outcomes[call] = None
+            return result
+        undo()
     result = original()  # first, so that bad input is not held against the layer
-    if reason:
+    if reason and not outcomes.get(call):
         outcomes[call] = reason
         _announce(layer, reason)
     return result
 
 
-def _restore(buffers: list[tuple[Tensor, Tensor]]) -> None:
-    for buffer, before in buffers:
-        if buffer.layout == torch.strided and buffer.shape == before.shape:
+def _attempt(fused: Callable[[bool], Any], is_first: bool) -> tuple[Any, str | None]:
+    """Return the result and None, or else no result and the reason, which is empty if it lies in this call alone."""
+    try:
+        return fused(is_first), None
+    except NotFusable as error:
+        return None, "" if error.is_transient else str(error)
+    except (ValueError, TypeError, IndexError):  # bad input, for which the library's code raises its own error
+        return None, ""
+
+
+def _has_saved_tensors_hooks() -> bool:
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("hooks are installed"):
+            return False
+    except RuntimeError:
+        return True
+
+
+def _snapshot(layer: nn.Module) -> Callable[[], None]:
+    """Return a function that puts the layer's buffers and the random generators back into their present state."""
+    buffers = [(x, x.detach().clone()) for x in layer.buffers() if x.layout == torch.strided and not is_lazy(x)]
+    on_cpu, uses_gpu = (
+        torch.get_rng_state(),
+        torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing(),
+    )
+    on_gpus = torch.cuda.get_rng_state_all() if uses_gpu else []
+
+    def undo() -> None:
+        torch.set_rng_state(on_cpu)
+        torch.cuda.set_rng_state_all(on_gpus)
+        for buffer, before in buffers:
             buffer.data.copy_(before)
+
+    return undo
 
 
 def _announce(layer: Fusing, reason: str) -> None:

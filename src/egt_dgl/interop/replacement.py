@@ -17,10 +17,13 @@ from egt_dgl.attention.family import Attended, attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.scores import Score
 from egt_dgl.attention.spec import Operands, Variant
+from egt_dgl.compat import pickled_layers
 from egt_dgl.interop.derived import degree_column
 from egt_dgl.native.dispatch import constant_when_compiled
 from egt_dgl.nn.parts import reset_children
 from egt_dgl.nn.stock import is_stock
+
+pickled_layers.keep_module_name(__name__)
 
 DEGREE_POWER = 0.9
 """The default for activations that are not normalised. `benchmarks/borrowed.py` chose it."""

@@ -15,6 +15,7 @@ from egt_dgl.attention.family import attend
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.scores import GIVEN, Score
 from egt_dgl.attention.spec import Operands, Variant, as_type
+from egt_dgl.compat import pickled_layers
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
 from egt_dgl.native import dispatch
 from egt_dgl.nn.parts import degree_scale
@@ -41,10 +42,10 @@ class AttentionDropIn(AttentionReplacement, DropIn):
         return with_weighting(super().__repr__(), self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        is_old = "activation" in state and state["inspector"]._cls is self.egt_replacement  # pickled by version 0.2
+        activation: Any = pickled_layers.pop_activation(state, self.egt_replacement)
         super().__setstate__(state)
-        if is_old:
-            set_weighting(self, Weighting(self.__dict__.pop("activation"), degree_power=0))
+        if activation is not None:
+            set_weighting(self, Weighting(activation, degree_power=0))
 
     def _check_input(self, edge_index: Adj, size: Size) -> list[int | None]:
         """Note the edges before any step, since the steps do not get the sources and an activation may ask for them."""

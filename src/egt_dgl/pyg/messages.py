@@ -1,5 +1,6 @@
 """`FusedMessages` compiles the `message` or `edge_update` of any PyG layer, together with its aggregation."""
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -50,7 +51,10 @@ class FusedMessages(Fusing):
         """Do what PyG's `propagate` does, without a tensor of messages if the compiler takes `message`."""
         original = partial(super().propagate, edge_index, *arguments, **named)  # type: ignore[misc]
         call = None if arguments or not dispatch.is_eager() else _read_call(self, "message", edge_index, named)
-        return original() if call is None else _run(self, call, original)
+        # Weights that `message` stores are a second result of the kernel, so the first has no gradient through them.
+        if call is None or (torch.is_grad_enabled() and sys._getframe(1).f_locals.get("return_attention_weights")):
+            return original()
+        return _run(self, call, original)
 
     def edge_updater(self, edge_index: Any, *arguments: Any, **named: Any) -> Any:
         """Do what PyG's `edge_updater` does, without gathered rows if the compiler takes `edge_update`."""

@@ -9,6 +9,7 @@ from torch import nn
 
 from egt_dgl.attention.backends.choice import check_backend
 from egt_dgl.attention.functional import check_dropout
+from egt_dgl.compat import pickled_layers
 from egt_dgl.nn.conv.outside_pyg import refuse_pyg_tools
 
 
@@ -33,6 +34,9 @@ class AttentionConv(Conv):
             raise ValueError(f"out_feats ({width}) must be a positive multiple of num_heads ({num_heads})")
         check_dropout("attention_dropout", attention_dropout)
         self.num_heads, self.head_width, self.attention_dropout = num_heads, width // num_heads, attention_dropout
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(pickled_layers.with_defaults(state, activation="softmax", score=None))
 
     def _dropout_rate(self) -> float:
         return float(self.attention_dropout) if self.training else 0.0
