@@ -22,9 +22,8 @@ from benchmarks.conv.layers import LAYERS, NOT_RUN  # noqa: E402
 
 EDGES = random_edges(9, 9, 40)
 LEFT_TO_PYG = {
-    *("ARMAConv", "DNAConv", "EdgeConv", "EGConv", "FastRGCNConv", "PointGNNConv", "PointNetConv", "PPFConv"),
-    *("PointTransformerConv", "CGConv", "HEATConv", "PNAConv"),
-}
+    "ARMAConv", "EdgeConv", "EGConv", "FastRGCNConv", "PointGNNConv", "PointNetConv", "PointTransformerConv", "PPFConv",
+}  # fmt: skip
 
 
 class Sum(geometric.nn.MessagePassing):
