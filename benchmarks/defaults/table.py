@@ -41,12 +41,10 @@ def table(rows: pd.DataFrame) -> str:
                 f"{seconds / released['seconds'].mean():.1f}" if len(released) else "–",
             ]
         )
-    above, clearly, below = (
-        sum(test(*x) for x in leads)
-        for test in (lambda x, _: x > 0, lambda x, error: x > error, lambda x, error: x < -error)
-    )
+    above, below = sum(lead > error for lead, error in leads), sum(lead < -error for lead, error in leads)
     verdict = (
-        f"Of {len(leads)} sets, `egt train` is above the best simple method on {above}, and on {clearly} of those "
-        f"by more than a standard error. On {below} it is below by more than a standard error."
+        f"Of {len(leads)} sets, `egt train` is above the best simple method by more than a standard error on {above}, "
+        f"within one of it on {len(leads) - above - below}, and below by more on {below}. The defaults were chosen on "
+        "the validation sets of some of these, so expect a smaller lead on other data."
     )
     return "\n\n".join(["# `egt train` against ten-line methods", verdict, pipe_table(lines, _HEADERS), _KEY]) + "\n"

@@ -118,7 +118,7 @@ def test_no_score_is_given_on_a_part_of_one_class(egt):
     pd.DataFrame({"source": range(29), "target": range(1, 30)}).to_csv("edges.csv", index=False)
     printed = egt("train --edges edges.csv --nodes nodes.csv --label group --split part --epochs 1 --out model")
     assert "the test set lacks the class '1'" in printed and ", test –\n" in printed
-    assert "on test 100" not in printed and "the test part holds a single class" in printed
+    assert "on test 100" not in printed and "the test set holds a single class" in printed
 
 
 def purchases():

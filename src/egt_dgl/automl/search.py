@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from egt_dgl.automl.candidates import CANDIDATES
 from egt_dgl.automl.candidates.base import Candidate, MaskedData, Skipped
 from egt_dgl.automl.candidates.network import Network
+from egt_dgl.automl.cross_conformal import needs_cross_validation, with_cross_conformal_margins
 from egt_dgl.automl.ensemble import Result
 from egt_dgl.automl.held_out import HeldOut
 from egt_dgl.automl.known_labels import item_hashes, remember
@@ -93,6 +95,9 @@ class Search:
         elif self._takes_labels:
             test_nodes = self.prepared.split.test
             conditions = select_for_conditions(pool, selected.ensemble, self._data, self._validation, test_nodes)
+        if needs_cross_validation(self._validation) and (quick := rivals or self._one_quick_attempt()):
+            ensembles = with_cross_conformal_margins(conditions.ensembles, quick, self._data, self._validation)
+            conditions = conditions._replace(ensembles=ensembles)
         self._data.cache.clear()
         description = self._describe(network, conditions)
         unscored = ModelMetadata(**description, scores=dict.fromkeys(("validation", "test", "trivial")))
@@ -100,6 +105,11 @@ class Search:
         report = self._score(self._predictor(unscored, fitted, self._data), attempt, network.trial, conditions)
         self._selected = [x for x in fitted if x.name in unscored.members or x is network]
         return self._predictor(ModelMetadata(**description, **report), self._selected, self._data)
+
+    def _one_quick_attempt(self) -> list[Attempt]:
+        """Fit the first quick candidate that suits the data, if any does."""
+        attempts = (try_candidate(x, self._data, self._validation) for x in CANDIDATES[self._task.unit])
+        return list(islice((x for x in attempts if x.result), 1))
 
     def _select(self, rivals: Sequence[Attempt]) -> tuple[Attempt, Result]:
         """Fit the default network, and the best of the other trials if that is ahead; keep one, and select."""

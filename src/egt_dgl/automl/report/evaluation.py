@@ -1,4 +1,4 @@
-"""This module scores a predictor and all that was tried, with intervals, and finds how the errors fall."""
+"""The scores of a predictor and of all that was tried, with their intervals, and how the errors fall."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from egt_dgl.automl.held_out import Answers, HeldOut
 from egt_dgl.automl.label_conditions import Conditions
 from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.automl.prediction import Prediction
-from egt_dgl.automl.report.intervals import Interval, interval
+from egt_dgl.automl.report.intervals import Interval, interval, lead_interval
 from egt_dgl.automl.selection import Attempt
 from egt_dgl.metrics import METRICS, Confusion, usual_metrics
 from egt_dgl.tasks import find_task
@@ -83,10 +83,13 @@ def evaluate(
         scores[f"{key}_validation"] = validation.score(singly[name][0])
     lead, no_graph = None, baselines.get(task.without_graph)
     if no_graph and scores["test"] is not None:
-        lead = interval(metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])))
+        lead = lead_interval(metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])))
 
     def both(results: Sequence[Result], metric: str) -> Scores:
-        found = score_with_interval(test, results[1], metric)
+        if results[1] is on_test and metric == test.metric:  # which was resampled above
+            found = _with_ends(scores["test"], intervals["test"])
+        else:
+            found = score_with_interval(test, results[1], metric)
         return {"validation": validation.score(results[0], metric), "test": found.pop("score"), **found}
 
     metrics = {name: both((on_validation, on_test), name) for name in reported_metrics(test)}
@@ -113,7 +116,10 @@ def reported_metrics(part: HeldOut) -> list[str]:
 
 def score_with_interval(part: HeldOut, result: Result, metric: str) -> Scores:
     """Return a result's `score` with the `low` and `high` ends of its 95% interval."""
-    value, found = _with_interval(part, part.answers(result, metric), metric)
+    return _with_ends(*_with_interval(part, part.answers(result, metric), metric))
+
+
+def _with_ends(value: float | None, found: Interval | None) -> Scores:
     return dict(zip(("score", "low", "high"), (value, *(found or (None, None))), strict=True))
 
 
@@ -164,7 +170,16 @@ def _by_class(test: HeldOut, result: Result) -> list[Row]:
             columns[metric] = [
                 score(metric, outputs[:, [i]], labels[:, [i]]) if x else None for i, x in enumerate(suits)
             ]
+    if data.objective in ("regression", "mixed"):
+        known, held = (~np.isnan(labels)).sum(0) * ~data.targets.binary_columns, _is_within(test, result).sum(0)
+        columns["coverage"] = [round(100 * x / n, 3) if n else None for x, n in zip(held, known, strict=True)]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _is_within(held_out: HeldOut, result: Result) -> np.ndarray:
+    """Return a mask of the labels that lie within their prediction intervals."""
+    outputs, labels = held_out.calibrated(result)
+    return np.abs(outputs - labels) <= result.per_item("margins")
 
 
 def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
@@ -173,7 +188,7 @@ def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
         return Diagnostics()
     (outputs, labels), objective = held_out.calibrated(result), held_out.data.objective
     if objective == "regression":
-        is_within = (np.abs(outputs - labels) <= result.per_item("margins"))[~np.isnan(labels)]
+        is_within = _is_within(held_out, result)[~np.isnan(labels)]
         points = np.column_stack([x[:, 0] for x in held_out.answers(result, "rmse")])
         points = points[~np.isnan(points[:, 1])][:: 1 + len(points) // _MOST_POINTS]
         return Diagnostics(coverage=is_within.mean() if is_within.size else None, points=points.tolist())
@@ -181,7 +196,7 @@ def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
         is_binary, is_known = held_out.data.targets.binary_columns, ~np.isnan(labels)
         found = _calibration(special.expit(outputs[is_known & is_binary]), labels[is_known & is_binary])
         if (numbers := is_known & ~is_binary).any():
-            found.coverage = (np.abs(outputs - labels) <= result.per_item("margins"))[numbers].mean()
+            found.coverage = _is_within(held_out, result)[numbers].mean()
         return found
     found = _calibration(special.softmax(outputs, 1).max(1), outputs.argmax(1) == labels)
     chosen, counts = (

@@ -1,4 +1,9 @@
-"""This module gives 95% intervals of scores, and of the difference of two on the same items."""
+"""The 95% intervals of scores, and of the difference of two scores on the same items.
+
+They cover the luck of the items, and not that of training. Resampling the items gives them where there are enough.
+It knows only of the errors that occurred, though, so that two positives ranked first would get no width at all. With
+few items, or a score near its limit, an interval therefore also spans the one that follows from the count alone.
+"""
 
 from collections.abc import Iterator
 
@@ -9,37 +14,105 @@ from egt_dgl.automl.held_out import Answers
 from egt_dgl.metrics import METRICS
 
 _RESAMPLES, _MOST_CELLS = 300, 20_000
+_FEW_ITEMS, _FEW_OUTCOMES = 30, 5  # in all; and of the rarer outcome, right or wrong
+_Z = 1.959964
 
 Interval = tuple[float, float]
 
 
-def interval(metric: str, answers: Answers, less: Answers | None = None) -> Interval | None:
-    """Return the interval of a score, or of its lead over `less`. It covers the luck of the items, not of training.
+def interval(metric: str, answers: Answers) -> Interval | None:
+    """Return the interval of a score, or None if it is undefined."""
+    value = _value(metric, answers.outputs, answers.labels)
+    if metric == "accuracy" and answers.labels.ndim == 1:
+        return _rounded(_wilson(value, len(answers.labels)))
+    resampled, by_count = _resampled(metric, answers), _by_count(metric, answers, value)
+    ends = [*(resampled or ()), *(by_count or ())]
+    return _rounded((min(ends), max(ends))) if ends and not np.isnan(value) else None
 
-    A share of right answers gets Wilson's interval. For all else the items are resampled; of links, the sources.
-    Of a large part fewer are drawn, and the spread is scaled to the whole.
+
+def lead_interval(metric: str, answers: Answers, less: Answers) -> Interval | None:
+    """Return the interval of one score less another on the same items, or None if it is undefined."""
+    resampled = _resampled(metric, answers, less)
+    first, second = (_value(metric, *x) for x in (answers, less))
+    if resampled is None or _effective_count(metric, answers.labels) >= _FEW_ITEMS:
+        return resampled and _rounded(resampled)
+    # Newcombe's (1998) sum of squares, as if the two were independent.
+    (low, high), (other_low, other_high) = (interval(metric, x) or (np.nan, np.nan) for x in (answers, less))
+    down, up = np.hypot(first - low, other_high - second), np.hypot(high - first, second - other_low)
+    return _rounded((np.fmin(resampled[0], first - second - down), np.fmax(resampled[1], first - second + up)))
+
+
+def _rounded(ends: tuple[float, float]) -> Interval:
+    return float(f"{ends[0]:.5g}"), float(f"{ends[1]:.5g}")
+
+
+def _value(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float:
+    return METRICS[metric].function(torch.from_numpy(outputs), torch.from_numpy(labels)).item()
+
+
+def _by_count(metric: str, answers: Answers, value: float) -> Interval | None:
+    """Return the interval that follows from the score and the number of items, if resampling cannot be trusted."""
+    from scipy.stats import chi2
+
+    count = _effective_count(metric, answers.labels)
+    if not count or np.isnan(value):
+        return None
+    if METRICS[metric].direction < 0:  # an error, which is taken to be normal
+        low, high = value * np.sqrt(count / chi2.ppf([0.975, 0.025], count))
+        return (low, high) if count < _FEW_ITEMS else None
+    least = -100 if metric == "rank-correlation" else 0
+    share = (value - least) / (100 - least)
+    if count >= _FEW_ITEMS and count * min(share, 1 - share) >= _FEW_OUTCOMES:
+        return None
+    low, high = least + np.array(_wilson(100 * share, count)) * (100 - least) / 100
+    return low, high
+
+
+def _wilson(percent: float, count: float) -> Interval:
+    """Return Wilson's interval of a share. SciPy's takes only whole counts."""
+    share, spare = float(np.clip(percent / 100, 0, 1)), _Z**2 / count
+    centre, half = share + spare / 2, np.sqrt(spare * (share * (1 - share) + spare / 4))
+    return 100 * max(0, round((centre - half) / (1 + spare), 12)), 100 * min(1, (centre + half) / (1 + spare))
+
+
+def _effective_count(metric: str, labels: np.ndarray) -> float:
+    """Return how many independent outcomes a score is worth.
+
+    A mean over classes or targets is only as sure as their rarest allows, and ROC-AUC as its rarer side does.
     """
-    from scipy.stats import binomtest
+    if METRICS[metric].is_ranking:
+        return len(np.unique(labels))
+    if metric == "accuracy":
+        return float(np.count_nonzero(labels == labels))
+    if metric in ("rmse", "mae", "rank-correlation"):
+        counts = (~np.isnan(labels)).sum(0)
+    elif labels.ndim == 2:
+        counts = np.minimum((labels == 0).sum(0), (labels == 1).sum(0))
+    else:
+        counts = np.bincount(labels)
+        counts = counts.min(keepdims=True) if len(counts) == 2 and metric in ("rocauc", "ap") else counts
+    counts = counts[counts > 0]
+    return float(len(counts) ** 2 / (1 / counts).sum()) if len(counts) else 0
+
+
+def _resampled(metric: str, answers: Answers, less: Answers | None = None) -> Interval | None:
+    """Resample the items, or of links the sources. Of very many, fewer are drawn, and the spread is scaled to all."""
 
     def value(rows: np.ndarray | slice, labels: np.ndarray) -> float:
-        first, *others = (
-            METRICS[metric].function(torch.from_numpy(x.outputs[rows]), torch.from_numpy(labels)).item()
-            for x in (answers, less)
-            if x is not None
-        )
-        return first - sum(others)
+        first = _value(metric, answers.outputs[rows], labels)
+        return first if less is None else first - _value(metric, less.outputs[rows], labels)
 
-    count, whole = len(answers.labels), value(slice(None), answers.labels)
-    if metric == "accuracy" and answers.labels.ndim == 1 and less is None:
-        low, high = 100 * np.array(binomtest(round(whole * count / 100), count).proportion_ci(method="wilson"))
-    else:
-        share = min(1, max(_MOST_CELLS / answers.outputs.size, 500 / count))
-        found = np.array([value(*drawn) for drawn in _resamples(answers.labels, METRICS[metric].is_ranking, share)])
-        if np.isnan(found).all():
-            return None
-        centre = whole if share == 1 else np.nanmean(found)
-        low, high = whole + (np.nanpercentile(found, [2.5, 97.5]) - centre) * share**0.5
-    return float(f"{low:.5g}"), float(f"{high:.5g}")
+    whole, share = (
+        value(slice(None), answers.labels),
+        max(_MOST_CELLS / answers.outputs.size, 500 / len(answers.labels)),
+    )
+    share = min(1, max(share, 3 * _FEW_ITEMS / max(1, _effective_count(metric, answers.labels))))
+    found = np.array([value(*drawn) for drawn in _resamples(answers.labels, METRICS[metric].is_ranking, share)])
+    if np.isnan(found).all():
+        return None
+    centre = whole if share == 1 else np.nanmean(found)
+    low, high = whole + (np.nanpercentile(found, [2.5, 97.5]) - centre) * share**0.5
+    return low, high
 
 
 def _resamples(labels: np.ndarray, by_source: bool, share: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -13,11 +13,13 @@ from matplotlib.figure import Figure
 from egt_dgl.automl.metadata import ModelMetadata
 from egt_dgl.automl.report import summary
 from egt_dgl.metrics import METRICS
+from egt_dgl.tasks import find_task
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
 
 
 def page(metadata: ModelMetadata) -> str:
+    """Render the report as a page that needs no other file."""
     template = Environment(autoescape=True).from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         metadata=metadata,
@@ -43,11 +45,11 @@ def _plots(metadata: ModelMetadata) -> Iterator[tuple[str, Axes]]:
             axes.axvline(metadata.epoch, color=_GREY, linestyle=":", label="the epoch kept")
             axes.legend(edgecolor="none", framealpha=0.9)
             yield f"{metadata.model}'s {label}, by epoch", axes
-    if found.reliability:
+    if found.reliability and not find_task(metadata.task).predicts_links:
         axes, (counts, said, true) = _axes("probability given", "share that came true"), np.transpose(found.reliability)
         axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":")
         axes.scatter(said, true, 10 + 200 * counts / counts.max(), _BLUE, clip_on=False)
-        yield "Calibration on the test part. A larger dot holds more items, and a perfect one lies on the line", axes
+        yield "Calibration on the test set. A larger dot holds more items, and a perfect one lies on the line", axes
     if found.points:
         axes, (predicted, true) = _axes("prediction", "truth less prediction"), np.transpose(found.points)
         axes.axhline(0, color=_GREY)
@@ -55,7 +57,7 @@ def _plots(metadata: ModelMetadata) -> Iterator[tuple[str, Axes]]:
             margin = metadata.ensembles[0].margins[0] * metadata.scalings.targets.spread[0]
             axes.axhspan(-margin, margin, color=_BLUE, alpha=0.12, linewidth=0)
         axes.scatter(predicted, true - predicted, 10, _BLUE, alpha=0.6)
-        yield f"Residuals of {metadata.label_names[0]} on the test part. The band is the prediction interval", axes
+        yield f"Residuals of {metadata.label_names[0]} on the test set. The band is the prediction interval", axes
 
 
 def _axes(across: str, up: str) -> Axes:

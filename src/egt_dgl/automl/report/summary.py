@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from egt_dgl.automl.conformal import COVERAGE
 from egt_dgl.automl.metadata import ModelMetadata, Row
+from egt_dgl.automl.report import claims
+from egt_dgl.datasets.schema import listed
 from egt_dgl.metrics import METRICS
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
@@ -12,6 +13,8 @@ _MOST_CLASSES = 30
 
 
 class Table(NamedTuple):
+    """A table of the report, whose cells are already text."""
+
     title: str
     headers: list[str]
     rows: list[list[str]]
@@ -19,6 +22,7 @@ class Table(NamedTuple):
 
 
 def text(value: float | None, metric: str) -> str:
+    """Format a score, or a dash where it is undefined."""
     if value is None:
         return "–"
     return METRICS[metric].text(value) if metric in METRICS else f"{value:.2f}"
@@ -40,6 +44,8 @@ def _of_fold(metadata: ModelMetadata) -> str:
 
 
 def tried(metadata: ModelMetadata) -> Table:
+    """Return the table of all candidates."""
+
     def cells(x: Row) -> list[str]:
         name = f"{x['model']}, {x['recipe']}, {x['epochs']} epochs" if x["recipe"] else x["model"]
         share = f"{x['weight']:.0%} of the ensemble" if 0 < x.get("weight", 0) < 1 else "selected" * x["kept"]
@@ -52,50 +58,62 @@ def tried(metadata: ModelMetadata) -> Table:
     return Table(title, ["", "validation", "test (95% interval)", "seconds", ""], [cells(x) for x in metadata.tried])
 
 
+def subject(metadata: ModelMetadata) -> str:
+    """Say what the model predicts."""
+    task, names = find_task(metadata.task), [repr(name) for name in metadata.label_names]
+    if task.predicts_links:
+        return "This model predicts new links"
+    unit = "molecule" if metadata.from_smiles else task.unit
+    what = (
+        f"one of {len(names):,} classes ({listed(names, 4)})" if metadata.objective == "classes" else listed(names, 4)
+    )
+    return f"This model predicts {what} for each {unit}"
+
+
 def verdict(metadata: ModelMetadata) -> list[str]:
-    """The first line says what is delivered."""
+    """Return the report's sentences: what is predicted, how well, what that rests on, and last by which model."""
     kind = metadata.split_summary.kind if metadata.split_summary else "its split"
     how = f"Mean ± standard deviation over {len(metadata.folds)} folds" if metadata.folds else f"On {kind}"
     answer = "the median" if metadata.metric == "mae" else OBJECTIVES[metadata.objective].trivial
     validation, test = _score(metadata, "validation"), _score(metadata, "test")
+    trivial = f"A trivial predictor ({answer}) on test {_score(metadata, 'trivial')}"
+    is_scored = metadata.scores["trivial"] is not None and "test" in metadata.intervals
     lines = [
-        f"Selected: {metadata.delivered}",
+        subject(metadata),
         f"{how}, {METRICS[metadata.metric].unit}: validation {validation}, test {test}",
-        f"A trivial predictor ({answer}) on test {_score(metadata, 'trivial')}",
+        *(note[0].upper() + note[1:] for note in (metadata.split_summary.leaks if metadata.split_summary else ())),
+        trivial + ("; the model is not clearly better" if is_scored and not claims.beats_trivial(metadata) else ""),
         *_whether_the_graph_helped(metadata),
     ]
-    found, scores = metadata.diagnostics, metadata.folds or [metadata.scores]
+    scores = metadata.folds or [metadata.scores]
     if undefined := [part for part in ("validation", "test") if any(x[part] is None for x in scores)]:
-        parts = f"{' and '.join(undefined)} part{'s hold' if len(undefined) > 1 else ' holds'}"
+        parts = f"{' and '.join(undefined)} set{'s hold' if len(undefined) > 1 else ' holds'}"
         lines.append(
             f"– is undefined: the {parts} a single class, on which a constant would get full marks; see --split"
         )
-    if found.calibration_error is not None:
-        lines.append(f"The probabilities are calibrated; on test their expected error is {found.calibration_error:.3f}")
-    if found.coverage is not None:
-        lines.append(f"The {COVERAGE:.0%} prediction intervals hold {found.coverage:.0%} of the test values")
+    lines += claims.of_probabilities(metadata) + claims.of_prediction_intervals(metadata)
     if part := next((x for x in ("test", "validation") if f"{x}_without_labels" in metadata.scores), None):
         without = _score(metadata, f"{part}_without_labels")
         lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
+    lines.append(f"Selected: {metadata.delivered}")
     if metadata.refitted:
-        lines.append(
-            "After it was scored it learned from all labels, so do not score its predictions on this test part"
-        )
+        lines.append("After it was scored it learned from all labels, so do not score its predictions on this test set")
     return lines
 
 
 def _whether_the_graph_helped(metadata: ModelMetadata) -> list[str]:
     if metadata.lead_of_graph is None:
-        has_features = metadata.features.names != ["(constant)"]
-        return [] if has_features else ["The nodes have no features, so all of its lead over that comes from the graph"]
+        is_from_graph = metadata.features.names == ["(constant)"] and claims.beats_trivial(metadata)
+        return ["The nodes have no features, so all of its lead over that comes from the graph"] * is_from_graph
     key, metric = find_task(metadata.task).without_graph, METRICS[metadata.metric]
     low, high = sorted(metric.direction * x for x in metadata.lead_of_graph)
-    found = "The graph " + ("helped" if low > 0 else "did not help" if high <= 0 else "made no clear difference")
+    baseline = f"{metadata.no_graph} scores {_score(metadata, key)} on test"
     lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata)}"
-    return [f"{found}: {metadata.no_graph} scores {_score(metadata, key)} on test, and the gain over that is {lead}"]
+    return [f"{claims.of_the_graph(metadata)}: {baseline}, and the gain over that is {lead}"]
 
 
 def details(metadata: ModelMetadata) -> list[Table]:
+    """Return the further tables: other metrics, groups of the test set, and each class or target."""
     rows = [
         [METRICS[name].unit, text(x["validation"], name), _with_interval(x["test"], x.get("low"), x.get("high"), name)]
         for name, x in metadata.metrics.items()
@@ -117,7 +135,7 @@ def _known_and_new(metadata: ModelMetadata) -> Table:
         for group, name in zip(("known", "new"), names, strict=True)
     ]
     return Table(
-        "The test part, apart", ["", "this model", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
+        "The test set by group", ["", "this model", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
     )
 
 
@@ -127,4 +145,4 @@ def _by_class(metadata: ModelMetadata) -> Table:
     rows = [[" ".join(x["name"].split()), str(x["items"]), *(text(x[key], key) for key in columns)] for x in shown]
     kind, count = OBJECTIVES[metadata.objective].headings
     note = f"and {rest:,} rarer ones, which model.json lists" if rest else ""
-    return Table(f"By {kind}, on the test part{_of_fold(metadata)}", [kind, count, *columns], rows, note)
+    return Table(f"By {kind}, on the test set{_of_fold(metadata)}", [kind, count, *columns], rows, note)
