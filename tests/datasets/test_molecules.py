@@ -122,4 +122,4 @@ def test_other_columns_of_molecules_count_only_if_named():
     data = read_dataset(graphs=table, smiles="structure", label="polar", numeric=["weight"])
     assert data.graph.collection.features.names == ["weight"]
     data = read_dataset(graphs=table, smiles="structure", label="polar,weight")
-    assert (data.objective, data.targets.is_binary) == ("mixed", (True, False))
+    assert (data.objective, data.metric, data.targets.is_binary) == ("mixed", "rank-correlation", (True, False))

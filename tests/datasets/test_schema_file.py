@@ -123,6 +123,11 @@ def test_a_faulty_schema_is_named(ring, old, new, message):
         read_dataset(edited(ring(), old, new))
 
 
+def test_a_schema_has_one_split(ring):
+    with pytest.raises(InputError, match="column 'size': splits the rows, and so does split = 'random'"):
+        read_dataset(edited(ring(split="random"), 'role = "feature"', 'role = "time"'))
+
+
 def test_a_model_only_applies_what_was_fitted(ring, write):
     data = ring(nodes=node_text("id,size,colour,group\n", "{i},{size},c{group},{group}"))
     write("new.csv", node_text("colour;extra;id;size\n", "CB;7;{i};{size}").replace("CB;7;0;", "new;7;0;"))

@@ -66,9 +66,8 @@ class Source(ReadOptions):
         """This is the schema of the model's training data, or None if the data is not read for a model."""
         if self._saved is None:
             return None
-        return Schema.model_validate(
-            self.saved.get("schema") or {x: self.saved[x] for x in _OF_THE_GRAPH & {*self.saved}}
-        )
+        of_arrays = {name: self.saved[name] for name in _OF_THE_GRAPH & {*self.saved}}
+        return Schema.model_validate(self.saved.get("schema") or of_arrays)
 
     @property
     def has_tables(self) -> bool:
@@ -184,7 +183,8 @@ class Source(ReadOptions):
     def _check(self, schema: Schema, inputs: Mapping[str, object]) -> None:
         if unknown := [name for name in schema.tables if name not in TABLES]:
             raise InputError(f"{self.path}: a graph's tables are named {', '.join(TABLES)}, and not {unknown[0]!r}")
-        is_whole_set = self.path is not None and self.path.suffix.lower() != ".toml" and self.path not in self.files[1:]
+        is_table = any(x is self.path for x in inputs.values())
+        is_whole_set = self.path is not None and self.path.suffix.lower() != ".toml" and not is_table
         if is_whole_set and inputs:
             self.allow_for_whole_set()
         if not is_whole_set and not {"edges", "graphs"} & {*inputs}:

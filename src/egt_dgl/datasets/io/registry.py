@@ -81,17 +81,17 @@ def lists_nodes(given: object) -> bool:
     return is_networkx(given) or (isinstance(given, Path) and format_of(given).graph is not None)
 
 
-def open_table(given: Any, request: Request, folder: Path) -> tuple[Table, Table | None]:
+def open_table(given: Any, request: Request) -> tuple[Table, Table | None]:
     """Read one file, DataFrame or NetworkX graph with the reader of its format.
 
     Args:
         given: The input.
         request: What is known of the table.
-        folder: The folder at which a relative path starts.
 
     Returns:
         The table, and the table of nodes if edges were asked for and the input lists the nodes too.
     """
+    folder = request.folder
     if isinstance(given, pd.DataFrame):
         return frames.indexed_table(request.name, given, request.name), None
     if is_networkx(given):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from egt_dgl.datasets.io.names import Confidence, key, named_ends, untyped, user_and_item
 from egt_dgl.datasets.io.table import Table
@@ -18,13 +19,17 @@ class Request:
         trained: The table's schema in a saved model, whose columns are expected too.
         nodes: The table of nodes, when edges are read.
         directed: Whether the direction of edges is kept.
+        bipartite: Whether the edges are stated to join two types of node.
+        folder: The folder at which relative paths start.
     """
 
     name: str
     stated: TableSchema = field(default_factory=TableSchema)
     trained: TableSchema | None = None
     nodes: Table | None = None
-    directed: bool = False
+    directed: bool | None = None
+    bipartite: bool | None = None
+    folder: Path = field(default_factory=Path)
 
     @cached_property
     def columns(self) -> list[str]:

@@ -44,7 +44,7 @@ def read_splits(path: Path, data: Dataset, encoding: str | None) -> list[Split]:
     """Read splits from a table of ids and sets, such as `egt train` saves, or from a NumPy archive."""
     if path.suffix.lower() == ".npz":
         return read_split_archive(path, data)
-    table = open_table(path, Request("split", TableSchema(encoding=encoding)), Path())[0]
+    table = open_table(path, Request("split", TableSchema(encoding=encoding)))[0]
     text = [str(x) for x in data.item_ids]
     columns = [x for x in table.columns if x.startswith("split")]
     column = choose_id(table, table.keys(text), columns)
@@ -69,7 +69,7 @@ def read_splits(path: Path, data: Dataset, encoding: str | None) -> list[Split]:
 def read_pairs(path: Path, data: Dataset, stated: TableSchema) -> tuple[np.ndarray, np.ndarray]:
     """Return the node indices, with -1 for a blank or unknown id, and the cells. A third row is the relation."""
     dialect = TableSchema(encoding=stated.encoding, header=stated.header, layout="edges")
-    table, ends, pairs = _pairs(open_table(path, Request("edges", dialect, _edges_of(data)), Path())[0], data)
+    table, ends, pairs = _pairs(open_table(path, Request("edges", dialect, _edges_of(data)))[0], data)
     if (pairs < 0).any(0).all():
         _refuse_unknown(table, ends, pairs, data)
     return pairs, np.stack([table[end].cells for end in ends])
@@ -78,7 +78,7 @@ def read_pairs(path: Path, data: Dataset, stated: TableSchema) -> tuple[np.ndarr
 def read_link_split(path: Path, data: Dataset, encoding: str | None) -> GivenLinks:
     """Read a table of pairs with the column `split`, and perhaps `link`, which is 0 for a non-link."""
     stated = TableSchema(encoding=encoding, layout="edges", columns={"split": ColumnSchema(role="split")})
-    table, ends, pairs = _pairs(open_table(path, Request("edges", stated), Path())[0], data, taken=("split", "link"))
+    table, ends, pairs = _pairs(open_table(path, Request("edges", stated))[0], data, taken=("split", "link"))
     _refuse_unknown(table, ends, pairs, data)
     if data.links and data.links.relations and len(ends) < 3:
         raise InputError(f"{table.name}: needs a column 'relation', as the links have types")

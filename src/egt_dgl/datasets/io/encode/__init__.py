@@ -15,7 +15,7 @@ from egt_dgl.datasets.io.encode.labels import LABEL_ENCODERS, LabelEncoder
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import MAX_FEATURES, check_limit
 from egt_dgl.datasets.schema import ColumnSchema, Schema, listed
-from egt_dgl.datasets.targets import Targets, label_floats
+from egt_dgl.datasets.targets import Targets
 from egt_dgl.errors import InputError
 
 __all__ = [
@@ -129,10 +129,8 @@ def transform_labels(table: Table, encoders: Encoders) -> Targets:
     names = [name for _, found in parts.values() for name in found]
     objective = next(iter(own.values())).objective if len({*objectives}) < 2 else "mixed"
     labels = np.concatenate([found for found, _ in parts.values()], axis=-1)
-    labels = labels.astype(np.int64) if objective == "classes" else label_floats(labels)
-    metric = {"classes": "accuracy", "binary": "rocauc"}.get(objective, "rmse")
     is_binary = tuple(x == "binary" for x in objectives) if objective == "mixed" else ()
-    targets = Targets(labels, names, objective, metric, is_binary=is_binary)
+    targets = Targets.of(labels, names, objective, is_binary)
     unknown = np.count_nonzero(~targets.labelled)
     for name, encoder in own.items():
         table.schema.columns[name].note = f"{encoder.describe(table, name)}, {unknown:,} unknown"

@@ -11,6 +11,7 @@ from egt_dgl.datasets.io.columns import matches
 from egt_dgl.datasets.io.registry import split_file
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.schema import Schema, listed
+from egt_dgl.errors import InputError
 
 _FEW_TIMES = 3  # one for each of training, validation and test
 
@@ -38,6 +39,8 @@ def infer_split(table: Table, schema: Schema, *, is_feature: bool, has_own: bool
         has_own: Whether to look for a column of train, validation and test.
     """
     take_split_columns(table, schema)
+    if schema.split and (own := table.schema.having("split", "time")):
+        raise InputError(f"{table.about(own[0])}: splits the rows, and so does split = {schema.split!r}; keep one")
     if not (schema.split or table.schema.having("split", "time") or table.is_for_model):
         if own := own_split(table) if has_own else []:
             table.schema.assign("split", *own, note="split (--split random ignores it)")

@@ -1,7 +1,7 @@
 """The columns that a user or a saved model names are matched with those of a parsed table."""
 
 from egt_dgl.datasets.io.table import Table
-from egt_dgl.datasets.schema import INDEX, CellFormat, ColumnSchema, TableSchema
+from egt_dgl.datasets.schema import INDEX, CellFormat, TableSchema
 from egt_dgl.errors import InputError
 
 _PURPOSES = {
@@ -40,41 +40,40 @@ def bind_columns(table: Table, stated: TableSchema, trained: TableSchema | None)
 
 
 def _bind_trained(table: Table, trained: TableSchema) -> None:
-    schema, named = table.schema, {column.role for column in table.schema.columns.values()}
-    labels = schema.having("label")
-    if (
-        labels and trained.having("label") and not {*labels} <= {*trained.having("label")}
-    ):  # the user names other columns in place of the model's
-        if len(labels) != len(trained.having("label")):
-            raise InputError(f"{table.name}: the model has {len(trained.having('label'))} label columns; see --label")
-        renamed = dict(zip(trained.having("label"), labels, strict=True))
-    else:
-        renamed = {name: name for name in labels}
-    is_alike = {*table.columns} <= {*trained.columns}  # else a column without a title may be another one
-    has_ends = all(map(table.has, trained.having("source", "target")))
-    for name, column in trained.columns.items():
-        is_feature = column.role in ("feature", "relation") or column.feature
-        found = table.column(name, "a feature") if is_feature else renamed.get(name) or table.find(name)
-        own = schema.columns.get(str(found)) or ColumnSchema()
-        is_replaced = column.role in named and column.role not in ("reference", own.role)
-        is_misplaced = found in table.unnamed and not is_alike
-        is_half = column.role in ("source", "target") and not has_ends
-        if found is None or (not is_feature and (is_replaced or is_misplaced or is_half)):
-            continue
-        if not is_feature and own.role not in (None, column.role):
-            continue
-        if (
-            mark := column.decimal
-            or column.date_order
-            or (trained.date_order if column.type == "date" else trained.decimal)
-        ):
-            table.formats[found] = mark
-        settings = {x: getattr(own, x) for x in CellFormat.model_fields}
-        for x in ("exact_case", "censored", "missing"):
-            if table.setting(found, x) is None:
-                settings[x] = getattr(trained, x) if getattr(column, x) is None else getattr(column, x)
+    """Give each column of the model its role, its type and its cell format, unless the user states another."""
+    for name, found in _find_trained(table, trained).items():
+        column, settings = trained.columns[name], {}
+        for setting in CellFormat.model_fields:
+            own, before = table.setting(found, setting), getattr(column, setting)
+            before = getattr(trained, setting) if before is None else before
+            if setting not in ("decimal", "date_order"):
+                own = before if own is None else own
+            elif before and (setting == "date_order") == (column.type == "date"):
+                table.formats[found] = before  # a new file may show another, so this only settles what it leaves open
+            settings[setting] = own
         role = "ignore" if column.role == "split" else column.role
+        table.schema.columns[found] = column.model_copy(update={**settings, "role": role, "note": ""})
         table.saved_as[found] = name
-        schema.columns[found] = column.model_copy(update={**settings, "role": role, "note": ""})
-    if schema.missing_ids is None:
-        schema.missing_ids = trained.missing_ids
+    if table.schema.missing_ids is None:
+        table.schema.missing_ids = trained.missing_ids
+
+
+def _find_trained(table: Table, trained: TableSchema) -> dict[str, str]:
+    """Return this table's name for each of the model's columns. A key that is not found is inferred anew."""
+    found = {name: table.column(name, "a feature") for name in (*trained.features, *trained.having("relation"))}
+    labels, own_labels = trained.having("label"), table.schema.having("label")
+    if labels and own_labels and not {*own_labels} <= {*labels}:
+        if len(own_labels) != len(labels):
+            raise InputError(f"{table.name}: the model has {len(labels)} label columns; see --label")
+        found |= dict(zip(labels, own_labels, strict=True))
+    stated_roles = {column.role for column in table.schema.columns.values()} - {"ignore", "reference"}
+    if not all(map(table.has, trained.having("source", "target"))):  # one end alone says nothing
+        stated_roles |= {"source", "target"}
+    has_same_columns = {*table.columns} <= {*trained.columns}  # else a column without a title may be another one
+    for name, column in trained.columns.items():
+        own = table.find(name)
+        if own is not None and (has_same_columns or own not in table.unnamed):
+            role = table.schema.role(own)
+            if role == column.role or (role is None and column.role not in stated_roles):
+                found.setdefault(name, own)
+    return {name: found[name] for name in trained.columns if name in found}

@@ -18,7 +18,7 @@ from egt_dgl.datasets.io.table import Table
 _EITHER = "pass --layout edges or --layout lists"
 
 
-def as_edge_list(table: Table, request: Request, bipartite: bool) -> Table:
+def as_edge_list(table: Table, request: Request) -> Table:
     """Return the table with a row for each edge. Unless its layout is stated, a table that may have two is refused."""
     layout, is_stated = request.stated.layout, request.insists_on("layout")
     has_columns = {*request.ends} - {"source", "target"} or layout is None or all(map(table.has, request.ends))
@@ -26,7 +26,7 @@ def as_edge_list(table: Table, request: Request, bipartite: bool) -> Table:
         return table
     if not is_stated:
         if matrices.repeats_its_header(table):
-            return matrices.from_matrix(table, bipartite)
+            return matrices.from_matrix(table, bool(request.bipartite))
         if _names_its_ends(table, request):
             return table
     if layout == "lists":
@@ -34,7 +34,7 @@ def as_edge_list(table: Table, request: Request, bipartite: bool) -> Table:
         rows = np.column_stack([column.cells for column in table.content]).tolist()
         return replace(from_lists(table.name, table.lines.tolist(), rows, table.unit), schema=table.schema)
     if (layout == "matrix" and len(table.columns) > (1 if is_stated else 3)) or matrices.is_matrix(table):
-        return matrices.from_matrix(table, bipartite)
+        return matrices.from_matrix(table, bool(request.bipartite))
     if not request.stated.features and _may_be_lists(table):
         raise AmbiguousInput(f"{table.name}: each row may be one edge, or a node and its neighbours; {_EITHER}")
     return table
