@@ -67,7 +67,8 @@ def main(arguments: Namespace) -> int:
         return 0
     if data.edge_features and not MODELS[name].traits.edge_feat:
         print(f"  {name} ignores the edge features; EGT and GIN use them")
-    print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}", flush=True)
+    if data.targets.node_type is None:
+        print(f"  stored self-loops are replaced by {'one on every node' if settings.self_loops else 'none'}")
     print(*summary.lines(), *["  --set split_seed=N takes another"] * bool(data.splits[1:]), sep="\n", flush=True)
     has_baselines = arguments.baselines or not (model or "activation" in changes)
     print(f"{'Fitting the baselines, then training' if has_baselines else 'Training'} {name}", flush=True)
