@@ -20,6 +20,7 @@ nav:
       - Build models:
           - guides/attention.md
           - guides/activations.md
+          - guides/scores.md
           - guides/layers.md
           - guides/gates.md
       - Speed up a model:

@@ -86,6 +86,13 @@ def test_half_precision_is_summed_in_float32():
     assert out.dtype == torch.float16 and out[3].eq(100).all()
 
 
+def test_maximum_in_half_precision(qkv):
+    options = {"score": score, "activation": "softmax", "reduce": "max"}
+    rounded = [x.bfloat16() for x in qkv]
+    found = edge_attention(EDGES, *rounded, **options).float()
+    assert_same(found, node_by_node(EDGES, *(x.float() for x in rounded), **options), rounded, tolerance=0.02)
+
+
 def test_result_may_be_changed_in_place(qkv):
     assert_same(ours(*qkv).relu_(), reference(*qkv).relu(), qkv)
 

@@ -90,9 +90,23 @@ def test_a_stored_tensor_becomes_real():
     assert_same((found, kept[0]), (expected, kept[1]), qkv)
 
 
+def test_a_tensor_stored_in_a_vain_attempt_is_usable():
+    kept = []
+
+    def activation(scores):
+        kept.append(scores.detach())
+        return scores - scores.mean(0)
+
+    *qkv, _ = features(EDGES)
+    for _ in range(2):
+        edge_attention(EDGES, *qkv, activation=activation)
+    assert len(kept) == 3  # the attempt is not repeated
+    torch.testing.assert_close(torch.stack(kept), kept[-1].expand(3, -1, -1))
+
+
 def test_dropout_inside_a_function():
     dropout, (q, k, _, _) = torch.nn.Dropout(0.25), features(edges := graph(400))
-    (v,) = [torch.ones_like(k).requires_grad_()]
+    v = torch.ones_like(k).requires_grad_()
     options = {"score": lambda q, k, e: dropout(torch.ones_like(q)), "activation": "identity", "get_scores": True}
     out, scores = edge_attention(edges, q, k, v, **options)
     assert scores.unique().tolist() == pytest.approx([0, 4 / 3]) and 0.2 < (scores == 0).float().mean() < 0.3
@@ -119,7 +133,16 @@ def through_a_view(q, k, e):
 def without_gradient(q, k, e):
     with torch.no_grad():
         size = k.norm(dim=-1)
-    return (q * k).sum(-1) / size
+    return (q * k).sum(-1) / size + torch.rand_like(size)
+
+
+def test_no_grad_and_noise_are_fused():
+    *qkv, _ = features(EDGES)
+    results = []
+    for attention in (edge_attention, node_by_node):
+        torch.manual_seed(0)
+        results.append(attention(EDGES, *qkv, score=without_gradient))
+    assert_same(*results, qkv)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +153,6 @@ def without_gradient(q, k, e):
         (lambda q, k, e: (q * k.flip(0)).sum(-1), "`flip`"),
         (lambda q, k, e: (q * k).sum(-1) if q.max() > 0 else q.sum(-1), "`max`"),
         (lambda q, k, e: Reversed.apply(q * k).sum(-1), "torch.autograd.Function"),
-        (without_gradient, "torch.no_grad"),
         (through_a_view, "in place"),
     ],
 )

@@ -14,6 +14,7 @@ from torch import Tensor
 from egt_dgl.attention.codegen.edges import PlainEdges, widened
 from egt_dgl.attention.codegen.program import DST, SHARED, SRC, Program
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.native import dispatch
 
 NUMBERS_IN_A_BLOCK = {"cpu": 2**19, "other": 2**24}
 """The widest tensor of a block has about this many numbers. A GPU needs large blocks to hide its launches."""
@@ -72,6 +73,10 @@ def backward(
 
 
 def _blocks(program: Program, graph: Adjacency, seeds: Tensor | None) -> Iterator[_Block]:
+    if dispatch.is_capturing(graph.dst):  # a CUDA graph cannot wait for the host to cut them
+        ids = torch.arange(graph.num_edges, device=graph.dst.device)
+        yield _Block(slice(None), graph.dst, graph.src, ids, PlainEdges(graph, seeds))
+        return
     indptr, sources, edge_ids = graph.rows("dst")
     widest = max(prod(slot.shape) for slot in program.slots if slot.home != SHARED)
     size = max(1, NUMBERS_IN_A_BLOCK["cpu" if indptr.is_cpu else "other"] // max(1, widest))

@@ -1,6 +1,7 @@
 """This module checks a new kernel against the recorded function itself, on a small graph with random inputs."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from egt_dgl.attention.codegen.edges import widened
 from egt_dgl.attention.codegen.kernel import Kernel
 from egt_dgl.attention.codegen.lowering import Wanted
-from egt_dgl.attention.codegen.program import NotFusable, Program, Slot
+from egt_dgl.attention.codegen.program import NotFusable, Program, Slot, Step
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 _TRIALS = 4
@@ -47,7 +48,7 @@ def _trial(
 
     varied = wanted.grads if wanted else [False] * len(inputs)
     leaves = [widened(x).clone().requires_grad_(is_varied) for x, is_varied in zip(inputs, varied, strict=True)]
-    expected = program.formula(graph, leaves, seeds)
+    expected = _without_rounding(program).formula(graph, leaves, seeds)
     if backward is None or wanted is None:
         return found, expected, precision
     upstream = [torch.randn(x.shape, generator=generator).to(x.dtype) for x in found]
@@ -59,6 +60,17 @@ def _trial(
     if terms := [(expected[i] * upstream[i]).sum() for i in used if expected[i].requires_grad]:
         torch.stack(terms).sum().backward()
     return _or_zeros(grads, leaves), _or_zeros([x.grad for x in leaves], leaves), precision
+
+
+def _without_rounding(program: Program) -> Program:
+    """Leave out casts to half precision, as the kernels do. Rounding would make ties for a maximum."""
+
+    def exact(step: Step) -> Step:
+        is_cast = step.name in ("to", "type", "type_as", "half", "bfloat16")
+        is_half = program.slots[step.writes[0]].dtype in (torch.float16, torch.bfloat16)
+        return step._replace(function=lambda x, *_, **__: x.float()) if is_cast and is_half else step
+
+    return replace(program, steps=tuple(map(exact, program.steps)))
 
 
 def _empty(slots: Iterable[Slot], graph: Adjacency) -> list[Tensor]:
@@ -92,7 +104,7 @@ def _inputs(program: Program, graph: Adjacency, generator: torch.Generator, is_p
 
 
 def _agree(found: Tensor, expected: Tensor, precision: float) -> bool:
-    found, expected = found.cpu().double(), expected.detach().double()
+    found, expected = found.cpu().double(), expected.detach().to(found.dtype).double()
     tolerance = max(1e-3, 4 * precision)
     typical = float(expected.abs().nan_to_num(0, 0, 0).mean())
     return torch.allclose(found, expected, rtol=tolerance, atol=tolerance * max(typical, 0.05), equal_nan=True)

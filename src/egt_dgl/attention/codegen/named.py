@@ -25,7 +25,11 @@ def attend_if_fusable(graph: Adjacency, operands: Operands, variant: Variant, ba
     if takes_graph(activation) or (activation.__hash__ and activation in _refused):
         return None
 
+    was_called = False
+
     def function(edges: Edges) -> list[Tensor]:
+        nonlocal was_called
+        was_called = True
         rows = {**edges.dst, **edges.src, **edges.data}
         x = operands._replace(**{name: as_type(y, sum_type(dtype)) for name, y in rows.items()})
         scores = formula(x, variant)
@@ -46,8 +50,8 @@ def attend_if_fusable(graph: Adjacency, operands: Operands, variant: Variant, ba
     reduce = ["sum"] * (1 + ("edge_attr" in edge)) + [None] * variant.gives_weights
     try:
         out = propagate(graph, function, dst=dst, src=src, edge=edge, reduce=reduce, backend=backend, fallback=False)
-    except NotFusable as error:
-        if not error.is_transient:
+    except NotFusable:
+        if was_called:
             with suppress(TypeError):  # some callables cannot be put in the set
                 _refused.add(activation)
         return None

@@ -63,14 +63,13 @@ def propagate(
     tensors = [x for group in groups for x in group.values()]
     check_backend(backend)
     _check(graph, groups)
-    like = tensors[0] if tensors else graph.dst
-    is_ordinary = dispatch.is_eager() and dispatch.are_ordinary(like, *tensors) and graph.num_edges > 1
+    is_ordinary = dispatch.is_eager() and dispatch.are_ordinary(graph.dst, *tensors) and graph.num_edges > 1
     if backend in ("torch", "dgl") or not is_ordinary:
         if not fallback:
             raise NotFusable("this call is traced, transformed or meant to be plain", is_transient=True)
         return _plainly(graph, function, groups, reduce)
     try:
-        return _recorded(graph, function, Recording(groups, graph.num_edges, like), reduce, backend, fallback)
+        return _recorded(graph, function, Recording(groups, graph), reduce, backend, fallback)
     except NotFusable as error:
         if not fallback:
             raise
@@ -136,8 +135,6 @@ def _recorded(
         obstacle = f"{tape.unsteady} keeps changing" if tape.unsteady else plan.obstacle
         if not fallback:
             raise NotFusable(obstacle or f"there are no kernels for this type on {device}", is_transient=not obstacle)
-        if dispatch.is_capturing(graph.dst):  # blocks are cut on the host
-            raise NotFusable("a CUDA graph is being captured", is_transient=True)
         if obstacle:
             _warn_once(f"A function runs unfused on blocks of edges, as {obstacle}.")
     results = plan(graph, recording.tensors, tape.autocast)

@@ -3,27 +3,31 @@
 import numbers
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils._pytree import tree_map_only
 
 from egt_dgl.attention.codegen.edges import Edges
-from egt_dgl.attention.codegen.program import DEVICE, DST, EDGE, NUM_EDGES, SHARED, SRC, NotFusable, Slot, ref
+from egt_dgl.attention.codegen.program import DEVICE, DST, EDGE, NUM_EDGES, SHARED, SRC, NotFusable, Program, Slot, ref
 from egt_dgl.attention.codegen.tape import Tape, without_numbers
+from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.native import dispatch
 
-_PROPERTIES = ("shape", "dtype", "device", "ndim", "layout", "is_cuda", "is_cpu", "is_sparse", "is_nested", "is_meta")
+_PROPERTIES = ("device", "ndim", "layout", "is_cuda", "is_cpu", "is_sparse", "is_nested", "is_meta")
 _QUESTIONS = {
     *(getattr(Tensor, name).__get__ for name in _PROPERTIES),
     *(Tensor.size, Tensor.dim, Tensor.numel, Tensor.__len__, Tensor.is_floating_point, Tensor.is_complex),
     *(torch.numel, torch.is_floating_point, torch.is_complex),
 }
 _FACTORIES = {Tensor.new_zeros, Tensor.new_ones, Tensor.new_full, Tensor.new_empty, Tensor.new_tensor}
+_NOISE = {torch.rand_like, torch.randn_like, torch.empty_like}
 _CASTS = {Tensor.to, Tensor.type_as}
 _RESHAPES = {Tensor.view, Tensor.reshape, Tensor.expand, Tensor.broadcast_to, torch.reshape, torch.broadcast_to}
-_SPECIAL = {F.dropout, *_QUESTIONS, *_FACTORIES, *_CASTS}
+_SPECIAL = {F.dropout, *_FACTORIES, *_NOISE, *_CASTS}
 _CONSTANTS = (bool, str, type(None), type(...), torch.dtype, torch.memory_format, torch.layout)
 _TAKE_TENSORS_FOR_NUMBERS = {
     *("add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "imul", "div", "rdiv", "idiv", "truediv"),
@@ -40,6 +44,11 @@ class StandIn(Tensor):
     recording: "Recording"
     slot: int
     memory: int  # the slot whose memory it would share
+    shape: Any = None  # as ordinary attributes, these two are several times as quick to read
+    dtype: Any = None
+
+    def dim(self) -> int:
+        return len(self.shape)
 
     @classmethod
     def __torch_function__(
@@ -66,15 +75,17 @@ class Recording(Edges):
         tensors: the real tensor of each slot that no step writes.
     """
 
-    def __init__(self, groups: Sequence[Mapping[str, Tensor]], num_edges: int, like: Tensor) -> None:
+    def __init__(self, groups: Sequence[Mapping[str, Tensor]], graph: Adjacency) -> None:
         homed = [(home, x) for home, group in zip((DST, SRC, EDGE), groups, strict=True) for x in group.values()]
         slots = tuple([Slot(home, x.shape[1:], x.dtype) for home, x in homed])
-        self.num_edges, self.device, autocast = num_edges, like.device, _autocast_type(like)
-        self.tape = _roots.get((slots, autocast)) or _roots.setdefault((slots, autocast), Tape(slots, autocast))
+        self.graph, self.num_edges, self.device, self._modes = graph, graph.num_edges, graph.dst.device, _modes()
+        autocast = _autocast_type(graph.dst) if self._modes[1] else None
+        key = slots, autocast, torch.get_default_dtype()
+        self.tape = _roots.get(key) or _roots.setdefault(key, Tape(slots, autocast))
         self.tensors = {slot: x for slot, (_, x) in enumerate(homed)}
         self._versions: list[tuple[Tensor, int]] = []
         self._made: list[weakref.ref[StandIn]] = []
-        self._modes, self._failure, self._is_over = _modes(), "", False
+        self._failure, self._is_over = "", False
         numbers = iter(range(len(slots)))
         self.dst, self.src, self.data = ({name: self._stand_in(next(numbers)) for name in group} for group in groups)
 
@@ -105,13 +116,11 @@ class Recording(Edges):
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Note one call that has stand-ins among its arguments, and return stand-ins for its results."""
         if self._is_over:
-            raise RuntimeError(
-                "this tensor has no data: a function of edges stored it while egt_dgl traced that function, which "
-                "could not be compiled. Pass backend='torch' to run the function on real tensors alone."
-            )
+            args, kwargs = tree_map_only(StandIn, _computed, (args, kwargs))
+            return function(*args, **kwargs)
         try:
             if _modes() != self._modes:
-                raise NotFusable("it uses a torch.autograd.Function, torch.no_grad or torch.autocast")
+                return self._call_without_gradient(function, args, kwargs)
             if function in _SPECIAL and (result := self._special_call(function, args, kwargs)) is not None:
                 return result
             self._advance(function, args, kwargs)
@@ -120,12 +129,22 @@ class Recording(Edges):
             self._failure = str(error)
             raise
 
+    def _call_without_gradient(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Note a call under `torch.no_grad`. Inside an `autograd.Function`, forward differentiation is off as well."""
+        if (True, _modes()[1]) != self._modes or not torch._C._is_fwd_grad_enabled():
+            raise NotFusable("it uses a torch.autograd.Function, or switches gradients or autocast")
+        with torch.enable_grad():
+            args, kwargs = tree_map_only(Tensor, Tensor.detach, (args, kwargs))
+            return self.call(function, args, kwargs)
+
     def _special_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor | None:
         if function is F.dropout:  # which passes all but its first argument by name
             if not 0 <= kwargs["p"] <= 1:
                 raise ValueError(f"dropout probability has to be between 0 and 1, but got {kwargs['p']}")
             result = self.dropout(args[0], kwargs["p"] if kwargs["training"] else 0)
             return self._overwrite(args[0], result.slot) if kwargs["inplace"] else result  # type: ignore[attr-defined]
+        if function in _NOISE:  # it is drawn at once, and is then edge data like any other
+            return function(torch.empty(args[0].shape, dtype=args[0].dtype, device=self.device), **kwargs)
         if (type(args[0]) is StandIn) == (function in _FACTORIES):  # only a stand-in's type and device are asked for
             empty = (torch.empty(0, dtype=x.dtype, device=x.device) if type(x) is StandIn else x for x in args)
             return function(*empty, **kwargs)
@@ -178,9 +197,7 @@ class Recording(Edges):
         """Return an argument in the form that `Step` takes. `among` has all arguments, if `x` may be edge data."""
         kind = type(x)
         if kind is StandIn:
-            if x.recording is not self:
-                raise NotFusable("it uses a tensor that an earlier call has stored")
-            return ref(x.slot)
+            return ref(x.slot) if x.recording is self else self._encode(_computed(x), among)
         if kind is int or kind in _CONSTANTS:
             return kind, x
         if isinstance(x, Tensor):
@@ -244,10 +261,19 @@ class Recording(Edges):
 
     def _stand_in(self, slot: int) -> StandIn:
         _, shape, dtype = self.tape.slots[slot]
-        x = Tensor._make_wrapper_subclass(StandIn, (self.num_edges, *shape), dtype=dtype, device=self.device)
-        x.recording, x.slot, x.memory = self, slot, slot
+        shape = torch.Size((self.num_edges, *shape))
+        x = Tensor._make_wrapper_subclass(StandIn, shape, dtype=dtype, device=self.device)
+        x.__dict__ = {"recording": self, "slot": slot, "memory": slot, "shape": shape, "dtype": dtype}
         self._made.append(weakref.ref(x))
         return x
+
+
+def _computed(x: StandIn) -> Tensor:
+    """Compute, in plain PyTorch, a tensor that a function stored in a call that no kernel then ran."""
+    tape, tensors = x.recording.tape, x.recording.tensors
+    program = Program(tape.slots, tape.steps, (x.slot,), (None,)).pruned()
+    with torch.autocast(x.device.type, tape.autocast) if tape.autocast else nullcontext():
+        return program.formula(x.recording.graph, [tensors[slot] for slot in program.inputs], None)[0]
 
 
 def _autocast_type(x: Tensor) -> torch.dtype | None:

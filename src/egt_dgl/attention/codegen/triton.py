@@ -75,4 +75,7 @@ class Launcher:
             arguments["phase"] = phase
             launcher.launch(self.kernel, (windows if phase else windows + nodes, 1), arguments, _OPTIONS)
         for name, terms in sums.items():
-            tensors[name].copy_(terms.sum(0))
+            if tensors[name].dtype == terms.dtype:
+                torch.sum(terms, 0, out=tensors[name])
+            else:
+                tensors[name].copy_(terms.sum(0))
