@@ -25,6 +25,8 @@ OTHER_VALUES = {
     "degree_power": 0.5,
     "linear_skip": True,
     "clamp": 0.01,
+    "replace_softmax": True,
+    "score": lambda q, k, e: -(q - k).square().sum(-1),
 }
 
 

@@ -26,6 +26,8 @@ class PlainFloat32(TorchDispatchMode):
     [(kind, name) for kind in (NodeModel, GraphModel, LinkModel) for name in MODELS if kind.takes(MODELS[name])],
 )
 def test_a_step_is_plain_pytorch(kind, name):
+    if MODELS[name].traits.sizes:
+        pytest.skip("plain attention over all pairs reads the graphs' sizes, which a meta tensor does not hold")
     model = kind(name, 5, 3, width=16, batch_norm=True, attention_dropout=0.1, virtual_node=kind.pools).to("meta")
     edges, x, positions = random_edges(9, 9, 30), torch.ones(9, 5, device="meta"), torch.ones(9, 8, device="meta")
     extra = {"pairs": edges.to("meta")} if kind is LinkModel else {}

@@ -15,21 +15,24 @@ from egt_dgl.nn.baselines import ConvBlock, GATLayer, GCNLayer, GINLayer, GraphS
 from egt_dgl.nn.egt import EGTLayer
 from egt_dgl.nn.models.activation import is_mean, new_activation
 from egt_dgl.nn.models.embedding import Embedding
+from egt_dgl.nn.models.gps import GPSLayer
 from egt_dgl.nn.models.graphormer import Graphormer
 from egt_dgl.nn.models.nagphormer import NAGphormer
+from egt_dgl.nn.models.score import new_score
 from egt_dgl.nn.models.stack import Stack, Traits
 from egt_dgl.nn.parts import Features
 from egt_dgl.settings import DEFAULTS, Group, Settings, Values
 
 STACK, BLOCK, POSITIONS = groups.StackSettings, groups.BlockSettings, groups.PositionSettings
 ATTENTION, TRANSFORMER, EGT = groups.AttentionSettings, groups.TransformerSettings, groups.EGTSettings
+SOFTMAX, SCORE = groups.SoftmaxSettings, groups.ScoreSettings
 
 
 def _names(taken: Iterable[type[Group]]) -> set[str]:
     return {name for group in taken for name in group.model_fields}
 
 
-OPTIONAL_SETTINGS = _names([STACK, BLOCK, POSITIONS, ATTENTION, TRANSFORMER, EGT])
+OPTIONAL_SETTINGS = _names([STACK, BLOCK, POSITIONS, ATTENTION, TRANSFORMER, EGT, SOFTMAX, SCORE])
 """The settings that only some models take."""
 
 
@@ -68,6 +71,10 @@ class Architecture:
         One that is given its default asks for nothing, and is left out unless the model's name overrules it.
         """
         unread = OPTIONAL_SETTINGS - _names(self.takes) - set(self.also_takes)
+        if SOFTMAX in self.takes and given.get("replace_softmax"):
+            unread -= {"activation"}
+        if SCORE in self.takes and given.get("score"):
+            unread |= {"scale"}
         if not pools:
             unread |= {"readout"}
         if given.get("linear_skip") and BLOCK in self.takes:
@@ -79,21 +86,27 @@ class Architecture:
         if self.encoder:
             return self.encoder(embedding, s, backend)
         assert self.layer
-        names = _names(self.takes) - _names([STACK, POSITIONS]) | {"dropout", *self.also_takes}
+        names = _names(self.takes) - _names([STACK, POSITIONS, SOFTMAX]) | {"dropout", *self.also_takes}
         options = {"num_heads" if name == "heads" else name: getattr(s, name) for name in names}
         if self.has_backend:
             options["backend"] = backend
         if self.traits.edge_feat:
             options["edge_feats"] = edge_feats
+        if replaces_softmax := SOFTMAX in self.takes and s.replace_softmax:
+            options["activation"] = s.activation
         layers = []
         for _ in range(s.layers):
             if "activation" in options:
                 options["activation"] = new_activation(s)
+            if "score" in options:
+                options["score"] = new_score(s)
             layers.append(self.layer(s.width, **options))
         traits = self.traits
-        if EGT in self.takes:
+        if EGT in self.takes or (replaces_softmax and self.per_node):
             # A mean needs no rescaling of a sample. A user's activation may look at any edge, so none is skipped.
-            traits = replace(traits, sums=s.aggregate == "sum" and not is_mean(s), pairs=isinstance(s.activation, str))
+            used = s.updated({"aggregate": "sum"}) if replaces_softmax else s
+            sums = used.aggregate == "sum" and not is_mean(used)
+            traits = replace(traits, sums=sums, pairs=isinstance(s.activation, str))
         return Stack(embedding, layers, traits, s)
 
 
@@ -101,17 +114,19 @@ def _egt(width: int, num_heads: int, scale: str, **options: Any) -> nn.Module:
     return EGTLayer(width, width, num_heads, scale=num_heads**-0.5 if scale == "heads" else None, **options)
 
 
-_GAT = Architecture(GATLayer, (STACK, BLOCK, ATTENTION), traits=Traits(attention=True))
+_GAT = Architecture(GATLayer, (STACK, BLOCK, ATTENTION, SOFTMAX, SCORE), traits=Traits(attention=True))
 _EGT = Architecture(
-    _egt, (STACK, BLOCK, ATTENTION, TRANSFORMER, EGT), traits=Traits(sums=True, edge_feat=True, attention=True)
+    _egt, (STACK, BLOCK, ATTENTION, TRANSFORMER, EGT, SCORE), traits=Traits(sums=True, edge_feat=True, attention=True)
 )
+_GRAPH_TRANSFORMER = (STACK, ATTENTION, TRANSFORMER, POSITIONS, SOFTMAX, SCORE)
 MODELS = {
     "GCN": Architecture(GCNLayer, traits=Traits(sums=True)),
     "GAT": _GAT,
     "GATv2": replace(_GAT, layer=partial(GATLayer, v2=True)),
     "GraphSAGE": Architecture(GraphSAGELayer),
     "GIN": Architecture(GINLayer, traits=Traits(sums=True, edge_feat=True)),
-    "GT": Architecture(GTLayer, (STACK, ATTENTION, TRANSFORMER, POSITIONS), traits=Traits(attention=True)),
+    "GT": Architecture(GTLayer, _GRAPH_TRANSFORMER, traits=Traits(attention=True)),
+    "GPS": Architecture(GPSLayer, _GRAPH_TRANSFORMER, traits=Traits(edge_feat=True, sizes=True), per_node=False),
     "Graphormer": Architecture(
         encoder=Graphormer, takes=(TRANSFORMER,), per_node=False, distances=True, has_backend=False
     ),

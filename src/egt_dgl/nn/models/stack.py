@@ -9,7 +9,7 @@ from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.nn.fused.norm_act_dropout import NormActDropout, counting_only
 from egt_dgl.nn.models.embedding import Embedding
 from egt_dgl.nn.models.inputs import Inputs
-from egt_dgl.nn.models.pooling import VirtualNode
+from egt_dgl.nn.models.pooling import BatchIndex, VirtualNode
 from egt_dgl.nn.parts import EdgeFeatures, Features
 from egt_dgl.settings import Settings
 
@@ -22,6 +22,7 @@ class Traits:
     edge_feat: bool = False
     attention: bool = False  # it takes `get_attention`
     pairs: bool = True  # it takes (source, destination) features whatever their order
+    sizes: bool = False  # it attends within each graph, and takes their `sizes`
 
 
 class Stack(nn.Module):
@@ -58,7 +59,7 @@ class Stack(nn.Module):
                 graph, edge_ids = inputs.narrowed
                 edge_feat = None if edge_feat is None else edge_feat[edge_ids]
                 return self.apply_layer(index, graph, (x, x.index_select(0, rows)), edge_feat)
-            x = self.apply_layer(index, graph, x, edge_feat, attention)
+            x = self.apply_layer(index, graph, x, edge_feat, attention, batch_index)
         if batch_index is not None:
             return batch_index.sum(x) if self.readout == "sum" else batch_index.mean(x)
         return x if rows is None else x.index_select(0, rows)
@@ -70,8 +71,11 @@ class Stack(nn.Module):
         feat: Features,
         edge_feat: EdgeFeatures | None,
         attention: list[Tensor] | None = None,
+        batch_index: BatchIndex | None = None,
     ) -> Tensor:
         options: dict[str, EdgeFeatures] = {}
+        if self.traits.sizes and batch_index is not None:
+            options["sizes"] = batch_index.sizes
         if self.traits.sums and graph.weight is not None:
             options["edge_weight"] = graph.weight
         if self.traits.edge_feat and edge_feat is not None:
