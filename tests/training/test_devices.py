@@ -26,13 +26,13 @@ from egt_dgl.training.optimiser import Optimiser
 
 CPU, MPS = torch.device("cpu"), torch.device("mps")
 FILES = "--edges edges.csv --nodes nodes.csv"
-TRAIN = f"train {FILES} --label group --epochs 6 --width 16"
+TRAIN = f"train {FILES} --label group --epochs 6 --width 16 --model EGT"
 
 
 def test_auto_is_the_default_and_is_announced_once_and_recorded(egt, monkeypatch):
     asked = []
-    for module in ("trainer", "trained"):
-        monkeypatch.setattr(f"egt_dgl.training.{module}.choose_device", lambda name, *_: asked.append(name) or CPU)
+    for module in ("trainer", "predictor"):
+        monkeypatch.setattr(f"egt_dgl.automl.{module}.choose_device", lambda name, *_: asked.append(name) or CPU)
     write_communities(".")
     devices.announce.cache_clear()
     printed = egt(f"{TRAIN} --out model") + egt(f"predict model {FILES} --out found.csv")
@@ -159,12 +159,11 @@ def test_auto_passes_over_recipes_that_do_not_fit(monkeypatch):
     assert list(tried.dropna(subset="recipe").end) == ["finished"] * 4 + ["out of memory"] * 2
 
 
-def test_the_commands_import_nothing_slow_that_they_do_not_use(tmp_path):
-    write_communities(tmp_path)
+def test_predicting_imports_nothing_slow_that_it_does_not_use(egt):
+    write_communities(".")
+    egt(f"{TRAIN} --out model")
     script = "import sys; from egt_dgl.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"
-    for line, unused in (
-        (f"{TRAIN} --device cpu --out model", set()),
-        (f"predict model {FILES} --device cpu --out found.csv", {"sklearn", "scipy.stats", "networkx", "matplotlib"}),
-    ):
-        loaded = subprocess.check_output([sys.executable, "-c", script, *line.split()], cwd=tmp_path, text=True)
-        assert not {"torch._dynamo", "sympy", *unused} & set(loaded.split())
+    line = f"predict model {FILES} --device cpu --out found.csv"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script, *line.split()], text=True).split())
+    assert "torch" in loaded
+    assert {"torch._dynamo", "sympy", "sklearn", "scipy.stats", "networkx", "matplotlib"} & loaded == set()

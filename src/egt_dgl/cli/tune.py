@@ -15,8 +15,8 @@ from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, match_name
-from egt_dgl.nn.models.activation import try_activation
 from egt_dgl.nn.models.architectures import MODELS, warn_of_ignored
+from egt_dgl.studies.plan import try_user_functions
 from egt_dgl.studies.spec import Toml
 from egt_dgl.studies.tuned_file import TunedStudy, recorded_trials
 from egt_dgl.studies.tuning import Budget, Search, fixed_settings
@@ -38,8 +38,8 @@ def main(arguments: Namespace) -> None:
     searches: dict[tuple[str, str], Search] = {}
     for name, data in datasets.items():
         fixed = fixed_settings(data, pinned)
-        try_activation(fixed)
         for model in models:
+            try_user_functions(MODELS[model], data, fixed)
             check_fit(data, MODELS[model], fixed, model)
             warn_of_ignored(model, pinned, pools=find_task(data.task).head.pools)
         official_splits(data, fixed)
@@ -77,7 +77,7 @@ def _study(searches: dict[tuple[str, str], Search], sources: Toml, folder: Path,
             return None
         settings.setdefault(name, search.fixed.changes())[model] = best[0]
         for key in CODE_SETTINGS:
-            if isinstance(code := getattr(getattr(search.fixed, key, None), "origin", None), Code):
+            if isinstance(code := getattr(getattr(search.fixed, key), "origin", None), Code):
                 settings[name][key] = f"{os.path.relpath(code.path, folder)}:{code.name}"
         scores.append(f"{model} on {' '.join(name.split())}: {search.metric.text(best[1])}")
     models = list(dict.fromkeys(model for _, model in searches))

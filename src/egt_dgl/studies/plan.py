@@ -11,7 +11,8 @@ from egt_dgl.datasets.sources import Source
 from egt_dgl.datasets.splits import official_splits, with_scaffold_shares
 from egt_dgl.errors import InputError, MissingData, TooLarge
 from egt_dgl.nn.models.activation import try_activation
-from egt_dgl.nn.models.architectures import MODELS, Architecture
+from egt_dgl.nn.models.architectures import MODELS, SCORE, Architecture
+from egt_dgl.nn.models.score import try_score
 from egt_dgl.settings import Settings
 from egt_dgl.studies.probes import PROBES
 from egt_dgl.studies.run import DataFacts, Run
@@ -85,9 +86,17 @@ def make_plan(study: Study, folder: Path, options: RunOptions, loaded: Loaded | 
     return plan
 
 
+def try_user_functions(architecture: Architecture, data: Dataset, settings: Settings) -> None:
+    """Refuse a user's activation or score that fails when it is called as this model will call it."""
+    try_activation(settings)
+    if SCORE in architecture.takes:
+        traits = architecture.traits  # Attention within whole graphs is over pairs, which have no features.
+        try_score(settings, data.edge_features is not None and traits.edge_feat and not traits.sizes)
+
+
 def _check(model: str, base: str, architecture: Architecture | None, data: Dataset, settings: Settings) -> None:
     if architecture:
-        try_activation(settings)
+        try_user_functions(architecture, data, settings)
         check_fit(data, architecture, settings, model, labels=data.metric not in PROBES)
     elif settings.leak_weights:
         raise InputError(f"{model} has no weights for leak_weights to carry")
