@@ -32,7 +32,7 @@ AT_THEIR_OWN_SEEDS := table2-leak gin-protocol table4-converged table4-controls 
 	underfitting ogb sampling tuned leaderboard published-recipes activations
 BENCHMARKS := bench-op bench-epoch bench-baselines bench-pyg bench-steps bench-call
 
-.PHONY: help install install-dev test-quick $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu check-gpu bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
+.PHONY: help install install-dev test-quick $(STUDIES) reference report check test lint docs docs-output test-triton test-gpu check-gpu bench $(BENCHMARKS) bench-models bench-conv bench-scores bench-gate bench-all_pairs bench-scale bench-growth bench-gpu defaults \
 	leaderboard-search
 
 help:
@@ -41,7 +41,7 @@ help:
 	@echo "Results:    report reference"
 	@echo "Checks:     check lint test test-quick test-oldest test-newest test-conda test-triton test-gpu check-gpu"
 	@echo "Manual:     docs docs-output"
-	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
+	@echo "Benchmarks: bench $(BENCHMARKS) bench-models bench-conv bench-scores bench-gate bench-all_pairs bench-scale bench-growth bench-gpu (with QUICK=1) defaults leaderboard-search"
 	@echo "Set-up:     install install-dev, with PYTHON= TORCH= VENV="
 
 install: $(BASE)
@@ -108,7 +108,9 @@ $(BENCHMARKS): $(call extra,bench)
 	$(BIN)python -m benchmarks.$(@:bench-%=%) $(call option,DATASETS,datasets) $(BENCH_OPTIONS)
 bench-models: $(call extra,bench) $(call extra,ogb)
 	$(BIN)python -m benchmarks.models $(call option,CASES,cases) $(BENCH_OPTIONS)
-bench-scale bench-growth bench-gate bench-all_pairs: $(BASE)
+bench-conv: $(call extra,bench)
+	$(BIN)python -m benchmarks.conv $(BENCH_OPTIONS)
+bench-scale bench-growth bench-gate bench-all_pairs bench-scores: $(BASE)
 	$(BIN)python -m benchmarks.$(@:bench-%=%) $(BENCH_OPTIONS)
 defaults: $(call extra,molecules) $(call extra,ogb)
 	$(BIN)python -m benchmarks.defaults $(call option,DATASETS,datasets) $(call option,MINUTES,minutes) \

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from small_tasks import small_data, small_problem
 from support import random_edges
 
 from egt_dgl.datasets.generated import GENERATED
@@ -11,6 +12,7 @@ from egt_dgl.nn import GraphModel, NodeModel
 from egt_dgl.records.runs import read_records
 from egt_dgl.studies.plan import RunOptions, make_plan
 from egt_dgl.studies.spec import find_study, read_study
+from egt_dgl.training import epoch
 
 MINE = """
 import torch
@@ -161,3 +163,16 @@ def test_gps_trains_with_a_score(egt, planned):
 )
 def test_mistakes_are_refused_before_any_training(egt, planned, options, message):
     assert message in egt(f"compare --data counting {options}", 1) and not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_captured"),
+    [({}, True), ({"score": CODE["dot"]}, False), ({"replace_softmax": True, "activation": torch.tanh}, False)],
+)
+def test_gps_is_not_captured_when_it_lists_the_pairs(monkeypatch, settings, is_captured):
+    captures = []
+    monkeypatch.setattr(epoch, "can_capture", lambda _: True)
+    monkeypatch.setattr(epoch, "Capture", lambda *given: captures.append(given))
+    prepared = small_problem("GPS", small_data("graph"), **settings)
+    epoch.Epoch(prepared.new_model(), prepared, with_test=False)
+    assert bool(captures) == is_captured

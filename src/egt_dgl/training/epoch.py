@@ -78,7 +78,8 @@ class Epoch:
         self._padded: dict[int, _PaddedStep] = {}  # by the number of graphs
         # A user's own layer may do anything on the host, and DGL does not promise to keep out of it either.
         is_ours = loader.architecture in MODELS.values() and choose_backend(model.backend, device) != "dgl"
-        if capture and can_capture(device) and is_ours and not self._in_blocks:
+        waits = loader.architecture.lists_pairs(settings)
+        if capture and can_capture(device) and is_ours and not waits and not self._in_blocks:
             own = [[x.detach() for x in model.parameters()], list(model.buffers())]
             state = [*own, *self.optimiser.state.values(), *([x.position] for x in loader.draws.values())]
             if loader.training_repeats(split.train):

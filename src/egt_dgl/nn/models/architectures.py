@@ -65,6 +65,10 @@ class Architecture:
         """For messages: the tasks of an architecture that cannot serve them all."""
         return "node and link" if self.per_node else "graph"
 
+    def lists_pairs(self, s: Settings) -> bool:
+        """Return whether a user's function needs all pairs of nodes listed as edges, which waits for the device."""
+        return self.traits.sizes and bool(s.score or (s.replace_softmax and not isinstance(s.activation, str)))
+
     def ignored_settings(self, given: Values, *, pools: bool = True) -> list[str]:
         """Return the names in `given` that change nothing in this model. It `pools` if its task is on whole graphs.
 
