@@ -80,9 +80,9 @@ class HeldOutLinks(HeldOut):
         is_repeat = np.ravel(self.ranking.known[self.ranking.wanted.nonzero()])
         return {"repeated_pairs": is_repeat, "new_pairs": ~is_repeat}
 
-    def known_graph(self, whole: Dataset) -> Dataset:
-        """Return the graph from which these test links are predicted."""
-        return graph_for_test(whole, self.data, self.settings)
+    def later_graph(self, whole: Dataset) -> Dataset | None:
+        """Return the graph from which these test links are predicted, unless that is the graph of training."""
+        return graph_for_test(whole, self.settings)
 
     @torch.no_grad()
     def for_all_sources(self, selected: Result, results: Sequence[Result]) -> Ensemble:

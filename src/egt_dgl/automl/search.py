@@ -143,11 +143,12 @@ class Search:
             for trial in self.trials
         ]
         is_new = self._task.new_items(runner.data, prepared.loader, prepared.split, prepared.split.test)
-        test, data = self._parts[1], self._data.without_labels.unscaled
-        if isinstance(test, HeldOutLinks):  # which is scored on the links that are known by then
-            data = test.known_graph(runner.data)
-        prediction = predictor.prediction(data, remembered_labels=True)
-        return evaluate(prediction, *self._parts, [network, *self.attempts], rows, is_new, conditions)
+        (validation, test), attempts = self._parts, [network, *self.attempts]
+        prediction = predictor.prediction(self._data.without_labels.unscaled, remembered_labels=True)
+        on_validation = prediction.result(validation.items)
+        if isinstance(test, HeldOutLinks) and (later := test.later_graph(runner.data)):
+            prediction = predictor.prediction(later)
+        return evaluate(prediction, on_validation, validation, test, attempts, rows, is_new, conditions)
 
     def refit(self, scored: Predictor) -> Predictor:
         """Let the members learn from the held-out labels too. The ensembles and the scores stay as they are.

@@ -125,7 +125,7 @@ class LinkTask(Task):
 
     def new_items(self, data: Dataset, loader: Loader, split: Split, test: np.ndarray) -> np.ndarray | None:
         """Return a mask of the pairs whose source has no link in the graph from which they are predicted."""
-        known = graph_for_test(data, loader.data, loader.settings)
+        known = graph_for_test(data, loader.settings) or loader.data
         is_new = ~np.isin(loader.pairs[0, test] % data.num_nodes, known.edges)
         return is_new if data.matches_non_links and is_new.any() else None
 

@@ -86,13 +86,12 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     return SplitData(graph, scored, np.concatenate([links, *non_links], axis=1), rankings)
 
 
-def graph_for_test(whole: Dataset, training: Dataset, settings: Settings) -> Dataset:
-    """Return the graph from which the test links are predicted.
+def graph_for_test(whole: Dataset, settings: Settings) -> Dataset | None:
+    """Return all that came before the test links if the split is by time, as a model in use is given all up to then.
 
-    That is the `training` graph. But under a split by time it is all that came before the test links, as a model in
-    use is given the links up to the present.
+    Under any other split this is None, and the test links are predicted from the graph of training.
     """
-    return _graph_before(whole, settings, link_parts(whole, settings, 0), 2) if _is_by_time(whole) else training
+    return _graph_before(whole, settings, link_parts(whole, settings, 0), 2) if _is_by_time(whole) else None
 
 
 def _is_by_time(data: Dataset) -> bool:

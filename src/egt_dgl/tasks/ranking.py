@@ -54,7 +54,7 @@ def ranks(scorer: Scorer, ranking: Ranking) -> tuple[Tensor, Tensor]:
             rivals, own = scores.index_select(0, rows), scores[rows, targets][:, None]
             is_earlier = (tie_breaks - tie_breaks[targets][:, None]).lt_(0)
             ahead = is_earlier.mul_(rivals.clone().eq_(own)).add_(rivals.gt_(own))
-            found.append(1 + ahead.sum(1).int())
+            found.append((1 + ahead.sum(1).int()).masked_fill_(own[:, 0].isnan(), len(tie_breaks)))
     return torch.cat(found), cells(ranking.wanted, found[0].device)[0]
 
 

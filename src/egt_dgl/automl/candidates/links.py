@@ -173,3 +173,5 @@ CANDIDATES: Sequence[Candidate] = (
 
 TIMED = {x.name for x in CANDIDATES if isinstance(x, TimedHeuristic)}
 FOR_NEW_SOURCES = {x.name for x in CANDIDATES if isinstance(x, Heuristic) and x.serves_new_sources}
+OWN_HISTORY = {x.baseline: x.name for x in CANDIDATES if x.name in TIMED and x.baseline}
+"""These baselines, by their keys among the scores, are what a model must beat where links repeat."""

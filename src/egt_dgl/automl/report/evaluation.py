@@ -1,4 +1,4 @@
-"""The scores of a predictor and of all that was tried, with their intervals, and how the errors fall."""
+"""This module scores a predictor and all that was tried, with intervals, and finds how the errors fall."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from scipy import special
 
+from egt_dgl.automl.candidates.links import OWN_HISTORY
 from egt_dgl.automl.ensemble import NETWORK, Result
 from egt_dgl.automl.held_out import Answers, HeldOut
 from egt_dgl.automl.label_conditions import Conditions
+from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.automl.prediction import Prediction
 from egt_dgl.automl.report.intervals import Interval, interval, lead_interval
@@ -26,6 +28,7 @@ _BINS, _MOST_CONFUSED, _MOST_POINTS = 10, 20, 500
 
 def evaluate(
     prediction: Prediction,
+    on_validation: Result,
     validation: HeldOut,
     test: HeldOut,
     attempts: Sequence[Attempt],
@@ -37,6 +40,8 @@ def evaluate(
 
     Args:
         prediction: The predictor at work on the data of its training, with all the candidates that were fitted.
+            Under a split of links by time, that data includes the validation links.
+        on_validation: The predictor's result on the validation split, from the data of its training alone.
         validation: The validation split.
         test: The test split.
         attempts: The network that was kept, and then the other candidates.
@@ -46,6 +51,7 @@ def evaluate(
     """
     task, metric, ensembles = find_task(test.data.task), test.metric, prediction.metadata.ensembles
     groups = {} if is_new is None else {"known": ~test.by_answer(is_new), "new": test.by_answer(is_new)}
+    groups |= test.further_groups() if isinstance(test, HeldOutLinks) else {}
     scores: Scores = {}
     intervals: dict[str, Interval | None] = {}
 
@@ -55,7 +61,7 @@ def evaluate(
         for name, part in {key: answers, **parts}.items():
             scores[name], intervals[name] = _with_interval(test, part, metric)
 
-    on_validation, on_test = prediction.result(validation.items), prediction.result(test.items)
+    on_test = prediction.result(test.items)
     scores["validation"] = validation.score(on_validation)
     report("test", on_test, groups)
     report("trivial", test.trivial(), {})
@@ -81,7 +87,8 @@ def evaluate(
     for key, name in baselines.items():
         report(key, singly[name][1], groups)
         scores[f"{key}_validation"] = validation.score(singly[name][0])
-    lead, no_graph = None, baselines.get(task.without_graph)
+    simple = [baselines[key] for key in (task.without_graph, *OWN_HISTORY) if key in baselines]
+    lead, no_graph = None, max(simple, key=lambda name: validation.selection_score(singly[name][0]), default=None)
     if no_graph and scores["test"] is not None:
         lead = lead_interval(metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])))
 

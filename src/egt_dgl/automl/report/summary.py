@@ -1,7 +1,8 @@
-"""A trained model's report as sentences and tables, which the command prints and the page shows."""
+"""This module puts a trained model's report into sentences and tables, for the command and for the page."""
 
 from typing import NamedTuple
 
+from egt_dgl.automl.candidates.links import OWN_HISTORY
 from egt_dgl.automl.metadata import ModelMetadata, Row
 from egt_dgl.automl.report import claims
 from egt_dgl.datasets.schema import listed
@@ -44,7 +45,7 @@ def _of_fold(metadata: ModelMetadata) -> str:
 
 
 def tried(metadata: ModelMetadata) -> Table:
-    """Return the table of all candidates."""
+    """Return the table of all candidates that were not skipped."""
 
     def cells(x: Row) -> list[str]:
         name = f"{x['model']}, {x['recipe']}, {x['epochs']} epochs" if x["recipe"] else x["model"]
@@ -55,14 +56,19 @@ def tried(metadata: ModelMetadata) -> Table:
         return [name, text(x["validation"], metadata.metric), test, seconds, notes]
 
     title = f"Tried{_of_fold(metadata)}; {METRICS[metadata.metric].unit}"
-    return Table(title, ["", "validation", "test (95% interval)", "seconds", ""], [cells(x) for x in metadata.tried])
+    rows = [cells(x) for x in metadata.tried if not x["end"].startswith("skipped")]
+    skipped = len(metadata.tried) - len(rows)
+    note = f"and {skipped} more that do not suit this data; model.json says why" if skipped else ""
+    return Table(title, ["", "validation", "test (95% interval)", "seconds", ""], rows, note)
 
 
 def subject(metadata: ModelMetadata) -> str:
     """Say what the model predicts."""
     task, names = find_task(metadata.task), [repr(name) for name in metadata.label_names]
     if task.predicts_links:
-        return "This model predicts new links"
+        settings = metadata.plain_settings
+        kinds = f" of {len(settings.relations):,} relations" if settings.relations else ""
+        return f"This model predicts {'new and repeated' if settings.repeated_links else 'new'} links{kinds}"
     unit = "molecule" if metadata.from_smiles else task.unit
     what = (
         f"one of {len(names):,} classes ({listed(names, 4)})" if metadata.objective == "classes" else listed(names, 4)
@@ -96,6 +102,8 @@ def verdict(metadata: ModelMetadata) -> list[str]:
         without = _score(metadata, f"{part}_without_labels")
         lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
     lines.append(f"Selected: {metadata.delivered}")
+    if other := metadata.ensembles[0].for_new_sources:
+        lines.append(f"For a source that has no link yet: {metadata.in_words(other)}")
     if metadata.refitted:
         lines.append("After it was scored it learned from all labels, so do not score its predictions on this test set")
     return lines
@@ -105,7 +113,8 @@ def _whether_the_graph_helped(metadata: ModelMetadata) -> list[str]:
     if metadata.lead_of_graph is None:
         is_from_graph = metadata.features.names == ["(constant)"] and claims.beats_trivial(metadata)
         return ["The nodes have no features, so all of its lead over that comes from the graph"] * is_from_graph
-    key, metric = find_task(metadata.task).without_graph, METRICS[metadata.metric]
+    keys, metric = {name: key for key, name in OWN_HISTORY.items()}, METRICS[metadata.metric]
+    key = keys.get(metadata.no_graph or "", find_task(metadata.task).without_graph)
     low, high = sorted(metric.direction * x for x in metadata.lead_of_graph)
     baseline = f"{metadata.no_graph} scores {_score(metadata, key)} on test"
     lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata)}"
@@ -119,24 +128,23 @@ def details(metadata: ModelMetadata) -> list[Table]:
         for name, x in metadata.metrics.items()
         if name != metadata.metric
     ]
-    tables = [_known_and_new(metadata)] if "test_new" in metadata.scores else []
+    tables = [_by_group(metadata)] if {"test_new", "test_new_pairs"} & metadata.scores.keys() else []
     tables.append(Table(f"Other metrics{_of_fold(metadata)}", ["", "validation", "test"], rows))
     if metadata.by_class and (len(metadata.by_class) > 1 or metadata.objective != "regression"):
         tables.append(_by_class(metadata))
     return tables
 
 
-def _known_and_new(metadata: ModelMetadata) -> Table:
-    task = find_task(metadata.task)
-    keys = [x for x in ("test", task.without_graph) if f"{x}_new" in metadata.scores]
-    names = task.known_and_new(bool(metadata.reading.get("bipartite")))
-    rows = [
-        [name, *(_score(metadata, f"{x}_{group}") for x in keys)]
-        for group, name in zip(("known", "new"), names, strict=True)
-    ]
-    return Table(
-        "The test set by group", ["", "this model", metadata.no_graph or task.without_graph][: 1 + len(keys)], rows
-    )
+def _by_group(metadata: ModelMetadata) -> Table:
+    task, scores = find_task(metadata.task), metadata.scores
+    known, new = task.known_and_new(bool(metadata.reading.get("bipartite")))
+    groups = {"known": known, "new": new, "repeated_pairs": "repeated pairs", "new_pairs": "new pairs"}
+    groups = {key: name for key, name in groups.items() if f"test_{key}" in scores}
+    simple = task.without_graph if task.predicts_links else metadata.no_graph or task.without_graph
+    models = {"test": "this model", task.without_graph: simple, **OWN_HISTORY}
+    models = {key: name for key, name in models.items() if f"{key}_{next(iter(groups))}" in scores}
+    rows = [[name, *(_score(metadata, f"{key}_{group}") for key in models)] for group, name in groups.items()]
+    return Table("The test set by group", ["", *models.values()], rows)
 
 
 def _by_class(metadata: ModelMetadata) -> Table:
