@@ -216,6 +216,7 @@ def test_a_date_gives_the_split_unless_another_is_named(ring):
         ring(nodes=dated("joined", "left"))
     data = ring(nodes=dated("joined", "left"), time="left")
     assert data.targets.times is not None and data.features.names == ["joined", "left"]
+    assert ring(nodes=node_text("id,joined,group\n", "{i},442{i:02},{group}")).targets.times.max() == 44229
     data = ring(nodes=NODES, time="size")
     assert data.targets.times[data.in_file_order].tolist() == SIZES and data.features.names == ["size"]
 

@@ -75,9 +75,10 @@ def _upgrade_columns(table: TableSchema, name: str, old: Json, about: Json) -> N
         name, ()
     )
     for role in roles:
-        if old.get(role):
-            is_smiles = role == "smiles" and old[role] == old.get("id")
-            table.assign("id" if is_smiles else role, old[role], type="smiles" if is_smiles else None)
+        by_position = about.get("roles", {}).get(role, ()) if name != "graphs" else ()
+        for column in [old[role]] if old.get(role) else by_position[:1]:
+            is_smiles = role == "smiles" and column == old.get("id")
+            table.assign("id" if is_smiles else role, column, type="smiles" if is_smiles else None)
     for option, kind in _TYPES.items():
         columns = [x for x in old.get(option, ()) if name == ("edges" if x.startswith("edges:") else "nodes")]
         columns += about.get("roles", {}).get(option, ()) if name == "features" else ()
@@ -156,11 +157,11 @@ class FormerSource(Source):
                 table.layout = table.layout or {"edges": "edges", "features": "long"}.get(name)  # type: ignore[assignment]
                 table.exact_case, table.keep_all_rows = table.exact_case is not False, True
         tables = super()._parse(schema, inputs, folder)
-        for name, parsed in tables.items():
-            if self._former.get("as_typed"):
-                tables[name] = _ExactTable(**{x.name: getattr(parsed, x.name) for x in fields(parsed)})
-            _read_cells_as_then(tables[name], self._former)
-        return tables
+        if not self._former.get("as_typed"):
+            return tables
+        return {
+            name: _ExactTable(**{x.name: getattr(own, x.name) for x in fields(own)}) for name, own in tables.items()
+        }
 
     def _infer(self, tables: dict[str, Table], schema: Schema) -> None:
         if self.saved:
@@ -188,6 +189,8 @@ class FormerSource(Source):
         def as_written(molecule: Any) -> Any:
             return molecule._replace(order=np.arange(len(molecule.order)))
 
+        for table in tables.values():
+            _read_cells_as_then(table, self._former)
         if "edges" in tables:
             data = build_graph(tables, schema, encoders, earliest_first=False)
         else:

@@ -36,7 +36,7 @@ _END_WORDS = [
 ]
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 UNIX_TIME = r"1\d{9}(\d{3})*(\.0)?"  # in seconds or finer, from 2001 to 2033
-OLD_UNIX_TIME = r"[3-9]\d{8}(\d{3})*(\.0)?"  # from 1979 to 2001
+OTHER_TIME = r"[3-9]\d{8}(\d{3})*(\.0)?|[34]\d{4}(\.\d+)?"  # a Unix time before 2001, or a spreadsheet's day number
 _NODE = re.compile(r"(node|vertex)?(id|name|index|idx)?")
 _ID = re.compile(r"(node|vertex)(id|name|index|idx)?|id|nid")
 _GRAPH_ID = re.compile(r"graph(id)?|id")

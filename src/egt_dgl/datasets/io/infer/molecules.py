@@ -30,7 +30,8 @@ def infer_molecule_schema(table: Table, schema: Schema, excluded_labels: Collect
         purpose = "the molecules (--smiles); graphs that are not molecules need --edges and --nodes"
         table.schema.assign("smiles", table.column("smiles", purpose))
     if not table.schema.having("id"):
-        free = [x for x in table.unassigned if not table.type_of(x) and names.is_like_an_id(x)]
+        free = table.unassigned + table.schema.having("ignore") * table.is_for_model
+        free = [x for x in free if not table.type_of(x) and names.is_like_an_id(x)]
         whole = [x for x in free if len(table[x].distinct) == len(table) and not table[x].blank.any()]
         table.schema.assign("id", *sorted(whole, key=lambda x: not names.is_id(x))[:1])
     if labels := table.schema.having("label"):

@@ -62,7 +62,7 @@ def holds_times(table: Table, column: str) -> bool:
     if stated not in (None, "date") or names.is_code(title) or names.is_birthday(title):
         return False
     is_bare_edge = not title and bool(table.schema.having("source"))
-    pattern = names.UNIX_TIME if is_bare_edge else f"{names.UNIX_TIME}|{names.OLD_UNIX_TIME}"
+    pattern = names.UNIX_TIME if is_bare_edge else f"{names.UNIX_TIME}|{names.OTHER_TIME}"
     pattern = names.NUMBER.pattern if names.is_timestamp(title) else pattern
     is_unix = (is_bare_edge or names.is_time(title)) and matches(cells.sample, f"({pattern})?").all()
     if not (stated or is_unix or looks_like_dates(table, column)) or len(cells.distinct) < _FEW_TIMES:
