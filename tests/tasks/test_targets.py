@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from egt_dgl import train
 from egt_dgl.datasets import from_arrays
+from egt_dgl.errors import InputError
 from egt_dgl.metrics import METRICS
 from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.tasks.scalings import label_scaling
@@ -43,3 +44,9 @@ def test_each_of_mixed_targets_has_its_own_loss_and_scale():
     expected = F.mse_loss(outputs[:, 0], labels[:, 0]) + F.binary_cross_entropy_with_logits(outputs[:, 1], labels[:, 1])
     found = OBJECTIVES["mixed"].loss(outputs, labels, torch.from_numpy(data.targets.binary_columns))
     assert found.item() == pytest.approx(expected.item() / 2)
+
+
+def test_a_number_that_is_only_known_after_the_training_set_is_refused():
+    labels = np.where(np.arange(200)[:, None] < [0, 165], np.nan, X)
+    with pytest.raises(InputError, match=r"the training set has no label of 'target1'.*--split"):
+        train(from_arrays(RING, None, labels, time=np.arange(200)), epochs=1)

@@ -12,7 +12,7 @@ from egt_dgl.datasets.descriptors import graph_features
 from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.schema import listed
 from egt_dgl.datasets.targets import canonical_id
-from egt_dgl.errors import warn
+from egt_dgl.errors import InputError, warn
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.drift import Distribution
 from egt_dgl.tasks.scaling import Scaling
@@ -117,7 +117,9 @@ def label_scaling(data: Dataset, train: np.ndarray) -> Scaling | None:
     if data.objective == "classes" or not is_number.any():
         return None
     known = data.labels[train].astype(np.float64)
-    known[:, np.isnan(known).all(0)] = 0
+    if len(absent := np.flatnonzero(np.isnan(known).all(0))):
+        name = data.label_names[int(absent[0])]
+        raise InputError(f"{data.name}: the training set has no label of {name!r}; leave it out, or see --split")
     centre, spread = np.nanmean(known, axis=0), np.nanstd(known, axis=0)
     return Scaling(np.where(is_number, centre, 0).tolist(), np.where(is_number & (spread > 0), spread, 1).tolist())
 
