@@ -10,7 +10,10 @@ import torch
 from scipy import sparse
 from support import dense
 
+from benchmarks.in_use.scenarios import shop
 from egt_dgl import load_model, train
+from egt_dgl.automl.recipes import settings_for
+from egt_dgl.automl.report.summary import verdict
 from egt_dgl.datasets import from_arrays, from_networkx, read_dataset
 from egt_dgl.datasets.pairs import PairSpace
 from egt_dgl.errors import InputError
@@ -173,3 +176,129 @@ def test_users_are_the_sources_wherever_their_column_stands(order):
     data = read_dataset(edges=table[order.split()], bipartite=True)
     assert (len(data.sources), data.num_nodes) == (30, 40)
     assert len(read_dataset(edges=table, bipartite=True, source="item_id", target="user_id").sources) == 10
+
+
+QUICK = {"epochs": 1, "width": 8}
+
+
+@pytest.fixture(scope="module")
+def purchases():
+    return shop(np.random.default_rng(0), 200)
+
+
+@pytest.fixture(scope="module")
+def shop_model(purchases, tmp_path_factory):
+    """This model's test links are the last tenth of the purchases."""
+    trained = train(read_dataset(edges=purchases, task="link"), metric="recall@10", **QUICK)
+    trained.save(folder := tmp_path_factory.mktemp("shop"))
+    return load_model(folder), trained.split
+
+
+@pytest.mark.filterwarnings("ignore:.*(lacks|has not seen)")
+def test_repeated_and_new_purchases_are_found_as_reported(purchases, shop_model):
+    model, _ = shop_model
+    is_later = purchases["date"] >= purchases["date"].quantile(0.9, interpolation="higher")
+    later = purchases[is_later].iloc[:, :2].drop_duplicates()
+    known = purchases[~is_later]
+    top = model.predict(model.read(edges=known), top=10, ids=later["customer"].unique())
+    pairs = pd.MultiIndex.from_frame(later)
+    is_found, is_repeat = (pairs.isin(pd.MultiIndex.from_frame(x.iloc[:, :2])) for x in (top, known))
+    is_new = ~later["customer"].isin(known["customer"]).to_numpy()
+    groups = {"": is_new | True, "_repeated_pairs": is_repeat, "_new_pairs": ~is_repeat, "_new": is_new}
+    for name, rows in groups.items():
+        found = 100 * pd.Series(is_found, pairs)[rows].groupby(level=0).mean().mean()
+        assert 0 < found == pytest.approx(model.scores[f"test{name}"], abs=1)  # items not yet sold are no nodes here
+    scores = model.scores
+    assert scores["test"] > max(scores["most_frequent"], scores["most_recent"]) > scores["popularity"]
+    assert abs(scores["validation"] - scores["test"]) < 15 and scores["validation"] >= model.tried["validation"].max()
+    assert "repeated pairs" in model.report() and "calibrated" not in " ".join(verdict(model.metadata))
+    with pytest.raises(InputError, match="reads the time of each link"):
+        model.predict(model.read(edges=known.drop(columns="date")))
+
+
+def test_no_later_row_reaches_the_graph_of_training(purchases):
+    purchases = purchases.drop_duplicates("date")
+
+    def graph(rows):
+        data = read_dataset(edges=rows.assign(n=rows.index), task="link", keep_repeats=True, edge_features=["n"])
+        held = split_links(data, settings_for(data, {}), 0).data
+        return held.edges, dense(held.edge_features), held.links.given.pairs, held.links.given.time
+
+    changed = purchases.copy()
+    last = changed.index[-len(changed) // 8 :]
+    changed.loc[last, "item"] = changed.loc[last, "item"].to_numpy()[::-1]
+    for found, expected in zip(graph(changed[::-1]), graph(purchases), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_links_repeat_only_where_the_data_says_so(purchases):
+    def repeats(rows, **changes):
+        return settings_for(read_dataset(edges=rows, task="link", bipartite=False), changes).repeated_links
+
+    rows = purchases.set_axis(["source", "target", "date"], axis=1)
+    once = rows.drop_duplicates(["source", "target"])
+    assert repeats(rows) and not repeats(rows, repeated_links=False) and not repeats(pd.concat([once, once]))
+    with pytest.raises(InputError, match="needs the time of each link"):
+        train(read_dataset(edges=EDGES, bipartite=True), repeated_links=True)
+
+
+def test_new_users_and_new_items_are_matched_by_their_features():
+    rng = np.random.default_rng(0)
+    day = np.sort(rng.integers(100, size=3000))
+    user, item = day * 2 + rng.integers(30, size=3000), 4 * (day // 5 + rng.integers(8, size=3000))
+    edges = pd.DataFrame({"user": user, "item": item + user % 4, "day": day}).drop_duplicates(["user", "item"])
+    sides = [pd.DataFrame({"id": range(n), "side": side}) for n, side in ((240, "source"), (112, "target"))]
+    nodes = pd.concat(sides).assign(taste=lambda x: "t" + (x["id"] % 4).astype(str))
+    model = train(read_dataset(edges=edges, nodes=nodes, bipartite=True, time="day"), **QUICK)
+    data = model.read(edges=edges, nodes=nodes)
+    newcomers = model.predict(data, top=3, ids=range(232, 240))
+    assert newcomers["source"].tolist() == np.arange(232, 240).repeat(3).tolist()
+    assert (newcomers["source"] % 4 == newcomers["target"] % 4).all()
+    unsold = model.predict(data, top=112, ids=[221]).query("target > 107")
+    assert len(unsold) == 4 and unsold["target"].iloc[0] == 109
+    with pytest.warns(UserWarning) as caught:
+        assert len(model.predict(data, top=3, ids=["stranger"])) == 3
+    assert "lacks 1 of the ids, such as 'stranger'" in str(caught[0].message)
+
+
+def family_tree(families=60):
+    """Each family has a home town, a grandparent, two parents, and two children of each."""
+    rows = []
+    for family in range(families):
+        people = [f"p{family}_{i}" for i in range(7)]
+        rows += [(x, "lives_in", f"town{family % 12}") for x in people]
+        rows += [(people[0], "grandparent_of", x) for x in people[3:]]
+        for child in range(1, 7):
+            parent = people[(child - 1) // 2]
+            rows += [(parent, "parent_of", people[child]), (people[child], "child_of", parent)]
+    return pd.DataFrame(rows, columns=["head", "relation", "tail"])
+
+
+def test_triples_are_ranked_within_their_relation(egt):
+    facts = family_tree()
+    facts.to_csv("facts.csv", index=False)
+    printed = egt("train --edges facts.csv --task link --metric hits@3 --epochs 2 --width 8 --out model")
+    split, scores = pd.read_csv("model/split.csv"), load_model("model").scores
+    assert "links of 4 relations" in printed and scores["test"] > 85 > 40 > scores["popularity"]
+    known, test = (split.query(f"link == 1 and split == '{x}'").iloc[:, :3] for x in ("train", "test"))
+    known.set_axis(facts.columns, axis=1).to_csv("known.csv", index=False)
+    test.set_axis(facts.columns, axis=1).to_csv("test.csv", index=False)
+    egt("predict model --edges known.csv --top 3 --out new.csv")
+    new = pd.read_csv("new.csv")
+    assert (new.groupby(["source", "relation"]).size() == 3).all() and new.merge(known).empty
+    assert 100 * len(new.merge(test)) / len(test) == pytest.approx(scores["test"], abs=2)
+    assert f"Scored on {len(test)} links" in egt("evaluate model --edges known.csv --pairs test.csv")
+    Path("pairs.csv").write_text("head,tail\np0_0,p0_3\np0_3,p0_1\np0_3,town0\n")
+    egt("predict model --edges facts.csv --pairs pairs.csv --out typed.csv")
+    assert pd.read_csv("typed.csv")["relation"].tolist() == ["grandparent_of", "child_of", "lives_in"]
+    Path("pairs.csv").write_text("head,relation,tail\np0_1,parent_of,p0_3\np0_1,child_of,p0_3\np0_1,owns,p0_3\n")
+    egt("predict model --edges facts.csv --pairs pairs.csv --out scored.csv")
+    scored = pd.read_csv("scored.csv")
+    assert scored["probability"][0] > scored["probability"][1] and "relation" in scored["reason"][2]
+
+
+def test_a_network_alone_tells_relations_apart():
+    people = np.arange(90)
+    facts = [(x, name, f"{name}{x % 3}_{y}") for x in people for name in ("likes", "fears") for y in range(4)]
+    data = read_dataset(edges=pd.DataFrame(facts, columns=["head", "relation", "tail"]), task="link", bipartite=False)
+    assert train(data, "EGT", epochs=12, width=16, metric="hits@1").scores["test"] > 70

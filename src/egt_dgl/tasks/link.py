@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Close to matrix factorisation. Deeper models learn the items' popularity, and then stall.
 _SHALLOW = {**LIGHT, "layers": 1, "batch_norm": True, "table_embedding": False, "patience": 50}
-_BIPARTITE: Mapping[str, Changes] = {
+_BY_IDS: Mapping[str, Changes] = {
     "plain": {**_SHALLOW, "optimiser": "adamw", "weight_decay": 1},
     "decay": {**_SHALLOW, "feature_dropout": 0, "weight_decay": 1e-3, "learning_rate": 0.01},
     "deep": {},
@@ -61,8 +61,8 @@ class LinkTask(Task):
         return LinkLoader
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
-        """Return shallow recipes for a bipartite graph, and deeper ones for a graph of one node type."""
-        recipes, directed = _BIPARTITE if data.is_bipartite else _ONE_TYPE, has_directed_links(data)
+        """Return shallow recipes where each id gets a vector of its own, and else deeper ones."""
+        recipes, directed = _BY_IDS if data.is_bipartite or _relations(data) else _ONE_TYPE, has_directed_links(data)
         return {name: {**recipe, "directed_scores": directed} for name, recipe in recipes.items()}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
