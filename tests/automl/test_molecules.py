@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from egt_dgl import train
+from egt_dgl import load_model, train
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.molecule_descriptors import _PROPERTIES, molecule_descriptors
 
@@ -27,11 +27,13 @@ def test_a_molecule_that_rdkit_cannot_read_back_keeps_its_own_descriptors():
     assert numbers[0, _PROPERTIES.index("amw")] == pytest.approx(290.3, abs=2.1) and counts[0].nnz > 40 > counts[1].nnz
 
 
-def test_every_candidate_sees_the_solvent_and_the_temperature():
+def test_every_candidate_sees_the_solvent_and_the_temperature(tmp_path):
     rng = np.random.default_rng(0)
     length, solvent, heat = rng.integers(1, 30, 300), rng.integers(3, size=300), rng.normal(300, 10, 300)
     table = pd.DataFrame({"smiles": ["O" + "C" * x for x in length], "solvent": np.array(["a", "b", "c"])[solvent]})
     table = table.assign(heat=np.where(np.arange(300) % 50, heat, np.nan), y=2.0 * solvent + (heat - 300) / 10)
     data = read_dataset(graphs=table, smiles="smiles", label="y", regression=True, split="random", numeric=["heat"])
     model = train(data, epochs=12, width=16, layers=1, learning_rate=0.02)
+    model.save(tmp_path)
+    assert load_model(tmp_path).embeddings(data).equals(model.embeddings(data))
     assert model.tried["validation"].max() < 0.6 * model.scores["trivial"] and model.scores["no_graph"] < 0.4

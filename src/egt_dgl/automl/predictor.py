@@ -307,7 +307,7 @@ def _network(folder: object, metadata: ModelMetadata, settings: Settings, weight
         raise InputError(f"{folder}: the weights do not fit the layers that model.json describes")
 
     def build() -> Model:
-        shape = len(metadata.features.names) + len(metadata.scalings.ids or ()), len(metadata.label_names)
+        shape = len(metadata.features.names) + metadata.scalings.added_columns, len(metadata.label_names)
         options = {**metadata.scalings.model_arguments, **dict(settings)}
         return find_task(metadata.task).head(metadata.model, *shape, edge_feats=edge_feats, **options)
 

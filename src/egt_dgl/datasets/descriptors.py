@@ -51,14 +51,10 @@ def graph_descriptors(data: Dataset) -> tuple[np.ndarray, sparse.csr_matrix]:
 
 
 def graph_features(data: Dataset) -> Features:
-    """Return `graph_descriptors` beside the graphs' own features, unscaled, for a network to read."""
+    """Return `graph_descriptors` as one table, unscaled, for a network to read."""
     numbers, counts = graph_descriptors(data)
-    parts = [Features.measured([""] * numbers.shape[1], numbers), Features(counts, [""] * counts.shape[1])]
-    if own := data.graph.graph_features:
-        numeric = own.width if own.numeric is None else own.numeric
-        parts.insert(1, Features(own.values, own.names, numeric))
-    values = sparse.hstack([sparse.csr_matrix(x.values) for x in parts], "csr", np.float32)
-    return Features(values, [str(column) for column in range(values.shape[1])], sum(x.numeric or 0 for x in parts))
+    values = sparse.hstack([sparse.csr_matrix(numbers), counts], "csr", np.float32)
+    return Features(values, [str(column) for column in range(values.shape[1])], numeric=numbers.shape[1])
 
 
 def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:

@@ -27,6 +27,7 @@ class Scalings:
     targets: Scaling | None = None
     ids: list[str] | None = None  # with `id_embedding`, the nodes that each have a one-hot column of their own
     graphs: Scaling | None = None  # with `fingerprints`
+    conditions: Scaling | None = None  # of the graphs' own columns, such as a solvent, which each node is given
     inputs: dict[str, Distribution] = field(default_factory=dict)  # with `clip_inputs`; see `_inputs` for the keys
     input_widths: list[int] | None = None  # for a network with a projection for each node type
 
@@ -41,9 +42,17 @@ class Scalings:
         if settings.clip_inputs:
             seen = _inputs(data, _seen_in_training(data, train))
             found = replace(found, inputs={key: Distribution.fit(x.values) for key, x in seen.items()})
+        if own := data.graph.graph_features:
+            own = replace(own, numeric=own.numeric or 0)
+            found = replace(found, conditions=Scaling.fit(own, train, keep_zeros=True))
         if not settings.fingerprints:
             return found
         return replace(found, graphs=Scaling.fit(graph_features(found.of_features(data)), train, keep_zeros=True))
+
+    @property
+    def added_columns(self) -> int:
+        """The number of columns that `apply` adds to the nodes' features."""
+        return len(self.ids or ()) + (len(self.conditions.spread) if self.conditions else 0)
 
     @property
     def model_arguments(self) -> dict[str, Any]:
@@ -72,8 +81,12 @@ class Scalings:
     def apply(self, data: Dataset) -> Dataset:
         """Scale the features, and add the columns that only a network reads."""
         data = self.of_features(data)
+        own = data.graph.graph_features
         if self.graphs:
             data = data.with_collection(features=_without_outliers(self.graphs.apply(graph_features(data))))
+        if self.conditions and own:
+            columns = sparse.csr_matrix(_without_outliers(self.conditions.apply(own)).values)[data.graph_of_node]
+            data = data.with_features(data.features.with_columns(columns, own.names))
         if self.ids is not None:
             data = data.with_features(data.features.with_columns(_one_hot_ids(data, self.ids), self.ids))
         return data
