@@ -9,6 +9,7 @@ from egt_dgl.attention.all_pairs.functional import attend_pairs
 from egt_dgl.attention.all_pairs.pairs import Pairs
 from egt_dgl.attention.functional import edge_attention
 from egt_dgl.attention.graph.adjacency import Adjacency
+from egt_dgl.attention.scores import DOT
 from egt_dgl.attention.spec import Variant
 from egt_dgl.nn.blocks import feed_forward
 from egt_dgl.nn.conv.scored import Score
@@ -72,7 +73,7 @@ class GPSLayer(nn.Module):
         ptr = F.pad(sizes.cumsum(0, dtype=torch.int64), (1, 0))
         pairs, dropout = Pairs(ptr, ptr), self.attention_dropout if self.training else 0.0
         if self.score is None and isinstance(self.activation, str):
-            variant = Variant("dot", self.activation, q.shape[2] ** -0.5, dropout=dropout)
+            variant = Variant(DOT, self.activation, q.shape[2] ** -0.5, dropout=dropout)
             return attend_pairs(pairs, q, k, v, None, variant, self.backend)
         options = {"activation": self.activation, "score": self.score, "dropout": dropout, "backend": self.backend}
         return edge_attention(pairs.edges(), q, k, v, **options)
