@@ -301,4 +301,4 @@ def test_a_network_alone_tells_relations_apart():
     people = np.arange(90)
     facts = [(x, name, f"{name}{x % 3}_{y}") for x in people for name in ("likes", "fears") for y in range(4)]
     data = read_dataset(edges=pd.DataFrame(facts, columns=["head", "relation", "tail"]), task="link", bipartite=False)
-    assert train(data, "EGT", epochs=12, width=16, metric="hits@1").scores["test"] > 70
+    assert train(data, "EGT", epochs=16, metric="hits@1").scores["test"] > 70
