@@ -31,6 +31,7 @@ ACTIVATIONS = (*ELEMENTWISE, *SOFTMAXES)
 
 
 def check_activation(activation: Activation) -> None:
+    """Raise unless `activation` is a known name, a function or a module."""
     if isinstance(activation, type):
         raise TypeError(f"activation is the class {activation.__name__}; pass an instance, {activation.__name__}()")
     if not callable(activation) and activation not in ACTIVATIONS:
@@ -40,6 +41,7 @@ def check_activation(activation: Activation) -> None:
 
 
 def activation_name(activation: Activation) -> str:
+    """Return the name under which messages and tables show an activation."""
     if isinstance(activation, str):
         return activation
     return getattr(activation, "__name__", type(activation).__name__)

@@ -28,10 +28,12 @@ def check_seed(seed: Tensor | None, rate: float, device: torch.device) -> None:
 
 
 def threshold(rate: float) -> int:
+    """Return the value below which a 31-bit hash drops its edge."""
     return min(int(rate * 2**31), 2**31 - 1)
 
 
 def boost(rate: float) -> float:
+    """Return the factor by which the weights that are kept are scaled."""
     return 1 / (1 - rate) if rate < 1 else 0.0
 
 

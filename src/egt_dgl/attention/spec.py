@@ -77,14 +77,17 @@ class Variant(NamedTuple):
 
     @property
     def gives_sums(self) -> bool:
+        """Whether the weighted sums are returned."""
         return self.gives != "weights"
 
     @property
     def gives_weights(self) -> bool:
+        """Whether each edge's weights are returned."""
         return self.gives != "sums"
 
     @property
     def is_softmax(self) -> bool:
+        """Whether the weights are normalised over each destination's in-edges."""
         return (
             isinstance(self.activation, str)
             and self.activation in SOFTMAXES
@@ -157,6 +160,7 @@ def cast(operands: Operands, score: Score, large: torch.dtype, small: torch.dtyp
 
 
 def as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return `x` in the given type."""
     return x if x.dtype == dtype else x.to(dtype)  # quicker than letting `to` find that out
 
 

@@ -12,6 +12,7 @@ from egt_dgl.training.machine_check import Outcome, checks
 
 
 def main(arguments: Namespace) -> int:
+    """Run every check on the device, print a table of them, and return 1 if any fails."""
     print(f"```\n{facts()}\n```\n")
     device = devices.choose_device(arguments.device)
     backend, rows = choose_backend("auto", device), []

@@ -12,6 +12,7 @@ from egt_dgl.utils import machine
 
 
 def facts() -> str:
+    """Return the versions, processor, GPUs and kernels of this machine, as lines of text."""
     gpus = devices.usable_gpus()
     found = {
         **machine.versions("torch", "dgl", "triton", "numpy", "scipy"),
@@ -27,4 +28,5 @@ def facts() -> str:
 
 
 def main(_: Namespace) -> None:
+    """Print what a bug report should say about this machine."""
     print(facts())

@@ -12,6 +12,7 @@ from egt_dgl.reports.results import StudyResults
 
 
 def main(arguments: Namespace) -> None:
+    """Write the tables and figures of the named studies again, from their records."""
     roots = [arguments.out] if arguments.out else [Path("results"), Path("results/reference")]
     known = [folder for root in roots for folder in study_folders(root)]
     folders = [folder for name in arguments.studies for folder in _find(name, known)] or known

@@ -23,6 +23,7 @@ ALL = ("expressivity", "table4", "table5", "noise", "hyperparameters", "table2",
 
 
 def main(arguments: Namespace) -> int:
+    """Run the named studies, write their reports, and return the exit status."""
     paths = [find_study(name) for given in arguments.studies for name in (ALL if given.lower() == "all" else [given])]
     studies = {path: _with_graphs(read_study(path), arguments.graphs) for path in paths}
     options = {field.name: getattr(arguments, field.name) for field in fields(RunOptions)}

@@ -29,6 +29,7 @@ from egt_dgl.utils.user_code import CODE_SETTINGS, Code
 
 
 def main(arguments: Namespace) -> None:
+    """Search each model's settings by validation, and write the best ones as a study file."""
     out, device, pinned = arguments.out, choose_device(arguments.device), setting_options(arguments)
     if out.suffix != ".toml":
         raise InputError(f"--out must name a .toml file, not {out}")

@@ -87,11 +87,13 @@ def is_transformed() -> bool:
 
 @constant_when_compiled
 def is_exporting_to_onnx() -> bool:
+    """Return whether the caller runs inside an export to ONNX."""
     onnx = sys.modules.get("torch.onnx")  # not imported here, as that is slow
     return onnx is not None and onnx.is_in_onnx_export()
 
 
 def is_eager() -> bool:
+    """Return whether the caller runs outside any tracer and any transform of `torch.func`."""
     return not is_traced() and not is_transformed()
 
 

@@ -18,6 +18,8 @@ from egt_dgl.nn.stock import stored_weight
 
 
 class BlockOptions(TypedDict, total=False):
+    """The keyword arguments that every baseline layer hands to its block."""
+
     dropout: float
     batch_norm: bool
     linear_skip: bool
@@ -46,9 +48,11 @@ class ConvBlock(nn.Module):
         self.block.add_parts(self)
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters of the convolution and of the block again."""
         reset_children(self)
 
     def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        """Run the convolution, which is one of ours or a module of DGL."""
         if isinstance(self.conv, Conv):
             return self.conv(graph, src, dst, **edge_data)
         return self.conv(to_dgl(graph).local_var(), src if src is dst else (src, dst), **edge_data)
@@ -148,6 +152,7 @@ class GINLayer(ConvBlock):
         self.edge_map = nn.Linear(edge_feats, width) if edge_feats else None
 
     def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        """Run GIN's convolution, or GINE's if the layer takes edge features."""
         edge_feat, linear = as_dense(edge_data.pop("edge_feat", None)), self.edge_map
         if linear is None:
             check_edge_feat(edge_feat, None, graph, None)
@@ -164,6 +169,7 @@ class MLPLayer(ConvBlock):
         super().__init__(nn.Linear(width, width), width, **block)
 
     def convolve(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Any) -> Output:
+        """Transform the destinations' own features, and ignore the graph."""
         return self.conv(dst)
 
 
@@ -184,4 +190,5 @@ class GTLayer(EGTLayer):
     def forward(  # type: ignore[override]
         self, graph: Graph, feat: Features, get_attention: bool = False, *, edge_weight: Tensor | None = None
     ) -> Output:
+        """Return the destinations' new features, and with `get_attention` also each edge's weights."""
         return super().forward(graph, feat, edge_weight, get_attention)

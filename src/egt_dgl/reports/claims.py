@@ -33,6 +33,7 @@ def _pairs(scores: Scores, *pairs: tuple[str, str]) -> list[Comparison]:
 
 
 def papers_claims(runs: Reproduction) -> Iterator[Claim]:
+    """Yield the paper's empirical claims, each with the comparisons that decide it."""
     table2 = partial(runs.samples, "table2", GRAPH_SETS)
     says = "On graphs, EGT is on average ahead of each baseline"
     yield Claim("1a", says, "EGT − baseline", _leads(table2, [*_SHARED, "Graphormer"]))
@@ -86,6 +87,7 @@ def papers_claims(runs: Reproduction) -> Iterator[Claim]:
 
 
 def own_questions(runs: Reproduction) -> Iterator[Claim]:
+    """Yield the questions that our own studies add to the paper's, in the form of claims."""
     ablation = partial(runs.samples, "ablation", GRAPH_SETS)
     says = "On graphs without a virtual node or self-loops, attention that can count is ahead on average"
     counting = _pairs(ablation, ("EGT", "EGT-normalised"), ("EGT-softmax-degree", "EGT-softmax"))

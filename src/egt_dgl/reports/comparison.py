@@ -31,6 +31,7 @@ class Pool(NamedTuple):
 
     @property
     def effect(self) -> str:
+        """The name of the difference that is estimated, such as "gain in accuracy"."""
         metric = METRICS[self.metric]
         if metric.unit.endswith("%"):
             return f"gain in {metric.unit.removesuffix(' in %')}"
@@ -38,9 +39,11 @@ class Pool(NamedTuple):
 
     @property
     def axis(self) -> str:
+        """The label of the axis on which the differences are plotted."""
         return self.effect + ", in points" * _is_percentage(self.metric)
 
     def text(self, effect: Estimate | None) -> str:
+        """Format an estimate and its interval in the metric's unit."""
         if effect is None:
             return "too few runs"
         low, high = effect.interval()

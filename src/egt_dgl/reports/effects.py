@@ -36,6 +36,7 @@ class Sample:
 
     @property
     def estimate(self) -> "Estimate | None":
+        """The estimate of the mean difference, or None with fewer than two pairs of runs."""
         return estimate([self]) if len(self) > 1 else None
 
     def __sub__(self, other: "Sample | float") -> "Sample":
@@ -96,20 +97,24 @@ class Comparison:
 
     @property
     def samples(self) -> dict[str, Sample]:
+        """The paired differences of every data set that takes part."""
         return {**self.sets, **self.subtracted}
 
     @property
     def missing(self) -> list[str]:
+        """The names of the data sets that have fewer than two pairs of runs."""
         return [name for name, sample in self.samples.items() if len(sample) < 2]
 
     @cached_property
     def pooled(self) -> Estimate | None:
+        """The estimate of the mean over the data sets, or None while any lacks runs."""
         if self.missing:
             return None
         weights = [1 / len(self.sets) for _ in self.sets] + [-1 / len(self.subtracted) for _ in self.subtracted]
         return estimate(list(self.samples.values()), weights)
 
     def verdict(self, comparisons: int = 1) -> Verdict:
+        """Judge the comparison by its interval, which is widened for this number of comparisons."""
         if self.pooled is None:
             return Verdict.UNDECIDED
         low, high = self.pooled.interval(comparisons)
@@ -131,6 +136,7 @@ class Claim:
 
     @property
     def verdict(self) -> Verdict:
+        """The least favourable verdict among the claim's comparisons."""
         return min(map(self._counted, self.comparisons), key=list(Verdict).index)
 
     def _counted(self, comparison: Comparison) -> Verdict:
@@ -145,12 +151,15 @@ class Claim:
 
     @property
     def samples(self) -> list[Sample]:
+        """The paired differences of all the claim's comparisons."""
         return [sample for comparison in self.comparisons for sample in comparison.samples.values()]
 
     @property
     def missing(self) -> list[str]:
+        """The names of the data sets that lack runs in any comparison."""
         return list(dict.fromkeys(name for comparison in self.comparisons for name in comparison.missing))
 
     @property
     def has_runs(self) -> bool:
+        """Whether any data set has enough runs for an estimate."""
         return any(len(sample) > 1 for sample in self.samples)

@@ -35,6 +35,7 @@ _AXES = {"noise": "added edges ÷ original edges", "width": "hidden width"}
 
 
 def save(figure: Figure, *paths: Path, dpi: int = 170) -> None:
+    """Write a figure to each path, in the format that its suffix names."""
     for path in paths:
         # Without dates and versions, the same results give the same bytes.
         metadata = {"CreationDate": None} if path.suffix == ".pdf" else {"Software": None}

@@ -43,6 +43,7 @@ def _character(char: str) -> str:
 
 
 def latex(results: StudyResults) -> str:
+    """Return a study's tables as LaTeX, in the style of booktabs."""
     tables = []
     for caption, headers, rows in grids(results, str):
         lines = [r"\begin{table}", r"\centering\small", f"\\caption{{{escape_latex(f'{results.title}. {caption}')}}}"]

@@ -67,6 +67,7 @@ def by_command(runs: Reproduction, defaults: Path) -> list[str]:
 
 
 def answer(runs: Reproduction) -> str:
+    """Return a paragraph that compares the tuned EGT with the best published figures."""
     gaps = {name: _over_published(egt) for name, (egt, *_) in _complete_groups(runs).items()}
     sentences = ["**Does a tuned EGT pass the best published figures?**"]
     for side, sign in (("above", 1), ("level with", 0), ("below", -1)):

@@ -23,6 +23,7 @@ _PLOTS = {
 
 
 def write_report(folder: Path) -> StudyResults:
+    """Write a study's tables and figures beside its records, and return its results."""
     # Records are read under the lock, so that the last writer has seen them all.
     with FileLock(folder / ".report.lock"):
         results = StudyResults(folder)
@@ -44,6 +45,7 @@ def write_report(folder: Path) -> StudyResults:
 
 
 def terminal(results: StudyResults) -> str:
+    """Return a study's tables, comparisons and remaining work as text for the terminal."""
     return "\n\n".join([tables.terminal(results), *comparison.terminal(results), *remaining_work(results)])
 
 

@@ -32,10 +32,12 @@ class Reproduction:
         return group if fingerprints(latest) & fingerprints(group.records[0]) else None
 
     def complete(self, study: str, dataset: str, model: str) -> Group | None:
+        """Return the runs of a model on a data set, or None unless all of them have finished."""
         group = self.group(study, dataset, model)
         return group if group and group.complete else None
 
     def all_complete(self, study: str) -> list[Group]:
+        """Return every group of a study whose runs have all finished."""
         groups = self.studies[study].complete if study in self.studies else []
         return [group for group in groups if self.group(study, group.dataset, group.model, group.point)]
 

@@ -33,15 +33,18 @@ def paired_cells(runs: Reproduction) -> pd.DataFrame:
 
 
 def distance(cells: pd.DataFrame, rule: str) -> float:
+    """Return the mean absolute difference between the paper's accuracies and ours under a scoring rule."""
     return (cells["paper"] - cells[rule]).abs().mean()
 
 
 def correlation(cells: pd.DataFrame, rule: str) -> str:
+    """Format the correlation between the paper's accuracies and ours under a scoring rule."""
     varies = len(cells) > 2 and cells["paper"].nunique() > 1 and cells[rule].nunique() > 1
     return f"{cells['paper'].corr(cells[rule]):.2f}" if varies else "undefined"
 
 
 def resemblance_section(runs: Reproduction, folder: Path) -> list[str]:
+    """Plot how closely each scoring rule matches Table 2, and return the paragraphs that describe it."""
     cells = paired_cells(runs)
     if cells.empty:
         return []

@@ -34,18 +34,22 @@ class Group:
 
     @property
     def settings(self) -> SettingValues:
+        """The settings of the runs, with the defaults filled in."""
         return {**DEFAULTS, **self.records[0]["settings"]}
 
     @property
     def metric(self) -> str:
+        """The name of the metric that scores the runs."""
         return self.records[0]["metric"]
 
     @property
     def complete(self) -> bool:
+        """Whether every planned run has finished."""
         return len(self.records) >= self.expected
 
     @property
     def mean(self) -> float:
+        """The mean test score of the runs."""
         return self.scores["score"].mean()
 
     @property
@@ -144,11 +148,13 @@ class StudyResults:
 
     @property
     def unfinished(self) -> list[Cell]:
+        """The cells of the study's table that still lack runs."""
         done = [(group.dataset, group.model, group.point) for group in self.complete]
         return [cell for cell in self.layout.cells if cell[:3] not in done]
 
     @cached_property
     def paper(self) -> dict[tuple[str, str], float]:
+        """The accuracies that the paper reports for this study, by data set and model."""
         table = pd.read_csv(str(files("egt_dgl.experiments") / "reported.csv"), index_col=["dataset", "model"])
         return table.loc[table["table"] == self.layout.paper_table, "accuracy"].to_dict()
 
@@ -190,8 +196,10 @@ def _by_backend_and_device(oldest_first: list[Record]) -> list[tuple[list[str], 
 
 
 def label(model: str, point: Point | None) -> str:
+    """Return a model's name, followed by its point of a sweep if it has one."""
     return f"{model}, {point_text(point)}" if point else model
 
 
 def point_text(point: Point | None) -> str:
+    """Format a point of a sweep as `setting=value`."""
     return f"{point[0]}={point[1]}" if point else ""

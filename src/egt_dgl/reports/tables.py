@@ -23,10 +23,12 @@ _PROBES = {  # measurements of untrained models: the unit, and the format
 
 
 def unit(metric: str) -> str:
+    """Return the unit in which a metric or a probe is shown."""
     return _PROBES[metric][0] if metric in _PROBES else METRICS[metric].unit
 
 
 def number(value: float, metric: str) -> str:
+    """Format a value of a metric or a probe."""
     return format(value, _PROBES[metric][1]) if metric in _PROBES else METRICS[metric].text(value)
 
 
@@ -45,14 +47,17 @@ def escape(text: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def span(counts: Sequence[int]) -> str:
+    """Format the range of some counts, or their one value if they are equal."""
     return str(counts[0]) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
 
 
 def pipe_table(rows: Sequence[Sequence[object]], headers: Sequence[str]) -> str:
+    """Return a table in Markdown, with every cell kept as it is written."""
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
 
 
@@ -73,6 +78,7 @@ def remaining_work(results: StudyResults, quote: Callable[[str], str] = str) -> 
 
 
 def terminal(results: StudyResults) -> str:
+    """Return a study's tables as text for the terminal."""
     lines, only_accuracy = [results.title], all(group.metric == "accuracy" for group in results.groups)
     for variant, groups in _variants(results):
         columns: dict[str, list] = {
@@ -93,6 +99,7 @@ def terminal(results: StudyResults) -> str:
 
 
 def markdown(results: StudyResults) -> str:
+    """Return a study's tables in Markdown, each with its caption."""
     parts = [f"{pipe_table(rows, headers)}\n\n{caption}" for caption, headers, rows in grids(results, escape)]
     return "\n\n".join(parts) or f"{NOT_RUN.capitalize()}."
 

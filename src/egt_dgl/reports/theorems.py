@@ -18,6 +18,8 @@ Probe = tuple[str, str]  # a data set of the expressivity study, and a model
 
 
 class Theorem(NamedTuple):
+    """One of the paper's theorems, with our verdict and the measurement behind it."""
+
     statement: str
     verdict: Verdict = Verdict.UNDECIDED
     evidence: str = NOT_RUN

@@ -18,6 +18,7 @@ so when its interval is widened for their number. [`effects.csv`](effects.csv) h
 
 
 def claims_table(claims: Sequence[Claim]) -> str:
+    """Return a table in Markdown with each claim's verdict and its least favourable comparison."""
     rows = []
     for claim in claims:
         label = f"[{claim.label}]({FOLDER}/README.md#claim-{claim.label.lower()})" if claim.has_runs else claim.label
@@ -36,6 +37,7 @@ def _runs(claim: Claim) -> str:
 
 
 def runs_of_planned(runs: Sequence[int], planned: Sequence[int]) -> str:
+    """Format the numbers of finished runs, and those planned if any are missing."""
     short = any(count < wanted for count, wanted in zip(runs, planned, strict=True))
     return f"{span(runs)}, of {span(planned)} planned" if short else span(runs)
 

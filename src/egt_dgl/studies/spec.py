@@ -111,6 +111,7 @@ def _used_by(layer: UserLayer, changes: Toml, where: str) -> Toml:
 
 
 def built_in_studies() -> list[str]:
+    """Return the names of the studies that ship with the package."""
     return sorted(path.stem for path in EXPERIMENTS.glob("*.toml"))
 
 
@@ -122,6 +123,7 @@ def find_study(name: str) -> Path:
 
 
 def read_toml(path: Path) -> Toml:
+    """Read a TOML file, and name it in any error."""
     with reading(path):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 

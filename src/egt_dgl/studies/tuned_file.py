@@ -53,6 +53,7 @@ class TunedStudy(NamedTuple):
 
     @property
     def text(self) -> str:
+        """Return the contents of the study file, with its header of comments."""
         return "\n".join(self.header) + "\n\n" + tomli_w.dumps(self.content)
 
     def matches_file(self, path: Path) -> bool:

@@ -22,8 +22,17 @@ if TYPE_CHECKING:
 
 _MOST_VALIDATED = 50_000
 _BASE: Changes = {
-    "epochs": 12, "patience": 4, "batch_size": 256, "width": 32, "dropout": 0.2, "aggregate_scale": 0.2,
-    "learning_rate": 0.005, "schedule": "cosine", "optimiser": "adamw", "weight_decay": 0.05, "clip_norm": 1,
+    "epochs": 12,
+    "patience": 4,
+    "batch_size": 256,
+    "width": 32,
+    "dropout": 0.2,
+    "aggregate_scale": 0.2,
+    "learning_rate": 0.005,
+    "schedule": "cosine",
+    "optimiser": "adamw",
+    "weight_decay": 0.05,
+    "clip_norm": 1,
 }
 
 

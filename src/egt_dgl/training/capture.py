@@ -28,6 +28,7 @@ _idle_streams: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 def can_capture(device: torch.device) -> bool:
+    """Return whether work on the device may be recorded as a CUDA graph."""
     return device.type == "cuda" and os.environ.get("EGT_CAPTURE") != "0"
 
 
@@ -47,6 +48,7 @@ class Capture:
         weakref.finalize(self, idle.append, self._stream)
 
     def run(self, work: Work) -> Tensor:
+        """Do the work: eagerly while warming up, and then by replaying its CUDA graph."""
         self._calls += 1
         with torch.cuda.device(self._device), _on_stream(self._stream):
             if self.record is None:

@@ -27,6 +27,7 @@ class TrainingState(NamedTuple):
 
     @property
     def epochs(self) -> int:
+        """The number of epochs that have finished."""
         return len(self.curves.get("validation", ()))
 
 
@@ -49,6 +50,7 @@ def learning_rate(settings: Settings, epoch: int) -> float:
 
 
 def is_over(state: TrainingState, settings: Settings, metric: str) -> bool:
+    """Return whether training has reached its last epoch, or has run out of patience."""
     done = state.epochs
     if done and settings.patience and done - 1 - best_epoch(state.curves, metric) >= settings.patience:
         return True
@@ -64,6 +66,7 @@ def generator_states(device: torch.device) -> Tensors:
 
 
 def set_generator_states(states: Tensors, device: torch.device) -> None:
+    """Restore the random generators of the CPU and of the device."""
     torch.set_rng_state(states["cpu"])
     if device.type == "cuda" and "cuda" in states:
         torch.cuda.set_rng_state(states["cuda"], device)
@@ -94,9 +97,11 @@ class Fitting:
 
     @property
     def is_captured(self) -> bool:
+        """Whether the training steps are replayed as CUDA graphs."""
         return self._epoch.is_captured
 
     def step(self) -> None:
+        """Train and evaluate for one epoch, and keep the weights if they are the best so far."""
         (curves, weights), epoch = self.state, self.state.epochs
         self._epoch.optimiser.learning_rate.fill_(learning_rate(self._loader.settings, epoch))
         with self._loader.precision(allow_mixed=False):
@@ -116,6 +121,7 @@ class Fitting:
         }
 
     def snapshot(self) -> Snapshot:
+        """Return all that is needed to continue training exactly from here."""
         groups = {
             "best": self.state.weights,
             **self._changing_tensors(),
@@ -153,6 +159,7 @@ def fit(
 
 
 def check_tensors(stored: Tensors, own: Tensors, group: str) -> None:
+    """Raise unless the stored tensors have the names, shapes and types of the model's own."""
     for key in sorted(stored.keys() | own.keys()):
         if key not in stored:
             raise ValueError(f"it lacks the tensor {group}/{key}")
@@ -161,6 +168,7 @@ def check_tensors(stored: Tensors, own: Tensors, group: str) -> None:
 
 
 def take_best(model: Model, state: TrainingState) -> None:
+    """Give the model the weights of its best epoch."""
     model.load_state_dict(state.weights)
     model.zero_grad()  # the gradients of a captured step would keep its memory pool alive
 

@@ -26,11 +26,14 @@ NODES, EDGES = 20_000, 400_000
 
 
 class Outcome(NamedTuple):
+    """The result of one check, with what it measured as text."""
+
     passed: bool
     measured: str
 
 
 def checks(device: torch.device, backend: str) -> Iterator[tuple[str, Callable[[], Outcome]]]:
+    """Yield the name of each check that applies to the device, and the function that runs it."""
     halves = [torch.bfloat16, torch.float16] if device.type == "cuda" else []
     listed: list[accuracy.Checkable] = []
     for kernel in KERNELS:

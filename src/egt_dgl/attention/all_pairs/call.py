@@ -27,6 +27,7 @@ from egt_dgl.attention.spec import Variant, sum_type
 
 
 def check_bias(bias: Tensor, q: Tensor) -> None:
+    """Raise unless `bias` has a row for each head, and lies on the device of `q`."""
     if bias.dim() != 2 or bias.shape[0] != q.shape[1]:
         raise ValueError(f"bias must have shape [heads, pairs] = [{q.shape[1]}, pairs], not {list(bias.shape)}")
     if bias.device != q.device:
@@ -50,26 +51,32 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, tensors: Tensors, constants: Sequence[Any]) -> Self:
+        """Build the call that has these tensors and constants."""
         return cls._make([*tensors, *constants])
 
     @property
     def tensors(self) -> Tensors:
+        """The inputs, followed by the tensors that have no gradient."""
         return self[:7]
 
     @property
     def constants(self) -> Sequence[Any]:
+        """The numbers and strings of the operator's schema."""
         return self[7:]
 
     @property
     def num_inputs(self) -> int:
+        """The number of tensors that can have gradients."""
         return 4
 
     @property
     def num_results(self) -> int:
+        """The number of outputs that go to the caller."""
         return 1
 
     @property
     def has_small_graphs(self) -> bool:
+        """Whether the graphs have fewer than 64 keys on average, and so suit smaller tiles."""
         return self.k.shape[0] < 64 * (self.ptr.shape[0] - 1)
 
     def check(self) -> None:
@@ -88,17 +95,21 @@ class Call(NamedTuple):
                 raise ValueError(f"q_ptr and ptr must be int64 tensors of shape [graphs + 1] on {device}")
 
     def output_layouts(self) -> Sequence[Layout | None]:
+        """Return each output's shape and type, or None for one that this call lacks."""
         return [(tuple(self.q.shape), self.q.dtype)]
 
     def kernels(self, backend: str) -> Kernels:
+        """Return the code of the backend "cpu" or "triton"."""
         return load(backend, "all_pairs")
 
     def formula(self) -> Callable[..., Tensors]:
+        """Return the outputs as a function of the inputs, in plain PyTorch."""
         pairs = Pairs(self.q_ptr, self.ptr).read()
         variant = Variant(DOT, self.activation, self.scale, dropout=self.dropout)
         return lambda *inputs: (plain.attend(pairs, variant, self.seed, *inputs),)
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
+        """Return the case that must pass its check before Triton may run this call."""
         return Case(
             activation=self.activation,
             bias=self.bias is not None,
@@ -138,9 +149,11 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name under which `egt check` and warnings list the case."""
         return " +".join([f"all pairs {self.activation}", *["bias"] * self.bias, *["dropout"] * self.dropout])
 
     def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the results and the gradients on inputs that depend on the case alone."""
         generator, sizes = (
             torch.Generator().manual_seed(0),
             torch.tensor([0, 3, 0, 40] if self.small_graphs else [0, 3, 130]),

@@ -15,10 +15,12 @@ _ALL_PAIRS = struct.Struct("8q2dq2P" + "P2q" * 9)
 
 
 def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the tensors in `outputs`."""
     native.call("all_pairs", _packed(call, [*outputs, *[None] * 4]))
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+    """Fill the tensors in `grads`, given the gradients of the results."""
     native.call("all_pairs_backward", _packed(call, [*upstream, *grads]))
 
 

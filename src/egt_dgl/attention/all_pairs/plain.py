@@ -16,6 +16,7 @@ from egt_dgl.native import dispatch
 def attend(
     pairs: Pairs, variant: Variant, seed: Tensor | None, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None
 ) -> Tensor:
+    """Compute attention over all pairs in plain PyTorch, on padded groups of graphs of similar size."""
     pairs, dtype, heads = pairs.read(), sum_type(q.dtype), q.shape[1]
     of_queries, of_keys, of_pairs = _groups(pairs)
     absent = [None] * len(of_pairs)

@@ -128,6 +128,7 @@ def all_pairs_forward(
     ACTIVATION: tl.constexpr, SOFTMAX: tl.constexpr, PRECISION: tl.constexpr,
     H: tl.constexpr, D: tl.constexpr, BLOCK: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Sum the weighted values for one tile of queries."""
     i, q_first, queries, k_first, keys, pair = _find_tile(indptr, other_ptr, first_pairs, graphs, rows, others, BLOCK)
     query = _load_rows(q, q_stride, q_first + i, i < queries, D, BLOCK_D)
     total = tl.zeros([BLOCK, BLOCK_D], tl.float32)
@@ -211,6 +212,7 @@ def all_pairs_by_key(
     ACTIVATION: tl.constexpr, SOFTMAX: tl.constexpr, PRECISION: tl.constexpr,
     H: tl.constexpr, D: tl.constexpr, BLOCK: tl.constexpr, BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Compute the gradients of one tile of keys and values."""
     j, k_first, keys, q_first, queries, pair = _find_tile(indptr, other_ptr, first_pairs, graphs, rows, others, BLOCK)
     key = _load_rows(k, k_stride, k_first + j, j < keys, D, BLOCK_D)
     value = _load_rows(v, v_stride, k_first + j, j < keys, D, BLOCK_D)
@@ -240,10 +242,12 @@ def all_pairs_by_key(
 
 
 def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the tensors in `outputs`."""
     _launch(all_pairs_forward, call, by_key=False, **_shared(call), out=outputs[0])
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+    """Fill the tensors in `grads`, given the gradients of the results."""
     (d_out,), (d_q, d_k, d_v, d_bias) = upstream, grads
     assert d_out is not None
     stats = d_out.new_empty(*d_out.shape[:2], 3, dtype=torch.float32) if call.activation in SOFTMAXES else None

@@ -19,13 +19,21 @@ class Checkable(Protocol):
     """A case of any kernel: all that tells one compiled binary from another."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name under which `egt check` and warnings list the case."""
+
     @property
-    def dtype(self) -> torch.dtype: ...
+    def dtype(self) -> torch.dtype:
+        """The type of the inputs."""
+
     @property
-    def heads(self) -> int: ...
+    def heads(self) -> int:
+        """The number of heads."""
+
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The number of columns in each head."""
+
     def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> Results:
         """Return the results and the gradients on inputs that depend on the case alone."""
 
@@ -39,6 +47,7 @@ class Errors(NamedTuple):
 
     @property
     def passes(self) -> bool:
+        """Whether both errors are within the tolerance."""
         return self.forward <= self.tolerance and self.backward <= self.tolerance
 
 

@@ -35,6 +35,7 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, tensors: Sequence[Any], constants: Sequence[Any]) -> Self:
+        """Build the call that has these tensors and constants."""
         *operands, seed = tensors[:-6]
         by_dst, by_src = CSR(*tensors[-6:-3]), None if tensors[-3] is None else CSR(*tensors[-3:])
         score, activation, scale, negative_slope, dropout, longest_row, backend, *last = constants
@@ -43,22 +44,27 @@ class Call(NamedTuple):
 
     @property
     def tensors(self) -> Tensors:
+        """The inputs, followed by the tensors that have no gradient."""
         return *self.operands, self.seed, *self.by_dst, *(self.by_src or _NO_CSR)
 
     @property
     def constants(self) -> Sequence[Any]:
+        """The numbers and strings of the operator's schema."""
         score, activation, scale, negative_slope, dropout, clamp, gives = self.variant
         return score.name, activation, scale, negative_slope, dropout, self.longest_row, self.backend, clamp, gives
 
     @property
     def num_inputs(self) -> int:
+        """The number of tensors that can have gradients."""
         return len(_NAMES)
 
     @property
     def num_results(self) -> int:
+        """The number of outputs that go to the caller."""
         return 3
 
     def check(self) -> None:
+        """Raise unless the arguments fit each other."""
         v, rows = self.operands.v, self.by_dst
         check_seed(self.seed, self.variant.dropout, v.device)
         check_operands(self.operands, self.variant, rows.num_rows, rows.num_edges)
@@ -69,6 +75,7 @@ class Call(NamedTuple):
             self.by_src.check(v.shape[0], rows.num_edges, v.device)
 
     def output_layouts(self) -> Sequence[Layout | None]:
+        """Return each output's shape and type, or None for one that this call lacks."""
         v, attr, rows, gives = self.operands.v, self.operands.edge_attr, self.by_dst, self.variant.gives
         (_, heads, width), nodes, dtype = v.shape, rows.num_rows, v.dtype
         return (
@@ -78,6 +85,7 @@ class Call(NamedTuple):
         )
 
     def kernels(self, backend: str) -> Kernels:
+        """Return the code of the backend "cpu" or "triton"."""
         return load(backend)
 
     def graph(self) -> Adjacency:
@@ -86,6 +94,7 @@ class Call(NamedTuple):
         return Adjacency(src, dst, self.operands.v.shape[0], self.by_dst.num_rows)
 
     def formula(self) -> Callable[..., Tensors]:
+        """Return the outputs as a function of the inputs, in plain PyTorch."""
         graph = self.graph()
 
         def of_operands(*operands: Tensor | None) -> Attended:
@@ -95,6 +104,7 @@ class Call(NamedTuple):
         return of_operands
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
+        """Return the case that must pass its check before Triton may run this call."""
         x, variant, edges = self.operands, self.variant, self.by_dst.num_edges
         sources, heads, _ = x.v.shape
         return Case(
@@ -175,6 +185,7 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name under which `egt check` and warnings list the case."""
         score = find_score(self.score)
         words = [f"{self.score} {self.activation}" if score.formula else "sum"]
         words += [name for name in self.operands if name in OPTIONAL_GRADS and name not in score.needs]
@@ -182,6 +193,7 @@ class Case(NamedTuple):
         return " +".join(words) + " (weights alone)" * (self.gives == "weights")
 
     def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> Results:
+        """Return the results and the gradients on inputs that depend on the case alone."""
         generator, score = torch.Generator().manual_seed(0), find_score(self.score)
 
         def random(shape: tuple[int, ...], dtype: torch.dtype = dtype) -> Tensor:

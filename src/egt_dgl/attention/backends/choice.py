@@ -16,6 +16,7 @@ BACKENDS = ("auto", *MODULES)
 
 
 def check_options(activation: Activation, backend: str, scale: float | None, clamp: float | None = None) -> None:
+    """Raise unless the options that every attention layer takes are valid."""
     check_activation(activation)
     if clamp is not None and (isinstance(clamp, bool) or not isinstance(clamp, int | float) or not clamp > 0):
         raise ValueError(f"clamp must be a positive number or None, not {clamp!r}")
@@ -25,6 +26,7 @@ def check_options(activation: Activation, backend: str, scale: float | None, cla
 
 
 def check_backend(backend: str) -> None:
+    """Raise unless `backend` names a backend."""
     if backend not in BACKENDS:
         raise ValueError(f"unknown backend {backend!r}; choose from: {', '.join(BACKENDS)}")
 
@@ -81,6 +83,7 @@ def available_backends() -> list[str]:
 
 @cache
 def dgl_runs_on(device: torch.device) -> bool:
+    """Return whether DGL is installed, and has kernels for the device."""
     try:
         dgl = import_dgl()
     except MissingPackage:

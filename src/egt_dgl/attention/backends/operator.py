@@ -20,9 +20,6 @@ Tensors = Sequence[Tensor | None]
 Layout = tuple[tuple[int, ...], torch.dtype]
 """The shape and the type of a tensor that is yet to be made."""
 
-TENSOR_LIST = "Tensor[] tensors"
-"""The schema of an operator whose calls have any number of tensors, none of them absent, and of outputs."""
-
 
 class Kernels(Protocol):
     """One backend's code for a call, usually a module. Each tensor's last dimension is contiguous when it runs."""
@@ -184,9 +181,9 @@ class Operator(EagerOperator[Call]):
         name: The name of the registered operator. Exported programs hold it and the schema, so a new argument must
             come last and have a default.
         kind: The class of its calls.
-        tensors: The schema of a call's tensors, or `TENSOR_LIST`.
+        tensors: The schema of a call's tensors.
         constants: The schema of a call's constants.
-        outputs: The number of outputs, unless the tensors are a list.
+        outputs: The number of outputs.
         **options: Those of `EagerOperator`.
     """
 
@@ -197,13 +194,12 @@ class Operator(EagerOperator[Call]):
         tensors: str,
         constants: str,
         *,
-        outputs: int | None = None,
+        outputs: int,
         **options: Collection[int],
     ) -> None:
         super().__init__(kind, **options)
-        self.name, self._is_list = name, tensors == TENSOR_LIST
-        self._tensor_arguments = tensors.count(",") + 1
-        returns = "Tensor[]" if outputs is None else f"({', '.join(['Tensor'] * outputs)})"
+        self.name, self._tensor_arguments = name, tensors.count(",") + 1
+        returns = f"({', '.join(['Tensor'] * outputs)})"
         self.forward = dispatch.register(
             f"{name}({tensors}, {constants}) -> {returns}", self._forward_operator, fake=self._fake_forward
         )
@@ -223,7 +219,7 @@ class Operator(EagerOperator[Call]):
 
     def arguments(self, call: Call) -> tuple[object, ...]:
         """Return a call as the arguments of the registered operator."""
-        return (list(call.tensors), *call.constants) if self._is_list else (*call.tensors, *call.constants)
+        return *call.tensors, *call.constants
 
     def trial(self, call: Call, upstream: Tensors | None, wanted: Sequence[bool]) -> Results:
         """Return the results, and given `upstream` the gradients, from the call's backend and no other."""
@@ -247,13 +243,12 @@ class Operator(EagerOperator[Call]):
         return self.backward(saved, upstream, wanted, *self.arguments(call))
 
     def _call_of(self, arguments: Sequence[Any]) -> Call:
-        tensors, constants = arguments[: self._tensor_arguments], arguments[self._tensor_arguments :]
-        return self.kind.of(tensors[0] if self._is_list else tensors, constants)
+        return self.kind.of(arguments[: self._tensor_arguments], arguments[self._tensor_arguments :])
 
     def _returned(self, outputs: Tensors, call: Call) -> Any:
-        """Return the outputs as the schema has them: in a list, in a tuple, or alone."""
+        """Return the outputs as the schema has them: in a tuple, or alone."""
         found = _without_none(outputs, call)
-        return found if self._is_list else tuple(found) if len(found) > 1 else found[0]
+        return tuple(found) if len(found) > 1 else found[0]
 
     def _forward_operator(self, *arguments: Any) -> Any:
         call = self._readable_call(self._call_of(arguments))

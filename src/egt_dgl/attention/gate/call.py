@@ -42,6 +42,7 @@ def formula(graph: Adjacency, eps: float | None, *inputs: Tensor | None) -> Tens
 
 
 def check_inputs(inputs: Tensors, num_dst: int, num_edges: int) -> None:
+    """Raise unless the shapes and devices of the inputs fit each other and the graph."""
     v = inputs[2]
     assert v is not None
     if v.dim() != 2 or v.shape[1] == 0:
@@ -76,33 +77,41 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, tensors: Tensors, constants: Sequence[Any]) -> Self:
+        """Build the call that has these tensors and constants."""
         return cls._make([*tensors, *constants])
 
     @property
     def tensors(self) -> Tensors:
+        """The inputs, followed by the tensors that have no gradient."""
         return self[:11]
 
     @property
     def constants(self) -> Sequence[Any]:
+        """The numbers and strings of the operator's schema."""
         return self[11:]
 
     @property
     def num_inputs(self) -> int:
+        """The number of tensors that can have gradients."""
         return len(INPUTS)
 
     @property
     def num_results(self) -> int:
+        """The number of outputs that go to the caller."""
         return 2
 
     @property
     def inputs(self) -> Tensors:
+        """The tensors that can have gradients."""
         return self.a, self.b, self.v, self.edge_feat, self.edge_value
 
     @property
     def by_dst(self) -> CSR:
+        """The edges, grouped by destination."""
         return CSR(self.dst_indptr, self.dst_indices, self.dst_edge)
 
     def by_src(self) -> CSR:
+        """Return the edges grouped by source, and build that index if the call lacks it."""
         if self.src_indptr is None or self.src_indices is None or self.src_edge is None:
             return self._graph().rows("src")
         return CSR(self.src_indptr, self.src_indices, self.src_edge)
@@ -112,6 +121,7 @@ class Call(NamedTuple):
         return Adjacency(src, dst, self.v.shape[0], self.a.shape[0])
 
     def check(self) -> None:
+        """Raise unless the arguments fit each other."""
         rows, v = self.by_dst, self.v
         check_inputs(self.inputs, rows.num_rows, rows.num_edges)
         if any(x is not None and x.dtype != v.dtype for x in self.inputs):
@@ -121,18 +131,22 @@ class Call(NamedTuple):
             self.by_src().check(v.shape[0], rows.num_edges, v.device)
 
     def output_layouts(self) -> Sequence[Layout | None]:
+        """Return each output's shape and type, or None for one that this call lacks."""
         shape, dtype = tuple(self.a.shape), self.v.dtype
         scores = ((self.dst_edge.shape[0], shape[1]), dtype) if self.get_edges else None
         sums = (shape, sum_type(dtype)) if self.normalise else None
         return (shape, dtype), scores, sums, sums
 
     def kernels(self, backend: str) -> Kernels:
+        """Return the code of the backend "cpu" or "triton"."""
         return load(backend, "gate")
 
     def formula(self) -> Callable[..., Tensors]:
+        """Return the outputs as a function of the inputs, in plain PyTorch."""
         return partial(formula, self._graph(), self.eps if self.normalise else None)
 
     def case(self, upstream: Tensors | None, grads: Tensors | None) -> "Case":
+        """Return the case that must pass its check before Triton may run this call."""
         edges = self.by_dst.num_edges
         return Case(
             inputs=_present(self.inputs),
@@ -179,9 +193,11 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name under which `egt check` and warnings list the case."""
         return " +".join(["gate", *self.inputs[3:], *["normalise"] * self.normalise, *["edges"] * self.get_edges])
 
     def run(self, device: torch.device, backend: str, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the results and the gradients on inputs that depend on the case alone."""
         generator = torch.Generator().manual_seed(0)
         graph = sample_graph(self.few_in_edges, self.few_out_edges, generator, device)
 

@@ -13,10 +13,12 @@ _GATE = struct.Struct("5qd3P" + "P2q" * 14)  # the sizes, eps, a CSR, then five 
 
 
 def forward(call: Call, outputs: Tensors) -> None:
+    """Fill the tensors in `outputs`."""
     native.call("gate", _packed(call, [*outputs, *[None] * len(INPUTS)]))
 
 
 def backward(call: Call, saved: Tensors, upstream: Tensors, grads: Tensors) -> None:
+    """Fill the tensors in `grads`, given the gradients of the results."""
     native.call("gate_backward", _packed(call, [*upstream, *saved, *grads]))
 
 

@@ -22,10 +22,12 @@ class CSR(NamedTuple):
 
     @property
     def num_rows(self) -> int:
+        """The number of nodes by which the edges are grouped."""
         return self.indptr.shape[0] - 1
 
     @property
     def num_edges(self) -> int:
+        """The number of edges."""
         return self.edge.shape[0]
 
     def check(self, count: int, num_edges: int, device: torch.device) -> None:
@@ -76,6 +78,7 @@ class Adjacency:
 
     @property
     def num_edges(self) -> int:
+        """The number of edges."""
         return self.src.shape[0]
 
     @property
@@ -97,10 +100,12 @@ class Adjacency:
 
     @property
     def in_degrees(self) -> Tensor:
+        """Return the number of edges that end at each destination."""
         return self._once("in-degrees", lambda: self._degrees("dst", self.dst, self.num_dst))[0]
 
     @property
     def out_degrees(self) -> Tensor:
+        """Return the number of edges that start at each source."""
         return self._once("out-degrees", lambda: self._degrees("src", self.src, self.num_src))[0]
 
     def _degrees(self, by: str, ids: Tensor, nodes: int) -> tuple[Tensor]:
@@ -129,6 +134,7 @@ class Adjacency:
         return self.out_degrees, self.in_degrees
 
     def to(self, device: torch.device | str) -> Self:
+        """Return the graph on a device, where its indices are built again."""
         if self.src.new_empty(0, device=device).device == self.src.device:
             return self
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -24,6 +24,7 @@ _dgl_twins: "weakref.WeakKeyDictionary[Adjacency, DGLGraph]" = weakref.WeakKeyDi
 
 
 def is_dgl_graph(graph: object) -> bool:
+    """Return whether `graph` is a DGL graph, without importing DGL."""
     if isinstance(graph, Tensor | Adjacency):
         return False
     dgl = sys.modules.get("dgl")

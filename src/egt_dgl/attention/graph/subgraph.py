@@ -15,4 +15,5 @@ class Subgraph(Adjacency):
     whole_in_degrees: Tensor  # of the destinations
 
     def whole_degrees(self) -> tuple[Tensor, Tensor]:
+        """Return the out-degrees and the in-degrees that the nodes have in the whole graph."""
         return self.whole_out_degrees, self.whole_in_degrees

@@ -32,13 +32,16 @@ class NormActDropout(nn.Module):
         self.norm = nn.BatchNorm1d(norm_width) if norm_width else None
 
     def reset_parameters(self) -> None:
+        """Initialise the batch norm again, if there is one."""
         if self.norm is not None:
             self.norm.reset_parameters()
 
     def extra_repr(self) -> str:
+        """Describe the options when the module is printed."""
         return f"relu={self.relu}, dropout={self.dropout}"
 
     def forward(self, x: Tensor) -> Tensor:
+        """Normalise, activate and drop out `x`, which keeps its shape."""
         rate = float(self.dropout) if self.training else 0.0
         if self.norm is not None and self.counted is not None and self.norm.training:
             x = _normalise_counted(x, self.norm, self.counted)

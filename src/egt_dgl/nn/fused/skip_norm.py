@@ -24,12 +24,14 @@ class SkipNorm(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Give the norm's weight and bias, and the skip connection's ε, their initial values."""
         nn.init.ones_(self.weight)
         nn.init.zeros_(self.bias)
         if self.eps is not None:
             nn.init.constant_(self.eps, self.initial_eps)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return `LayerNorm((1 + ε) x + y)`."""
         inputs = (x, y, self.eps, self.weight, self.bias)
         if dispatch.fits_dense_kernels(*inputs) and x.shape == y.shape and x.shape[1:] == self.weight.shape:
             return _SkipNorm.apply(*(tensor if tensor is None else tensor.contiguous() for tensor in inputs))

@@ -33,6 +33,7 @@ class SparseRows:
 
     @classmethod
     def from_scipy(cls, matrix: "spmatrix") -> "SparseRows":
+        """Take all rows of a sparse matrix of SciPy."""
         matrix = matrix.tocsr()
         matrix.check_format(full_check=True)
         return cls(
@@ -45,6 +46,7 @@ class SparseRows:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of rows that are picked, and the number of columns."""
         return self.pick.shape[0], self.columns
 
     def __len__(self) -> int:
@@ -54,6 +56,7 @@ class SparseRows:
         return replace(self, pick=self.pick[rows])
 
     def to(self, device: torch.device | str) -> "SparseRows":
+        """Return the rows on a device."""
         start, column, value, pick = (x.to(device) for x in (self.start, self.column, self.value, self.pick))
         offset = None if self.offset is None else self.offset.to(device)
         return SparseRows(start, column, value, pick, self.columns, offset)

@@ -58,6 +58,7 @@ class Architecture:
 
     @property
     def positions(self) -> bool:
+        """Whether the model reads positional encodings."""
         return POSITIONS in self.takes
 
     @property
@@ -87,6 +88,7 @@ class Architecture:
         return [key for key, value in given.items() if value != used[key]]
 
     def build(self, embedding: Embedding, s: Settings, backend: str, edge_feats: int | None) -> nn.Module:
+        """Build the encoder, with those of the settings that this architecture takes."""
         if self.encoder:
             return self.encoder(embedding, s, backend)
         assert self.layer
@@ -143,6 +145,7 @@ MODELS = {
 
 
 def find_architecture(model: "str | Architecture") -> Architecture:
+    """Return the architecture that has this name, or `model` itself if it is one."""
     return model if isinstance(model, Architecture) else MODELS[match_name("model", model, MODELS)]
 
 

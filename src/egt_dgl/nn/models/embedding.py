@@ -29,6 +29,7 @@ class SparseEntries:
 
     @classmethod
     def from_rows(cls, start: Tensor, row: Tensor, column: Tensor, values: Tensor, columns: int) -> "SparseEntries":
+        """Index the entries of a matrix that are sorted by row, where `start` points to each row's first."""
         by_dst = CSR(start, column.int(), torch.arange(len(column), dtype=torch.int32, device=column.device))
         return cls(Adjacency(column, row, columns, len(start) - 1, by_dst=by_dst), values)
 
@@ -110,6 +111,7 @@ class Embedding(nn.Module):
             self.walk_norm = NormActDropout(norm_width=walks, relu=False)
 
     def forward(self, feat: NodeFeatures, positions: Tensor | None = None, offset: Tensor | None = None) -> Tensor:
+        """Map dense or sparse features, less `offset`, and any positional encodings to the model's width."""
         bias = self.bias if offset is None else self.bias - (offset[:, None] * self.weight).sum(0)
         if isinstance(feat, SparseRows):
             out = sparse_linear(feat, self.weight, bias)
@@ -132,6 +134,7 @@ class Embedding(nn.Module):
         return out + self.position_map(positions)
 
     def of(self, nodes: Nodes) -> Tensor:
+        """Embed a batch's nodes, with their known labels and degree profiles if the model reads those."""
         out = self(nodes.feat, nodes.positions, nodes.offset)
         if self.extra_map is None:
             return out

@@ -24,6 +24,7 @@ _PAIRS_IN_MEMORY = 2**22
 
 
 def check_sizes(sizes: Sequence[int] | np.ndarray) -> None:
+    """Raise if a graph has too many nodes for dense attention."""
     if max(sizes, default=0) > MAX_NODES:
         raise InputError(
             f"Graphormer's attention is dense, so it takes graphs of up to {MAX_NODES:,} nodes, not {max(sizes):,}"
@@ -56,6 +57,7 @@ class Graphormer(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, inputs: Inputs) -> Tensor:
+        """Return one embedding for each graph, which is that of its token."""
         assert inputs.parts is not None
         out_degree, in_degree = (degree.clamp(max=_MAX_DEGREE) for degree in inputs.graphs[0].whole_degrees())
         x = self.embedding.of(inputs.nodes)
@@ -92,6 +94,7 @@ class GraphormerLayer(nn.Module):
         self.attn_layer_norm, self.ffn_layer_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, x: Tensor, pairs: Pairs, bias: Tensor, queries: Tensor | None = None) -> Tensor:
+        """Return the new features of all nodes, or only of those in `queries`."""
         keys = own = self.attn_layer_norm(x)
         if queries is not None:
             x, own = x.index_select(0, queries), keys.index_select(0, queries)

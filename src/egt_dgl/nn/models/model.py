@@ -67,17 +67,20 @@ class Model(nn.Module):
 
     @classmethod
     def takes(cls, architecture: Architecture) -> bool:
+        """Return whether this kind of model can be built on the architecture."""
         return architecture.per_graph if cls.pools else architecture.per_node
 
     def _classifier(self, settings: Settings, out_feats: int) -> nn.Module:
         return nn.Linear(settings.width, out_feats)
 
     def forward(self, graph: Graph, feat: NodeFeatures, *arguments: Any, **options: Any) -> Tensor:
+        """Return the logits, or the scaled values of a regression, for each node, graph or pair."""
         return self.classifier(self.embed(graph, feat, *arguments, **options))
 
     def embed(
         self, graph: Graph, feat: NodeFeatures, *arguments: Any, attention: list[Tensor] | None = None, **options: Any
     ) -> Tensor:
+        """Return what the last linear map reads, and append each layer's weights to `attention` if it is given."""
         return self.encode(self.inputs(graph, feat, *arguments, **options), attention)
 
     def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
@@ -158,6 +161,7 @@ class GraphModel(Model):
             self.fingerprint_mlp = nn.Sequential(NormActDropout(dropout=0.5), nn.Linear(width, width))
 
     def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
+        """Return one embedding for each graph, with its fingerprint's if the model reads those."""
         readout = super().encode(inputs, attention)
         if not self.settings.fingerprints:
             return readout
@@ -177,6 +181,7 @@ class GraphModel(Model):
         edge_feat: PerLayer | None = None,
         distances: Sequence[Tensor] | None = None,
     ) -> Inputs:
+        """Gather the inputs of a batch of graphs, where `sizes` counts each graph's nodes."""
         if sizes is None:
             batch: DGLGraph = graph
             sizes = batch.batch_num_nodes() if is_dgl_graph(batch) else torch.tensor([len(feat)])
@@ -217,6 +222,7 @@ class LinkModel(Model):
         )
 
     def encode(self, inputs: Inputs, attention: list[Tensor] | None = None) -> Tensor:
+        """Return an embedding for each pair, or for each node if the inputs name no pairs."""
         nodes = super().encode(inputs, attention)
         if inputs.pairs is None:
             return nodes
@@ -225,6 +231,7 @@ class LinkModel(Model):
         return self.as_sources(nodes).index_select(0, inputs.pairs[0]) * nodes.index_select(0, inputs.pairs[1])
 
     def as_sources(self, nodes: Tensor) -> Tensor:
+        """Return the embeddings that the nodes have as the sources of links."""
         return self.source_map(nodes) if hasattr(self, "source_map") else nodes
 
     def inputs(self, graph: Graph, feat: NodeFeatures, pairs: Tensor | None = None, **options: Any) -> Inputs:

@@ -52,6 +52,7 @@ class NAGphormer(nn.Module):
         return neighbour_sum(graph, x * out_scale, edge_weight=graph.weight, backend=self.backend) * in_scale
 
     def forward(self, inputs: Inputs) -> Tensor:
+        """Return one embedding for each node, by attention over the tokens of its hops."""
         tokens = self.tokens(inputs.graphs, self.embedding.of(inputs.nodes), inputs.rows)
         nodes, length, _ = tokens.shape
         all_pairs = _all_pairs(nodes, length, tokens.device)

@@ -17,9 +17,11 @@ class BatchIndex:
         self.first, self.nodes = sizes.cumsum(0) - sizes, torch.arange(len(graph), device=graph.device)
 
     def sum(self, x: Tensor) -> Tensor:
+        """Sum the rows of `x` over each graph's nodes."""
         return _SumOrSpread.apply(self, x, True)
 
     def mean(self, x: Tensor) -> Tensor:
+        """Average the rows of `x` over each graph's nodes."""
         sums = self.sum(x)
         return sums / self.sizes[: len(sums)].clamp(min=1)[:, None]
 
@@ -36,9 +38,11 @@ class PaddedBatchIndex(BatchIndex):
         self._fillers = fillers
 
     def sum(self, x: Tensor) -> Tensor:
+        """Sum the rows of `x` over the nodes of each real graph."""
         return super().sum(x)[: -self._fillers]
 
     def spread(self, x: Tensor) -> Tensor:
+        """Repeat each real graph's row once for each of its nodes, and give zeros to the others."""
         return super().spread(nn.functional.pad(x, (0, 0, 0, self._fillers)))
 
 

@@ -73,6 +73,7 @@ class Stack(nn.Module):
         attention: list[Tensor] | None = None,
         batch_index: BatchIndex | None = None,
     ) -> Tensor:
+        """Run one layer with the arguments that it takes, and append its weights to `attention` if that is given."""
         options: dict[str, EdgeFeatures] = {}
         if self.traits.sizes and batch_index is not None:
             options["sizes"] = batch_index.sizes

@@ -89,6 +89,7 @@ class Sweep:
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the graph."""
         return self.arguments["indptr"].device
 
 

@@ -12,6 +12,7 @@ LOWEST = tl.constexpr(-3.0e38)
 
 @triton.jit
 def head_range(BLOCK_H: tl.constexpr) -> tl.tensor:
+    """Return the indices of the heads that this program computes."""
     return tl.program_id(1) * BLOCK_H + tl.arange(0, BLOCK_H)
 
 
@@ -66,6 +67,7 @@ def load_edge_attr(
 
 @triton.jit
 def with_edge_feat(key: tl.tensor, message: tl.tensor, feat: tl.tensor, SCORE: tl.constexpr) -> tl.tensor:
+    """Return the key and the message, with the edge's features added as the score prescribes."""
     if SCORE == "none":
         message += feat
         message = tl.where(message < 0, 0.0, message)
@@ -80,6 +82,7 @@ def with_edge_feat(key: tl.tensor, message: tl.tensor, feat: tl.tensor, SCORE: t
 
 @triton.jit
 def leaky_relu(x: tl.tensor, negative_slope: tl.tensor) -> tl.tensor:
+    """Scale the negative entries of `x` by `negative_slope`."""
     return tl.where(x > 0, x, x * negative_slope)
 
 
