@@ -125,7 +125,7 @@ class EGTSettings(Group):
     @field_validator("activation", mode="before")
     @classmethod
     def _activation(cls, value: object) -> object:
-        """No text leads to code here, so stored settings are safe to open. `user_code.with_code` reads a user's."""
+        """Accept a name or a function. No text is imported here, so stored settings are safe to open."""
         if callable(value):
             return UserFunction(value)
         if not isinstance(value, UserFunction) and value not in ACTIVATIONS:

@@ -9,7 +9,7 @@ from egt_dgl.attention.backends.choice import choose_backend
 from egt_dgl.attention.codegen.named import attend_if_fusable
 from egt_dgl.attention.dropout import draw_seed
 from egt_dgl.attention.graph.adjacency import Adjacency
-from egt_dgl.attention.scores import GIVEN, NO_SCORE, find_score
+from egt_dgl.attention.scores import GIVEN, NO_SCORE
 from egt_dgl.attention.spec import Attended, Operands, Variant, as_type, cast, check_operands, sum_type
 from egt_dgl.native import dispatch
 
@@ -19,8 +19,6 @@ def attend(
 ) -> Attended:
     """Compute a member of the family. The results have the type of `operands.v`."""
     v = operands.v
-    if isinstance(variant.score, str):
-        variant = variant._replace(score=find_score(variant.score))
     if variant.activation != "identity":
         check_activation(variant.activation)
     if get_attention:

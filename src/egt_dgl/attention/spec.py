@@ -88,11 +88,7 @@ class Variant(NamedTuple):
     @property
     def is_softmax(self) -> bool:
         """Whether the weights are normalised over each destination's in-edges."""
-        return (
-            isinstance(self.activation, str)
-            and self.activation in SOFTMAXES
-            and getattr(self.score, "formula", 1) is not None
-        )
+        return isinstance(self.activation, str) and self.activation in SOFTMAXES and self.score.formula is not None
 
 
 class Shapes(NamedTuple):

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 @cache
 def _load(command: str) -> ModuleType:
-    """Imported only when it runs: torch takes seconds, which --help should not pay.
+    """Import a command only when it runs, as torch takes seconds to load and `--help` does not need it.
 
     The libraries' objects live until the end, so the garbage collector is spared walking through them.
     """

@@ -64,7 +64,7 @@ class Run:
         return {**what, "maths": self.model_version(), "settings": changes, "seed": self.seed, "fold": self.fold}
 
     def model_version(self) -> int:
-        """The version of what the model computes under this run's settings."""
+        """Return the version of what the model computes under this run's settings."""
         return model_version(self.base, self.settings.changes(), self.data.edge_features)
 
     def id(self, **more: object) -> str:
