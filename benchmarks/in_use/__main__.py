@@ -3,7 +3,9 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from benchmarks.in_use.harness import measure
 from benchmarks.in_use.scenarios import SCENARIOS
@@ -11,28 +13,46 @@ from benchmarks.in_use.scenarios import SCENARIOS
 INTRODUCTION = """# Reported scores, and those found in use
 
 `python -m benchmarks.in_use` trains with the defaults on [generated data](../../../benchmarks/in_use/scenarios.py),
-saves and loads the model, and scores its predictions for data that the training never saw. Scores are means over the
-seeds. "Within", "better" and "worse" count the seeds by where the found score lay against the reported 95% interval.
-The found score has a sampling error of its own, and the model learns from all labels after it is scored, so it may be
-better than reported. "Promised" is the mean probability of the predicted class, or the intervals' 90%; "held" is how
-often that class was right, or the interval held the value.
+saves and loads the model, and scores its predictions for data that the training never saw. Each seed draws new data.
 
+{verdict}
+
+Scores are means over the seeds. "Within", "better" and "worse" count the seeds by where the found score lay against the
+reported 95% interval. The found score has a sampling error of its own, so even exact intervals would hold it in fewer
+than 95% of the seeds: "due" is the count that they would reach. A model learns from all labels after it is scored, and
+so tends to do better than reported. "Promised" is the mean probability of the predicted class, or the prediction
+intervals' 90%; "held" is how often that class was right, or the interval held the value.
+
+{table}
 """
+_COUNTS = ["seeds", "due", "within", "better", "worse"]
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each scenario and use."""
     is_above, is_below, is_error = runs["found"] > runs["high"], runs["found"] < runs["low"], runs["metric"] == "rmse"
-    runs = runs.assign(within=~(is_above | is_below), better=is_below.where(is_error, is_above))
-    runs["worse"] = is_above.where(is_error, is_below)
-    how = dict.fromkeys(("reported", "found"), "mean") | dict.fromkeys(("within", "better", "worse"), "sum")
+    half = (runs["high"] - runs["low"]) / 2
+    runs = runs.assign(
+        seeds=1,
+        due=2 * norm.cdf(half / np.hypot(half / norm.ppf(0.975), runs["error"])) - 1,
+        within=~(is_above | is_below),
+        better=is_below.where(is_error, is_above),
+        worse=is_above.where(is_error, is_below),
+    )
+    how = dict.fromkeys(("reported", "found"), "mean") | dict.fromkeys(_COUNTS, "sum")
     how |= dict.fromkeys(("promised", "held"), "mean")
+    keys = ["scenario", "use", "metric"]
     return (
-        runs.reindex(columns=["scenario", "use", "metric", *how])
-        .groupby(["scenario", "use", "metric"], sort=False)
-        .agg(how)
-        .round(2)
-        .reset_index()
+        runs.reindex(columns=[*keys, *how]).groupby(keys, sort=False).agg(how).round(2).round({"due": 1}).reset_index()
+    )
+
+
+def verdict(table: pd.DataFrame) -> str:
+    """Add up the counts of all rows."""
+    runs, due, within, better, worse = table[_COUNTS].sum()
+    return (
+        f"Of {runs:.0f} found scores, {within:.0f} lay within the reported interval, where {due:.0f} were due; "
+        f"{better:.0f} were better, and {worse:.0f} were worse."
     )
 
 
@@ -54,8 +74,8 @@ def main() -> None:
             pd.concat(runs).round(4).to_csv(stored, index=False)
     table = summarise(pd.concat(runs, ignore_index=True))
     text = table.astype(object).where(table.notna(), "").to_markdown(index=False)
-    options.out.write_text(f"{INTRODUCTION}{text}\n", encoding="utf-8")
-    print(text)
+    options.out.write_text(INTRODUCTION.format(verdict=verdict(table), table=text), encoding="utf-8")
+    print(text, verdict(table), sep="\n")
 
 
 if __name__ == "__main__":

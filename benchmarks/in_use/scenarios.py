@@ -94,6 +94,26 @@ def nodes_scenario(rng: np.random.Generator, size: int, numeric: bool = False, w
     return Scenario(_files(*(half_labelled(*x) for x in trained)) | {"label": "y", "regression": numeric}, uses)
 
 
+def few_labels_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """Label thirty nodes with numbers."""
+    edges, nodes = communities(rng, size // 8 * 4, "n", True, 6)
+    blank = Use("the blank nodes", {"edges": edges, "nodes": nodes.drop(columns="y")}, _truth(nodes[30:]))
+    return Scenario({"edges": edges, "nodes": nodes.assign(y=nodes["y"][:30]), "label": "y"}, [blank])
+
+
+def copies_scenario(rng: np.random.Generator, size: int) -> Scenario:
+    """List each node four times under other ids, with a label that follows its own features and not its edges."""
+
+    def draw(count: int, prefix: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        edges, nodes = communities(rng, count, prefix, False, 6)
+        return edges, nodes.assign(y=np.where(nodes["f5"] + rng.normal(size=count) > 0, "yes", "no"))
+
+    (edges, nodes), new = draw(size // 16 * 4, "n"), draw(size, "new")
+    copies = _files(*((edges + x, nodes.assign(id=nodes["id"] + x)) for x in "abcd"))
+    files = {"edges": new[0], "nodes": new[1].drop(columns="y")}
+    return Scenario(copies | {"label": "y"}, [Use("another graph", files, _truth(new[1]), "test_without_labels")])
+
+
 def later_scenario(rng: np.random.Generator, size: int) -> Scenario:
     """Draw traders whose date of joining predicts their label in the past, by waves, but not in the future."""
     count = 3 * size // 2
@@ -216,6 +236,8 @@ SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {
     "classes": nodes_scenario,
     "many-features": partial(nodes_scenario, width=100),
     "numbers": partial(nodes_scenario, numeric=True),
+    "few-labels": few_labels_scenario,
+    "copies": copies_scenario,
     "later": later_scenario,
     "graphs": graphs_scenario,
     "molecules": molecules_scenario,

@@ -5,12 +5,16 @@ import pytest
 
 from egt_dgl import train
 from egt_dgl.automl.conformal import fit_margins
-from egt_dgl.automl.held_out import Answers
+from egt_dgl.automl.held_out import Answers, HeldOut
 from egt_dgl.automl.metadata import Diagnostics
 from egt_dgl.automl.report import claims, intervals, summary
 from egt_dgl.automl.report.page import page
+from egt_dgl.datasets import from_arrays
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.features import Features
+from egt_dgl.datasets.splits import with_scaffolds
+from egt_dgl.settings import Settings
+from egt_dgl.tasks.scalings import Scalings
 
 
 def nodes(rng, count, labels_of, names, labelled, objective=None):
@@ -98,3 +102,39 @@ def test_calibration_is_claimed_where_it_was_seen(few, count, error, expected):
     metadata = few.model_copy(update={"diagnostics": found, "by_class": [{"items": count // 2}] * 2})
     assert expected in claims.of_probabilities(metadata)[0]
     assert "calibrated" not in claims.of_probabilities(metadata.model_copy(update={"task": "link"}))[0]
+
+
+@pytest.mark.parametrize("shared", ["copies", "times", "scaffolds"])
+def test_items_that_share_their_luck_count_as_fewer(shared):
+    rng, group = np.random.default_rng(0), np.arange(400) // 20
+    if shared == "scaffolds":
+        data = with_scaffolds(from_arrays([], None, group % 2, sizes=[1] * 400), group.astype(str))
+    else:
+        features = rng.normal(size=(400, 4))[group if shared == "copies" else slice(None)]
+        data = from_arrays(np.arange(400).reshape(2, -1), features, group % 2)
+        data = data.with_targets(times=group * 1.0 if shared == "times" else None)
+    clusterings, held = HeldOut(data, np.arange(400), Scalings(), Settings()).clusterings, []
+    for _ in range(100):  # Each group is right or wrong as a whole, and 70% are right.
+        answers = Answers(np.where((rng.random(20) < 0.7)[group], data.labels, 1 - data.labels), data.labels)
+        held.append(
+            [low <= 70 <= high for low, high in (intervals.interval("accuracy", answers, x) for x in (clusterings, []))]
+        )
+    assert np.mean(held, 0)[0] >= 0.88 and np.mean(held, 0)[1] < 0.6
+
+
+def test_the_report_on_copies_is_as_unsure_as_on_the_originals():
+    rng, original = np.random.default_rng(0), np.arange(1000) % 100
+    data = from_arrays(
+        np.arange(1000).reshape(2, -1), rng.normal(size=(100, 4))[original], rng.integers(2, size=100)[original]
+    )
+    found = train(data, epochs=1, width=8).metadata
+    assert np.ptp(found.intervals["test"]) > 35 and "too few test labels" in claims.of_probabilities(found)[0]
+
+
+def test_an_error_keeps_its_digits_in_any_unit():
+    assert [summary.text(x, "rmse") for x in (3.141e-9, 0.0314, 3.1416, 3.141e11)] == [
+        "3.14e-09",
+        "0.0314",
+        "3.142",
+        "3.14e+11",
+    ]

@@ -196,6 +196,8 @@ def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
         ({"task": "x"}, "task = 'x'"),
         ({"settings": {"heads": 2, "label_inputs": True}}, "do not match their checksum"),
         ({"label_names": ["b", "a"]}, "do not match their checksum"),
+        ({"label_hops": 1}, "do not match their checksum"),
+        ({"reading": {"directed": True}}, "do not match their checksum"),
         (None, "is damaged"),
     ],
 )

@@ -12,9 +12,11 @@ from egt_dgl import load_model, train
 from egt_dgl.automl.candidates import learners
 from egt_dgl.automl.candidates.base import Candidate
 from egt_dgl.automl.candidates.tabular import TabularCandidate
+from egt_dgl.automl.recipes import settings_for
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
+from egt_dgl.tasks import find_task
 
 QUICK = {"epochs": 2, "width": 8}
 EDGES, NODES = communities(np.random.default_rng(0), 600, "n", numeric=False, width=6)
@@ -149,6 +151,22 @@ def test_a_candidates_failure_does_not_lose_the_model(step, monkeypatch):
         model = train(data, **QUICK)
     assert ("linear on hop means" in model.metadata.members) == (step == "refit")
     assert (model.predict(data)["prediction"] == NODES["y"])[300:].mean() > 0.6
+
+
+def test_a_rival_that_fails_on_the_test_set_does_not_lose_the_model(monkeypatch):
+    data, predict = read_dataset(edges=EDGES, nodes=FIRST_HALF, label="y"), TabularCandidate.predict
+    test_nodes = find_task("node").split(data, settings_for(data, {}), 0, 0).split.test
+
+    def failing(candidate, masked, items):
+        if candidate.name == "boosting on features" and np.isin(items, test_nodes).any():
+            raise MemoryError
+        return predict(candidate, masked, items)
+
+    monkeypatch.setattr(Candidate, "recoverable", (Exception,))
+    monkeypatch.setattr(TabularCandidate, "predict", failing)
+    with pytest.warns(UserWarning, match="boosting on features failed: MemoryError"):
+        model = train(data, "EGT", baselines=True, **QUICK)
+    assert model.metadata.no_graph == "linear on features" and model.scores["test"]
 
 
 def test_a_network_that_diverges_does_not_lose_the_model(tmp_path):

@@ -63,6 +63,21 @@ def test_a_column_that_copies_the_label_is_named(kind):
     )
 
 
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_column_of_the_edges_that_copies_an_end_s_label_is_named(end):
+    edges, classes = random_edges(), np.random.default_rng(1).integers(3, size=NODES)
+    edges = np.unique(np.hstack([edges, [np.arange(NODES), np.roll(np.arange(NODES), 1)]]), axis=1)
+    data = from_arrays(edges, None, classes, directed=True)
+    column = Features.measured(["kind"], classes[data.edges[end]][:, None])
+    assert "the column 'kind' alone" in summarise_split(data.with_edges(data.edges, column), {}).leaks[0]
+
+
+def test_a_column_that_gives_one_class_away_is_named():
+    classes = np.random.default_rng(1).integers(4, size=NODES)
+    data = from_arrays(random_edges(), None, classes).with_features(Features.measured(["left"], classes[:, None] == 2))
+    assert "the column 'left' (for '2') alone" in summarise_split(data, {}).leaks[0]
+
+
 @pytest.mark.parametrize("changes", [{}, {"folds": 5}, "scaffolds"])
 def test_each_target_has_its_share_of_every_set(changes):
     rng = np.random.default_rng(0)

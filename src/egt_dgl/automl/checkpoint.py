@@ -19,8 +19,6 @@ from egt_dgl.utils.files import lock_on, replacing, write_text
 
 FORMAT = 3
 BESIDE = {"split": "csv", "report": "html"}
-_CHECKED = ("weights", "model", "settings", "label_names", "features", "edge_features", "scalings", "ensembles")
-"""A change to these keys of model.json would change the predictions without an error, so they have a checksum."""
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -57,7 +55,7 @@ def _write(
     """Write the weights under a new name and model.json after them, so that the folder always holds a whole model."""
     content = safetensors.torch.save({key: x.detach().cpu().contiguous() for key, x in weights.items()})
     name, older = _name(content), list(folder.glob("weights-????????????.safetensors"))
-    earlier, described = files_beside(folder), metadata.model_dump(by_alias=True)
+    earlier, described = files_beside(folder), json.loads(json.dumps(metadata.model_dump(by_alias=True)))
     kept = dict(earlier) if (folder / name).exists() else {}  # the same model, saved again
     with replacing(folder / name) as scratch:
         scratch.write_bytes(content)
@@ -99,7 +97,7 @@ def read_metadata(folder: Path) -> tuple[ModelMetadata, Path]:
         except ValidationError as error:
             raise InputError(f"{path}: {explain(error)}") from None
         if stored["format"] == FORMAT and stored["checksum"] != _checksum(stored):
-            raise InputError(f"{path}: was edited or is damaged; its settings and numbers do not match their checksum")
+            raise InputError(f"{path}: was edited or is damaged; its contents do not match their checksum")
         return metadata, folder / Path(content["weights"]).name
 
 
@@ -129,7 +127,9 @@ def check_finite(tensors: dict[str, Tensor]) -> None:
 
 
 def _checksum(content: dict[str, object]) -> str:
-    return hashlib.sha256(json.dumps([content[key] for key in _CHECKED], sort_keys=True).encode()).hexdigest()[:12]
+    """Hash the content of model.json, as an edit could change the predictions without any error."""
+    checked = {key: value for key, value in content.items() if key not in ("format", "checksum")}
+    return hashlib.sha256(json.dumps(checked, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _name(weights: bytes) -> str:

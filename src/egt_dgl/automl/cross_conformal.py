@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from egt_dgl.automl.candidates.base import Candidate, MaskedData
 from egt_dgl.automl.conformal import fit_margins
 from egt_dgl.automl.ensemble import NETWORK, Ensemble
 from egt_dgl.automl.held_out import HeldOut
 from egt_dgl.automl.selection import Attempt
+from egt_dgl.datasets.splits import item_groups
 
 _ENOUGH_LABELS, _FOLDS = 50, 5
 
@@ -50,7 +52,7 @@ def with_cross_conformal_margins(
     labels, is_sparse = validation.data.labels, _sparse_targets(validation)
     outputs = np.full((len(ensembles), *labels.shape), np.nan, np.float32)
     needed = dict.fromkeys(fitted[member.name] for ensemble in ensembles for member in ensemble.members)
-    for held_out, rest in _folds(items):
+    for held_out, rest in _folds(items, item_groups(validation.data)):
         shown = data.with_labels(rest, labels[rest])
         with suppress(*Candidate.recoverable):  # as when a fold is left with no label of some target
             refitted = {candidate: candidate.fit(shown) for candidate in needed}
@@ -69,7 +71,8 @@ def with_cross_conformal_margins(
     return found
 
 
-def _folds(items: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each fold's items in order, and all the others."""
-    for fold in np.array_split(items, min(_FOLDS, len(items))):
-        yield np.sort(fold), items[~np.isin(items, fold)]
+def _folds(items: np.ndarray, groups: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each fold's items in order, and all the others. A group stays in one fold, as it does in the split."""
+    folds = pd.factorize(items if groups is None else groups[items])[0] % _FOLDS
+    for fold in np.unique(folds):
+        yield np.sort(items[folds == fold]), items[folds != fold]

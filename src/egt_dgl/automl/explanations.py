@@ -40,16 +40,21 @@ def explanations(prediction: Prediction, items: np.ndarray, top: int) -> pd.Data
     return pd.DataFrame(rows, columns=[*keys, "about", "kind", "name", "effect"])
 
 
-def _effects(prediction: Prediction, masked: MaskedData, item: int) -> tuple[object, Callable[[Dataset], float]]:
-    """Return the class or label that is explained, and a function that gives its fall in a changed data set."""
+def _effects(
+    prediction: Prediction, item: int, masked: MaskedData, place: int
+) -> tuple[object, Callable[[Dataset], float]]:
+    """Return the class or label that is explained, and a function that gives its fall in a changed data set.
+
+    The class is the one that `predict` gives the `item`. The changes are made to `masked`, where it has this `place`.
+    """
     metadata, is_binary = prediction.metadata, binary_targets(prediction.metadata)
 
     def outputs(changed: Dataset) -> Result:
         data = replace(masked, unscaled=changed, label_free_cache={})
-        return replace(prediction, data=data).result(np.array([item]))
+        return replace(prediction, data=data).result(np.array([place]))
 
     whole = outputs(masked.unscaled)
-    column = int(whole.adjusted.argmax()) if is_binary is None else 0
+    column = int(prediction.result(np.array([item])).adjusted.argmax()) if is_binary is None else 0
     finish = special.softmax if is_binary is None else special.expit if is_binary[0] else metadata.scalings.in_units
     about = class_values(metadata.label_names)[column] if is_binary is None else metadata.label_names[column]
     return about, lambda changed: float((finish(whole.outputs[0]) - finish(outputs(changed).outputs[0]))[column])
@@ -59,7 +64,7 @@ def _explain_node(prediction: Prediction, node: int, top: int) -> list[tuple[obj
     """Measure the effects on the nodes within reach of the network and of the hop means."""
     metadata, masked = prediction.metadata, prediction.data.keeping(prediction.data.known != node)
     masked, item = replace(masked, is_local=True).around(np.array([node]), max(metadata.plain_settings.layers, 2))
-    data, (about, effect) = masked.unscaled, _effects(prediction, masked, item[0])
+    data, (about, effect) = masked.unscaled, _effects(prediction, node, masked, item[0])
 
     def without_neighbours(nodes: np.ndarray) -> float:
         return effect(keep_edges(data, ~(touches & np.isin(data.edges, nodes).any(0))))
@@ -80,7 +85,7 @@ def _explain_node(prediction: Prediction, node: int, top: int) -> list[tuple[obj
 def _explain_target(prediction: Prediction, target: int, top: int) -> list[tuple[object, ...]]:
     """Measure the effects of each table's history, of the entity's single rows, and of the tables' columns."""
     data, item = subsets.around(prediction.data.unscaled, target)
-    about, effect = _effects(prediction, replace(prediction.data, unscaled=data), item)
+    about, effect = _effects(prediction, target, replace(prediction.data, unscaled=data), item)
     kinds = {
         "table": (subsets.histories(data, item), subsets.without_rows),
         "row": (subsets.near_rows(data, item), subsets.without_rows),

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from egt_dgl.automl.calibration import fit_scale
 from egt_dgl.automl.conformal import fit_margins
@@ -22,6 +23,7 @@ from egt_dgl.automl.ensemble import (
     weighted_members,
 )
 from egt_dgl.datasets.dataset import Dataset
+from egt_dgl.datasets.splits import item_groups
 from egt_dgl.metrics import METRICS
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.objectives import constant_outputs
@@ -32,6 +34,7 @@ from egt_dgl.training.preparation import PreparedData
 
 _ADJUSTMENTS = (0, 0.25, 0.5, 0.75, 1)  # multiples of the log of the class weights
 _BALANCED = ("balanced-accuracy", "macro-f1")
+_MOST_CLUSTERS, _PERIODS = 50, 10
 
 
 class Answers(NamedTuple):
@@ -84,6 +87,22 @@ class HeldOut:
     def has_many_classes(self) -> bool:
         """This says whether all items' logits would not fit into memory, so that only the likeliest class is kept."""
         return has_many_classes(self.data.objective, int(self.data.labelled.sum()), len(self.data.label_names))
+
+    @cached_property
+    def clusterings(self) -> list[np.ndarray]:
+        """Number the items' clusters, once for each way in which items share their luck.
+
+        The members of a group do, and so do the items of one period. Many groups are merged into a few clusters.
+        """
+        if self.data.links:
+            return []
+        found, groups, times = [], item_groups(self.data), self.data.targets.times
+        if groups is not None and len(np.unique(groups[self.items])) < len(self.items):
+            found.append(pd.factorize(groups[self.items])[0] % _MOST_CLUSTERS)
+        if times is not None:
+            earlier = np.searchsorted(np.sort(times[self.items]), times[self.items])
+            found.append(earlier * _PERIODS // len(self.items))
+        return found
 
     def subset(self, rows: np.ndarray | slice) -> Self:
         """Return a split of only these rows."""

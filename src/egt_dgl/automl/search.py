@@ -86,9 +86,6 @@ class Search:
         attempt, selected = self._select(rivals)
         network = attempt.candidate
         assert isinstance(network, Network) and network.trial
-        for failed in (x for x in (*self.attempts, attempt) if x.error and not isinstance(x.error, Skipped)):
-            name = network.model if failed is attempt else failed.candidate.name
-            warn(f"{name} {failed.end}. Training goes on without it", EGTWarning)
         pool, conditions = [attempt, *rivals] if attempt.result else rivals, Conditions([selected.ensemble])
         if isinstance(self._validation, HeldOutLinks):
             conditions = Conditions([self._validation.for_all_sources(selected, [x.result for x in pool if x.result])])
@@ -103,6 +100,9 @@ class Search:
         unscored = ModelMetadata(**description, scores=dict.fromkeys(("validation", "test", "trivial")))
         fitted = [x.candidate for x in (attempt, *self.attempts) if x.result]
         report = self._score(self._predictor(unscored, fitted, self._data), attempt, network.trial, conditions)
+        for failed in (x for x in (*self.attempts, attempt) if x.error and not isinstance(x.error, Skipped)):
+            name = network.model if failed is attempt else failed.candidate.name
+            warn(f"{name} {failed.end}. The model does without it", EGTWarning)
         self._selected = [x for x in fitted if x.name in unscored.members or x is network]
         return self._predictor(ModelMetadata(**description, **report), self._selected, self._data)
 
@@ -162,7 +162,7 @@ class Search:
         for candidate in self._selected:
             try:
                 candidates.append(candidate.refit(data) if candidate.name in scored.metadata.members else candidate)
-            except candidate.recoverable as error:
+            except (*Candidate.recoverable, *candidate.recoverable) as error:
                 warn(f"{candidate.name} could not be refitted ({error}), so it stays as it was scored", EGTWarning)
                 candidates.append(candidate)
         return self._predictor(scored.metadata.model_copy(update={"refitted": True}), candidates, data)

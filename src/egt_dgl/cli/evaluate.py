@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from tabulate import tabulate
 
+from egt_dgl.automl.report.summary import text
 from egt_dgl.cli.predict import open_model, read_pairs
 from egt_dgl.errors import warn
 from egt_dgl.metrics import METRICS
@@ -23,8 +24,7 @@ def main(arguments: Namespace) -> None:
     table = model.evaluate(data, pairs, ids=arguments.ids or None, remembered_labels=arguments.remembered_labels)
     rows = []
     for name, row in table.iterrows():
-        metric = METRICS[str(name)]
-        score, low, high, reported = (metric.text(x) if x == x else "–" for x in row.iloc[:4])
-        rows.append([metric.unit, score, f"{low} to {high}", reported])
+        score, low, high, reported = (text(x if x == x else None, str(name)) for x in row.iloc[:4])
+        rows.append([METRICS[str(name)].unit, score, f"{low} to {high}", reported])
     print(f"Scored on {table['items'].iloc[0]:,} {'links' if arguments.pairs else 'labelled items'}:")
     print(tabulate(rows, ["", "score", "95% interval", "reported in training"], "plain", disable_numparse=True))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.group_splits import group_split, lacks_a_share, scaffold_split, stratified_scaffold_split
@@ -61,6 +62,13 @@ def split_items(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     groups = np.arange(len(data.labels)) if copies is None else copies
     split = group_split(data, groups, classes, settings, seed, fold)
     return _filled(split, f"{data.name}: too few of its labelled items differ", "give the parts with --split")
+
+
+def item_groups(data: Dataset) -> np.ndarray | None:
+    """Return a number for each item, which it shares with those of its scaffold, its entity or its copies, if any."""
+    if data.scaffolds is not None and data.splits:
+        return pd.factorize(data.scaffolds)[0]
+    return data.copies if data.targets.keys is None else pd.factorize(data.targets.keys.iloc[:, 0])[0]
 
 
 def time_split(items: np.ndarray, times: np.ndarray, settings: Settings, fold: int = 0) -> Split:

@@ -1,4 +1,4 @@
-"""Input columns that give a label away, such as a copy of it under another name or in another code."""
+"""Some input columns give a label away, such as a copy of it under another name or in another code."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def label_copies(data: Dataset) -> list[tuple[str, str | None]]:
     label is coded.
 
     Returns:
-        The name of each such column, with that of the target if there are several.
+        The name of each such column, with that of the target or class if it gives away only one of several.
     """
     items = np.flatnonzero(data.labelled)
     items = items if data.copies is None else items[np.unique(data.copies[items], return_index=True)[1]]
@@ -29,29 +29,53 @@ def label_copies(data: Dataset) -> list[tuple[str, str | None]]:
     items = items[np.argsort(pd.util.hash_array(items))[:_MOST_ROWS]]
     if len(items) < _FEWEST_ROWS:
         return []
-    names, columns = _columns(data, items)
-    labels, found = data.labels[items].reshape(len(items), -1), []
-    are_classes = data.targets.binary_columns if data.objective != "classes" else [True]
-    for target, label in enumerate(labels.T[:_MOST_TARGETS]):
+    (names, columns), found = _columns(data, items), dict[str, str | None]()
+    for name, label, is_class in _targets(data, items):
         known = np.flatnonzero(~np.isnan(label))
-        copies = _predicting(columns[known].tocsc(), label[known], bool(are_classes[target]))
-        found += [(names[column], data.label_names[target] if labels.shape[1] > 1 else None) for column in copies]
-    return found
+        for column in _predicting(columns[known].tocsc(), label[known], is_class):
+            found.setdefault(names[column], name)
+    return list(found.items())
+
+
+def _targets(data: Dataset, items: np.ndarray) -> Iterator[tuple[str | None, np.ndarray, bool]]:
+    """Yield the name and the values of each target, and whether those are classes. Each class is a target too."""
+    labels, names = data.labels[items], data.label_names[:_MOST_TARGETS]
+    if data.objective != "classes":
+        for name, label, is_binary in zip(names, labels.T, data.targets.binary_columns, strict=False):
+            yield name if names[1:] else None, label, bool(is_binary)
+        return
+    yield None, labels, True
+    for code, name in enumerate(names if names[2:] else ()):
+        if np.count_nonzero(labels == code) >= _FEWEST_ROWS:
+            yield name, (labels == code).astype(int), True
+
+
+def _means(features: Features, owners: np.ndarray, items: np.ndarray) -> Features:
+    """Average for each of `items` the rows that it owns."""
+    item = pd.Index(items).get_indexer(pd.Index(owners))
+    rows = np.flatnonzero(item >= 0)
+    weights = 1 / np.bincount(item[rows])[item[rows]]
+    means = sparse.csr_matrix((weights, (item[rows], rows)), (len(items), len(owners)))
+    return Features((means @ features.values).astype(np.float32), features.names)
 
 
 def _columns(data: Dataset, items: np.ndarray) -> tuple[list[str], sparse.csr_matrix]:
-    """Return the items' own columns, with one code for a category's one-hot columns, and a graph's nodes averaged."""
-    features = data.graph.node_type(data.targets.node_type).features if data.targets.node_type else data.features
-    if not (graphs := data.graph.collection):
-        parts = [features.rows(items)]
-    else:
-        means = sparse.csr_matrix((1 / data.sizes.repeat(data.sizes), np.arange(data.num_nodes), graphs.node_ptr))
-        parts = [Features((means[items] @ features.values).astype(np.float32), features.names)]
+    """Return the items' own columns and the means over their nodes and edges, with one code for each category."""
+    if data.targets.node_type:
+        parts = [data.graph.node_type(data.targets.node_type).features.rows(items)]
+    elif graphs := data.graph.collection:
+        parts = [_means(data.features, data.graph_of_node, items)]
         parts += [graphs.features.rows(items)] if graphs.features else []
-    codes, names = pd.factorize(np.array([name.partition("=")[0] for part in parts for name in part.names], object))
+        parts += [_means(data.edge_features, data.graph_of_node[data.edges[0]], items)] if data.edge_features else []
+    else:
+        parts = [data.features.rows(items)]
+        parts += [_means(data.edge_features, ends, items) for ends in data.edges] if data.edge_features else []
+    groups = [f"{index} {name.partition('=')[0]}" for index, part in enumerate(parts) for name in part.names]
+    codes, names = pd.factorize(np.array(groups, object))
     place = 1.0 + pd.Series(codes).groupby(codes).cumcount().to_numpy()
     values = sparse.hstack([sparse.csr_matrix(part.values) for part in parts], "csr")
-    return list(names), values @ sparse.csr_matrix((place, (np.arange(len(codes)), codes)), (len(codes), len(names)))
+    coded = values @ sparse.csr_matrix((place, (np.arange(len(codes)), codes)), (len(codes), len(names)))
+    return [name.partition(" ")[2] for name in names], coded
 
 
 def _predicting(columns: sparse.csc_matrix, label: np.ndarray, is_class: bool) -> Iterator[int]:

@@ -141,9 +141,9 @@ def cached_without_labels(build: Callable[[MaskedData], Value]) -> Callable[[Mas
 
     @wraps(build)
     def lookup(data: MaskedData) -> Value:
-        if build not in data.label_free_cache:
-            data.label_free_cache[build] = build(data.without_labels)
-        return data.label_free_cache[build]
+        if lookup not in data.label_free_cache:
+            data.label_free_cache[lookup] = build(data.without_labels)
+        return data.label_free_cache[lookup]
 
     return lookup
 

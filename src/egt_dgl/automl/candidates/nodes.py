@@ -57,15 +57,21 @@ def _components(data: MaskedData) -> np.ndarray:
 
 
 @cached_without_labels
+def degree_columns(data: MaskedData) -> np.ndarray:
+    """Return the standardised degree profile of every node."""
+    graph = data.unscaled
+    return standardise(data, "degrees", degree_profile(graph.edges, graph.num_nodes), each_column=True)
+
+
+@cached_without_labels
 def _all_hop_means(data: MaskedData) -> list[np.ndarray]:
     """Return blocks of features: the components, their means over one and over two hops, and the degree profile."""
-    graph, own = data.scaled, _components(data)
-    if graph.num_nodes * own.shape[1] > 2 * _MOST_CELLS and "degrees centre" not in data.shared:
+    own = _components(data)
+    if data.unscaled.num_nodes * own.shape[1] > 2 * _MOST_CELLS and "degrees centre" not in data.shared:
         raise Skipped("too many nodes for its memory")
     hops = [mean @ own for mean in directed_means(data)]
     hops.append(neighbour_mean(data) @ hops[0])
-    profile = standardise(data, "degrees", degree_profile(graph.edges, graph.num_nodes), each_column=True)
-    return [own, *(standardise(data, f"hop {index}", x) for index, x in enumerate(hops)), profile]
+    return [own, *(standardise(data, f"hop {index}", x) for index, x in enumerate(hops)), degree_columns(data)]
 
 
 @cached

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import special
 
@@ -57,9 +58,9 @@ def evaluate(
 
     def report(key: str, result: Result, groups: dict[str, np.ndarray]) -> None:
         answers = test.answers(result, metric)
-        parts = {f"{key}_{name}": _rows(answers, rows, metric) for name, rows in groups.items()}
-        for name, part in {key: answers, **parts}.items():
-            scores[name], intervals[name] = _with_interval(test, part, metric)
+        scores[key], intervals[key] = _with_interval(test, answers, metric)
+        for name, rows in groups.items():
+            scores[f"{key}_{name}"], intervals[f"{key}_{name}"] = _with_interval(test, answers, metric, rows)
 
     on_test = prediction.result(test.items)
     scores["validation"] = validation.score(on_validation)
@@ -71,16 +72,8 @@ def evaluate(
             part = part if nodes is None else part.subset(np.isin(part.items, nodes))
             answers = part.answers(inductive.result(part.items, ensembles[-1:]), metric)
             scores[key], intervals[key] = _with_interval(part, answers, metric)
-    singly = {
-        attempt.candidate.name: (
-            prediction.result(validation.items, result.ensembles) if validation.has_many_classes else result,
-            prediction.result(test.items, result.ensembles),
-        )
-        for attempt in attempts
-        if (result := attempt.result)
-    }
-    baselines: dict[str, str] = {}
-    for candidate in (x.candidate for x in attempts if x.result):
+    singly, baselines = _each_alone(prediction, attempts, validation, test), dict[str, str]()
+    for candidate in (x.candidate for x in attempts if x.candidate.name in singly):
         if key := candidate.baseline:
             rivals = baselines.get(key, candidate.name), candidate.name
             baselines[key] = max(rivals, key=lambda name: validation.selection_score(singly[name][0]))
@@ -90,7 +83,9 @@ def evaluate(
     simple = [baselines[key] for key in (task.without_graph, *OWN_HISTORY) if key in baselines]
     lead, no_graph = None, max(simple, key=lambda name: validation.selection_score(singly[name][0]), default=None)
     if no_graph and scores["test"] is not None:
-        lead = lead_interval(metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])))
+        lead = lead_interval(
+            metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])), clusterings=test.clusterings
+        )
 
     def both(results: Sequence[Result], metric: str) -> Scores:
         if results[1] is on_test and metric == test.metric:  # which was resampled above
@@ -130,16 +125,34 @@ def _with_ends(value: float | None, found: Interval | None) -> Scores:
     return dict(zip(("score", "low", "high"), (value, *(found or (None, None))), strict=True))
 
 
-def _rows(answers: Answers, rows: np.ndarray, metric: str) -> Answers:
-    labels = answers.labels[rows]
-    return Answers(
-        answers.outputs[rows], np.unique(labels, return_inverse=True)[1] if METRICS[metric].is_ranking else labels
+def _with_interval(
+    held_out: HeldOut, answers: Answers, metric: str, rows: np.ndarray | slice = slice(None)
+) -> tuple[float | None, Interval | None]:
+    """Return the score of these rows of the answers, and its interval."""
+    labels = (
+        np.unique(answers.labels[rows], return_inverse=True)[1] if METRICS[metric].is_ranking else answers.labels[rows]
     )
+    value = held_out.score_of(answers := Answers(answers.outputs[rows], labels), metric)
+    return value, None if value is None else interval(metric, answers, [x[rows] for x in held_out.clusterings])
 
 
-def _with_interval(held_out: HeldOut, answers: Answers, metric: str) -> tuple[float | None, Interval | None]:
-    value = held_out.score_of(answers, metric)
-    return value, None if value is None else interval(metric, answers)
+def _each_alone(
+    prediction: Prediction, attempts: Sequence[Attempt], validation: HeldOut, test: HeldOut
+) -> dict[str, tuple[Result, Result]]:
+    """Return each candidate's results on validation and on test. One that fails there is marked so, and left out."""
+    found = {}
+    for attempt in attempts:
+        if result := attempt.result:
+            try:
+                on_test = prediction.result(test.items, result.ensembles)
+                test.score(on_test)  # Links are only ranked now.
+            except attempt.candidate.recoverable as error:
+                attempt.error = error.with_traceback(None)
+                continue
+            if validation.has_many_classes:  # Its own result is of a sample.
+                result = prediction.result(validation.items, result.ensembles)
+            found[attempt.candidate.name] = result, on_test
+    return found
 
 
 def _tried(
@@ -199,13 +212,15 @@ def diagnostics(held_out: HeldOut, result: Result) -> Diagnostics:
         points = np.column_stack([x[:, 0] for x in held_out.answers(result, "rmse")])
         points = points[~np.isnan(points[:, 1])][:: 1 + len(points) // _MOST_POINTS]
         return Diagnostics(coverage=is_within.mean() if is_within.size else None, points=points.tolist())
+    copies = held_out.items if held_out.data.copies is None else held_out.data.copies[held_out.items]
+    is_first = ~pd.Index(copies).duplicated()  # A copy is no further evidence of calibration.
     if objective != "classes":
-        is_binary, is_known = held_out.data.targets.binary_columns, ~np.isnan(labels)
+        is_binary, is_known = held_out.data.targets.binary_columns, ~np.isnan(labels) & is_first[:, None]
         found = _calibration(special.expit(outputs[is_known & is_binary]), labels[is_known & is_binary])
         if (numbers := is_known & ~is_binary).any():
             found.coverage = _is_within(held_out, result)[numbers].mean()
         return found
-    found = _calibration(special.softmax(outputs, 1).max(1), outputs.argmax(1) == labels)
+    found = _calibration(special.softmax(outputs, 1).max(1)[is_first], (outputs.argmax(1) == labels)[is_first])
     chosen, counts = (
         held_out.answers(result, "accuracy").outputs.argmax(1),
         np.bincount(labels, minlength=outputs.shape[1]),

@@ -1,11 +1,14 @@
-"""The 95% intervals of scores, and of the difference of two scores on the same items.
+"""A report gives a 95% interval for each score, and for the difference of two scores on the same items.
 
 They cover the luck of the items, and not that of training. Resampling the items gives them where there are enough.
 It knows only of the errors that occurred, though, so that two positives ranked first would get no width at all. With
 few items, or a score near its limit, an interval therefore also spans the one that follows from the count alone.
+Items that share their luck, such as copies or those of one period, are worth fewer than their count, so it also spans
+the interval of a jackknife over such clusters.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,35 +18,71 @@ from egt_dgl.metrics import METRICS
 
 _RESAMPLES, _MOST_CELLS = 300, 20_000
 _FEW_ITEMS, _FEW_OUTCOMES = 30, 5  # in all; and of the rarer outcome, right or wrong
+_FEWEST_CLUSTERS = 5
 _Z = 1.959964
 
 Interval = tuple[float, float]
 
 
-def interval(metric: str, answers: Answers) -> Interval | None:
-    """Return the interval of a score, or None if it is undefined."""
-    value = _value(metric, answers.outputs, answers.labels)
+def interval(metric: str, answers: Answers, clusterings: Sequence[np.ndarray] = ()) -> Interval | None:
+    """Return the interval of a score, or None if it is undefined.
+
+    Args:
+        metric: The name of the metric.
+        answers: What it is computed from.
+        clusterings: For each way in which items share their luck, the number of each item's cluster.
+    """
+    if np.isnan(value := _value(metric, *answers)):
+        return None
     if metric == "accuracy" and answers.labels.ndim == 1:
-        return _rounded(_wilson(value, len(answers.labels)))
-    resampled, by_count = _resampled(metric, answers), _by_count(metric, answers, value)
-    ends = [*(resampled or ()), *(by_count or ())]
-    return _rounded((min(ends), max(ends))) if ends and not np.isnan(value) else None
+        ends = list(_wilson(value, len(answers.labels)))
+    else:
+        ends = [*(_resampled(metric, answers) or ()), *(_by_count(metric, answers, value) or ())]
+    limits = -100 * (metric == "rank-correlation"), 100 if METRICS[metric].direction > 0 else np.inf
+    ends += np.clip(_jackknife_ends(partial(_on_rows, metric, answers, None), clusterings), *limits).tolist()
+    return _spanning(ends)
 
 
-def lead_interval(metric: str, answers: Answers, less: Answers) -> Interval | None:
+def lead_interval(
+    metric: str, answers: Answers, less: Answers, clusterings: Sequence[np.ndarray] = ()
+) -> Interval | None:
     """Return the interval of one score less another on the same items, or None if it is undefined."""
-    resampled = _resampled(metric, answers, less)
-    first, second = (_value(metric, *x) for x in (answers, less))
-    if resampled is None or _effective_count(metric, answers.labels) >= _FEW_ITEMS:
-        return resampled and _rounded(resampled)
-    # Newcombe's (1998) sum of squares, as if the two were independent.
-    (low, high), (other_low, other_high) = (interval(metric, x) or (np.nan, np.nan) for x in (answers, less))
-    down, up = np.hypot(first - low, other_high - second), np.hypot(high - first, second - other_low)
-    return _rounded((np.fmin(resampled[0], first - second - down), np.fmax(resampled[1], first - second + up)))
+    if (resampled := _resampled(metric, answers, less)) is None:
+        return None
+    ends = [*resampled, *_jackknife_ends(partial(_on_rows, metric, answers, less), clusterings)]
+    if _effective_count(metric, answers.labels) < _FEW_ITEMS:  # Newcombe's (1998), as if the two were independent
+        first, second = (_value(metric, *x) for x in (answers, less))
+        (low, high), (other_low, other_high) = (interval(metric, x) or (np.nan, np.nan) for x in (answers, less))
+        down, up = np.hypot(first - low, other_high - second), np.hypot(high - first, second - other_low)
+        ends += [first - second - down, first - second + up]
+    return _spanning(ends)
 
 
-def _rounded(ends: tuple[float, float]) -> Interval:
-    return float(f"{ends[0]:.5g}"), float(f"{ends[1]:.5g}")
+def _spanning(ends: Sequence[float]) -> Interval | None:
+    """Return the narrowest interval that holds all `ends`, rounded as the scores are."""
+    return (float(f"{np.nanmin(ends):.5g}"), float(f"{np.nanmax(ends):.5g}")) if ends else None
+
+
+def _on_rows(
+    metric: str, answers: Answers, less: Answers | None, rows: np.ndarray | slice, labels: np.ndarray | None = None
+) -> float:
+    """Score some rows, perhaps with other `labels`, and subtract the score of `less` on them."""
+    labels = answers.labels[rows] if labels is None else labels
+    first = _value(metric, answers.outputs[rows], labels)
+    return first if less is None else first - _value(metric, less.outputs[rows], labels)
+
+
+def _jackknife_ends(value: Callable[[np.ndarray | slice], float], clusterings: Sequence[np.ndarray]) -> list[float]:
+    """Return the ends of a Student's t interval for each clustering, from the scores with one cluster left out."""
+    from scipy.stats import t
+
+    ends: list[float] = []
+    for clusters in clusterings:
+        found = np.array([value(clusters != x) for x in np.unique(clusters) if (clusters != x).any()])
+        if (count := np.count_nonzero(~np.isnan(found))) >= _FEWEST_CLUSTERS:
+            half = t.ppf(0.975, count - 1) * np.sqrt(count - 1) * np.nanstd(found)
+            ends += [value(slice(None)) + sign * half for sign in (-1, 1)]
+    return ends
 
 
 def _value(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float:
@@ -97,15 +136,8 @@ def _effective_count(metric: str, labels: np.ndarray) -> float:
 
 def _resampled(metric: str, answers: Answers, less: Answers | None = None) -> Interval | None:
     """Resample the items, or of links the sources. Of very many, fewer are drawn, and the spread is scaled to all."""
-
-    def value(rows: np.ndarray | slice, labels: np.ndarray) -> float:
-        first = _value(metric, answers.outputs[rows], labels)
-        return first if less is None else first - _value(metric, less.outputs[rows], labels)
-
-    whole, share = (
-        value(slice(None), answers.labels),
-        max(_MOST_CELLS / answers.outputs.size, 500 / len(answers.labels)),
-    )
+    value = partial(_on_rows, metric, answers, less)
+    whole, share = value(slice(None)), max(_MOST_CELLS / answers.outputs.size, 500 / len(answers.labels))
     share = min(1, max(share, 3 * _FEW_ITEMS / max(1, _effective_count(metric, answers.labels))))
     found = np.array([value(*drawn) for drawn in _resamples(answers.labels, METRICS[metric].is_ranking, share)])
     if np.isnan(found).all():

@@ -23,9 +23,11 @@ class Table(NamedTuple):
 
 
 def text(value: float | None, metric: str) -> str:
-    """Format a score, or a dash where it is undefined."""
+    """Format a score, or a dash where it is undefined. An error keeps three digits, whatever its unit."""
     if value is None:
         return "–"
+    if metric in ("rmse", "mae") and value and not 0.1 <= abs(value) < 1e5:
+        return f"{value:#.3g}"
     return METRICS[metric].text(value) if metric in METRICS else f"{value:.2f}"
 
 
@@ -102,7 +104,7 @@ def verdict(metadata: ModelMetadata) -> list[str]:
         without = _score(metadata, f"{part}_without_labels")
         lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
     lines.append(f"Selected: {metadata.delivered}")
-    if other := metadata.ensembles[0].for_new_sources:
+    if (other := metadata.ensembles[0].for_new_sources) and metadata.in_words(other) != metadata.delivered:
         lines.append(f"For a source that has no link yet: {metadata.in_words(other)}")
     if metadata.refitted:
         lines.append("After it was scored it learned from all labels, so do not score its predictions on this test set")
@@ -117,7 +119,7 @@ def _whether_the_graph_helped(metadata: ModelMetadata) -> list[str]:
     key = keys.get(metadata.no_graph or "", find_task(metadata.task).without_graph)
     low, high = sorted(metric.direction * x for x in metadata.lead_of_graph)
     baseline = f"{metadata.no_graph} scores {_score(metadata, key)} on test"
-    lead = f"{metric.text(low)} to {metric.text(high)}{_of_fold(metadata)}"
+    lead = f"{text(low, metric.name)} to {text(high, metric.name)}{_of_fold(metadata)}"
     return [f"{claims.of_the_graph(metadata)}: {baseline}, and the gain over that is {lead}"]
 
 
