@@ -141,6 +141,33 @@ def test_several_files_of_one_table(ring, write):
         read_dataset(edges=["a.csv", write("c.csv", "from,to\n1,7\n")], task="link")
 
 
+def test_files_with_different_decimal_marks_are_not_joined(ring, write):
+    ring()
+    dots = write("a.csv", node_text("id,size,group\n", "{i},{i}.5,{group}", range(15)))
+    commas = write("b.csv", node_text("id;size;group\n", "{i};{i},125;{group}", range(15, 30)))
+    with pytest.raises(InputError, match=r"b.csv, column 'size': writes numbers with a comma, but a.csv with a dot"):
+        read_dataset(edges="edges.csv", nodes=[dots, commas], label="group")
+
+
+@pytest.mark.parametrize(("first", "form"), [(10**18, "f8"), (95 * 10**14, "f8"), (10**8, "f4"), (10**18, "xlsx")])
+def test_ids_that_have_lost_digits_stop(write, first, form):
+    whole = pd.DataFrame(LINKS, columns=["source", "target"]) + first
+    assert read_dataset(edges=whole, task="link").num_nodes == 30
+    if form == "xlsx":
+        whole.to_excel("edges.xlsx", index=False)
+    with pytest.raises(InputError, match="is an id that was rounded"):
+        read_dataset(edges="edges.xlsx" if form == "xlsx" else whole.astype(form), task="link", missing_ids="NA")
+
+
+def test_the_head_of_a_triple_is_its_source_wherever_it_stands(ring):
+    check_ring(ring(edge_text("tail,relation,head\n", "{v},r{u},{u}"), None, relation="relation"), directed=True)
+
+
+@pytest.mark.parametrize(("form", "unit"), [("{}s", 1), ("{} mins", 60), ("{}d 0h", 86_400), ("P{}D", 86_400)])
+def test_durations_in_short_units(ring, form, unit):
+    assert with_column(ring, list(map(form.format, range(30))))[:, 0].tolist() == [unit * i for i in range(30)]
+
+
 def test_no_repeated_option_is_dropped():
     assert parsed("--label a --label b --ignore c --ignore d,e") == {"label": "a,b", "ignore": ["c", "d", "e"]}
     with pytest.raises(SystemExit):

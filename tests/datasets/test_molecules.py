@@ -26,7 +26,7 @@ def test_scaffolds_stay_together():
         4,
     ]
     assert read_dataset(graphs=TABLE, smiles="structure", label="polar", split="random").splits == ()
-    with pytest.raises(InputError, match="'m0' is no molecule: RDKit cannot read"):
+    with pytest.raises(InputError, match="'m0' is not a molecule: RDKit cannot read"):
         read_dataset(graphs=TABLE, smiles="mol_id", label="polar")
 
 
@@ -103,9 +103,22 @@ def test_every_spelling_of_a_molecule_gives_the_same_graph():
     assert graph("[CH3:7][C@@H](O)CC1=CC=CC=[CH:2]1") == graph(molecules[0])
 
 
+def test_stereochemistry_does_not_depend_on_rdkit_s_setting(request):
+    from rdkit import Chem
+
+    table, was_legacy = pd.DataFrame({"smiles": ["C/C=C/[C@@H](N)C(=O)O"]}), Chem.GetUseLegacyStereoPerception()
+    request.addfinalizer(lambda: Chem.SetUseLegacyStereoPerception(was_legacy))
+    for is_legacy in (True, False):
+        Chem.SetUseLegacyStereoPerception(is_legacy)
+        data = read_dataset(graphs=table)
+        assert "node1=1" in data.features.names and "edge1=2" in data.edge_features.names  # R and E
+        assert Chem.GetUseLegacyStereoPerception() == is_legacy
+
+
 def test_a_cxsmiles_block_is_no_name(write):
     data = read_dataset(write("m.smi", "C[C@H](N)O |&1:1| a\nC[C@H](N)[C@H](C)O |&1:1,3|\tb\nCCO c"))
     assert data.item_ids.tolist() == ["a", "b", "c"] and data.sizes.tolist() == [4, 6, 3]
+    assert read_dataset(graphs=write("m.csv", "smiles\nC[C@H](N)O |&1:1|\nCCO |$a;b;c$|\n")).sizes.tolist() == [4, 3]
 
 
 def test_the_conditions_of_a_measurement_are_features():
@@ -114,6 +127,23 @@ def test_the_conditions_of_a_measurement_are_features():
     data = read_dataset(graphs=table, label="logs")
     assert {name.split(":")[0] for name in data.graph.collection.features.names} == {"medium", "t_k"}
     assert len(np.unique(dense(data.graph.collection.features)[:, 1:], axis=0)) == table["medium"].nunique()
+
+
+def test_a_second_molecule_is_named_after_the_first(egt):
+    TABLE.assign(partner=SMILES[::-1]).to_csv("m.csv", index=False)
+    printed = egt("inspect --graphs m.csv --smiles structure --smiles partner --label polar")
+    assert "structure: smiles" in printed and "partner: a further molecule" in printed
+
+
+def test_several_labels_of_an_assay():
+    table = TABLE.assign(smiles=SMILES, call=["Active", "inactive", None, "active"] * 10, ki=np.arange(40) + 0.5)
+    data = read_dataset(graphs=table, label="call,ki")
+    assert data.targets.is_binary == (True, False) and "call: binary label, 10 unknown" in str(data.schema)
+    np.testing.assert_array_equal(data.labels[:4, 0], [1, 0, np.nan, 1])
+    table["ki relation"] = ["=", ">"] * 20
+    with pytest.raises(InputError, match="'>' makes 'ki' a bound"):
+        read_dataset(graphs=table, label="call,ki")
+    assert np.isnan(read_dataset(graphs=table, label="call,ki", censored="unknown").labels).sum(0).tolist() == [10, 20]
 
 
 def test_other_columns_of_molecules_count_only_if_named():

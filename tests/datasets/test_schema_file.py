@@ -94,6 +94,26 @@ def test_edits_stand(ring):
     assert read_dataset(edited(data, numeric, "")).fingerprint == data.fingerprint
 
 
+def test_a_time_that_is_ignored_is_no_longer_a_feature(ring):
+    data = ring(nodes=node_text("id,size,joined,group\n", "{i},{size},2020-01-{k1:02},{group}"))
+    assert data.features.names == ["size", "joined"]
+    check_ring(read_dataset(edited(data, 'role = "time"', 'role = "ignore"')))
+
+
+def test_a_column_keeps_its_stated_order_of_day_and_month(ring):
+    data = ring(nodes=node_text("id,joined,group\n", "{i},{k1:02}/01/2020,{group}"))
+    with pytest.raises(InputError, match="'13/01/2020' is not a date"):
+        read_dataset(edited(data, '"dmy"', '"mdy"'))
+
+
+def test_parts_of_which_only_the_first_has_the_header(write):
+    lines = EDGES.splitlines(keepends=True)
+    parts = [write("a.csv", "".join(lines[:30])), write("b.csv", "".join(lines[30:]))]
+    check_ring(data := read_dataset(edges=parts, task="link", header=False))
+    check_ring(read_dataset(edited(data)))
+    check_ring(as_model(data, edges=parts))
+
+
 def test_options_go_over_the_file(ring):
     data = read_dataset(edited(ring()), label="size", regression=True, directed=True)
     assert (data.objective, data.features.are_constant, data.edges.shape[1]) == ("regression", True, 60)
@@ -114,8 +134,10 @@ def test_a_short_schema_overrules_a_guess(write):
         ("skip_rows", "skiprows", "data.toml: tables.nodes.skiprows: is not a setting"),
         ("tables.nodes", "tables.people", "a graph's tables are named nodes, .* not 'people'"),
         ('task = "node"', "task = node", r"data.toml: cannot be read: .*line \d+"),
+        ('task = "node"', 'task = "link"', "column 'group': is a label of the nodes, but a link task predicts"),
+        ('{ role = "feature", type = "numeric" }', '"numeric"', "columns.size: must be like { role"),
         ('role = "feature"', 'role = "id"', "nodes.csv: only one column can have the role id"),
-        ('role = "feature"', 'role = "source"', "nodes.csv: the role source is not for a table of nodes"),
+        ('role = "feature"', 'role = "source"', "nodes.csv: a table of nodes has no role source"),
     ],
 )
 def test_a_faulty_schema_is_named(ring, old, new, message):
@@ -152,7 +174,7 @@ def test_a_model_reads_the_labels_that_a_file_has(ring, write):
 def test_numbers_that_a_model_cannot_read_are_unknown(ring, write):
     data, cells = ring(label="size", regression=True), ["2.5", "tbd", "-999", ">5", ""]
     write("new.csv", "id,size,group\n" + "".join(f"{i},{cells[i % 5]},a\n" for i in range(30)))
-    with pytest.warns(UserWarning, match="'tbd' is no label like those of training"):
+    with pytest.warns(UserWarning, match="'tbd' is not a label like those of training"):
         again = as_model(data, nodes="new.csv")
     np.testing.assert_array_equal(again.labels[again.in_file_order][:5, 0], [2.5, *[np.nan] * 4])
 

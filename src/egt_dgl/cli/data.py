@@ -12,6 +12,7 @@ from egt_dgl.errors import MissingData, TooLarge
 
 
 def main(arguments: Namespace) -> int:
+    """Run the action on the named sets, or by default on all, and return 1 if any could not be loaded."""
     names = [name for given in arguments.names for name in given.split(",") if name]
     if arguments.action == "list":
         rows = [[entry.name, entry.task, entry.state, entry.path] for entry in NAMED.values()]

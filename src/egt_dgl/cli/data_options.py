@@ -1,4 +1,7 @@
-"""These options name a user's data and say how to read it. `--help` loads this module, so it imports no torch."""
+"""Define the options that name a user's data and say how to read it.
+
+`--help` loads this module, so it imports no torch.
+"""
 
 from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from functools import partial
@@ -14,7 +17,7 @@ _SOURCE_FLAGS = (
 
 
 class _Once(Action):
-    """This action refuses a second, different value, where argparse would drop the first in silence."""
+    """An action that refuses a second, different value, where argparse would drop the first in silence."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
         if (first := getattr(namespace, self.dest)) not in (None, value):
@@ -55,43 +58,45 @@ def add_data_options(parser: ArgumentParser, labels: bool = True) -> None:
         "a schema file (.toml), a named or OGB set, a TU folder, or a GIN, npz, Planetoid, GraphML, GEXF or GML file"
     )
     one("--data", dest="path", metavar="NAME_OR_PATH", help=kinds)
-    table("--edges", help="a row for each edge, as text, Parquet or xlsx; or a graph file. Repeat it for several files")
-    table("--nodes", help="a row for each node")
-    table("--features", help="a row of numbers for each node; or the columns node, feature and optionally value")
-    table("--graphs", help="a row for each graph; or molecules as a table, .smi or .sdf")
+    table("--edges", help="a table of edges (text, Parquet or xlsx), or a graph file; repeat it to join files")
+    table("--nodes", help="a table with a row for each node: its id, its features and its label")
+    table("--features", help="further node features: a row for each node, or for each node and feature")
+    table("--graphs", help="a table with a row for each graph or molecule, or a .smi or .sdf file")
     one(
         "--tables",
         metavar="PATH",
         help="related tables: a folder, a workbook, a SQLite or DuckDB file, or a schema file",
     )
-    table("--targets", help="for --tables, a key, a date and for training a label in each row")
-    column("--smiles", help="the molecules in --graphs")
-    column("--id", help="the nodes' id (default: by its name, and by what fits the edges)")
-    column("--source", help="the edges' sources (default: by its name, else the first column)")
-    column("--target", help="the edges' targets (default: by its name, else the second column)")
+    table("--targets", help="with --tables, the rows to predict: each has a key, a date and, to train, a label")
+    several("--smiles", metavar="COLUMN", help="the column of molecules in --graphs; repeat it to add a second one")
+    column("--id", help="the column of the nodes' ids (default: found by its name and by the edges' ends)")
+    column("--source", help="the column of the edges' sources (default: found by its name, else the first)")
+    column("--target", help="the column of the edges' targets (default: found by its name, else the second)")
     column("--graph", help="the column that names a node's graph")
-    several("--label", metavar="COLUMN", help="what to predict, or several as A,B; for links, a column of 1 and 0")
+    several(
+        "--label", metavar="COLUMN", help="the column to predict, or several as A,B; for links, a column of 1 and 0"
+    )
     listed("--missing-labels", help="further labels that mean unknown, such as NA,-1; '' if there are none")
     listed("--ignore", help="columns to leave out; edges:NAME for one of the edges")
-    one("--feature-columns", type=names, metavar="NODE,FEATURE,VALUE", help="in --features (default: that order)")
+    one("--feature-columns", type=names, metavar="NODE,FEATURE,VALUE", help="the columns of long-form --features")
     either("--header", help="whether the edges' first row names the columns")
     several("--sep", metavar="[TABLE:]TEXT", help="what separates the cells, such as ';', '::', tab or nodes:space")
     several("--skip-rows", metavar="[TABLE:]N", help="how many lines stand above the table")
     several("--sheet", metavar="[TABLE:]NAME", help="the sheet of a workbook")
-    listed("--layout", help="of --edges: edges, matrix or lists; of --features: long or wide")
+    listed("--layout", help="how --edges (edges, matrix or lists) or --features (long or wide) is laid out")
     listed("--missing-ids", help="ends of an edge that name no node, such as NA; '' if there are none")
     either("--add-nodes", help="whether an end that --nodes lacks becomes a node without features (default for links)")
-    switch("--all-links", help="every row of the edges is a link, whatever its other columns say")
-    one("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
+    switch("--all-links", help="take every row of the edges for a link, whatever its other columns say")
+    one("--date-order", choices=["dmy", "mdy", "ymd"], help="the order of day and month in dates such as 01/02/2024")
     either("--exact-case", help="whether C and c are two categories")
     one("--censored", choices=["bound", "unknown"], help="whether a value such as >10000 is that bound, or unknown")
-    one("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16 (default: cp1252)")
+    one("--encoding", metavar="NAME", help="the encoding of text that is not UTF-8 or UTF-16 (default: cp1252)")
     one("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,; the other groups thousands")
     if labels:
         one("--task", help="node, graph or link (default: graph with --graphs, else node)")
         either("--multi-label", help="whether each label is a list, such as a;b")
         either("--regression", help="whether the label is a number to regress on, and not a class")
-        one("--split", metavar="WHICH", help="a column, three masks or a file; or public, scaffold or random")
+        one("--split", metavar="WHICH", help="the split: a column, three masks, a file, public, scaffold or random")
         column("--time", help="hold out the latest rows by this column (default: the table's one column of dates)")
         one("--horizon", metavar="SPAN", help="for --tables, how far beyond its date a label looks, such as 30d")
         either("--bipartite", help="whether links join two types of node, such as users and items")

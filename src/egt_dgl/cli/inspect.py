@@ -22,7 +22,8 @@ def describe(data: Dataset) -> None:
     else:
         counts = f"{len(data.sizes):,} graphs, " if data.graph.collection else ""
         counts += f"{len(data.sources):,} sources, {len(data.destinations):,} targets, " * data.is_bipartite
-        summary = f"a {data.task} task: {counts}{data.features.width:,} node features"
+        width = "no" if data.features.are_constant else f"{data.features.width:,}"
+        summary = f"a {data.task} task: {counts}{width} node feature{'s' * (width != '1')}"
     print(f"Read {summary}", *data.notes, sep="\n  ", flush=True)
 
 
@@ -62,12 +63,11 @@ def _label_counts(data: Dataset) -> list[str]:
     if data.objective == "classes":
         counts = np.bincount(data.labels[data.labelled], minlength=len(data.label_names))
         return [f"{count:,} of {name!r}" for name, count in zip(data.label_names, counts, strict=True)]
-    are_binary = data.targets.is_binary or [data.objective == "binary"] * len(data.label_names)
     known = (x[~np.isnan(x)] for x in data.labels.T)
     return [
-        f"{name!r} holds for {int(x.sum()):,} of {len(x):,}"
+        f"{name!r} is positive in {int(x.sum()):,} of {len(x):,}"
         if is_binary
         else f"{name!r} runs from {x.min():g} to {x.max():g}"
-        for name, x, is_binary in zip(data.label_names, known, are_binary, strict=True)
+        for name, x, is_binary in zip(data.label_names, known, data.targets.binary_columns, strict=True)
         if is_binary or len(x)
     ]

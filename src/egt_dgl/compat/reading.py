@@ -118,7 +118,7 @@ class _ExactTable(Table):
 
 
 class FormerSource(Source):
-    """This source reads as an earlier release did."""
+    """A source that reads as an earlier release did."""
 
     _format: int = PrivateAttr(2)
 
@@ -137,16 +137,18 @@ class FormerSource(Source):
             ambiguity.handler.reset(token)
 
     def load(self, folder: Path = Path()) -> Dataset:
+        """Read the data, and record in its `reading` which format it was read as."""
         with self._as_lenient_as_then():
             data = super().load(folder)
         return replace(data, reading={**data.reading, "former": {**self._former, "objective": data.objective}})
 
     def read_pairs(self, path: Path, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Read the pairs to score, and stop at ambiguous input only if that release did."""
         with self._as_lenient_as_then():
             return super().read_pairs(path, data)
 
     def _parse(self, schema: Schema, inputs: dict[str, TableInput], folder: Path) -> dict[str, Table]:
-        for table in schema.tables.values() if self.saved and schema.task != "link" else ():
+        for table in schema.tables.values() if self.saved and not schema.predicts_links else ():
             labels, objective = table.having("label"), self._former["objective"]
             kinds = {"classes": "categorical", "regression": "numeric", "binary": "binary" if labels[1:] else "tags"}
             table.assign("label", *labels, type=kinds[objective])

@@ -1,4 +1,4 @@
-"""This package gives the paper's data sets by name, and reads a user's own from files, frames, arrays or graphs."""
+"""Load the paper's data sets by name, or read a user's own from files, frames, arrays or graphs."""
 
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.convert import from_arrays, from_dgl, from_pyg

@@ -15,7 +15,7 @@ def _stop(message: str) -> None:
 
 
 handler: ContextVar[Callable[[str], None]] = ContextVar("handler", default=_stop)
-"""This receives the messages of `ambiguous`. If it returns, reading goes on with the first of the two readings."""
+"""The function that `ambiguous` calls. If it returns, reading goes on with the first of the two readings."""
 
 
 def ambiguous(message: str) -> None:

@@ -87,7 +87,7 @@ def with_given_labels(data: Dataset, given: Values, regression: bool | None) -> 
             is_regression = any(dtype.kind == "f" for dtype in given.dtypes) if regression is None else regression
     if is_regression or labels.size != count:
         if labels.dtype.kind not in "biuf" or np.isinf(labels).any():
-            raise InputError("labels hold an infinite value, or one that is no number")
+            raise InputError("labels hold an infinite value, or one that is not a number")
         targets = labels.reshape(count, -1).astype(np.float64)
         titles = titles or [f"target{i}" for i in range(targets.shape[1])]
         values = set(np.unique(targets[~np.isnan(targets)]).tolist())

@@ -1,4 +1,4 @@
-"""This module lists the named data sets: where each is stored, how it is read, and what a correct copy holds."""
+"""List the named data sets: where each is stored, how it is read, and what a correct copy holds."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -67,10 +67,12 @@ class Entry:
 
     @property
     def path(self) -> Path:
+        """The folder in which the set is stored."""
         return data_folder() / self.folder
 
     @property
     def state(self) -> str:
+        """Whether the set is "bundled", "present" or "missing"."""
         return "bundled" if self.folder == BUNDLE else "present" if (self.path / self.first).exists() else "missing"
 
     def load(self) -> Dataset:
@@ -157,7 +159,7 @@ _ENTRIES = [
     Entry("Flickr", "node", "flickr", "adj_full.npz", (1, *_FLICKR), {"flickr.zip": FLICKR_URL}, "", _flickr),
 ]
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
-"""These are the paper's eleven data sets."""
+"""The paper's eleven data sets."""
 
 _HETEROPHILOUS = [
     _heterophilous("minesweeper", 10_000, 78_804, 7, 2),

@@ -8,10 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from egt_dgl.datasets.arrays import Values, as_features, as_numpy, with_given_labels, with_masks, with_times
-from egt_dgl.datasets.dataset import (
-    Dataset,
-    as_task,
-)
+from egt_dgl.datasets.dataset import Dataset, as_task
 from egt_dgl.datasets.diagnostics import check_one_node_type, warn_of_isolated_nodes
 from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.features import SIDES, Features, by_density

@@ -1,4 +1,4 @@
-"""This module describes a node by its degrees, and a graph by its fingerprints, whatever the order of the nodes."""
+"""Describe a node by its degrees, and a graph by its fingerprints, whatever the order of the nodes."""
 
 import numpy as np
 from scipy import sparse

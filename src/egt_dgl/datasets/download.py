@@ -1,4 +1,4 @@
-"""This module downloads a data set's files, so that they appear complete and checked or not at all."""
+"""Download a data set's files, so that they appear complete and checked or not at all."""
 
 import os
 import shutil

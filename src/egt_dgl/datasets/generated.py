@@ -1,4 +1,4 @@
-"""This module generates the small data sets on which the paper's theorems can be tested."""
+"""Generate the small data sets on which the paper's theorems can be tested."""
 
 from collections.abc import Callable
 from dataclasses import replace

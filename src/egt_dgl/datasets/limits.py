@@ -1,4 +1,4 @@
-"""These limits of size lie above what real data needs, and are checked before the memory is taken."""
+"""The limits of size lie above what real data needs, and are checked before the memory is taken."""
 
 from egt_dgl.errors import InputError
 

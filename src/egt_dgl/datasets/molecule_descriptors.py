@@ -1,4 +1,4 @@
-"""This module computes a molecule's descriptors and fingerprints, to the same values under every version of RDKit."""
+"""Compute a molecule's descriptors and fingerprints, to the same values under every version of RDKit."""
 
 from functools import lru_cache
 from typing import Any

@@ -1,4 +1,4 @@
-"""This module reads ZINC and the Peptides sets through PyG's own loaders, which also download them."""
+"""Read ZINC and the Peptides sets through PyG's own loaders, which also download them."""
 
 from pathlib import Path
 from typing import Any

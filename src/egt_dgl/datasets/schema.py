@@ -4,10 +4,10 @@ A schema may be partial. Whatever is None is left to inference, and whatever is 
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
 Role = Literal[
     "feature",
@@ -29,7 +29,7 @@ Role = Literal[
 Layout = Literal["edges", "matrix", "lists", "long", "wide"]
 
 INDEX = "(index)"
-"""This is the name of the column that holds a DataFrame's unnamed index."""
+"""The name of the column that holds a DataFrame's unnamed index."""
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
 
@@ -71,6 +71,11 @@ class ColumnSchema(CellFormat):
     feature: bool = False
     note: str = ""
 
+    @model_validator(mode="after")
+    def _has_one_role(self) -> Self:
+        self.feature &= self.role not in ("ignore", "feature")  # as when a user changes only the role of a time
+        return self
+
     def __str__(self) -> str:
         if self.note:
             return self.note
@@ -104,6 +109,7 @@ class Dialect(BaseModel):
     @field_validator("sep")
     @classmethod
     def check_separator(cls, text: str | None) -> str | None:
+        """Turn a separator's name, such as "tab", into its characters, and refuse one that cannot separate cells."""
         if text is not None and (not text or {*text} & {*'"\n\r'}):
             raise ValueError("must be some characters other than quotes and line breaks, or tab, or space")
         return text and SEPARATOR_NAMES.get(text, text)
@@ -155,7 +161,7 @@ class TableSchema(CellFormat, Dialect):
 
     @property
     def features(self) -> list[str]:
-        """These columns are features, whether or not they have another role too."""
+        """The columns that are features, whether or not they have another role too."""
         return [name for name, column in self.columns.items() if column.role == "feature" or column.feature]
 
     def lines(self) -> list[str]:
@@ -194,6 +200,21 @@ class Schema(BaseModel):
     split: str | None = None
     horizon: str | None = None
     tables: dict[str, TableSchema] = {}
+
+    @property
+    def labelled_table(self) -> str:
+        """The name of the table whose rows are predicted: "nodes", "graphs" or "edges"."""
+        return {"node": "nodes", "graph": "graphs"}.get(str(self.task), "edges")
+
+    @property
+    def predicts_links(self) -> bool:
+        """Whether the task is link prediction."""
+        return self.task == "link"
+
+    @property
+    def many_graphs(self) -> bool:
+        """Whether the tables hold a collection of graphs, which are predicted as wholes."""
+        return self.task == "graph"
 
     def __str__(self) -> str:
         return "\n".join(line for table in self.tables.values() for line in table.lines())

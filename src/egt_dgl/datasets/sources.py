@@ -58,12 +58,12 @@ class Source(ReadOptions):
 
     @property
     def saved(self) -> Mapping[str, Any]:
-        """This is the `reading` of the model that the data is read for. Without a model it is empty."""
+        """The `reading` of the model that the data is read for. Without a model it is empty."""
         return self._saved or {}
 
     @property
     def trained(self) -> Schema | None:
-        """This is the schema of the model's training data, or None if the data is not read for a model."""
+        """The schema of the model's training data, or None if the data is not read for a model."""
         if self._saved is None:
             return None
         of_arrays = {name: self.saved[name] for name in _OF_THE_GRAPH & {*self.saved}}
@@ -71,17 +71,17 @@ class Source(ReadOptions):
 
     @property
     def has_tables(self) -> bool:
-        """This says whether the options name a table of edges, or a file that is read as one."""
+        """Whether the options name a table of edges, or a file that is read as one."""
         return self.edges is not None or (self.path is not None and registry.format_of(self.path).always_a_graph)
 
     @property
     def split_file(self) -> Path | None:
-        """This is the option `split`, if it is named like a file."""
+        """The option `split`, if it is named like a file."""
         return registry.split_file(self.split)
 
     @property
     def files(self) -> list[Path]:
-        """These are the files that are read, which no output may replace."""
+        """The files that are read, which no output may replace."""
         given = [self.path, self.tables, self.targets, self.split_file, *self.stated(Path())[1].values()]
         if isinstance(self.tables, Path) and self.tables.is_dir():
             given += [x.given for x in list_tables(self.tables, Path()).values()]
@@ -191,11 +191,11 @@ class Source(ReadOptions):
             raise InputError(
                 "give either a data set's name or path, or --edges with the other tables, or --graphs with --smiles"
             )
-        if self.bipartite and schema.task != "link":
+        if self.bipartite and not schema.predicts_links:
             raise InputError("--bipartite is for link prediction; pass --task link")
         if self.time and self.split:
             raise InputError("--time and --split are two ways to split the data; give one")
-        if schema.task == "link" and (self.multi_label or (self.regression and not self.label)):
+        if schema.predicts_links and (self.multi_label or (self.regression and not self.label)):
             option = "--multi-label" if self.multi_label else "--regression"
             raise InputError(f"{option} is not for links; to predict a column of the edges, name it in --label")
         if inputs:
@@ -244,7 +244,7 @@ def _for_model(file: Schema, trained: Schema) -> Schema:
 def _has_labelled_edges(edges: Table, schema: Schema) -> bool:
     """Return whether a column of the edges is to be predicted, and does not just tell links from non-links."""
     labels = [edges.schema.columns[name] for name in edges.schema.having("label")]
-    return any(schema.task != "link" or (x.type == "numeric" and not x.feature) for x in labels)
+    return any(not schema.predicts_links or (x.type == "numeric" and not x.feature) for x in labels)
 
 
 def _coalesced(data: Dataset, directed: bool, keep_repeats: bool) -> Dataset:
@@ -304,7 +304,7 @@ def read_dataset(path: str | PathLike[str] | None = None, **options: object) -> 
         target: The column of the edges' targets.
         relation: The column that names each edge's type.
         graph: The column that names a node's graph.
-        smiles: The column of the molecules.
+        smiles: The column of the molecules, or a list in which further ones, such as a solvent, follow it.
         numeric: Columns to read as numbers or vectors. One of another table is written `edges:NAME` or `graphs:NAME`.
         categorical: Columns to read as categories.
         dates: Columns to read as dates.

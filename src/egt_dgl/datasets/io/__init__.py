@@ -1,4 +1,4 @@
-"""This package reads a user's files in four steps, which `datasets.sources.Source` calls in turn.
+"""Read a user's files in four steps, which `datasets.sources.Source` calls in turn.
 
 1. `parse` turns each file or DataFrame into a `Table` of cells, through the readers in `formats`.
 2. `infer` completes the `Schema`: it finds the roles and types that neither the user nor a saved model has stated.

@@ -42,7 +42,7 @@ class Column:
     """A column stores each distinct cell once, and every row's index into those."""
 
     stored: pd.Series | None = None
-    """These are the cells in their own type, if they were never text."""
+    """The cells in their own type, if they were never text."""
 
     def __init__(self, distinct: np.ndarray, codes: np.ndarray) -> None:
         self._encoded = distinct, codes
@@ -54,54 +54,54 @@ class Column:
 
     @property
     def distinct(self) -> np.ndarray:
-        """These are the distinct cells: stripped text, or int64 if all are whole, with no sign or leading zero."""
+        """The distinct cells: stripped text, or int64 if all are whole, with no sign or leading zero."""
         return self._encoded[0]
 
     @property
     def codes(self) -> np.ndarray:
-        """These are each row's index into `distinct`."""
+        """Each row's index into `distinct`."""
         return self._encoded[1]
 
     @property
     def is_whole(self) -> bool:
-        """This says whether `distinct` holds integers."""
+        """Whether `distinct` holds integers."""
         return self.distinct.dtype != object
 
     @cached_property
     def values(self) -> np.ndarray:
-        """These are the distinct cells as text."""
+        """The distinct cells as text."""
         return as_text(self.distinct)
 
     @cached_property
     def keys(self) -> pd.Index:
-        """These are the keys by which the distinct cells are compared as ids."""
+        """The keys by which the distinct cells are compared as ids."""
         return pd.Index(self.distinct) if self.is_whole else id_keys(self.distinct)
 
     @property
     def cells(self) -> np.ndarray:
-        """These are all rows' cells as text."""
+        """All rows' cells as text."""
         return self.values[self.codes]
 
     @property
     def counts(self) -> np.ndarray:
-        """This says how many rows hold each distinct cell."""
+        """The number of rows that hold each distinct cell."""
         return np.bincount(self.codes, minlength=len(self.distinct))
 
     @property
     def first_rows(self) -> np.ndarray:
-        """This says in which row each distinct cell first stands."""
+        """The row in which each distinct cell first stands."""
         first = np.full(len(self.distinct), len(self.codes), _index_type(len(self.codes)))
         np.minimum.at(first, self.codes, np.arange(len(self.codes), dtype=first.dtype))
         return first
 
     @property
     def blank(self) -> np.ndarray:
-        """This mask marks the rows that are empty."""
+        """A mask of the rows that are empty."""
         return self.among([""])
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """These are the distinct cells among the first rows, as text, for a quick first look."""
+        """The distinct cells among the first rows, as text, for a quick first look."""
         return self.rows(slice(_SAMPLE)).values
 
     def all_differ(self) -> bool:
@@ -154,7 +154,7 @@ class Column:
 
 
 class TextColumn(Column):
-    """This column holds the text that a parser gave. Its distinct cells are found only if they are needed."""
+    """A column of the text that a parser gave. Its distinct cells are found only if they are needed."""
 
     def __init__(self, text: pa.ChunkedArray, *, padded: bool = True) -> None:
         self.text = pc.utf8_trim_whitespace(text) if padded else text
@@ -171,19 +171,23 @@ class TextColumn(Column):
         return self._found
 
     def among(self, texts: Iterable[str]) -> np.ndarray:
+        """Return a mask of the rows that hold one of these texts, without finding the distinct cells."""
         if self._found is not None:
             return super().among(texts)
         return pc.is_in(self.text, pa.array(list(texts), self.text.type)).to_numpy()
 
     @property
     def is_whole(self) -> bool:
+        """Whether the text was replaced by integers."""
         return self.text is None
 
     @property
     def blank(self) -> np.ndarray:
+        """A mask of the rows that are empty."""
         return np.zeros(len(self.codes), bool) if self.is_whole else pc.equal(self.text, "").to_numpy()
 
     def plain_numbers(self) -> np.ndarray | None:
+        """Return each row as float64, or None if Arrow cannot parse every cell."""
         if self.is_whole:
             return super().plain_numbers()
         try:
@@ -193,11 +197,13 @@ class TextColumn(Column):
             return None
 
     def below(self, cell: str) -> Column:
+        """Return the column with a further row on top."""
         if self.is_whole:
             return super().below(cell)
         return TextColumn(pa.chunked_array([[cell], *self.text.chunks], self.text.type), padded=False)
 
     def rows(self, index: np.ndarray | slice) -> Column:
+        """Return the selected rows, still as unparsed text."""
         if self.is_whole:
             return super().rows(index)
         if isinstance(index, slice):
@@ -206,7 +212,7 @@ class TextColumn(Column):
 
 
 class StoredColumn(Column):
-    """This column is a DataFrame's. It becomes text only if that is needed."""
+    """A column of a DataFrame, which becomes text only if that is needed."""
 
     stored: pd.Series
 
@@ -215,6 +221,7 @@ class StoredColumn(Column):
 
     @cached_property
     def is_whole(self) -> bool:
+        """Whether the cells are integers without gaps that are neither negative nor too long."""
         cells = self.stored
         return (
             cells.dtype.kind in "iu"
@@ -239,12 +246,15 @@ class StoredColumn(Column):
 
     @property
     def blank(self) -> np.ndarray:
+        """A mask of the rows that are null or empty."""
         return super().blank if self.stored.dtype.kind == "O" else self.stored.isna().to_numpy()
 
     def plain_numbers(self) -> np.ndarray | None:
+        """Return each row as float64, or None if the dtype is not numeric."""
         return self.stored.to_numpy(np.float64, na_value=np.nan) if self.stored.dtype.kind in "iuf" else None
 
     def rows(self, index: np.ndarray | slice) -> Column:
+        """Return the selected rows, still in their own dtype."""
         return StoredColumn(self.stored.iloc[index])
 
 

@@ -1,4 +1,4 @@
-"""These functions read a file's bytes, text or numbers, with errors that name the file."""
+"""Read a file's bytes, text or numbers, with errors that name the file."""
 
 import codecs
 import gzip

@@ -1,4 +1,4 @@
-"""This module knows the usual names of columns, as pandas, R, Gephi, Neo4j, DGL, SNAP and Cytoscape write them."""
+"""Recognise the usual names of columns, as pandas, R, Gephi, Neo4j, DGL, SNAP and Cytoscape write them."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Confidence(IntEnum):
-    """This says how surely two names mean an edge's ends."""
+    """The confidence with which two column names are taken for an edge's ends."""
 
     ALIKE = 0  # they merely belong together, as do protein1 and protein2, or start_time and end_time
     LIKELY = 1  # u and v; start and end
@@ -17,7 +17,7 @@ class Confidence(IntEnum):
 
 
 class Ends(NamedTuple):
-    """These two columns may be an edge's ends."""
+    """Two columns that may be an edge's ends."""
 
     source: str
     target: str
@@ -28,7 +28,7 @@ class Ends(NamedTuple):
 _END_WORDS = [
     ("source src from origin", "target dst dest destination tgt trg to", Confidence.SURE, True),
     ("start", "end", Confidence.LIKELY, True),
-    ("head", "tail", Confidence.LIKELY, False),  # graph theory and knowledge graphs disagree on which is which
+    ("head", "tail", Confidence.LIKELY, False),  # graph theory has them the other way round, so only triples show it
     ("subject subj", "object obj", Confidence.LIKELY, True),
     ("u", "v", Confidence.LIKELY, False),
     ("1", "2", Confidence.ALIKE, False),
@@ -98,7 +98,7 @@ def named_ends(columns: Sequence[str]) -> list[Ends]:
                 others += [(after, x + after) for x in targets.split() if after not in (name, "")]
                 for rest, other in (x for x in others if x[1] in by_name):
                     pair = [column, by_name[other]]
-                    if not is_ordered:
+                    if not is_ordered and not (word == "head" and any(map(is_relation, columns))):
                         pair.sort(key=place.__getitem__)
                     found.append(Ends(pair[0], pair[1], _confidence(confidence, rest)))
     return found + [Ends(x, x + ".1", Confidence.LIKELY) for x in columns if x + ".1" in place]  # one name twice

@@ -1,4 +1,4 @@
-"""These options describe a user's data, in `egt train`, `read_dataset` and study files alike.
+"""The options that describe a user's data, in `egt train`, `read_dataset` and study files alike.
 
 An option is a short way to state a part of the schema, and `ReadOptions.state` writes it there.
 """
@@ -18,13 +18,12 @@ from egt_dgl.errors import InputError
 from egt_dgl.settings import check_keys, explain
 
 TABLES = ("nodes", "edges", "features", "graphs")
-_OF_EDGES = "edges:"
 _TYPE_OPTIONS = {"text": "text", "dates": "date", "categorical": "categorical", "numeric": "numeric"}
 _LONG_FORM: tuple[Role, ...] = ("id", "name", "value")
-_SINGLE_ROLES: tuple[Role, ...] = ("id", "source", "target", "graph", "relation", "smiles", "time")
+_SINGLE_ROLES: tuple[Role, ...] = ("id", "source", "target", "graph", "relation", "time")
 
 TableInput = Any
-"""This is a `Path`, a DataFrame or a tuple of those. The edges may also be a NetworkX graph."""
+"""A `Path`, a DataFrame or a tuple of those. The edges may also be a NetworkX graph."""
 
 
 def is_networkx(value: object) -> bool:
@@ -76,7 +75,7 @@ class ReadOptions(BaseModel):
     target: str | None = None
     relation: str | None = None
     graph: str | None = None
-    smiles: str | None = None
+    smiles: str | tuple[str, ...] | None = None
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
@@ -149,13 +148,13 @@ class ReadOptions(BaseModel):
 
     @property
     def given(self) -> list[str]:
-        """These options were set to something other than their defaults."""
+        """The names of the options that were set to something other than their defaults."""
         defaults = {name: field.default for name, field in type(self).model_fields.items()}
         return [name for name, x in self if (x is not None if defaults[name] is None else x != defaults[name])]
 
     @property
     def is_for_links(self) -> bool:
-        """This says whether the options ask for link prediction."""
+        """Whether the options ask for link prediction."""
         return self.task == "link" or (self.task is None and bool(self.bipartite))
 
     @property
@@ -217,7 +216,7 @@ class ReadOptions(BaseModel):
     def _state_columns(self, schema: Schema, names: Collection[str]) -> None:
         main = "nodes" if "edges" in names else "graphs"
         has_nodes = "nodes" in names or "edges" not in names
-        labelled = {"graph": "graphs", "node": "nodes" if has_nodes else "edges"}.get(str(schema.task), "edges")
+        labelled = schema.labelled_table if has_nodes or schema.many_graphs else "edges"
         named: dict[tuple[str, str], Role] = {}
 
         def table(name: str) -> TableSchema:
@@ -242,7 +241,7 @@ class ReadOptions(BaseModel):
                 elif stated.role(name) == role:
                     stated.assign(role, name, **settings)
                 else:
-                    is_feature = name in stated.features and (role != "label" or schema.task == "link")
+                    is_feature = name in stated.features and (role != "label" or schema.predicts_links)
                     is_feature |= role == "time" and owner == "nodes" and stated.role(name) != "ignore"
                     kept = {} if is_feature or role == "time" else {"type": None}
                     stated.assign(role, name, **{"feature": is_feature, "note": "", **kept, **settings})
@@ -254,10 +253,14 @@ class ReadOptions(BaseModel):
                 stated.assign("feature" if stated.role(name) == "ignore" else None, name, type=kind)
         for stated, name in map(place, self.ignore):
             stated.assign("ignore", name, feature=False)
-        owners = {"id": main, "graph": "nodes", "smiles": "graphs", "time": labelled}
+        owners = {"id": main, "graph": "nodes", "time": labelled}
         for role in _SINGLE_ROLES:
             if name := getattr(self, role):
                 state_role(owners.get(role, "edges"), role, name)
+        if self.smiles:
+            first, *further = [self.smiles] if isinstance(self.smiles, str) else self.smiles
+            state_role("graphs", "smiles", first)
+            table("graphs").assign("feature", *map(key, further), type="smiles")
         for role, name in zip(_LONG_FORM, self.feature_columns, strict=False):
             state_role("features", role, name)
         if self.label:

@@ -1,4 +1,4 @@
-"""This is the one list of file formats. A new format is a reader in `formats/`, and a line in `FORMATS`."""
+"""The one list of file formats. A new format is a reader in `formats/`, and a line in `FORMATS`."""
 
 import re
 from collections.abc import Callable
@@ -43,7 +43,7 @@ FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), TEXT),
     **dict.fromkeys((".parquet", ".pq"), Format(frames.read_parquet)),
     **dict.fromkeys((".xlsx", ".xlsm"), Format(sheets.read_sheet)),
-    **dict.fromkeys((".smi", ".smiles", ".ism"), Format(chemistry.read_smi, of_molecules=True)),
+    **dict.fromkeys((".smi", ".smiles", ".ism", ".cxsmiles"), Format(chemistry.read_smi, of_molecules=True)),
     **dict.fromkeys((".sdf", ".sd", ".mol"), Format(chemistry.read_sdf, of_molecules=True)),
     ".txt": Format(text.read_table, dataset=gin.read_gin),
     ".json": Format(frames.read_feature_lists),

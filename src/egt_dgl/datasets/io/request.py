@@ -33,7 +33,7 @@ class Request:
 
     @cached_property
     def columns(self) -> list[str]:
-        """The header is expected to name these columns."""
+        """The columns that the header is expected to name."""
         found = [*self.stated.columns.items(), *(self.trained.columns.items() if self.trained else ())]
         names = [
             name
@@ -45,7 +45,7 @@ class Request:
 
     @property
     def ends(self) -> list[str]:
-        """These are the columns that are stated to be an edge's ends."""
+        """The columns that are stated to be an edge's ends."""
         return self.stated.having("source", "target")
 
     def insists_on(self, setting: str) -> bool:
@@ -60,4 +60,4 @@ class Request:
         if self.name == "edges":
             is_of_items = all(user_and_item(cells[:50]))
             return is_of_items or any(ends.confidence == Confidence.SURE for ends in named_ends(cells[:50]))
-        return not names and "id" in found
+        return (not names and "id" in found) or (self.name == "graphs" and "smiles" in found)

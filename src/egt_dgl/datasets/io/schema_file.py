@@ -26,6 +26,7 @@ _HEADING = """\
 # type of a label: {labels}
 # A table or a column also takes: decimal, date_order, exact_case, censored and missing
 """
+_FAULTS = {"extra_forbidden": "is not a setting of a schema", "model_type": 'must be like { role = "feature" }'}
 _TABLE_KEYS = ("path", *Dialect.model_fields, *CellFormat.model_fields, "missing_ids")
 _COLUMN_KEYS = ("role", "type", "references", "feature", *CellFormat.model_fields)
 
@@ -46,7 +47,7 @@ def read_schema(path: Path) -> Schema:
         schema = Schema.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-        cause = "is not a setting of a schema" if fault["type"] == "extra_forbidden" else fault["msg"]
+        cause = _FAULTS.get(fault["type"], fault["msg"])
         raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {cause}") from None
     folder = path.parent.absolute()
     for table in schema.tables.values():

@@ -1,4 +1,4 @@
-"""These functions read files that refer to a data set's nodes or graphs: its splits, and the pairs to score."""
+"""Read files that refer to a data set's nodes or graphs: its splits, and the pairs to score."""
 
 from collections.abc import Sequence
 from pathlib import Path

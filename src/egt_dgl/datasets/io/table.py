@@ -169,17 +169,17 @@ class Table:
 
     @property
     def stem(self) -> str:
-        """This is the name of the table's first file, without its folder and suffixes."""
+        """The name of the table's first file, without its folder and suffixes."""
         return Path(self.name.split(" + ")[0]).name.partition(".")[0]
 
     @property
     def unassigned(self) -> list[str]:
-        """These columns have no role yet."""
+        """The columns that have no role yet."""
         return [x for x in self.columns if self.schema.role(x) is None]
 
     @property
     def row_indices(self) -> list[str]:
-        """These columns hold a saved row index: those without a name, and a first one that is named so and counts."""
+        """The columns that hold a saved row index: unnamed ones, and a first one like `index` that counts the rows."""
         first = self.columns[:1]
         if first and squashed(first[0]) in ("", "index", "level0", "x", "row") and first[0] not in self.unnamed:
             cells = self.content[0]

@@ -40,10 +40,10 @@ def build_graph(
         The data set, with its edges not yet coalesced.
     """
     nodes, graphs = tables.get("nodes"), tables.get("graphs")
-    add_nodes = schema.add_nodes if schema.task == "link" else bool(schema.add_nodes)
+    add_nodes = schema.add_nodes if schema.predicts_links else bool(schema.add_nodes)
     index: NodeIndex
     collection = None
-    if schema.task == "graph":
+    if schema.many_graphs:
         graph_keys, graph_ids, rows = _number_graphs(tables["nodes"], graphs)
         index = ListedNodes(tables["nodes"], tables["edges"], graph_keys, False)
         own = None if graphs is None else transform_features(graphs, encoders["graphs"])
@@ -57,7 +57,7 @@ def build_graph(
         else:
             index = ListedNodes(nodes, tables["edges"], None, add_nodes)
         listed, targets = index.listed, Targets.unknown(len(index.ids))
-        if nodes is not None and schema.task == "node":
+        if nodes is not None and not schema.predicts_links:
             targets = build_targets(nodes, encoders["nodes"], index.rows)
     tables["edges"], linked = _rows_with_edges(tables["edges"], schema)
     edges, pairs = tables["edges"], index.find_ends(tables["edges"])
@@ -65,7 +65,7 @@ def build_graph(
         crossing = np.not_equal(*np.arange(len(listed)).repeat(np.diff(collection.node_ptr))[pairs])
         edges.refuse(crossing, edges.schema.having("target")[0], "lies in another graph than the edge's source")
     relations = _relations(edges, encoders["edges"], pairs)
-    if schema.task == "link":
+    if schema.predicts_links:
         rows = pairs if relations is None else relations.triples
         given = _given_links(edges, rows, linked)
         non_links = None if linked is None or linked.all() else rows[:, ~linked]
@@ -101,7 +101,7 @@ def _number_graphs(nodes: Table, graphs: Table | None) -> tuple[pd.Index, np.nda
 
 def _rows_with_edges(table: Table, schema: Schema) -> tuple[Table, np.ndarray | None]:
     """Drop the rows that only name their nodes, as they lack an end or an answer. Also return which rows are links."""
-    label = table.schema.first("label") if schema.task == "link" else None
+    label = table.schema.first("label") if schema.predicts_links else None
     kept = np.ones(len(table), bool)
     for end in table.schema.having("source", "target") if table.has_lone_nodes else ():
         kept &= ~table[end].blank

@@ -17,7 +17,7 @@ _ADD = "pass --add-nodes to add such nodes without features"
 
 
 class NodeIndex:
-    """This is the base of the indices.
+    """A node index numbers the nodes, and maps the ids in a table to those numbers.
 
     Attributes:
         ids: The user's id for each node.
@@ -68,6 +68,7 @@ class NamedNodes(NodeIndex):
         )
 
     def find(self, table: Table, column: str) -> np.ndarray:
+        """Return the node that each row names, and refuse a blank."""
         table.refuse_blanks(column, "must name a node", _LEAVE_OUT * bool(table.schema.having("source")))
         return table.positions(column, self.keys)
 
@@ -118,6 +119,7 @@ class ListedNodes(NodeIndex):
         return np.where(codes < 0, -1, graphs * len(self.keys) + codes)
 
     def find(self, table: Table, column: str) -> np.ndarray:
+        """Return the node that each row names, and refuse an id that is not listed."""
         found, is_of_edges = self._codes(table, column), bool(table.schema.having("source"))
         if self.ids_restart:
             found = locate(self.pairs, pd.Index(found))
@@ -180,7 +182,7 @@ class BipartiteNodes(NodeIndex):
         if found := table.schema.first("side"):
             words = {names.kind(name): side for pair in (self.ends, SIDES, "01") for side, name in enumerate(pair)}
             sides = np.array([words.get(names.kind(str(x)), -1) for x in table.ids(found)])[table[found].codes]
-            table.refuse(sides < 0, found, f"is no side; write source or {source}, and target or {target}")
+            table.refuse(sides < 0, found, f"is not a side; write source or {source}, and target or {target}")
             return sides
         if column in self.ends and column not in table.unnamed:
             return np.full(len(table), self.ends.index(column))
@@ -199,6 +201,7 @@ class BipartiteNodes(NodeIndex):
         return found + sides * len(self.side_keys[0])
 
     def find(self, table: Table, column: str) -> np.ndarray:
+        """Return the node that each row names, on the side that the row is about."""
         return self._on_side(table, column, self._sides(table, column))
 
     def find_ends(self, edges: Table) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""These modules read the cells of one column as numbers, dates, vectors, molecules or splits."""
+"""Read the cells of one column as numbers, dates, vectors, molecules or splits."""

@@ -1,4 +1,4 @@
-"""These functions read cells as dates, times and durations. A column as a whole settles the order of day and month."""
+"""Read cells as dates, times and durations. A column as a whole settles the order of day and month."""
 
 import re
 import warnings
@@ -18,8 +18,10 @@ _NUMERIC = r"\d{1,4}[-/]\d\d?[-/]\d\d(\d\d)?|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?\. ?
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _NAMED = rf"([a-z]{{3,9}},? )?({_DAY}[-/ ]?{_MONTH}|{_MONTH} +{_DAY}),?[-/ ]?\d\d(\d\d)?|{_MONTH}[- ]\d{{4}}"
-_DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?|-?\d+:\d\d:\d\d(\.\d+)?|(?-i:P(\d+D)?T(\d+H)?(\d+M)?([\d.]+S)?)"
-_LOOSE_DURATION = r"\d+:[0-5]\d|(\d+(\.\d+)? ?(days?|h|hr|hours?|min|minutes?|sec|seconds?) ?)+(\d+ ?[ms] ?)*"
+_ISO_DURATION = r"(?-i:P\d+D|P(\d+D)?T(\d+H)?(\d+M)?([\d.]+S)?)"
+_DURATION = rf"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?|-?\d+:\d\d:\d\d(\.\d+)?|{_ISO_DURATION}"
+_UNIT = r"(day|hr|hour|min|minute|sec|second)s?|h|(?-i:d|s|ms)"  # A lone m may be metres.
+_LOOSE_DURATION = rf"\d+:[0-5]\d|(\d+(\.\d+)? ?({_UNIT}) ?)+(\d+ ?[ms] ?)*|\d+m ?\d+s"
 _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
 _EXAMPLES = {"dmy": "the day is first", "mdy": "the month is first", "ymd": "the year is first"}
 _LIKE_A_DATE = rf".{{0,4}}\d([-/.] ?\d+[-/.] ?\d.{{0,40}}|-\d\d)|(19|20)\d{{6}}|.{{0,20}}{_MONTH}.{{0,20}}\d\d.{{0,30}}"
@@ -78,8 +80,10 @@ def durations(table: Table, column: str, advice: str = "") -> np.ndarray:
 
 
 def _duration_seconds(values: np.ndarray) -> np.ndarray:
-    texts = pd.Series(values, dtype=object).where(matches(values, f"{_DURATION}|{_LOOSE_DURATION}"))
-    texts = texts.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+    texts = pd.Series(values, dtype=object).where(matches(values, f"{_DURATION}|{_LOOSE_DURATION}"), "")
+    spellings = {r"^(\d+:\d\d)$": r"\1:00", r"(?i)(hr|min|sec)s": r"\1", r"(?<![a-z])d(?![a-z])": "D"}
+    for old, new in spellings.items():
+        texts = texts.str.replace(old, new, regex=True)
     return pd.to_timedelta(texts, errors="coerce").dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
 
 
@@ -127,8 +131,9 @@ def _order(table: Table, column: str, readings: dict[str, np.ndarray]) -> str:
     counts = {order: np.isfinite(found).sum() for order, found in readings.items()}
     best, values = [order for order in counts if counts[order] == max(counts.values())], table[column].values
     example = values[next(i for i in range(len(values)) if len({str(x[i]) for x in readings.values()}) > 1)]
-    if len(best) > 1 and (stated := table.setting(column, "date_order")) in best:
-        best = [stated]
+    stated = table.setting(column, "date_order")
+    if stated in best or getattr(table.schema.columns.get(column), "date_order", None):
+        best = [stated]  # A whole table's order yields to a column that shows another.
     elif table.formats.get(column) in best:
         best = [table.formats[column]]
     elif "dmy" in best and example[:3].count("."):

@@ -1,4 +1,4 @@
-"""These functions read a column of the edges as saying which rows are links."""
+"""Read a column of the edges as saying which rows are links."""
 
 import numpy as np
 

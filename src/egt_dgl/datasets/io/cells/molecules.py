@@ -1,4 +1,4 @@
-"""These functions read cells of SMILES as molecules, through RDKit, with OGB's atom and bond features."""
+"""Read cells of SMILES as molecules, through RDKit, with OGB's atom and bond features."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -120,5 +120,11 @@ def _each_molecule(texts: np.ndarray, describe: Callable[[Any], Any]) -> list[An
         except (ValueError, RuntimeError):  # a kind of bond that OGB has no code for, or no valid scaffold
             return _UNREADABLE
 
-    with logs.BlockLogs():
-        return [one(text) for text in texts]
+    # RDKit's newer perception, which an environment variable or a later version turns on, gives no R, S, E or Z.
+    was_legacy = chem.GetUseLegacyStereoPerception()
+    chem.SetUseLegacyStereoPerception(True)
+    try:
+        with logs.BlockLogs():
+            return [one(text) for text in texts]
+    finally:
+        chem.SetUseLegacyStereoPerception(was_legacy)

@@ -1,4 +1,4 @@
-"""These functions read cells as numbers, with either decimal mark, thousands marks, currencies and percentages."""
+"""Read cells as numbers, with either decimal mark, thousands marks, currencies and percentages."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""These functions read columns as splits: one column that names each row's set, or a mask for each set."""
+"""Read columns as splits: one column that names each row's set, or a mask for each set."""
 
 import re
 from collections.abc import Sequence
@@ -56,9 +56,9 @@ def read_parts(table: Table, columns: Sequence[str]) -> np.ndarray:
         answers = np.array([BOOLEANS.get(word or "0", -1) for word in _words(table[column].values)], int)
         mask = answers[table[column].codes]
         table.refuse(mask < 0, column, "is neither true nor false")
-        table.refuse((mask == 1) & (part >= 0), column, "puts the row into a second part")
+        table.refuse((mask == 1) & (part >= 0), column, "puts the row into a second set")
         part[mask == 1] = index
-        if len(columns) == 1:  # such as is_train, whose other rows are the test part
+        if len(columns) == 1:  # such as is_train, whose other rows are the test set
             part[(mask == 0) & ~table[column].blank] = 2 - part.max()
     return part
 

@@ -1,4 +1,4 @@
-"""These functions read cells that each hold a vector of numbers."""
+"""Read cells that each hold a vector of numbers."""
 
 import re
 
@@ -53,7 +53,7 @@ def _read_vectors(table: Table, column: str, asked: bool) -> np.ndarray | None:
         cause = f"some hold {unread[0]!r}" if unread else f"they have {lengths.min()} to {lengths.max()} numbers"
         if asked:
             odd = next(i for i, words in enumerate(rows) if len(words) != lengths[0] or set(unread[:1]) & set(words))
-            table.fail(int((cells.cells == cells.values[~missing][odd]).argmax()), column, f"is no vector: {cause}")
+            table.fail(int((cells.cells == cells.values[~missing][odd]).argmax()), column, f"is not a vector: {cause}")
         _report_faulty_vectors(table, column, cause)
         return None
     matrix = np.full((len(missing), lengths[0]), np.nan)

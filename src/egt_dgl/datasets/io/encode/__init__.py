@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 Encoders = dict[str, Encoder | LabelEncoder]
-"""These are a table's fitted encoders, by the names of their columns."""
+"""A table's fitted encoders, by the names of their columns."""
 
 
 def infer_types(table: Table, columns: Iterable[str]) -> None:
@@ -46,7 +46,7 @@ def infer_types(table: Table, columns: Iterable[str]) -> None:
             table.schema.assign(column.role or "feature", name, type=kind)
             continue
         option = "--numeric" if looks_numeric(table, name) else "--categorical or --text"
-        note = column.note or f"left out as an identifier, since nearly every value differs ({option} takes it in)"
+        note = column.note or f"left out as an identifier, since nearly every value differs ({option} includes it)"
         table.schema.assign(column.role if column.feature else "ignore", name, feature=False, note=note)
 
 
@@ -131,7 +131,7 @@ def transform_labels(table: Table, encoders: Encoders) -> Targets:
     labels = np.concatenate([found for found, _ in parts.values()], axis=-1)
     is_binary = tuple(x == "binary" for x in objectives) if objective == "mixed" else ()
     targets = Targets.of(labels, names, objective, is_binary)
-    unknown = np.count_nonzero(~targets.labelled)
     for name, encoder in own.items():
+        unknown = np.count_nonzero(~Targets(*parts[name], encoder.objective).labelled)
         table.schema.columns[name].note = f"{encoder.describe(table, name)}, {unknown:,} unknown"
     return targets

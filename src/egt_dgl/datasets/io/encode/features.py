@@ -72,12 +72,15 @@ class Date(Encoder):
 
     @classmethod
     def detect(cls, table: Table, column: str) -> bool:
+        """Detect dates, unless the title says that the column holds codes."""
         return not names.is_code(table.title(column)) and looks_like_dates(table, column)
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return the days since 1970, with NaN for a blank."""
         return _numeric([column], seconds(table, column, _ADVICE)[:, None] / _SECONDS_PER_DAY)
 
     def describe(self, table: Table, column: str) -> str:
+        """Name the order of day and month, if it mattered."""
         return "numeric, from dates" + (f" in the order {order}" if (order := table.formats.get(column)) else "")
 
 
@@ -88,12 +91,15 @@ class Duration(Encoder):
 
     @classmethod
     def detect(cls, table: Table, column: str) -> bool:
+        """Detect a column in which every cell is a duration."""
         return looks_like_durations(table, column)
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return the seconds, with NaN for a blank."""
         return _numeric([column], durations(table, column, _ADVICE)[:, None])
 
     def describe(self, table: Table, column: str) -> str:
+        """Name the unit."""
         return "numeric, from durations in seconds"
 
 
@@ -107,6 +113,7 @@ class Numeric(Encoder):
 
     @classmethod
     def detect(cls, table: Table, column: str) -> bool:
+        """Detect vectors, and numbers that are not identifiers."""
         if vectors(table, column, asked=False) is not None:
             return True
         is_typed = table.title(column).endswith((":token", ":token_seq"))
@@ -114,10 +121,12 @@ class Numeric(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn the length of the vectors, if the cells hold any."""
         found = vectors(table, column, asked=True)
         return cls(length=None if found is None else found.shape[1])
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return the numbers unscaled, and refuse vectors of another length."""
         if self.length is None:
             return _numeric([column], numbers(table, column, _ADVICE)[:, None])
         found = vectors(table, column, asked=True)
@@ -128,6 +137,7 @@ class Numeric(Encoder):
         return _numeric([f"{column}[{index}]" for index in range(self.length)], found)
 
     def describe(self, table: Table, column: str) -> str:
+        """Name the length of the vectors, or a decimal comma."""
         if self.length:
             return f"numeric, a vector of {self.length:,}"
         return "numeric" + " with decimal commas" * (table.formats.get(column) == ",")
@@ -153,6 +163,7 @@ class Text(Encoder):
         return bool((are_sentences or are_lists) and matches(cells.sample, r".*\pL\pL.*").mean() > 0.5)
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return a sparse row of hashed words for each cell, with unit length."""
         from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
 
         words = HashingVectorizer(
@@ -167,6 +178,7 @@ class Text(Encoder):
         return Features(matrix, [f"{column}~{index}" for index in range(_HASHED_WORDS)], numeric=0)
 
     def describe(self, table: Table, column: str) -> str:
+        """Name the number of hashed features."""
         return f"free text, whose words are hashed into {_HASHED_WORDS:,} features"
 
 
@@ -180,13 +192,16 @@ class Categorical(Encoder):
 
     @classmethod
     def detect(cls, table: Table, column: str) -> bool:
+        """Detect a column that has few values, or whose values repeat."""
         return len(table.merged(column).distinct) <= FEW_VALUES or distinct_share(table, column) <= 0.9
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn the categories."""
         return cls(categories=find_categories(table, column))
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return a sparse one-hot row for each cell."""
         codes = self.codes(table, column)
         parts = (
             np.ones(np.count_nonzero(codes >= 0), np.float32),
@@ -204,6 +219,7 @@ class Categorical(Encoder):
         return found[cells.codes]
 
     def describe(self, table: Table, column: str) -> str:
+        """Count the categories, and name two spellings that were merged."""
         return f"categorical, {len(self.categories):,} values{describe_spellings(table, column, self.categories)}"
 
 
@@ -220,10 +236,12 @@ class Smiles(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn which substructures are commonest among the distinct molecules."""
         keys = pd.Series([key for found in substructures(table, column) if found for key in found[1]], dtype=np.int64)
         return cls(keys=sorted(keys.value_counts().sort_index().nlargest(_SUBSTRUCTURES).index.tolist()))
 
     def transform(self, table: Table, column: str) -> Features:
+        """Return the descriptors and the counts of the substructures, with NaN for a blank."""
         titles = [f"{column}:{name}" for name in (*DESCRIPTORS, *self.keys)]
         rows = [
             [*found[0], *(found[1].get(key, 0) for key in self.keys)] if found else [np.nan] * len(titles)
@@ -232,11 +250,12 @@ class Smiles(Encoder):
         return _numeric(titles, np.array(rows, np.float32).reshape(-1, len(titles))[table[column].codes])
 
     def describe(self, table: Table, column: str) -> str:
+        """Count the features."""
         return f"a further molecule, described by {len(DESCRIPTORS) + len(self.keys):,} numbers"
 
 
 ENCODERS: dict[str, type[Encoder]] = {x.type: x for x in (Date, Duration, Numeric, Text, Categorical, Smiles)}
-"""These are the types of a feature column. The first that detects a column is taken."""
+"""The types of a feature column. The first that detects a column is taken."""
 
 
 def find_categories(table: Table, column: str) -> list[str]:

@@ -16,7 +16,7 @@ from egt_dgl.errors import InputError, warn
 UNKNOWN = MISSING - {"", "none"}  # "none" is too often a real class
 PERHAPS_UNKNOWN = UNKNOWN | {"?", "-", "--", ".", "n.a.", "unknown", "unlabeled", "unlabelled", "missing"}
 PLACEHOLDERS = (-1, -9, -99, -999, -9999)
-BINARY = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "": np.nan}
+BINARY = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "inactive": 0, "active": 1, "": np.nan}
 ADVICE = "correct it, or name it in --missing-labels"
 
 
@@ -60,6 +60,7 @@ class Classes(LabelEncoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn the classes, and refuse fewer than two."""
         names = [name for name in find_categories(table, column) if name]
         if len(names) < 2 and not table.is_for_model:
             found = f"a single class, {names[0]!r}" if names else "no labels"
@@ -68,6 +69,7 @@ class Classes(LabelEncoder):
         return cls(names=names)
 
     def transform(self, table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+        """Return each row's class, or -1 if it is unknown, and the names of the classes."""
         cells, found = table[column], category_codes(table, column, self.names)
         no_class = {"", *PERHAPS_UNKNOWN, *map(str, PLACEHOLDERS)}
         new = [x for x in np.flatnonzero(found < 0) if canonical_id(cells.values[x]).lower() not in no_class]
@@ -75,6 +77,7 @@ class Classes(LabelEncoder):
         return found[cells.codes], [*self.names, *cells.values[new]]
 
     def describe(self, table: Table, column: str) -> str:
+        """Count the classes, and name two spellings that were merged."""
         return f"label of {len(self.names)} classes{describe_spellings(table, column, self.names)}"
 
 
@@ -92,10 +95,12 @@ class Numbers(LabelEncoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn whether labels can be negative."""
         has_negatives = table.is_for_model or bool((numbers(table, column, ADVICE) < 0).any())
         return cls(names=super().fit(table, column).names, has_negatives=has_negatives)
 
     def transform(self, table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+        """Return `[rows, 1]` numbers, with NaN for unknown, and the name of the target."""
         if table.is_for_model:
             values = table[column].values
             wrong = ~is_number(values) | (is_bound(values) & (table.setting(column, "censored") is None))
@@ -104,11 +109,12 @@ class Numbers(LabelEncoder):
         return numbers(table, column, ADVICE)[:, None], self.names
 
     def describe(self, table: Table, column: str) -> str:
+        """Say that the label is a regression target."""
         return "label to regress on"
 
 
 class Binary(LabelEncoder):
-    """Each cell holds 0 or 1, false or true, or no or yes.
+    """Each cell holds 0 or 1, false or true, no or yes, or inactive or active.
 
     Attributes:
         minus_one_is_no: Whether -1 stands in place of 0, as it does where no label is 0.
@@ -121,11 +127,13 @@ class Binary(LabelEncoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn from all binary labels of the table whether -1 means no."""
         columns = [x for x in table.schema.having("label") if table.schema.columns[x].type == cls.type]
         has_zero = any("0" in label_words(table, x) for x in columns)
         return cls(names=super().fit(table, column).names, minus_one_is_no=not has_zero)
 
     def transform(self, table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+        """Return `[rows, 1]` zeros and ones, with NaN for unknown, and the name of the label."""
         meanings = {**BINARY, "-1": 0} if self.minus_one_is_no else BINARY
         found = np.array([meanings.get(x, -1) for x in label_words(table, column)], np.float32)[table[column].codes]
         if table.is_for_model:
@@ -143,6 +151,7 @@ class Tags(LabelEncoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
+        """Learn the items that the lists hold."""
         fold = str if table.setting(column, "exact_case") else str.casefold
         tags = sorted({tag for value in table[column].values for tag in split_tags(value)}, reverse=True)
         names = sorted({fold(tag): tag for tag in tags}.values())
@@ -152,6 +161,7 @@ class Tags(LabelEncoder):
         return cls(names=names)
 
     def transform(self, table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+        """Return `[rows, items]` zeros and ones, with NaN for unknown, and the names of the items."""
         cells, fold = table[column], str if table.setting(column, "exact_case") else str.casefold
         place = {fold(name): index for index, name in enumerate(self.names)}
         found = np.zeros((len(cells.values), len(place)), np.float32)
@@ -163,11 +173,12 @@ class Tags(LabelEncoder):
         return found[cells.codes], self.names
 
     def describe(self, table: Table, column: str) -> str:
+        """Count the items."""
         return f"lists of {len(self.names)} binary labels"
 
 
 LABEL_ENCODERS: dict[str, type[LabelEncoder]] = {x.type: x for x in (Classes, Numbers, Binary, Tags)}
-"""These are the types of a label column."""
+"""The types of a label column."""
 
 
 def label_words(table: Table, column: str) -> list[str]:
@@ -186,5 +197,5 @@ def split_tags(cell: str) -> list[str]:
 def _drop_unreadable(table: Table, column: str, wrong: np.ndarray) -> None:
     """Blank the labels that a saved model cannot read, since it predicts without them too."""
     if (wrong := wrong & ~table[column].blank).any():
-        warn(table.fault(wrong, column, "is no label like those of training, and counts as unknown"))
+        warn(table.fault(wrong, column, "is not a label like those of training, and counts as unknown"))
         table[column] = table[column].blanked(wrong)

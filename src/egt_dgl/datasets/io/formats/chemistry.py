@@ -1,4 +1,4 @@
-"""These functions read files of molecules as tables with the columns `smiles` and `name`."""
+"""Read files of molecules as tables with the columns `smiles` and `name`."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ from egt_dgl.datasets.limits import MAX_ATOMS
 from egt_dgl.errors import InputError, import_extra
 
 UNREADABLE, TOO_LARGE = "(unreadable)", "(too large)"
-"""These stand in place of the SMILES of such a record."""
+"""The texts that stand in place of the SMILES of such a record."""
 
 _EXTENDED = re.compile(r"\S+\s+\|[^|]*\|(?=[\s,;]|$)")  # a CXSMILES, whose block may hold separators
 _PROPERTY = re.compile(r"^>[^<\n]*<([^\n]+)>[^\n>]*\n((?:(?!>[^<\n]*<[^\n]+>)[^\n]*\S[^\n]*\n?)*)", re.MULTILINE)

@@ -1,4 +1,4 @@
-"""These functions find where the table in a text file begins, and what separates its cells."""
+"""Find where the table in a text file begins, and what separates its cells."""
 
 import csv
 import re
@@ -11,7 +11,7 @@ from egt_dgl.datasets.io.names import NUMBER, is_id, key
 from egt_dgl.datasets.io.request import Request
 
 COMMENT = r"[#%]+ +[^\s,;|]|[#%]{2}|[#%] *$|```\w* *$"
-"""This is how a comment begins. Without the space, it may as well be a hashtag, or a column named #.
+"""The pattern with which a comment begins. Without the space, it may as well be a hashtag, or a column named #.
 
 The fences around a table that was copied from Markdown count too.
 """
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 
 
 class TextLayout(NamedTuple):
-    """This says how a table lies in a text."""
+    """The separator, the first line and the width of the table in a text."""
 
     separator: str  # " " stands for any run of spaces and tabs
     first: Line  # the header, or else the first row

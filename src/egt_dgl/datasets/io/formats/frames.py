@@ -1,4 +1,4 @@
-"""These functions read DataFrames as tables, and so also Parquet files and lists of features in JSON."""
+"""Read DataFrames as tables, and so also Parquet files and lists of features in JSON."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""These functions read edges line by line: lists of neighbours, NetworkX's edge lists, and SIF."""
+"""Read edges line by line: lists of neighbours, NetworkX's edge lists, and SIF."""
 
 import ast
 import re

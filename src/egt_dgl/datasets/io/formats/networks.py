@@ -1,4 +1,4 @@
-"""These functions read NetworkX's graphs and files, and adjacency matrices, as a table of edges and one of nodes."""
+"""Read NetworkX's graphs and files, and adjacency matrices, as a table of edges and one of nodes."""
 
 import io
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""These functions read NumPy archives: gnn-benchmark's, the heterophilous sets', SciPy's matrices and GraphSAINT's."""
+"""Read NumPy archives: gnn-benchmark's, the heterophilous sets', SciPy's matrices and GraphSAINT's."""
 
 import json
 from collections.abc import Iterator

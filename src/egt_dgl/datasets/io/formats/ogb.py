@@ -1,4 +1,4 @@
-"""These functions read OGB's node and graph sets from their raw files."""
+"""Read OGB's node and graph sets from their raw files."""
 
 import sys
 from pathlib import Path
@@ -28,8 +28,8 @@ _BYTES_PER_NUMBER = 25
 
 
 def import_ogb(module: str, extra: str = "ogb") -> ModuleType:
-    # If it can import `outdated`, ogb starts a thread that asks PyPI for its latest version.
     """Import a module of OGB, without letting it go online."""
+    # If it can import `outdated`, ogb starts a thread that asks PyPI for its latest version.
     hide = "outdated" not in sys.modules
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
     try:

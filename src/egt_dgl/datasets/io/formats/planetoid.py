@@ -20,7 +20,7 @@ _PER_CLASS, _VALIDATION = 20, 500
 
 
 class _Csr:
-    """This receives a pickled matrix's attributes, so that none of SciPy's code runs on them unchecked."""
+    """A stand-in that receives a pickled matrix's attributes, so that none of SciPy's code runs on them unchecked."""
 
     data: np.ndarray
     indices: np.ndarray

@@ -1,4 +1,4 @@
-"""These functions read a sheet of an Excel workbook as a table."""
+"""Read a sheet of an Excel workbook as a table."""
 
 import unicodedata
 from pathlib import Path
@@ -55,10 +55,8 @@ def read_sheet(path: Path, request: Request) -> Table:
     titles, cells = ([""] * cells.shape[1], cells) if request.stated.header is False else (rows[first], cells[1:])
     kept = [(title, Column.of(x)) for title, x in zip(titles, cells.to_numpy().T, strict=True) if title or x.any()]
     table = Table(str(path), [x[0] for x in kept], [x[1] for x in kept], cells.index.to_numpy() + 1, "row", header_line)
-    table.header, table.separator = (
-        "usually" if request.stated.header is None else "certain",
-        ",",
-    )  # text cells are as in CSV
+    table.header = "usually" if request.stated.header is None else "certain"
+    table.separator = ","  # so that cells of text are read as in CSV
     table.has_own_numbers, table.schema.sheet, table.schema.skip_rows = True, sheet, int(header_line) - 1
     if first:
         table.notes.append(f"skipped above the table, as titles or comments: row {listed(skipped.tolist())}")

@@ -1,4 +1,4 @@
-"""These functions read text as a table: CSV in its many dialects, and edge lists that spaces separate."""
+"""Read text as a table: CSV in its many dialects, and edge lists that spaces separate."""
 
 import csv
 import io

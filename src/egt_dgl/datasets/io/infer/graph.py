@@ -29,12 +29,12 @@ def infer_graph_schema(tables: dict[str, Table], schema: Schema, excluded_labels
         schema: The schema, whose task is known.
         excluded_labels: The types of label that the user has ruled out.
     """
-    edges, nodes, is_for_links = tables["edges"], tables.get("nodes"), schema.task == "link"
-    labelled = "edges" if is_for_links else "graphs" if schema.task == "graph" else "nodes"
+    edges, nodes = tables["edges"], tables.get("nodes")
+    labelled, is_for_links = schema.labelled_table, schema.predicts_links
     has_labels = labelled in tables and bool(is_for_links or tables[labelled].schema.having("label"))
     if has_labels:
         take_split_columns(tables[labelled], schema)
-    graph = _infer_graph_ids(tables) if schema.task == "graph" else None
+    graph = _infer_graph_ids(tables) if schema.many_graphs else None
     ends = _infer_ends(edges, nodes, schema)
     if nodes is not None and not nodes.schema.having("id"):
         nodes.schema.assign("id", nodes.id_column or _choose_node_id(nodes, edges, schema, graph), feature=False)
@@ -92,7 +92,7 @@ def _infer_ends(edges: Table, nodes: Table | None, schema: Schema) -> tuple[str,
     user, item = names.user_and_item(edges.columns)
     is_settled = source or target or any(map(names.side, edges.columns))
     is_two_sided = bool(schema.bipartite)
-    if schema.task == "link" and schema.bipartite is not False and user and item and not is_settled:
+    if schema.predicts_links and schema.bipartite is not False and user and item and not is_settled:
         source, target, is_two_sided = user, item, True  # users are the sources, wherever they stand
     share = None if nodes is None or is_two_sided else headers.node_share(nodes, nodes.schema.first("id"))
     source, target = keys.choose_ends(edges, source, target, share, _taken(edges))
@@ -103,7 +103,7 @@ def _infer_ends(edges: Table, nodes: Table | None, schema: Schema) -> tuple[str,
 
 def _choose_node_id(nodes: Table, edges: Table, schema: Schema, graph: str | None) -> str:
     ends, taken = edges.schema.having("source", "target"), _taken(nodes)
-    is_of_items = schema.task == "link" and schema.bipartite is None and all(names.user_and_item(ends))
+    is_of_items = schema.predicts_links and schema.bipartite is None and all(names.user_and_item(ends))
     if schema.bipartite or edges.has_two_sides or is_of_items:
         if named := [end for end in ends if nodes.has(end) and end not in edges.unnamed]:
             return nodes.column(named[0], "the id")

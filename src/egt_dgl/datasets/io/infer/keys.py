@@ -1,4 +1,4 @@
-"""These functions choose the columns of an edge's ends and of a node's id. Names count before positions."""
+"""Choose the columns of an edge's ends and of a node's id. Names count before positions."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -66,7 +66,8 @@ def _infer_ends(table: Table, free: list[str], share: NodeShare | None) -> tuple
         unnamed = ' (a column without a title is "column 1" and so on)' * any(x[0] in table.unnamed for x in choices)
         return f"{table.name}: an edge's ends may be {found}; name them with --source and --target{unnamed}"
 
-    likely, pairs, first_two = _without(free, names.is_rarely_an_end), names.named_ends(free), (free[0], free[1])
+    likely, first_two = _without(free, names.is_rarely_an_end), (free[0], free[1])
+    pairs = [x for x in names.named_ends(table.columns) if {x.source, x.target} <= {*free}]
     user, item = names.user_and_item(free)
     if user and item and not any(x.confidence for x in pairs):
         pairs.append(names.Ends(user, item, Confidence.LIKELY))

@@ -1,4 +1,4 @@
-"""These functions find the type of each label column, and blank the labels that are unknown."""
+"""Find the type of each label column, and blank the labels that are unknown."""
 
 import re
 import shlex
@@ -45,8 +45,8 @@ def infer_label_types(table: Table, excluded: Collection[str] = ()) -> None:
                 _check_placeholder(table, name)
         elif column.type == "categorical" and not table.is_for_model:
             _check_classes(table, name)
-        if column.type == "numeric" and len(columns) == 1:
-            _apply_relations(table, name)
+        if column.type == "numeric":
+            _apply_relations(table, name, [x for x in table.columns if len(columns) == 1 or x.startswith(name)])
 
 
 def _blank_unknown(table: Table, column: str) -> None:
@@ -98,7 +98,8 @@ def _are_numbers(table: Table, column: str, names: np.ndarray) -> bool:
 def _infer_several(table: Table, columns: list[str], excluded: Collection[str]) -> None:
     """Take columns of 0 and 1 for binary labels, and the others for numbers."""
     words = {name: {*label_words(table, name)} for name in columns}
-    binary = [x for x in columns if "numeric" in excluded or words[x] <= {"-1", *BINARY}]
+    has_numbers = [x for x in columns if "numeric" not in excluded and is_number(table[x].values).any()]
+    binary = [x for x in columns if x not in has_numbers or words[x] <= {"-1", *BINARY}]
     used = {word for name in binary for word in words[name]}
     if "-1" in used and "numeric" not in excluded:
         other = "--missing-labels=-1 if it means unknown" if "0" in used else "--no-regression if it means no"
@@ -155,10 +156,10 @@ def _check_lists(table: Table, column: str, names: np.ndarray) -> None:
             return
 
 
-def _apply_relations(table: Table, column: str) -> None:
-    """Deal with bounds whose sign stands in a column of its own, as ChEMBL and others write them."""
+def _apply_relations(table: Table, column: str, others: list[str]) -> None:
+    """Apply `censored` to labels that one of the `others` marks with a sign such as >, as ChEMBL writes them."""
     censored = table.setting(column, "censored")
-    for other in (x for x in table.columns if matches(table[x].sample, r"'?([<>]=?|[<>]{2}|[=~≤≥])'?|").all()):
+    for other in (x for x in others if matches(table[x].sample, r"'?([<>]=?|[<>]{2}|[=~≤≥])'?|").all()):
         bounds = ~table[other].among(["", "=", "'='"]) & ~table[column].blank
         if bounds.any() and censored is None and not table.is_for_model:
             ambiguous(table.fault(bounds, other, f"makes {column!r} a bound, and not a number", CENSORED))

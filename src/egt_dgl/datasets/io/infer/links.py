@@ -1,4 +1,4 @@
-"""These functions find the columns of the edges that tell links from non-links, and that name an edge's type."""
+"""Find the columns of the edges that tell links from non-links, and that name an edge's type."""
 
 from collections.abc import Sequence
 

@@ -74,7 +74,7 @@ def _report_skipped(table: Table, found: list[Molecule | str], skipped: np.ndarr
     faulty, is_training = skipped & ~table[column].blank, table.schema.having("label") and not table.is_for_model
     if skipped.all() or (is_training and faulty.sum() > np.count_nonzero(~skipped)):
         row = int(faulty.argmax())
-        table.fail(row, column, f"is no molecule: {found[row]}. Is this the column of SMILES? (See --smiles.)")
+        table.fail(row, column, f"is not a molecule: {found[row]}. Is this the column of SMILES? (See --smiles.)")
     warn(
         f"{table.name}, {table.unit} {listed(table.lines[skipped], 50)}: {skipped.sum():,} rows have no molecule, and "
         f"are left out. The first is {table[column].cell(row)[:60]!r}: {found[row]}"
@@ -107,7 +107,7 @@ def _infer_conditions(table: Table, molecule: np.ndarray) -> None:
         elif is_named or (is_setting and _has_few_levels(table, name)):
             table.schema.assign("feature", name)
         else:
-            table.schema.assign("ignore", name, note="ignored (--numeric or --categorical takes it in)")
+            table.schema.assign("ignore", name, note="ignored (--numeric, --categorical or --smiles includes it)")
 
 
 def _has_few_levels(table: Table, column: str) -> bool:

@@ -1,4 +1,4 @@
-"""This module decides whether the edges join two types of node, such as users and items, each with its own ids."""
+"""Decide whether the edges join two types of node, such as users and items, each with its own ids."""
 
 import numpy as np
 

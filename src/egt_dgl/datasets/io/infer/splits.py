@@ -1,4 +1,4 @@
-"""These functions find the columns that say how a table's rows are split: by named sets, or in order of time."""
+"""Find the columns that say how a table's rows are split: by named sets, or in order of time."""
 
 import numpy as np
 

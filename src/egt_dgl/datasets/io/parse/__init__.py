@@ -70,12 +70,12 @@ def read_graph_tables(
             tables["nodes"], nodes.schema = nodes, TableSchema(**own["nodes"].model_dump(include=AS_STATED))
     for name in (x for x in TABLES if x in tables and x != "edges"):
         tables[name] = _settled_by_the_others(name, tables)
-    if "nodes" in tables and "edges" in tables and stated.task == "node":
+    if "nodes" in tables and "edges" in tables and stated.labelled_table == "nodes":
         _move_labels_to_edges(tables, own)
     for name in TABLES:
         if name in tables:
             bind_columns(tables[name], own[name], of_model[name])
-            _check_roles(tables[name], name)
+            _check_roles(tables[name], name, stated)
         elif named := [x for x, column in own[name].columns.items() if column.role or column.type]:
             role = own[name].role(named[0]) or "feature"
             raise InputError(f"the {role} {named[0]!r} needs the table that holds it: --{name}")
@@ -97,11 +97,16 @@ def _settled_by_the_others(name: str, tables: dict[str, Table]) -> Table:
     return table
 
 
-def _check_roles(table: Table, name: str) -> None:
+def _check_roles(table: Table, name: str, schema: Schema) -> None:
     """Refuse a role that a table of this name cannot use, and several columns in a role that only one can have."""
     for role in dict.fromkeys(x.role for x in table.schema.columns.values() if x.role):
         if role not in ("feature", "ignore", *_ROLES[name]):
-            raise InputError(f"{table.name}: the role {role} is not for a table of {name}; see {listed(_ROLES[name])}")
+            raise InputError(f"{table.name}: a table of {name} has no role {role}, but only {listed(_ROLES[name])}")
+        if role in ("label", "split") and name not in (schema.labelled_table, "edges"):
+            raise InputError(
+                f"{table.about(table.schema.having(role)[0])}: is a {role} of the {name}, but a {schema.task} task "
+                f"predicts the {schema.labelled_table}; ignore the column, or make it a feature"
+            )
         if role not in ("feature", "ignore", "label", "split") and len(found := table.schema.having(role)) > 1:
             raise InputError(f"{table.name}: only one column can have the role {role}, but {listed(found)} do")
 

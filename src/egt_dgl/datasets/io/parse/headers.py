@@ -1,4 +1,4 @@
-"""These functions decide whether a table's first row names its columns, or is a row like the others."""
+"""Decide whether a table's first row names its columns, or is a row like the others."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -14,7 +14,7 @@ from egt_dgl.datasets.io.names import NUMBER, Confidence
 from egt_dgl.datasets.io.table import Table
 
 NodeShare = Callable[[Sequence[str]], float]
-"""Such a function returns the share of some cells that are nodes."""
+"""A function that returns the share of some cells that are nodes."""
 
 _CYTOSCAPE = re.compile(r"(.+?) \([^()]+\) (.+)")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from egt_dgl.datasets.io.cells.numbers import is_number
 from egt_dgl.datasets.io.columns import Column, StoredColumn, encode
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.schema import Dialect, listed
@@ -26,11 +27,13 @@ def join_files(tables: Sequence[Table]) -> Table:
                 "the files of one table need the same columns"
             )
         parts.append(table)
-    for table in tables:
-        table.schema.header = table.final_schema().header
+    for name in first.columns if len({x.separator for x in parts}) > 1 else ():
+        _check_decimal_marks(parts, name)
+    headers = {x.final_schema().header for x in tables}
     for setting in Dialect.model_fields:  # one that differs between the files is found anew in each
         if len({getattr(x.schema, setting) for x in tables}) > 1:
             setattr(first.schema, setting, None)
+    first.schema.header = False if False in headers else None if None in headers else True
     return replace(
         first,
         name=" + ".join(x.name for x in tables),
@@ -42,6 +45,17 @@ def join_files(tables: Sequence[Table]) -> Table:
         has_lone_nodes=any(x.has_lone_nodes for x in tables),
         notes=[f"{x.name}: {note}" for x in tables for note in x.notes],
     )
+
+
+def _check_decimal_marks(tables: Sequence[Table], column: str) -> None:
+    """Refuse files of which one writes 1.125 and another 1,125, as the joined column has a single decimal mark."""
+    samples = {x.name: "".join(x[column].sample[is_number(x[column].sample)]) for x in tables}
+    with_mark = {"".join(mark for mark in ".," if mark in text): name for name, text in samples.items()}
+    if {".", ","} <= {*with_mark}:
+        raise InputError(
+            f"{with_mark[',']}, column {column!r}: writes numbers with a comma, but {with_mark['.']} with a dot; "
+            "save the files of one table with the same decimal mark"
+        )
 
 
 def join_columns(columns: Sequence[Column]) -> Column:

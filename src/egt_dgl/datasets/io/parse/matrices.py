@@ -120,7 +120,7 @@ def _names(table: Table) -> tuple[np.ndarray, np.ndarray, list[str]]:
     has_names, sources = _has_row_names(table), None
     columns = table.columns[has_names:]
     if not columns:
-        raise InputError(f"{table.name}: has one column, and so is no matrix; see --sep")
+        raise InputError(f"{table.name}: has one column, and so is not a matrix; see --sep")
     if has_names:
         table.refuse_blanks(table.columns[0], "every row of the matrix needs a name")
         table.refuse(table.row_ids(table.columns[0]).duplicated(), table.columns[0], "names a second row of the matrix")

@@ -35,12 +35,21 @@ def parse_table(given: TableInput, request: Request, others: Collection[Table] |
     """
     items = [Path(x) if isinstance(x, str) else x for x in (given if isinstance(given, list | tuple) else [given])]
     others = () if others is None and len(items) > 1 else others
-    parts = [_as_in_training(x, request, others) if request.trained else _one_file(x, request, others) for x in items]
+    read = _as_in_training if request.trained else _one_file
+    parts = [read(x, _sparing_headers(x, request) if len(items) > 1 else request, others) for x in items]
     table, nodes = join_files([x for x, _ in parts]), parts[0][1]
     table.schema.path = [str(request.folder / x) for x in items if isinstance(x, Path)]
     if len(parts) > 1 and any(x is not None for _, x in parts):
         raise InputError(f"{table.name}: only tables are joined; give a graph file on its own")
     return table, nodes
+
+
+def _sparing_headers(given: TableInput, request: Request) -> Request:
+    """Withdraw `header = false` for one of several files that plainly has a header, as the first part often does."""
+    if request.stated.header is not False:
+        return request
+    unstated = replace(request, stated=request.stated.model_copy(update={"header": None}))
+    return unstated if request.is_header(open_table(given, unstated)[0].titles) else request
 
 
 def _as_in_training(given: TableInput, request: Request, others: Collection[Table] | None) -> _Parsed:

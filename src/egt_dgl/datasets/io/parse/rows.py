@@ -1,4 +1,4 @@
-"""These functions deal with rows that are unlike the others: totals, the header again, and edges that lack an end."""
+"""Remove or report the rows that are unlike the others: totals, the header again, and edges that lack an end."""
 
 import re
 import shlex
@@ -78,8 +78,11 @@ def _is_total(table: Table, row: int, tables: Collection[Table]) -> bool:
 def without_missing_ends(table: Table, ends: Sequence[str], listed_nodes: pd.Index | None, bipartite: bool) -> Table:
     """Blank the ends that are among the `missing_ids`. If none are stated, stop at a placeholder."""
     missing = table.schema.missing_ids
-    for end in ends if missing is None else ():
-        _check_placeholders(table, end, listed_nodes, bipartite)
+    for end in ends:
+        if missing != []:
+            _check_rounding(table, end)
+        if missing is None:
+            _check_placeholders(table, end, listed_nodes, bipartite)
     if not missing:
         return table
     lacking = np.zeros(len(table), bool)
@@ -90,6 +93,30 @@ def without_missing_ends(table: Table, ends: Sequence[str], listed_nodes: pd.Ind
     return replace(table, has_lone_nodes=True, notes=[*table.notes, note])
 
 
+def _check_rounding(table: Table, end: str) -> None:
+    """Stop at ids that have lost digits: floats beyond their exact range, 1.2E+15, and ids cut off after 15 digits."""
+    cells = table[end]
+    long = cells.sample[matches(cells.sample, r"\d{16,30}")]
+    if cells.stored is not None and cells.stored.dtype.kind == "f":
+        values = cells.stored.fillna(0).to_numpy()
+        rounded = np.spacing(np.abs(values)) > 1
+    elif len(long) > (0 if table.has_own_numbers else 2) and all(map(_has_15_digits, long)):
+        rounded = cells.among(long)
+    elif cells.is_whole:
+        return
+    else:
+        rounded = matches(cells.values, r"\d(\.\d{1,9})?e\+1[1-5]|\d(\.\d+)?e\+(1[6-9]|[2-9]\d)")[cells.codes]
+    if rounded.any():
+        cause = "is an id that was rounded, as by a spreadsheet or a column of floats, which splits and merges nodes"
+        ambiguous(table.fault(rounded, end, cause, "export the ids as text, or pass --missing-ids '' to go on"))
+
+
+def _has_15_digits(text: str) -> bool:
+    """Return whether a longer whole number is what a spreadsheet leaves of one, as text or as a float."""
+    kept = round(int(text), 15 - len(text))
+    return int(text) in (kept, int(float(kept)))
+
+
 def _check_placeholders(table: Table, end: str, listed_nodes: pd.Index | None, bipartite: bool) -> None:
     """Stop at ends such as - or NA, at -1 among numbers from 0, and at a few words among numbers."""
     cells = table[end]
@@ -97,12 +124,6 @@ def _check_placeholders(table: Table, end: str, listed_nodes: pd.Index | None, b
         return
     values = cells.values[cells.values != ""]
     odd, words = matches(values, _NO_NODE), ~matches(values, r"\d+(\.0)?")
-    if rounded := values[matches(values, r"\d(\.\d{1,9})?e\+1[1-5]|\d(\.\d+)?e\+(1[6-9]|[2-9]\d)")].tolist():
-        cause = "is an id that was rounded, as by a spreadsheet or a column of floats, which splits and merges nodes"
-        ambiguous(
-            table.fault(cells.among(rounded), end, cause, "export the ids as text, or pass --missing-ids '' to go on")
-        )
-        return
     is_stray = not bipartite and 0 < words.sum() <= len(values) // 10
     if is_stray or values[words & ~odd][:2].tolist() in (["-1"], ["-1.0"]):
         odd = words
