@@ -112,7 +112,7 @@ SPREAD = [7919 * i * i % 89_999_999 + 10_000_000 for i in range(30)]
         ("zip_code", [10115, 20095], ["zip_code=10115", "zip_code=20095"]),
         ("age:token", [18, 25], ["age:token=18", "age:token=25"]),
         ("population", [7**i % 10 ** (3 + i % 6) for i in range(30)], ["population"]),
-        ("created", range(1_600_000_000, 1_600_000_030), ["created"]),
+        ("created", range(1_600_000_000, 1_600_000_030), ["created - 1600000000"]),
         ("copy_number", [1, 2, 3], ["copy_number"]),
         ("paid", range(30), ["paid"]),
         ("age", ["<30", "30-40", ">40"], ["age=30-40", "age=<30", "age=>40"]),

@@ -248,6 +248,32 @@ def test_a_date_gives_the_split_unless_another_is_named(ring):
     assert data.targets.times[data.in_file_order].tolist() == SIZES and data.features.names == ["size"]
 
 
+def test_a_year_gives_the_split_unless_there_is_a_date(ring):
+    data = ring(nodes=node_text("id,year,group\n", "{i},20{k:02},{group}"))
+    assert data.targets.times[data.in_file_order].tolist() == list(range(2000, 2030))
+    data = ring(nodes=node_text("id,year,day,group\n", "{i},20{k:02},2020-01-{k1:02},{group}"))
+    assert data.schema.tables["nodes"].having("time") == ["day"]
+
+
+def test_only_labelled_rows_need_a_date(ring):
+    ring()
+    nodes = pd.DataFrame({"id": range(30), "day": pd.date_range("2020", periods=30).where(np.arange(30) < 15)})
+    data = read_dataset(edges="edges.csv", nodes=nodes.assign(group=GROUPS[:15] + [None] * 15), label="group")
+    assert data.targets.times is not None
+    data = read_dataset(edges="edges.csv", nodes=nodes.assign(group=GROUPS), label="group")
+    assert data.targets.times is None and "many rows lack a date in day (see --time)" in str(data.schema)
+
+
+def test_numbers_that_differ_too_little_for_float32_keep_their_differences(ring):
+    steps = np.arange(30) + 0.5
+    assert with_column(ring, 1.7e9 + steps)[:, 0].tolist() == steps.tolist()
+    nodes = pd.DataFrame({"id": range(30), "x": 1.7e9 + steps, "group": GROUPS})
+    reading = read_dataset(edges="edges.csv", nodes=nodes, label="group").reading
+    later = Source.for_model(reading, {"edges": "edges.csv", "nodes": nodes.assign(x=1.7e9 + 5000)}).load()
+    assert later.features.names == ["x - 1700000000"] and (dense(later.features) == 5000).all()
+    assert with_column(ring, 1e6 * steps)[:, 0].tolist() == (1e6 * steps).tolist()
+
+
 def test_links_with_unix_times_are_split_by_them(ring):
     data = ring(edge_text("source,target,timestamp\n", "{u},{v},16000000{k:02}"), None)
     assert data.links.given.time.tolist() == list(range(1_600_000_000, 1_600_000_060))

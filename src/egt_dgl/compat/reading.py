@@ -24,7 +24,7 @@ from egt_dgl.datasets.io.cells.numbers import looks_numeric, number_pattern
 from egt_dgl.datasets.io.cells.vectors import vectors
 from egt_dgl.datasets.io.columns import Column, id_keys, matches
 from egt_dgl.datasets.io.encode import Encoders
-from egt_dgl.datasets.io.encode.features import FEW_VALUES, Categorical, Text
+from egt_dgl.datasets.io.encode.features import FEW_VALUES, Categorical, Numeric, Text
 from egt_dgl.datasets.io.infer.splits import holds_times, own_split
 from egt_dgl.datasets.io.options import TableInput
 from egt_dgl.datasets.io.table import Table
@@ -191,6 +191,8 @@ class FormerSource(Source):
         def as_written(molecule: Any) -> Any:
             return molecule._replace(order=np.arange(len(molecule.order)))
 
+        for encoder in (x for own in encoders.values() for x in own.values() if isinstance(x, Numeric)):
+            encoder.origin = 0
         for table in tables.values():
             _read_cells_as_then(table, self._former)
         if "edges" in tables:

@@ -289,7 +289,8 @@ def read_dataset(path: str | PathLike[str] | None = None, **options: object) -> 
         nodes: A table with a row for each node. Its other columns are features.
         features: A table of numbers with a row for each node, or with the columns node, feature and value.
         graphs: A table with a row for each graph or molecule.
-        tables: Several tables with keys and dates: a folder, a workbook, a database, or a dict of DataFrames.
+        tables: Several tables with keys and dates: a folder, a workbook, a database, a dict of DataFrames, or
+            a heterograph of PyG or DGL.
         targets: For `tables`, a table with a key, a date and a label in each row.
         horizon: For `tables`, how far beyond its date a label looks, such as "30d".
         task: "node", "graph" or "link". By default it is "graph" with `graphs`, and otherwise "node".

@@ -169,6 +169,11 @@ def is_timestamp(title: str) -> bool:
     return squashed(title) in ("timestamp", "ts")
 
 
+def is_year(title: str) -> bool:
+    """Return whether the title names the year in which a row was recorded or published."""
+    return squashed(title) in ("year", "pubyear", "publicationyear")
+
+
 def is_birthday(title: str) -> bool:
     """Return whether dates under this title are birthdays, which do not say when a row was recorded."""
     return bool(_BIRTH.fullmatch(_words(title)))

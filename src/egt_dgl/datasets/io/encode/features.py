@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveInt
 from scipy import sparse
 
 from egt_dgl.datasets.ambiguity import ambiguous
@@ -14,9 +14,9 @@ from egt_dgl.datasets.features import SPARSE_BELOW, Features
 from egt_dgl.datasets.io import names
 from egt_dgl.datasets.io.cells.dates import durations, looks_like_dates, looks_like_durations, seconds
 from egt_dgl.datasets.io.cells.molecules import DESCRIPTORS, substructures
-from egt_dgl.datasets.io.cells.numbers import is_missing, looks_numeric, numbers
+from egt_dgl.datasets.io.cells.numbers import LARGEST, is_missing, looks_numeric, numbers
 from egt_dgl.datasets.io.cells.vectors import vectors
-from egt_dgl.datasets.io.columns import inverse, matches, text_order
+from egt_dgl.datasets.io.columns import Column, inverse, matches, text_order
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import MAX_FEATURES, check_limit
 from egt_dgl.datasets.targets import canonical_id
@@ -27,6 +27,7 @@ FEW_VALUES = 20
 
 _ADVICE = "correct it, or name the column in --categorical or --ignore"
 _HASHED_WORDS, _SUBSTRUCTURES, _LONG_DIGITS, _SECONDS_PER_DAY = 1024, 512, 7, 86_400
+_FIRST_ROWS = 1000  # a quick look at these spares most columns a second parsing
 _SIGN = "[\u3040-\u30ff\u4e00-\u9fff]"  # of Chinese and Japanese, which put no spaces between words
 
 
@@ -104,12 +105,19 @@ class Duration(Encoder):
 
 
 class Numeric(Encoder):
-    """Each cell holds a number, or a vector of `length` numbers. A run standardises them on its training set."""
+    """Each cell holds a number, or a vector of numbers. A run standardises them on its training set.
+
+    Attributes:
+        length: The length of the vectors, or None for single numbers.
+        origin: What is subtracted from numbers that differ too little for float32, such as times within one hour.
+            It is part of the feature's name, so that data which was read with another origin is never taken for it.
+    """
 
     type = "numeric"
     rank = 0
 
     length: PositiveInt | None = None
+    origin: FiniteFloat = 0
 
     @classmethod
     def detect(cls, table: Table, column: str) -> bool:
@@ -121,14 +129,16 @@ class Numeric(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
-        """Learn the length of the vectors, if the cells hold any."""
-        found = vectors(table, column, asked=True)
-        return cls(length=None if found is None else found.shape[1])
+        """Learn the length of the vectors, or the origin of the numbers."""
+        if (found := vectors(table, column, asked=True)) is not None:
+            return cls(length=found.shape[1])
+        return cls(origin=_origin(table[column].rows(slice(_FIRST_ROWS))) and _origin(table[column]))
 
     def transform(self, table: Table, column: str) -> Features:
         """Return the numbers unscaled, and refuse vectors of another length."""
         if self.length is None:
-            return _numeric([column], numbers(table, column, _ADVICE)[:, None])
+            name = f"{column} - {self.origin:.15g}" if self.origin else column
+            return _numeric([name], numbers(table, column, _ADVICE)[:, None] - self.origin)
         found = vectors(table, column, asked=True)
         if found is None and is_missing(table[column].values).all():
             found = np.full((len(table), self.length), np.nan)
@@ -313,6 +323,17 @@ def _numeric(titles: list[str], values: np.ndarray) -> Features:
     values = values.astype(np.float32)
     is_sparse = np.count_nonzero(values) < SPARSE_BELOW * values.size
     return Features(sparse.csc_matrix(values) if is_sparse else values, titles, numeric=len(titles))
+
+
+def _origin(cells: Column) -> float:
+    """Return a round number near the values if float32 has under 100 steps for their middle half, and otherwise 0."""
+    values = cells.plain_numbers()
+    if values is None or not len(known := values[np.abs(values) <= LARGEST]):
+        return 0
+    low, middle, high = np.quantile(known, [0.25, 0.5, 0.75])
+    if not 0 < high - low < 100 * abs(middle) * np.finfo(np.float32).eps:
+        return 0
+    return round(float(middle), -int(np.log10(high - low)) - 3)
 
 
 def _are_identifiers(table: Table, column: str) -> bool:

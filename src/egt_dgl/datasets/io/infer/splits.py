@@ -7,13 +7,14 @@ from egt_dgl.datasets.io import names
 from egt_dgl.datasets.io.cells.dates import looks_like_dates
 from egt_dgl.datasets.io.cells.numbers import is_missing
 from egt_dgl.datasets.io.cells.splits import split_columns
-from egt_dgl.datasets.io.columns import matches
+from egt_dgl.datasets.io.columns import Column, matches
 from egt_dgl.datasets.io.registry import split_file
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.schema import Schema, listed
 from egt_dgl.errors import InputError
 
 _FEW_TIMES = 3  # one for each of training, validation and test
+_MOST_GAPS = 0.1  # the share of labelled rows that may lack a time
 
 
 def take_split_columns(table: Table, schema: Schema) -> None:
@@ -44,31 +45,48 @@ def infer_split(table: Table, schema: Schema, *, is_feature: bool, has_own: bool
     if not (schema.split or table.schema.having("split", "time") or table.is_for_model):
         if own := own_split(table) if has_own else []:
             table.schema.assign("split", *own, note="split (--split random ignores it)")
-        elif len(found := [x for x in table.unassigned if holds_times(table, x)]) == 1:
-            table.schema.assign("time", found[0], feature=is_feature)
-        elif found:
-            ambiguous(
-                f"{table.name}: its rows have dates in {listed(found)}. Pass --time {found[0]!r} or another of "
-                "them to score the model on the latest rows, as it will be used on later ones; or pass --split random"
-            )
+        else:
+            _infer_time(table, is_feature)
     for name in table.schema.having("time") if not table.is_for_model else ():
         table.schema.columns[name].note = "time, whose latest rows are held out (see --split random)"
 
 
+def _infer_time(table: Table, is_feature: bool) -> None:
+    """Take the one column that dates nearly every labelled row for the time. A year counts only if no other does."""
+    labels = table.schema.having("label")
+    labelled = ~np.all([table[x].blank for x in labels], axis=0) if labels else np.ones(len(table), bool)
+    dated = [x for x in table.unassigned if holds_times(table, x)]
+    found = [x for x in dated if _gaps(table[x])[labelled].sum() <= _MOST_GAPS * bool(labels) * labelled.sum()]
+    found = [x for x in found if not names.is_year(x)] or found
+    if len(found) == 1:
+        table.schema.assign("time", found[0], feature=is_feature)
+    elif found:
+        ambiguous(
+            f"{table.name}: its rows have dates in {listed(found)}. Pass --time {found[0]!r} or another of "
+            "them to score the model on the latest rows, as it will be used on later ones; or pass --split random"
+        )
+    elif dated:
+        table.notes.append(f"not split by time, as many rows lack a date in {listed(dated)} (see --time)")
+
+
 def holds_times(table: Table, column: str) -> bool:
-    """Return whether nearly every row has a date or a Unix time in the column, and enough of them differ."""
+    """Return whether the column holds dates, years or Unix times, of which enough differ for a split."""
     cells, title = table[column], table.title(column)
     stated = table.type_of(column)
     if stated not in (None, "date") or names.is_code(title) or names.is_birthday(title):
         return False
-    is_bare_edge = not title and bool(table.schema.having("source"))
-    pattern = names.UNIX_TIME if is_bare_edge else f"{names.UNIX_TIME}|{names.OTHER_TIME}"
-    pattern = names.NUMBER.pattern if names.is_timestamp(title) else pattern
-    is_unix = (is_bare_edge or names.is_time(title)) and matches(cells.sample, f"({pattern})?").all()
-    if not (stated or is_unix or looks_like_dates(table, column)) or len(cells.distinct) < _FEW_TIMES:
-        return False
+    if names.is_timestamp(title):
+        pattern = names.NUMBER.pattern
+    elif names.is_year(title):
+        pattern = r"[12]\d{3}(\.0)?"
+    elif names.is_time(title):
+        pattern = f"{names.UNIX_TIME}|{names.OTHER_TIME}"
+    else:  # such as the last column of an edge list without a header
+        pattern = names.UNIX_TIME if not title and table.schema.having("source") else ""
+    are_times = stated or (pattern and matches(cells.sample, f"({pattern})?").all()) or looks_like_dates(table, column)
+    return bool(are_times) and len(cells.distinct) - bool(_gaps(cells).any()) >= _FEW_TIMES
+
+
+def _gaps(cells: Column) -> np.ndarray:
     is_typed = cells.is_whole or (cells.stored is not None and cells.stored.dtype.kind != "O")
-    gaps = cells.blank if is_typed else is_missing(cells.values)[cells.codes]
-    return len(cells.distinct) - bool(gaps.any()) >= _FEW_TIMES and float(np.mean(gaps)) <= 0.1 * bool(
-        table.schema.having("label")
-    )
+    return cells.blank if is_typed else is_missing(cells.values)[cells.codes]
