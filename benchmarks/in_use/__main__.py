@@ -19,9 +19,9 @@ saves and loads the model, and scores its predictions for data that the training
 
 Scores are means over the seeds. "Within", "better" and "worse" count the seeds by where the found score lay against the
 reported 95% interval. The found score has a sampling error of its own, so even exact intervals would hold it in fewer
-than 95% of the seeds: "due" is the count that they would reach. A model learns from all labels after it is scored, and
-so tends to do better than reported. "Promised" is the mean probability of the predicted class, or the prediction
-intervals' 90%; "held" is how often that class was right, or the interval held the value.
+than 95% of the seeds: "due" is the count that they would reach. A node model's reported score is that for the labels
+in reach: all, or none. "Promised" is the mean probability of the predicted class, or the prediction intervals' 90%;
+"held" is how often that class was right, or the interval held the value.
 
 {table}
 """
@@ -60,8 +60,8 @@ def main() -> None:
     """Run what is not yet in the CSV file beside the table."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", nargs="+", default=list(SCENARIOS), choices=SCENARIOS)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--size", type=int, default=1200, help="the nodes in a graph; a multiple of 4")
+    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--size", type=int, default=800, help="the nodes in a graph; a multiple of 4")
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks/in-use.md"))
     options = parser.parse_args()
     options.out.parent.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,7 @@ def measure(name: str, seed: int, size: int, **options: Any) -> pd.DataFrame:
 
 def _reported(model: Predictor, use: Use) -> dict[str, Any]:
     metadata = model.metadata
-    key = use.key if use.key in model.scores else "test"  # A model that uses no labels has one score.
+    key = use.key if use.key in model.scores and (metadata.refitted or use.key != "test_with_all_labels") else "test"
     low, high = metadata.intervals[key]
     return {"use": use.name, "metric": metadata.metric, "reported": model.scores[key], "low": low, "high": high}
 

@@ -20,13 +20,13 @@ class Use(NamedTuple):
         name: What the user has.
         files: What the user predicts on.
         truth: The true labels of the wanted ids, or for links a frame of the new ones.
-        key: The reported score that should hold there.
+        key: The reported score that should hold there. A model that lacks it has `test` alone.
     """
 
     name: str
     files: Files
     truth: Any
-    key: str = "test"
+    key: str = "test_with_all_labels"
 
 
 class Scenario(NamedTuple):
@@ -176,14 +176,14 @@ def molecules_scenario(rng: np.random.Generator, size: int) -> Scenario:
 
 
 def links_scenario(rng: np.random.Generator, size: int) -> Scenario:
-    """Draw users who each have one taste in items, and hold back as many of their links as the test split has."""
+    """Draw users who each have one taste in items, and hold back a random tenth of their links."""
     user = rng.integers(size // 2, size=6 * size)
     taste = np.where(rng.random(len(user)) < 0.7, user % 10, rng.integers(10, size=len(user)))
     item = 10 * (40 * rng.random(len(user)) ** 2).astype(int) + taste
-    links = pd.DataFrame({"user": user, "item": item}).drop_duplicates()
+    links = pd.DataFrame({"user": user, "item": item}).drop_duplicates().sample(frac=1, random_state=rng)
     known, new = links[: len(links) * 9 // 10], links[len(links) * 9 // 10 :]
     new = new[new["user"].isin(known["user"]) & new["item"].isin(known["item"])].set_axis(["source", "target"], axis=1)
-    return Scenario({"edges": known, "bipartite": True}, [Use("later links", {"edges": known}, new)])
+    return Scenario({"edges": known, "bipartite": True}, [Use("missing links", {"edges": known}, new)])
 
 
 def shop(rng: np.random.Generator, customers: int, repeats: float = 1 / 3) -> pd.DataFrame:
@@ -229,7 +229,9 @@ def distant_links_scenario(rng: np.random.Generator, size: int) -> Scenario:
     links = pd.DataFrame(ends.T, columns=["source", "target"]).drop_duplicates()
     known, new = links[: len(links) * 9 // 10], links[len(links) * 9 // 10 :]
     truth = pd.concat([new, new.set_axis(["target", "source"], axis=1)])
-    return Scenario({"edges": known, "task": "link", "bipartite": False}, [Use("later links", {"edges": known}, truth)])
+    return Scenario(
+        {"edges": known, "task": "link", "bipartite": False}, [Use("missing links", {"edges": known}, truth)]
+    )
 
 
 SCENARIOS: dict[str, Callable[[np.random.Generator, int], Scenario]] = {

@@ -148,9 +148,9 @@ def test_after_scoring_all_labels_are_used_but_never_a_nodes_own():
 
 
 def test_probabilities_are_calibrated():
-    features = RNG.standard_normal((3000, 40))
+    features = (rng := np.random.default_rng(0)).standard_normal((3000, 40))
     data = from_arrays(
-        RNG.integers(3000, size=(2, 3000)), features, (features[:, 0] + RNG.standard_normal(3000) > 0).astype(int)
+        rng.integers(3000, size=(2, 3000)), features, (features[:, 0] + rng.standard_normal(3000) > 0).astype(int)
     )
     model = train(
         data, "EGT", baselines=True, epochs=30, width=32, learning_rate=0.05, feature_dropout=0, dropout=0, refit=False

@@ -45,6 +45,21 @@ def test_at_the_defaults_every_candidate_learns(model):
     assert model.scores["test"] > model.scores["no_graph"] + 25
 
 
+def test_the_score_with_all_labels_is_that_of_the_blank_nodes(model):
+    found = 100 * (model.predict(model.read(edges=EDGES, nodes=BLANK))["prediction"] == NODES["y"])[300:].mean()
+    low, high = model.metadata.intervals["test_with_all_labels"]
+    assert low < found < high and model.scores["test_with_all_labels"] > model.scores["test"]
+
+
+def test_the_score_with_all_labels_shows_no_node_its_own_or_that_of_a_copy(monkeypatch):
+    rng, original = np.random.default_rng(0), np.arange(1200) // 2
+    features, noise = rng.normal(size=(600, 4))[original], rng.integers(2, size=600)[original]
+    with_every_candidate(monkeypatch)
+    edges = np.hstack([np.arange(1200).reshape(-1, 2).T, rng.integers(1200, size=(2, 600))])
+    model = train(from_arrays(edges, features, noise), **QUICK)
+    assert model.metadata.members["label propagation"] and model.scores["test_with_all_labels"] < 62
+
+
 def test_the_files_labels_are_inputs_and_come_before_remembered_ones(model):
     def chances(nodes, **options):
         return model.predict(model.read(edges=EDGES, nodes=nodes), **options).filter(like="probability").to_numpy()

@@ -17,7 +17,7 @@ from egt_dgl.automl.held_out import HeldOut
 from egt_dgl.automl.selection import Attempt
 from egt_dgl.datasets.splits import item_groups
 
-_ENOUGH_LABELS, _FOLDS = 50, 5
+_ENOUGH_LABELS, _FOLDS = 100, 5
 
 
 def needs_cross_validation(validation: HeldOut) -> bool:

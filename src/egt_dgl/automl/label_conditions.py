@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from egt_dgl.automl.candidates.base import Candidate, MaskedData
@@ -21,6 +22,7 @@ from egt_dgl.automl.selection import Attempt, select
 
 _THINNING = 8  # One label in so many is kept for the second condition.
 _HOPS = (3, 6, MOST_STEPS)
+_TEST_FOLDS = 4  # With one for all other labels, those are as many as any candidate's `out_of_fold` keeps apart.
 _FEWEST_NODES = 30  # for inductive validation
 _LEAST_LEAK = 0.1  # of the loss. Less than that is put down to the labels that a fold's fit must do without.
 
@@ -74,6 +76,19 @@ def select_for_conditions(
             ensembles.append(ensemble(shown, coverage >= least, min_label_coverage=least))
     ensembles.append(ensemble(data.keeping(slice(0)), is_scored, hides_labels=True))
     return Conditions(ensembles, hops, stand_ins, nodes)
+
+
+def with_held_out_labels(data: MaskedData, validation: HeldOut, test: HeldOut) -> MaskedData:
+    """Show the test nodes as many labels as a refitted model shows a blank node, but never their own.
+
+    Those are the validation labels too, and the labels of the test nodes in the other folds. Under a split by time
+    no test label is shown, as a newcomer has only earlier labels around it.
+    """
+    earlier, copies = np.r_[data.known, validation.items], test.data.copies
+    shown = test.items if test.data.targets.times is None else test.items[:0]
+    folds = 1 + pd.factorize(shown if copies is None else copies[shown])[0] % _TEST_FOLDS
+    known = np.r_[earlier, shown]
+    return data.with_labels(known, test.data.labels[known], np.r_[np.zeros_like(earlier), folds])
 
 
 def _inductive_candidates(

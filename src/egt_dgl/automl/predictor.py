@@ -84,7 +84,8 @@ class Predictor:
 
         The baselines' test scores are `no_graph`, or for links `popularity` and `common_neighbours`, and those on
         validation `no_graph_validation` and so on. A node model that reads its neighbours' labels also has
-        `test_without_labels`, for nodes with no label nearby. After a cross-validation, each score also has its mean
+        `test_without_labels`, for nodes with no label nearby, and `test_with_all_labels`, for the blank nodes of a
+        refitted model, which see the held-out labels too. After a cross-validation, each score also has its mean
         and deviation over the folds: `test_mean`, `test_std`. Where the test split has new users, or repeats graphs of
         another split, `test_known` and `test_new` score the two groups apart. A score that is undefined is None.
         """

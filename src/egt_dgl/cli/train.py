@@ -28,7 +28,8 @@ from egt_dgl.training.preparation import check_fit
 
 def _labelled_source(arguments: Namespace) -> Source:
     source = Source.of(**source_options(arguments))
-    if (source.has_tables or source.graphs) and not source.label and not source.is_for_links:
+    has_schema = str(source.path).lower().endswith(".toml")
+    if (source.has_tables or source.graphs) and not (source.label or source.is_for_links or has_schema):
         raise InputError("name the column to predict with --label, or pass --task link")
     return source
 

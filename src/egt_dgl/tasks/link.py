@@ -108,6 +108,8 @@ class LinkTask(Task):
         if data.matches_non_links and (new := int(parts.is_new[tested[0] % data.num_nodes].sum())):
             source = "user" if data.is_bipartite else "source"
             notes.append(f"{new:,} of the {tested.shape[1]:,} test links have a new {source}: one with no earlier link")
+        if not (data.links and data.links.given):
+            notes.append("the scores are for links that are missing at random; to score on later links, see --time")
         if settings.repeated_links:
             keys = pair_space(data, settings).keys(parts.links)
             again = np.isin(keys[parts.split.test], keys[np.concatenate(parts.split[:2])]).sum()

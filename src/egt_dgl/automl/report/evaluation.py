@@ -12,7 +12,7 @@ from scipy import special
 from egt_dgl.automl.candidates.links import OWN_HISTORY
 from egt_dgl.automl.ensemble import NETWORK, Result
 from egt_dgl.automl.held_out import Answers, HeldOut
-from egt_dgl.automl.label_conditions import Conditions
+from egt_dgl.automl.label_conditions import Conditions, with_held_out_labels
 from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.automl.prediction import Prediction
@@ -72,6 +72,8 @@ def evaluate(
             part = part if nodes is None else part.subset(np.isin(part.items, nodes))
             answers = part.answers(inductive.result(part.items, ensembles[-1:]), metric)
             scores[key], intervals[key] = _with_interval(part, answers, metric)
+        in_use = replace(prediction, data=with_held_out_labels(prediction.data, validation, test))
+        report("test_with_all_labels", in_use.result(test.items), {})
     singly, baselines = _each_alone(prediction, attempts, validation, test), dict[str, str]()
     for candidate in (x.candidate for x in attempts if x.candidate.name in singly):
         if key := candidate.baseline:

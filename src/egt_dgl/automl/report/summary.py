@@ -103,6 +103,9 @@ def verdict(metadata: ModelMetadata) -> list[str]:
     if part := next((x for x in ("test", "validation") if f"{x}_without_labels" in metadata.scores), None):
         without = _score(metadata, f"{part}_without_labels")
         lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
+    if metadata.refitted and "test_with_all_labels" in metadata.scores:
+        in_use = _score(metadata, "test_with_all_labels")
+        lines.append(f"With the held-out labels as inputs too, as the saved model has them: test {in_use}")
     lines.append(f"Selected: {metadata.delivered}")
     if (other := metadata.ensembles[0].for_new_sources) and metadata.in_words(other) != metadata.delivered:
         lines.append(f"For a source that has no link yet: {metadata.in_words(other)}")
