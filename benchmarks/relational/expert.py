@@ -95,7 +95,9 @@ def _earlier_labels(task: Task, keys: list[tuple[list[str], list[str]]]) -> pd.D
         past = past.assign(count=count, mean=labels.cumsum() / count, last=events[task.label], seen=events["date"])
         past["shrunk"] = (labels.cumsum() + 5 * events.query("split == 'train'")[task.label].mean()) / (count + 5)
         for size in (5, 20):
-            past[f"last {size}"] = labels.transform(lambda x, size=size: x.rolling(size, 1).mean())
+            totals = labels.cumsum()
+            before = totals.groupby([events[x] for x in stored]).shift(size, fill_value=0)
+            past[f"last {size}"] = (totals - before) / count.clip(upper=size)
         joined = pd.merge_asof(events[[*asked, "date"]], past, on="date", by=asked, allow_exact_matches=False)
         joined["seen"] = (joined["date"] - joined["seen"]).dt.total_seconds()
         for name, values in joined.drop(columns=[*asked, "date"]).set_axis(events.index).items():
@@ -114,9 +116,9 @@ FEATURES: dict[str, Callable[[Task], pd.DataFrame]] = {
 }
 
 
-def expert_scores(name: str, task: Task, seed: int) -> dict[str, float]:
+def expert_scores(features: pd.DataFrame, task: Task, seed: int) -> dict[str, float]:
     """Return the validation and test scores of the best of four settings, each stopped early on validation."""
-    table, labels = FEATURES[name](task).to_numpy(np.float32), task.targets[task.label].to_numpy(np.float32)
+    table, labels = features.to_numpy(np.float32), task.targets[task.label].to_numpy(np.float32)
     train, validation, test = ((task.targets["split"] == x).to_numpy() for x in ("train", "validation", "test"))
     objective, metric = {"rocauc": ("binary", "auc"), "mae": ("l1", "l1"), "rmse": ("l2", "l2")}[task.metric]
     common = {"objective": objective, "metric": metric, "learning_rate": 0.03, "seed": seed, "verbose": -1}

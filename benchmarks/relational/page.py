@@ -6,7 +6,7 @@ from scipy import stats
 from egt_dgl.metrics import METRICS
 from egt_dgl.reports.tables import pipe_table
 
-DEFAULT, EXPERT = "egt train", "expert"
+DEFAULT, EXPERT, DEFAULT_NETWORK = "egt train", "expert", "sigmoid with counts"
 NETWORKS = {
     "sigmoid": ("EGT", {"degree_profile": False}),
     "softmax": ("EGT-softmax", {"degree_profile": False}),

@@ -7,12 +7,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import REAL_DATA
 
 from benchmarks.relational.shop import shop
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.relational.database import DAY
 from egt_dgl.datasets.relational.horizon import estimate_horizon
+from egt_dgl.datasets.relational.paths import Paths
 from egt_dgl.errors import InputError
 
 TABLES, TARGETS = shop(3000)
@@ -165,3 +167,51 @@ def test_overlapping_windows_are_noticed(steps, is_binary):
     entities, weeks = np.indices(sums.shape).reshape(2, -1)
     labels = (sums > 0 if is_binary else sums).reshape(-1, 1).astype(float)
     assert estimate_horizon(entities, weeks * 7.0 * DAY, labels) == (7 * DAY, steps)
+
+
+def test_a_key_belongs_to_the_table_that_it_is_named_for():
+    """Each order has one payment, whose amounts happen to be distinct and named like their table."""
+    orders = TABLES["orders"].assign(order_id=range(3000))
+    payments = pd.DataFrame({"order_id": range(3000), "payment": np.arange(3000) / 7})
+    data = read_dataset(tables={"shop_orders": orders, "payments": payments})
+    assert list(roles(data, "id")) == ["shop_orders.order_id"] and "payments.payment" in roles(data, "feature")
+    assert np.array_equal(*(data.graph.node_type(x).times for x in ("payments", "shop_orders")))
+
+
+def test_values_show_a_reference_only_where_chance_cannot():
+    airports = pd.DataFrame({"faa": ["EWR", "JFK", "MIA"], "height": [18, 13, 8]})
+    crews = pd.DataFrame({"crew_id": range(1, 5), "phone": range(5551, 5555)})
+    flights = pd.DataFrame({"origin": ["EWR", "JFK"] * 4, "dest": ["MIA", "EWR"] * 4, "meal_id": [1, 2, 3, 4] * 2})
+    tables = {"airports": airports.assign(phone=range(5561, 5564)), "crews": crews, "flights": flights}
+    found = roles(read_dataset(tables=tables), "reference")
+    assert found == {"flights.origin": "airports", "flights.dest": "airports", "flights.meal_id": "meal_id"}
+
+
+def test_years_date_the_rows_or_reading_stops():
+    games = pd.DataFrame({"playerID": [1, 2] * 3, "yearID": [2001, 2002, 2003] * 2, "runs": range(6)})
+    targets = games.rename(columns={"runs": "next"}).drop_duplicates(["playerID", "yearID"])
+    data = read_dataset(tables={"games": games}, targets=targets, label="next", time="yearID")
+    assert data.graph.node_type("games").times.tolist() == games["yearID"].tolist()
+    options = {"targets": targets.rename(columns={"yearID": "season"}), "label": "next", "time": "season"}
+    with pytest.raises(InputError, match="'yearid': may date the rows"):
+        read_dataset(tables={"games": games}, **options)
+    with pytest.warns(UserWarning, match="no row of games has a date"):
+        read_dataset(tables={"games": games.drop(columns="yearID")}, **options)
+
+
+@pytest.mark.parametrize("library", ["torch_geometric", "dgl"])
+def test_a_heterograph_is_seen_as_of_a_date(library):
+    module, ends = pytest.importorskip(library), torch.tensor([[0, 0, 1, 0], [0, 1, 1, 2]])
+    prices, days, labels = torch.tensor([[1.0], [2.0], [6.0]]), torch.tensor([1, 2, 3, 4]), torch.tensor([0, 1])
+    if library == "dgl":
+        graph = module.heterograph({("user", "buys", "item"): tuple(ends)})
+        graph.nodes["item"].data["feat"], graph.nodes["user"].data["label"], graph.edata["time"] = prices, labels, days
+    else:
+        buys = {"edge_index": ends, "time": days}
+        graph = module.data.HeteroData(user={"num_nodes": 2, "y": labels}, item={"x": prices}, user__buys__item=buys)
+        graph = module.transforms.ToUndirected()(graph)
+    targets = pd.DataFrame({"user_id": [0, 0, 0, 1], "time": [2, 4, 5, 5], "leaves": [0, 1, 0, 1]})
+    data = read_dataset(tables=graph, targets=targets, label="leaves", time="time")
+    buys, _ = (x for x in Paths(data, np.arange(4)).histories if x.is_near)
+    assert (buys.end - buys.start).tolist() == [1, 2, 3, 1]
+    assert [data.graph.node_type(x).features.width for x in ("user", "item")] == [0, 1]

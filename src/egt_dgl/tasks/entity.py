@@ -9,7 +9,7 @@ import numpy as np
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.relational.database import DatedTargets
 from egt_dgl.datasets.relational.paths import Paths
-from egt_dgl.datasets.relational.sampling import sample_latest
+from egt_dgl.datasets.relational.sampling import own_features, sample_latest
 from egt_dgl.datasets.splits import SplitData
 from egt_dgl.datasets.targets import Split
 from egt_dgl.settings import Settings
@@ -88,7 +88,9 @@ class EntityTask(Task):
 
     def fit_scalings(self, data: Dataset, train: np.ndarray, settings: Settings) -> Scalings:
         """Fit the scaling of the labels, as reading has scaled the tables, and note the widths of the inputs."""
-        widths = sample_latest(Paths(data, train[:1]), 1, settings.degree_profile).widths
+        paths = Paths(data, train[:1])
+        sample = sample_latest(paths)
+        widths = [x.shape[1] for x in (own_features(paths, settings.degree_profile), sample.ages, *sample.rows)]
         return Scalings(targets=label_scaling(data, train), input_widths=widths)
 
     def new_model(self, loader: Loader, scalings: Scalings, backend: str) -> Model:

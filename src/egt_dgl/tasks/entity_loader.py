@@ -1,6 +1,6 @@
 """The loader of the entity task, which samples each target's latest rows as of its date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -9,15 +9,14 @@ from torch import Tensor
 
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.datasets.relational.paths import Paths
-from egt_dgl.datasets.relational.sampling import sample_latest
+from egt_dgl.datasets.relational.sampling import own_features, sample_latest
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.embedding import Nodes
 from egt_dgl.nn.models.entity import EntityInputs
 from egt_dgl.nn.models.model import Model
 from egt_dgl.tasks.loader import Batch, Loader
 
-_LATEST = 16  # rows of each path
-_TARGETS_IN_AN_EPOCH, _TARGETS_AT_ONCE = 16_384, 256
+_TARGETS_IN_AN_EPOCH, _TARGETS_AT_ONCE, _BATCHES_AT_ONCE = 16_384, 256, 32
 
 
 class EntityLoader(Loader):
@@ -26,22 +25,28 @@ class EntityLoader(Loader):
     def load_graph(self) -> None:
         """Leave the graph where it is, as a batch reads little of it."""
 
-    def _inputs(self, items: np.ndarray, pad: bool) -> EntityInputs:
-        settings = self.settings
-        sample = sample_latest(Paths(self.data, items), _LATEST, settings.degree_profile, pad)
-        graph = Adjacency(*self.tensor(sample.edges), sum(map(len, sample.rows)), len(items))
-        graphs, ages = [graph] * settings.layers, [self.tensor(sample.ages)] * settings.layers
-        return EntityInputs(graphs, Nodes(self.tensor(sample.own)), ages, sampled=list(map(self.tensor, sample.rows)))
+    def _inputs(self, batches: Sequence[np.ndarray], pad: bool) -> Iterator[EntityInputs]:
+        """Yield the inputs of each batch of targets. Their own features are computed for many batches at once."""
+        layers = self.settings.layers
+        for start in range(0, len(batches), _BATCHES_AT_ONCE):
+            group = batches[start : start + _BATCHES_AT_ONCE]
+            features = self.tensor(own_features(Paths(self.data, np.concatenate(group)), self.settings.degree_profile))
+            for items, own in zip(group, features.split(list(map(len, group))), strict=True):
+                sample = sample_latest(Paths(self.data, items), pad)
+                graph = Adjacency(*self.tensor(sample.edges), sum(map(len, sample.rows)), len(items))
+                ages, rows = self.tensor(sample.ages), list(map(self.tensor, sample.rows))
+                yield EntityInputs([graph] * layers, Nodes(own), [ages] * layers, sampled=rows)
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
         """Yield the batches of an epoch, which takes a new sample of the targets if there are many."""
-        for chosen in self.in_batches(self.order.permutation(items)[:_TARGETS_IN_AN_EPOCH]):
-            yield Batch(self._inputs(chosen, pad=False), self.labels_of(self.tensor(chosen)))
+        batches = list(self.in_batches(self.order.permutation(items)[:_TARGETS_IN_AN_EPOCH]))
+        for chosen, inputs in zip(batches, self._inputs(batches, pad=False), strict=True):
+            yield Batch(inputs, self.labels_of(self.tensor(chosen)))
 
     def embed(self, model: Model, items: np.ndarray) -> Tensor:
         """Return what the classifier reads for each of `items`, from batches that all have one shape."""
         batches = np.pad(items, (0, -len(items) % _TARGETS_AT_ONCE), "edge").reshape(-1, _TARGETS_AT_ONCE)
-        return torch.cat([model.encode(self._inputs(batch, pad=True)) for batch in batches])[: len(items)]
+        return torch.cat([model.encode(x) for x in self._inputs(list(batches), pad=True)])[: len(items)]
 
     def evaluation_repeats(self) -> bool:
         """Tell that no CUDA graph can replay `embed`, as the host gathers the rows."""

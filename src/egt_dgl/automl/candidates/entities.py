@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from egt_dgl.automl.candidates.base import Arrays, MaskedData, Skipped
-from egt_dgl.automl.candidates.learners import LINEAR, Learner, Problem, fit_lightgbm, predict_lightgbm
+from egt_dgl.automl.candidates.learners import LINEAR, Learner, Problem, fit_lightgbm, import_lightgbm, predict_lightgbm
 from egt_dgl.automl.candidates.tabular import TabularCandidate
 from egt_dgl.datasets.relational.aggregates import COUNTS, EARLIER_LABELS, OTHERS, OWN_ROW, aggregates
 from egt_dgl.datasets.relational.paths import Paths
 
 _MOST_CELLS = 6 * 10**7  # of a table that is learned from or predicted at once
 _RAREST = 0.002  # the share of the training rows in which a column must differ from its median
+_SELECTED, _SELECTED_ON = 64, 20_000  # columns that boosting keeps of a wide table, and the rows that choose them
 _ALL = (OWN_ROW, COUNTS, EARLIER_LABELS, OTHERS)
 
 
@@ -60,13 +61,26 @@ def _standardised(data: MaskedData, items: np.ndarray, groups: Collection[int]) 
     return np.nan_to_num(table, copy=False).clip(-4, 4, out=table) / np.float32(table.shape[1] ** 0.5)
 
 
-def _fit_boosting(problem: Problem, rounds: float, *, rows_per_leaf: int, **parameters: Any) -> Arrays:
+def _fit_boosting(problem: Problem, rounds: float, *, rows_per_leaf: int = 800, **parameters: Any) -> Arrays:
     """Fit small trees on a few columns each, as the aggregates are many and much alike."""
     rows, columns = problem.table.shape
     leaves = int(np.clip(rows // rows_per_leaf, 4, 25_000 // rows_per_leaf))
     shape = {"num_leaves": leaves, "min_data_in_leaf": min(rows_per_leaf // 20, rows // 10 + 1), "max_bin": 63}
     pace = {"learning_rate": 0.05, "feature_fraction": min(1, max(0.15, 10 / columns)), "lambda_l2": 10}
-    return fit_lightgbm(problem, int(rounds / problem.outputs**0.5), **shape, **pace, **parameters)
+    return fit_lightgbm(problem, int(rounds / problem.outputs**0.5), **shape | pace | parameters)
+
+
+def _fit_on_best_columns(problem: Problem, rounds: float, **parameters: Any) -> Arrays:
+    """Fit boosted trees. Of a wide table, they get only the columns from which a few quick trees gain most."""
+    if problem.table.shape[1] <= 2 * _SELECTED:
+        return _fit_boosting(problem, rounds, **parameters)
+    quick = {"num_leaves": 15, "max_bin": 31, "learning_rate": 0.1, "feature_fraction": 0.3}
+    trees = _fit_boosting(problem.subsample(_SELECTED_ON), 60, **quick)["booster"]
+    gains = import_lightgbm().Booster(model_str=trees.tobytes().decode()).feature_importance("gain")
+    columns = np.sort(np.argsort(-gains, kind="stable")[:_SELECTED])
+    parameters |= {"feature_fraction": 0.3, "bagging_fraction": 0.7, "bagging_freq": 1}
+    problem = problem._replace(table=problem.table[:, columns])
+    return _fit_boosting(problem, rounds, **parameters) | {"columns": columns}
 
 
 def _predict_linear(state: Arrays, table: np.ndarray) -> np.ndarray:
@@ -77,7 +91,7 @@ def _predict_linear(state: Arrays, table: np.ndarray) -> np.ndarray:
     return outputs
 
 
-BOOSTING = Learner(partial(_fit_boosting, rows_per_leaf=800), predict_lightgbm, (100, 300))
+BOOSTING = Learner(_fit_on_best_columns, predict_lightgbm, (100, 300))
 RANDOMISED = Learner(partial(_fit_boosting, rows_per_leaf=400, extra_trees=True), predict_lightgbm, (200,))
 RIDGE = Learner(LINEAR.fit, _predict_linear, (0.05, 0.5))
 

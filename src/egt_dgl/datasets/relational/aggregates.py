@@ -24,6 +24,7 @@ OWN_ROW, COUNTS, EARLIER_LABELS, OTHERS = range(4)
 
 _LAST_ROWS = (1, 5, 20)
 _OWN_COLUMNS, _PARENT_COLUMNS, _FAR_COLUMNS = 32, 6, 12  # the most that are aggregated; a table's best come first
+_PRIOR_LABELS = 5  # how many labels the mean of all counts for, in the smoothed mean of an entity's own
 _COLUMNS_AT_ONCE = 6  # which bounds the memory
 _CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 
@@ -112,7 +113,8 @@ def _distinct(history: History, sums: _Sums, period: float) -> Iterator[Aggregat
         columns.append(_Column(reference.name, ~pd.Series(pairs).duplicated().to_numpy()))
     for column, total, _ in sums.of(columns):
         for window in ["of all", *(sums.windows if column.in_full else sums.windows[2:3])]:
-            yield Aggregate(f"distinct {column.name} {window}", total[window], COUNTS if column.in_full else OTHERS)
+            name = f"{'distinct' if column.in_full or window == 'of all' else 'new'} {column.name} {window}"
+            yield Aggregate(name, total[window], COUNTS if column.in_full else OTHERS)
         if column.in_full:
             first, last = history.span
             gap = _ratio(last - first, total["of all"] - 1)
@@ -132,6 +134,8 @@ def _summaries(history: History, sums: _Sums) -> Iterator[Aggregate]:
             yield Aggregate(f"share of known {column.name}", _ratio(known[longest], sums.rows[longest]))
         elif sums.is_dated:
             averaged = [sums.last[-1], sums.windows[-1]]
+        if history.table.name == LABELS and column.in_full:  # its values are centred, so 0 is the mean of all
+            yield Aggregate(f"smoothed mean {column.name}", total["of all"] / (known["of all"] + _PRIOR_LABELS))
         yield from (Aggregate(f"mean {column.name} {x}", means[x]) for x in averaged)
         yield from (Aggregate(f"sum of {column.name} {x}", total[x] - column.offset * known[x]) for x in summed)
 

@@ -28,7 +28,7 @@ def fit_features(name: str, table: Table, early: np.ndarray) -> tuple[Encoders, 
     The further columns of a file of targets are features only if the user says so, as they often tell the outcome.
     """
     sample, indices = table.rows(early[:: len(early) // _SAMPLE + 1]), table.row_indices
-    free = [x for x in table.unassigned if x not in indices and (name != TARGETS or x in table.schema.columns)]
+    free = [x for x in table.unassigned if x not in indices and (name != TARGETS or table.type_of(x))]
     infer_types(sample, [*free, *table.schema.features])
     encoders = fit_encoders(with_roles(sample, "feature"))
     used = {x for x in table.schema.having("feature") if table.schema.columns[x].type != "date"}

@@ -29,7 +29,7 @@ def parse_horizon(text: str, is_calendar: bool) -> float:
 def format_horizon(horizon: float, is_calendar: bool) -> str:
     """Write a horizon as `parse_horizon` reads it."""
     if not is_calendar:
-        return repr(horizon)
+        return repr(horizon).removesuffix(".0")
     return f"{horizon // DAY:.0f} days" if horizon % DAY == 0 else f"{horizon:f} seconds"
 
 

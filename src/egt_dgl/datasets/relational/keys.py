@@ -21,7 +21,7 @@ from egt_dgl.datasets.relational.database import TARGETS
 from egt_dgl.datasets.schema import INDEX, listed
 from egt_dgl.errors import InputError
 
-HOW_TO_STATE = "in a schema file, which `egt inspect --tables ... --write FILE.toml` writes or you can begin by hand"
+HOW_TO_STATE = "in the schema file that `egt inspect --tables ... --write FILE.toml` writes"
 
 _SUFFIX = re.compile(r"(uuid|id|key|code|no|nr|number)$")
 _DECORATION = re.compile(r"(dim|fact|fct|tbl|stg|raw)_|_(dataset|table|data|master)$")
@@ -33,13 +33,18 @@ _PARTIES = [
     ("rater", "ratee"),
 ]
 _MOST_CATEGORIES = 255  # a column of ids with more values than this names the rows of a table that has no file
+_FEWEST_NUMBERS = 20  # a column with fewer different numbers fits some table's keys by chance, and stays a category
 
 
 def infer_keys(tables: Mapping[str, Table]) -> None:
     """Give the roles "id" and "reference" to the columns that have them, in the schema of each table."""
-    for name, table in tables.items():
-        if name != TARGETS and not table.schema.having("id") and (column := _own_key(name, table, tables)):
-            table.schema.assign("id", column)
+    for find_key in (_key_by_name, _key_by_use):
+        for name, table in tables.items():
+            if name != TARGETS and not table.schema.having("id"):
+                others = {other: x for other, x in tables.items() if x is not table}
+                free = [x for x in _free(table) if not any(_is_named_for(x, other) for other in others)]
+                if column := find_key(name, table, free, others):
+                    table.schema.assign("id", column)
     parents = {name: x for name, x in tables.items() if x.schema.having("id")}
     for name, table in tables.items():
         for column in _free(table):
@@ -51,7 +56,7 @@ def infer_keys(tables: Mapping[str, Table]) -> None:
 def _free(table: Table) -> list[str]:
     """Return the columns of which nothing is stated or inferred yet."""
     indices = table.row_indices
-    return [x for x in table.columns if x not in table.schema.columns and x not in indices]
+    return [x for x in table.unassigned if table.type_of(x) is None and x not in indices]
 
 
 def _singular(word: str) -> str:
@@ -63,10 +68,11 @@ def _kind(column: str) -> str:
     return _singular(_SUFFIX.sub("", names.squashed(column)))
 
 
-def _is_named_for(column: str, table: str) -> bool:
-    """Tell whether the names are such as `customer_id` and `customers`, or `dim_customer`."""
-    last = re.split(r"[\W_]", _DECORATION.sub("", table))
-    return bool(_kind(column)) and _kind(column) in {_singular(names.squashed(x)) for x in (table, "".join(last))}
+def _is_named_for(column: str, table: str, any_prefix: bool = False) -> bool:
+    """Tell whether the names are such as `customer_id` and `dim_customers`, or with `any_prefix` `shop_customers`."""
+    words = re.split(r"[\W_]", _DECORATION.sub("", table))
+    spellings = [table, *("".join(words[start:]) for start in range(len(words) if any_prefix else 1))]
+    return bool(_kind(column)) and _kind(column) in {_singular(names.squashed(x)) for x in spellings}
 
 
 def _is_like_a_key(table: Table, column: str) -> bool:
@@ -88,18 +94,31 @@ def _values(cells: Column) -> pd.Index:
     return cells.keys if cells.is_whole else cells.keys[~is_missing(cells.values)]
 
 
-def _own_key(name: str, table: Table, tables: Mapping[str, Table]) -> str | None:
-    """Return the column that identifies the rows: one that is named for the table, or else one that others repeat."""
-    others = {other: x for other, x in tables.items() if x is not table}
-    free = [x for x in _free(table) if not any(_is_named_for(x, other) for other in others)]
-    named = [x for x in free if names.squashed(x) == "id"] + [x for x in free if _is_named_for(x, name)]
-    named.sort(key=lambda x: (not any(y.has(x) for y in others.values()), not _is_like_a_key(table, x)))
-    shared = [x for x in free if any(y.has(x) for y in others.values()) and not looks_like_dates(table, x)]
+def _key_by_name(name: str, table: Table, free: list[str], others: Mapping[str, Table]) -> str | None:
+    """Return the column of distinct values that is named for its table, unless it is a measure such as `price`."""
+
+    def is_shared(column: str) -> bool:
+        return any(x.has(column) for x in others.values())
+
+    named = [x for x in free if names.squashed(x) == "id"] + [x for x in free if _is_named_for(x, name, True)]
+    named = [x for x in named if _is_like_a_key(table, x) or is_shared(x) or not looks_numeric(table, x)]
+    named.sort(key=lambda x: (not is_shared(x), not _is_like_a_key(table, x)))
+    return next((x for x in named if _is_unique(table, x)), None)
+
+
+def _key_by_use(name: str, table: Table, free: list[str], others: Mapping[str, Table]) -> str | None:
+    """Return a column of distinct values that other tables repeat, or a first column that looks like a key."""
+
+    def is_referred_to(column: str) -> bool:
+        if looks_numeric(table, column) or not _is_unique(table, column):
+            return False
+        return any(_fits_by_value(x, y, table.ids(column), False) for x in others.values() for y in _free(x))
+
+    free = [x for x in free if not looks_like_dates(table, x)]
+    shared = [x for x in free if any(y.has(x) for y in others.values())]
     shared = [x for x in shared if _is_like_a_key(table, x) or not looks_numeric(table, x)]
-    for column in [*named, *shared, *(x for x in free[:1] if _is_like_a_key(table, x))]:
-        if _is_unique(table, column) and (column in named or _is_the_whole_list(table, column, others)):
-            return column
-    return None
+    first = [x for x in free[:1] if _is_like_a_key(table, x) or is_referred_to(x)]
+    return next((x for x in shared + first if _is_unique(table, x) and _is_the_whole_list(table, x, others)), None)
 
 
 def _is_unique(table: Table, column: str) -> bool:
@@ -165,7 +184,7 @@ def _fits_by_value(table: Table, column: str, keys: pd.Index, is_like_a_key: boo
             return False
         values = _values(table[column])
         reach = np.mean(keys <= max((x for x in values if not isinstance(x, str)), default=-1))
-        return len(values) > 2 and (reach > 0.9 or reach ** len(values) > 0.05)
+        return len(values) >= _FEWEST_NUMBERS and (reach > 0.9 or reach ** len(values) > 0.05)
     return bool(table.keys(sample).isin(keys).any()) and len(sample) > 1 and _share(table, column, keys) >= 0.9
 
 
@@ -178,7 +197,7 @@ def _imply_tables(tables: Mapping[str, Table]) -> None:
             if is_asked and not _is_like_a_key(table, column):
                 holders = [(other, column) for other, x in tables.items() if column in _free(x)]
                 groups[column] += [x for x in holders if len(holders) > 1 and not _is_like_a_key(tables[x[0]], column)]
-            elif _is_like_a_key(table, column) and not names.is_serial(table.title(column)) and column != INDEX:
+            elif _is_like_a_key(table, column) and column != INDEX and not _is_a_small_serial(table, column):
                 ends = _ends(table, column)
                 groups[" or ".join(ends) if ends else column].append((name, column))
     pairs = [x for x in groups if " or " in x]
@@ -187,13 +206,25 @@ def _imply_tables(tables: Mapping[str, Table]) -> None:
             named = [x for x in pairs if group in x.split(" or ")] or pairs
             groups[named[0] if len(named) == 1 else group] += groups.pop(group)
     for group, members in groups.items():
-        for name, column in members:
-            table = tables[name]
-            distinct = len(table[column].distinct)
-            is_entity = distinct > _MOST_CATEGORIES or (not table.schema.having("id") and len(members) < 2)
-            if len(members) > 1 or (is_entity and not table[column].all_differ() and name != TARGETS):
+        if _name_entities(members, tables):
+            for name, column in members:
                 parent = group if group not in tables else f"{group} (values)"
-                table.schema.assign("reference", column, references=parent)
+                tables[name].schema.assign("reference", column, references=parent)
+
+
+def _is_a_small_serial(table: Table, column: str) -> bool:
+    """Tell whether a column counts, as `week_no` does, and does not name things, as `invoice_no` does."""
+    return names.is_serial(table.title(column)) and len(table[column].distinct) <= _MOST_CATEGORIES
+
+
+def _name_entities(columns: list[tuple[str, str]], tables: Mapping[str, Table]) -> bool:
+    """Tell whether these columns of ids, each given with its table's name, join rows that belong together."""
+    repeats = any(name == TARGETS or not tables[name][column].all_differ() for name, column in columns)
+    if len(columns) != 1:
+        return repeats
+    name, column = columns[0]
+    is_entity = len(tables[name][column].distinct) > _MOST_CATEGORIES or not tables[name].schema.having("id")
+    return repeats and is_entity and name != TARGETS
 
 
 def check_keys(tables: Mapping[str, Table]) -> None:

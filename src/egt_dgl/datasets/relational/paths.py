@@ -7,7 +7,7 @@ rows from strictly before the target's date, since a row that is dated on that v
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,6 +17,8 @@ import pandas as pd
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.graph import EdgeType, Graph
 from egt_dgl.datasets.relational.database import LABELS, TARGETS, DatedTargets, Rows, take
+
+_PAIRED = 3  # the most entities of a target of which each pair has its own histories
 
 
 class Reference(NamedTuple):
@@ -179,7 +181,8 @@ class Paths:
         root = Anchor(str(targets.node_type), tables[str(targets.node_type)], items, items, 0)
         near = list(self._parents(root))
         self.anchors = [root, *near, *(x for anchor in near for x in self._parents(anchor))]
-        self.histories = [x for anchor in self.anchors for x in self._histories(anchor)] + list(self._of_pairs(near))
+        self.histories = [x for anchor in self.anchors for x in self._histories(anchor)]
+        self.histories += [x for pair in combinations(near[:_PAIRED], 2) for x in self._of_pair(*pair)]
         for anchor in list(self._latest_parents()):
             self.anchors.append(anchor)
             self.histories += self._histories(anchor)
@@ -223,11 +226,8 @@ class Paths:
         is_alone = sum(x.parent is reference.parent for x in self._from(reference.table)) == 1
         return reference.table.name if is_alone else f"{reference.table.name}.{reference.name}"
 
-    def _of_pairs(self, near: list[Anchor]) -> Iterator[History]:
-        """Yield the rows that refer to both of the target's first two entities, such as earlier payments of a pair."""
-        if len(near) < 2:
-            return
-        one, other = near[:2]
+    def _of_pair(self, one: Anchor, other: Anchor) -> Iterator[History]:
+        """Yield the rows that refer to both of two of the target's entities, such as earlier payments of a pair."""
 
         def pairs(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
             return np.where((firsts < 0) | (seconds < 0), -1, firsts.astype(np.int64) * len(other.table) + seconds)

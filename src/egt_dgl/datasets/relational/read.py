@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +16,13 @@ from egt_dgl.datasets.relational.features import build_rows, fit_features
 from egt_dgl.datasets.relational.fitted import Fitted
 from egt_dgl.datasets.relational.joins import Joins
 from egt_dgl.datasets.relational.labels import label_rows
-from egt_dgl.datasets.relational.roles import open_tables
+from egt_dgl.datasets.relational.roles import find_inputs, open_tables
 from egt_dgl.datasets.relational.scaling import TableScaling
+from egt_dgl.datasets.relational.sources import open_input
 from egt_dgl.datasets.relational.targets import fit_time_scales, read_targets, with_roles
-from egt_dgl.datasets.relational.times import is_calendar_time
+from egt_dgl.datasets.relational.times import check_undated, is_calendar_time
+from egt_dgl.datasets.schema import ColumnSchema, Schema, TableSchema
+from egt_dgl.errors import InputError
 
 if TYPE_CHECKING:
     from egt_dgl.datasets.sources import Source
@@ -38,6 +42,8 @@ def read_relational(source: Source, folder: Path) -> Dataset:
     is_training, saved = source.trained is None, source.saved.get("encoders", {})
     fitted, joins = Fitted.model_validate(source.saved.get("relational", {})), Joins(tables, asked)
     times = joins.times(tables)
+    if is_training and (asked is None or asked in times):
+        check_undated(tables, times, source.stated(folder)[0])
     encoders: dict[str, Encoders] = {name: {} for name in tables}
     targets, rows = DatedTargets(np.zeros(0, int), node_type=TARGETS), list[Rows]()
     if asked:
@@ -63,3 +69,17 @@ def read_relational(source: Source, folder: Path) -> Dataset:
     reading = saved_state(schema, encoders) | {"relational": fitted.model_dump()}
     name, graph = tables[asked or next(iter(tables))].stem, Database(tuple(rows), tuple(joins.edges))
     return Dataset(name, "entity", graph, targets, schema, reading, str(schema).split("\n"))
+
+
+def draft_relational(source: Source, folder: Path) -> Schema:
+    """Return the files and columns of tables that cannot be read yet, for the user to state what is unclear."""
+    schema, inputs = find_inputs(source, folder)
+    schema.task = "entity"
+    for name, given in inputs.items():
+        stated = schema.tables.setdefault(name, TableSchema())
+        stated.path = list(map(str, given.given if isinstance(given.given, list) else [given.given]))
+        with suppress(InputError):
+            table = open_input(name, given, stated, None)
+            table.schema.columns = {x: table.schema.columns.get(x, ColumnSchema()) for x in table.columns}
+            schema.tables[name] = table.schema
+    return schema

@@ -16,7 +16,7 @@ from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.relational.database import LABELS, TARGETS
 from egt_dgl.datasets.relational.keys import HOW_TO_STATE, check_keys, infer_keys
 from egt_dgl.datasets.relational.sources import Input, list_tables, open_input
-from egt_dgl.datasets.relational.times import infer_times, is_calendar_time
+from egt_dgl.datasets.relational.times import infer_times, is_calendar_time, reserve_times
 from egt_dgl.datasets.schema import Schema, TableSchema, listed
 from egt_dgl.errors import InputError
 
@@ -64,17 +64,18 @@ def open_tables(source: Source, folder: Path) -> tuple[Schema, dict[str, Table],
     asked = _table_of_targets(source, tables)
     if trained is not None:
         _check_as_trained(tables, trained)
+        check_keys(tables)
     else:
         _state_options(source, tables, asked)
         if asked:
             _infer_split(tables[asked], schema)
         if source.edges is not None:
             _take_ends(tables, schema)
+        reserve_times(tables, time := source.time or (asked and tables[asked].schema.first("time")))
         infer_keys(tables)
         _ignore_copies_of_the_label(tables)
-    check_keys(tables)
-    if trained is None:
-        infer_times(tables, source.time)
+        check_keys(tables)
+        infer_times(tables, time)
     if asked:
         for name in tables[asked].schema.having("label"):
             tables[asked].schema.assign(None, name, **source.label_settings())

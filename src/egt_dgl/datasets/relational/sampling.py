@@ -9,43 +9,42 @@ from egt_dgl.datasets.relational.database import take
 from egt_dgl.datasets.relational.paths import History, Paths
 
 _OWN_COLUMNS, _PARENT_COLUMNS = 32, 8
+_ROWS = 80  # that a target attends to. Its paths share them, but each has between 4 and 16
 
 
 class Sample(NamedTuple):
     """The rows that some targets attend to. All features are float32.
 
     Attributes:
-        own: `[targets, width]`, the columns of the targets and of the rows that they refer to.
         ages: `[edges, width]`, the encoded age of each edge.
         rows: For each path, `[its rows, its width]`.
         edges: `[2, edges]`, from the rows, numbered end to end, to the targets.
     """
 
-    own: np.ndarray
     ages: np.ndarray
     rows: list[np.ndarray]
     edges: np.ndarray
 
-    @property
-    def widths(self) -> list[int]:
-        """The widths of `own`, of `ages` and of each path's rows."""
-        return [x.shape[1] for x in (self.own, self.ages, *self.rows)]
+
+def own_features(paths: Paths, with_counts: bool) -> np.ndarray:
+    """Return `[targets, width]`: the columns of the rows that the targets lead to, and perhaps the counts of rows."""
+    own = [x.values for x in own_columns(paths)]
+    own += [x.values for history in paths.histories if with_counts for x in counts(history, paths.period)]
+    return _encoded(np.column_stack([np.ones(len(paths.times)), *own]))
 
 
-def sample_latest(paths: Paths, size: int, with_counts: bool, pad: bool = False) -> Sample:
+def sample_latest(paths: Paths, pad: bool = False) -> Sample:
     """Take each target's latest rows from before its date.
 
     Args:
         paths: What the targets can see.
-        size: The most rows that a target gets from one path.
-        with_counts: Whether a target's own features include the counts of all its rows.
         pad: Whether absent rows keep their places. Every matrix product then has the same shape whatever the other
             targets' histories are, so that those cannot change a target's rounding.
     """
-    own = [x.values for x in own_columns(paths)]
-    own += [x.values for history in paths.histories if with_counts for x in counts(history, paths.period)]
     rows, edges, ages, first = [], [np.zeros((2, 0), np.int64)], [np.zeros((2, 0))], 0
-    for history in (x for x in paths.histories if x.is_near):
+    near = [x for x in paths.histories if x.is_near]
+    size = int(np.clip(_ROWS // max(len(near), 1), 4, 16))
+    for history in near:
         positions = history.end[:, None] - 1 - np.arange(size)
         is_there = positions >= history.start[:, None]
         targets, ranks = np.nonzero(is_there)
@@ -55,8 +54,7 @@ def sample_latest(paths: Paths, size: int, with_counts: bool, pad: bool = False)
         age = np.nan_to_num(history.now[targets], neginf=0) - history.timeline.times(positions[is_there])
         ages.append(np.stack([np.nan_to_num(age / paths.period, posinf=0), ranks]))
         first += len(chosen)
-    features = _encoded(np.column_stack([np.ones(len(paths.times)), *own]))
-    return Sample(features, _encoded_ages(*np.hstack(ages)), rows, np.hstack(edges))
+    return Sample(_encoded_ages(*np.hstack(ages)), rows, np.hstack(edges))
 
 
 def _row_features(history: History, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The tables of a folder, a workbook, a SQLite or DuckDB file, or a dictionary of DataFrames."""
+"""The tables of a folder, a workbook, a SQLite or DuckDB file, a dictionary of DataFrames, or a heterograph."""
 
 import sqlite3
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from egt_dgl.datasets.io.names import key
 from egt_dgl.datasets.io.parse import read_table
 from egt_dgl.datasets.io.registry import suffix_of
 from egt_dgl.datasets.io.table import Table
+from egt_dgl.datasets.relational.heterographs import heterograph_tables, is_heterograph
 from egt_dgl.datasets.schema import TableSchema
 from egt_dgl.errors import InputError
 
@@ -32,23 +33,32 @@ _FOREIGN_KEYS = {
 
 
 class Input(NamedTuple):
-    """Where one table is: a DataFrame or some files, and within a workbook or a database its `sheet`."""
+    """Where one table is.
+
+    Attributes:
+        given: A DataFrame, a path or a list of those.
+        sheet: The table's name within a workbook or a database.
+        declared: The roles that the source itself gives to the columns.
+    """
 
     given: Any
     sheet: str | None = None
+    declared: TableSchema = TableSchema()
 
 
 def list_tables(tables: object, folder: Path) -> dict[str, Input]:
     """Return the tables that `--tables` names, each by its name in lower case.
 
     Args:
-        tables: A folder, a file, or a dictionary of DataFrames or paths.
+        tables: A folder, a file, a dictionary of DataFrames or paths, or a heterograph.
         folder: The folder at which relative paths start.
     """
-    if isinstance(tables, Mapping) and all(isinstance(x, pd.DataFrame | str | PathLike) for x in tables.values()):
+    if is_heterograph(tables):
+        found = [(name, Input(frame, declared=roles)) for name, frame, roles in heterograph_tables(tables)]
+    elif isinstance(tables, Mapping) and all(isinstance(x, pd.DataFrame | str | PathLike) for x in tables.values()):
         found = [(str(name), Input(x if isinstance(x, pd.DataFrame) else folder / x)) for name, x in tables.items()]
     elif not isinstance(tables, Path):
-        raise InputError("tables must be a folder, a workbook, a database file or a dictionary of DataFrames")
+        raise InputError("tables must be a folder, a workbook, a database, a dictionary of DataFrames or a heterograph")
     elif (path := folder / tables).is_dir():
         files = [x for x in sorted(path.iterdir()) if suffix_of(x) in _TABLE_FILES and x.name[0] not in ".~"]
         found = [table for file in files for table in _in_file(file)]
@@ -103,7 +113,9 @@ def open_input(name: str, source: Input, stated: TableSchema, trained: TableSche
     path = source.given[0] if isinstance(source.given, list) and len(source.given) == 1 else source.given
     engine = _engine(path) if isinstance(path, Path) else None
     if engine is None:
-        return read_table(name, path, stated.model_copy(update={"sheet": source.sheet or stated.sheet}), trained)
+        columns = stated.columns if trained else source.declared.columns | stated.columns
+        stated = stated.model_copy(update={"sheet": source.sheet or stated.sheet, "columns": columns})
+        return read_table(name, path, stated, trained)
     inside = source.sheet or name
     query = 'SELECT * FROM "{}"'.format(inside.replace('"', '""'))
     with reading(path), closing(_connect(path, engine)) as connection:

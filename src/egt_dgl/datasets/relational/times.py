@@ -1,6 +1,7 @@
 """The inference of the column that dates each table's rows, and the reading of those times."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from egt_dgl.datasets.io.columns import matches
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.relational.database import DAY, TARGETS, take
 from egt_dgl.datasets.relational.keys import HOW_TO_STATE
-from egt_dgl.datasets.schema import listed
+from egt_dgl.datasets.schema import Schema, TableSchema, listed
+from egt_dgl.errors import warn
 
 _PLAIN_NAMES = ("date", "time", "timestamp", "datetime", "ts", "created", "createdat", "createdon", "creationdate")
+_CALENDAR_UNIT = re.compile(r"(year|season|quarter|month|week|day|date|time|period|step)(id|key|no|nr|num|number)?")
 _UNIX_TIME = r"(\d{9}|1\d{9})(\d{3})*(\.\d*)?|"
 
 
@@ -34,6 +37,18 @@ def is_calendar_time(table: Table, column: str) -> bool:
     return is_date or not len(table) or bool(np.nanmax(read_times(table, column), initial=0) > 1e8)
 
 
+def reserve_times(tables: Mapping[str, Table], named: str | None) -> None:
+    """Give a type to the columns that are named like the targets' time, so that none, such as `year_id`, is a key."""
+    for table in tables.values():
+        if (column := table.find(named)) and column in table.unassigned and looks_numeric(table, column):
+            _give_type(table, column)
+
+
+def _give_type(table: Table, column: str) -> None:
+    if table.type_of(column) is None:
+        table.schema.assign(None, column, type="date" if looks_like_dates(table, column) else "numeric")
+
+
 def infer_times(tables: Mapping[str, Table], named: str | None) -> None:
     """Give the role "time" to the column that says when each row came to be, in each table that has one.
 
@@ -46,8 +61,7 @@ def infer_times(tables: Mapping[str, Table], named: str | None) -> None:
         table = tables[name]
         dates = [x for x in table.unassigned if _holds_times(table, x, named)]
         for column in [*dates, *table.schema.having("time")]:
-            if table.schema.columns.get(column) is None or table.schema.columns[column].type is None:
-                table.schema.assign(None, column, type="date" if looks_like_dates(table, column) else "numeric")
+            _give_type(table, column)
         for column in [x for x in dates if name in referred and _is_often_later(name, x, tables)]:
             table.schema.assign("ignore", column, type=None, note="ignored, as it is later than rows that refer to it")
             dates.remove(column)
@@ -57,13 +71,14 @@ def infer_times(tables: Mapping[str, Table], named: str | None) -> None:
 
 def _holds_times(table: Table, column: str, named: str | None) -> bool:
     title, stated = table.title(column), table.schema.columns.get(column)
+    if column == table.find(named) and looks_numeric(table, column):
+        return not table[column].blank.all()
     if names.is_code(title) or table[column].blank.all() or (stated and stated.type not in (None, "date")):
         return False
     if (stated and stated.type) or looks_like_dates(table, column):
         return True
     is_named = names.is_time(title) or column.endswith("_at")
-    is_unix = is_named and matches(table[column].sample, _UNIX_TIME).all()
-    return bool(is_unix or (column == table.find(named) and looks_numeric(table, column)))
+    return bool(is_named and matches(table[column].sample, _UNIX_TIME).all())
 
 
 def _is_often_later(name: str, column: str, tables: Mapping[str, Table]) -> bool:
@@ -96,3 +111,29 @@ def _choose(name: str, table: Table, dates: list[str], named: str | None) -> str
             f'{how}, as [tables.{name}.columns] {dates[0]} = {{ role = "time" }}, {HOW_TO_STATE}'
         )
     return next(iter(plain or dates), None)
+
+
+def check_undated(tables: Mapping[str, Table], dated: Collection[str], stated: Schema) -> None:
+    """Refuse a table of events that seems to have a time which was not recognised, as targets would see its future.
+
+    Args:
+        tables: The tables.
+        dated: The names of those whose rows have times, of their own or through a reference.
+        stated: What the user states. A column that has a role there is left as it is.
+    """
+    entities = {x.references for x in tables[TARGETS].schema.columns.values()} if TARGETS in tables else set()
+    events = [name for name, x in tables.items() if x.schema.having("reference") and name not in (TARGETS, *entities)]
+    for name in (x for x in events if x not in dated):
+        table, own = tables[name], stated.tables.get(name, TableSchema())
+        for column in table.columns:
+            if (
+                _CALENDAR_UNIT.fullmatch(names.squashed(column))
+                and not own.role(column)
+                and table.schema.role(column) != "ignore"
+            ):
+                raise AmbiguousInput(
+                    f"{table.about(column)}: may date the rows, whose later ones a target must not see. State it as "
+                    f'[tables.{name}.columns] {column} = {{ role = "time" }}, or else as "feature", {HOW_TO_STATE}'
+                )
+    if TARGETS in dated and events and not {*events} & {*dated}:
+        warn(f"no row of {listed(events)} has a date, so each target sees them all, even any from after its own date")
