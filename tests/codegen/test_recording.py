@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
 from written import DEVICE, assert_same, features, graph, node_by_node
 
 from egt_dgl import edge_attention
@@ -130,6 +131,12 @@ def through_a_view(q, k, e):
     return x.sum(-1)
 
 
+def without_the_last_edges(q, k, e, first=20):
+    scores = (q * k).sum(-1)
+    scores[first:] = -torch.inf
+    return scores
+
+
 def without_gradient(q, k, e):
     with torch.no_grad():
         size = k.norm(dim=-1)
@@ -148,14 +155,39 @@ def test_no_grad_and_noise_are_fused():
 @pytest.mark.parametrize(
     ("score", "cause"),
     [
-        (lambda q, k, e: (q * (k - k.mean(0))).sum(-1), "`mean` is random, mixes edges"),
-        (lambda q, k, e: (q * k).sum(-1).softmax(0), "`softmax` is random, mixes edges"),
+        (lambda q, k, e: (q * (k - k.mean(0))).sum(-1), "`mean` mixes edges"),
+        (lambda q, k, e: (q * k).sum(-1).softmax(0), "`softmax` mixes edges"),
         (lambda q, k, e: (q * k.flip(0)).sum(-1), "`flip`"),
         (lambda q, k, e: (q * k).sum(-1) if q.max() > 0 else q.sum(-1), "`max`"),
         (lambda q, k, e: Reversed.apply(q * k).sum(-1), "torch.autograd.Function"),
         (through_a_view, "in place"),
+        (without_the_last_edges, "`setitem` mixes edges, tells them by position"),
+        (lambda q, k, e: without_the_last_edges(q, k, e, torch.tensor(25)), "`setitem` mixes edges"),
+        (lambda q, k, e: (q * k).sum(-1).triu(-20), "`triu` mixes edges"),
+        (lambda q, k, e: (q * k).roll(13 * 8, 0).sum(-1), "`roll` mixes edges"),
     ],
 )
 def test_what_cannot_be_recorded_runs_on_all_edges(score, cause):
     with pytest.warns(PerformanceWarning, match=f"on all edges at once, as .*{cause}"):
         check(score)
+
+
+def test_a_width_that_depends_on_values_is_never_stale():
+    columns, kinds = torch.tensor([True, False, True, False], device=DEVICE), torch.arange(30, device=DEVICE) % 4
+    with pytest.warns(PerformanceWarning, match="the shape that `getitem` returns depends on a tensor's values"):
+        for columns[1] in (False, True):
+            check(lambda q, k, e: (q[..., columns] * k[..., columns]).sum(-1))
+    *qkv, _ = features(EDGES)
+    options = {"score": lambda q, k, e: (q * k).sum(-1) * F.one_hot(e).float().mean(1, True), "edge_feat": kinds}
+    with pytest.warns(PerformanceWarning, match="`one_hot`"):
+        assert_same(edge_attention(EDGES, *qkv, **options), node_by_node(EDGES, *qkv, **options), qkv)
+
+
+def test_noise_on_negative_numbers_alone_is_the_same_going_backward():
+    *qkv, _ = features(EDGES)
+    options, results = {"score": lambda q, k, e: F.rrelu((q * k).sum(-1), training=True)}, []
+    with pytest.warns(PerformanceWarning, match="`rrelu` is random"):
+        for attention in (edge_attention, node_by_node):
+            torch.manual_seed(0)
+            results.append(attention(EDGES, *qkv, **options))
+    assert_same(*results, qkv)

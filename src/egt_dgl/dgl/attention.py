@@ -13,7 +13,7 @@ from egt_dgl.attention.scores import DOT, GAT, GATV2, Score
 from egt_dgl.attention.spec import Operands
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.interop.replacement import AttentionReplacement, Weighting, attend_as, set_weighting, weighting_of
-from egt_dgl.nn.parts import head_scores
+from egt_dgl.nn.parts import call_linear, head_scores
 from egt_dgl.nn.stock import is_plain
 
 Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, also the weights
@@ -68,7 +68,7 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
             (q,), (k,) = head_scores(own, self.attn_r), head_scores(v, self.attn_l)
         else:
             src = self.feat_drop(feat)
-            v = _split_heads(self, self.fc(src), feat)
+            v = _split_heads(self, call_linear(self.fc, src), feat)
             q, k = head_scores(v, self.attn_r, self.attn_l)
             dst, q = of_destinations(adjacency, src), of_destinations(adjacency, q)
         # Any further dimensions count as more heads.

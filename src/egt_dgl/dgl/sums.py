@@ -1,17 +1,19 @@
 """DGL's `GraphConv` and `SAGEConv` run on the fused kernels here."""
 
+from functools import partial
+
 import dgl.nn
 from dgl.utils import check_eq_shape
 from torch import Tensor, nn
 
-from egt_dgl.attention.family import neighbour_sum
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, as_adjacency, is_dgl_graph
 from egt_dgl.dgl.inputs import Features, adjacency_for, has_one_side, of_destinations
 from egt_dgl.interop.derived import degree_column
 from egt_dgl.interop.replacement import Replacement
+from egt_dgl.interop.sums import sum_of_neighbours
 from egt_dgl.native.dispatch import autocast_enabled
-from egt_dgl.nn.parts import degree_scale
+from egt_dgl.nn.parts import call_linear, degree_scale
 from egt_dgl.nn.stock import plain_weight
 
 _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense product
@@ -88,10 +90,11 @@ class SAGEConv(_Sum, dgl.nn.SAGEConv, skips=()):
         is_first = self._in_src_feats > self._out_feats  # DGL's order, which only a linear map lets us change
         if is_mean and plain_weight(self.fc_neigh, bias=False) is not None:
             is_first = _is_cheaper_to_project_first(adjacency, self._in_src_feats, self._out_feats)
-        before, after = (self.fc_neigh, _unchanged) if is_first else (_unchanged, self.fc_neigh)
+        project = partial(call_linear, self.fc_neigh)
+        before, after = (project, _unchanged) if is_first else (_unchanged, project)
         if is_mean:
             total = _sum(adjacency, before(src), edge_weight)
-            out = after(total * degree_column(adjacency, 1, total)) + self.fc_self(dst)
+            out = after(total * degree_column(adjacency, 1, total)) + call_linear(self.fc_self, dst)
         else:
             check_eq_shape(feat)
             src = before(src)
@@ -120,5 +123,5 @@ def _is_one_per_edge(weight: Tensor | None, graph: Adjacency) -> bool:
 
 def _sum(graph: Adjacency, x: Tensor, edge_weight: Tensor | None) -> Tensor:
     graph = as_adjacency(graph, x.shape[0], graph.num_dst)  # as a submodule may have returned any number of rows
-    total = neighbour_sum(graph, x.flatten(1), edge_weight=edge_weight)
+    total = sum_of_neighbours(graph, x.flatten(1), edge_weight)
     return total if x.dim() == 2 else total.unflatten(1, x.shape[1:])

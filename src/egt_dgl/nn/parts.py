@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from egt_dgl.attention.functional import is_graph
 from egt_dgl.attention.graph.adjacency import Adjacency
 from egt_dgl.attention.graph.convert import DGLGraph, Graph, as_adjacency, is_dgl_graph
-from egt_dgl.native.dispatch import autocast_enabled
+from egt_dgl.native.dispatch import autocast_enabled, is_traced
 from egt_dgl.nn.fused.sparse_linear import SparseRows, sparse_linear
 from egt_dgl.nn.stock import plain_weight
 
 Features = Tensor | tuple[Tensor, Tensor]
 EdgeFeatures = Tensor | SparseRows
 Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, the weights come second
+
+_FEW_FEATURES = 48
 
 
 def degree_scales(graph: Adjacency, dtype: torch.dtype) -> list[Tensor]:
@@ -116,6 +118,12 @@ def check_edge_feat(
         raise ValueError(f"edge_feat must have shape [{graph.num_edges}, {width}], not {list(edge_feat.shape)}")
     if isinstance(edge_feat, Tensor):
         _check_like("edge_feat", edge_feat, parameter)
+
+
+def call_linear(linear: nn.Module, x: Tensor) -> Tensor:
+    """Return `linear(x)`, by the quicker way of `project_edges` if there are few features."""
+    is_narrow = x.is_cpu and x.layout == torch.strided and not is_traced() and x.shape[-1] <= _FEW_FEATURES
+    return call_on_edges(linear, x) if is_narrow else linear(x)
 
 
 def call_on_edges(linear: nn.Module, edge_feat: EdgeFeatures) -> Tensor:

@@ -13,7 +13,7 @@ from egt_dgl.attention.scores import GAT, GATV2, Score
 from egt_dgl.attention.spec import Operands
 from egt_dgl.interop.replacement import attend_as, weighting_of
 from egt_dgl.native import dispatch
-from egt_dgl.nn.parts import head_scores, project_edges
+from egt_dgl.nn.parts import call_linear, head_scores, project_edges
 from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.attention import (
     AttentionDropIn,
@@ -61,8 +61,11 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         (src, dst), (graph, edge_attr) = sides(x), prepared
         residual = None if self.res is None else self.res(dst)
         of_src, of_dst = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
-        v = split_heads(self, of_src(src))
-        if isinstance(x, Tensor) and self.lin is not None:
+        v = split_heads(self, call_linear(of_src, src))
+        if _scores_from_input(of_src, src):
+            q = _projected_scores(self, of_dst, self.att_dst, dst)
+            k = _projected_scores(self, of_src, self.att_src, src)
+        elif isinstance(x, Tensor) and self.lin is not None:
             q, k = head_scores(v, self.att_dst, self.att_src)
         else:
             q, (k,) = _projected_scores(self, of_dst, self.att_dst, dst), head_scores(v, self.att_src)
@@ -107,8 +110,9 @@ class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         (src, dst), (graph, edge_attr) = sides(x), prepared
         residual = None if self.res is None else self.res(dst)
-        k = split_heads(self, self.lin_l(src))
-        q = k if isinstance(x, Tensor) and self.share_weights else split_heads(self, self.lin_r(dst))
+        k = split_heads(self, call_linear(self.lin_l, src))
+        is_shared = isinstance(x, Tensor) and self.share_weights
+        q = k if is_shared else split_heads(self, call_linear(self.lin_r, dst))
         operands = Operands(q=q, k=k, v=k, att=self.att[0], edge_feat=_edge_features(self, edge_attr))
         return _finish(self, graph, edge_index, operands, GATV2, residual, return_attention_weights)
 
@@ -146,6 +150,12 @@ def _prepare(
         if unseen and (edge_attr is None or edge_weight_by_head(conv) is not None):
             return with_loops_of_fixed_size(conv, edges.graph, edge_attr)
     return with_loops(conv, edges.graph, edge_attr)
+
+
+def _scores_from_input(linear: nn.Module, x: Tensor) -> bool:
+    """Return whether the scores are best taken from the input, as it is narrower than its projection."""
+    weight = plain_weight(linear, bias=False) if dispatch.is_eager() and not dispatch.autocast_enabled(x) else None
+    return weight is not None and weight.shape[1] < weight.shape[0]
 
 
 def _edge_features(conv: AttentionDropIn, edge_attr: OptTensor) -> OptTensor:

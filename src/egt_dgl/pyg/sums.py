@@ -19,8 +19,9 @@ from egt_dgl.attention.graph.kept_copy import KeptCopy
 from egt_dgl.attention.spec import as_type
 from egt_dgl.interop.derived import can_keep, derived
 from egt_dgl.interop.fusing import is_worth_fusing
+from egt_dgl.interop.sums import sum_of_neighbours
 from egt_dgl.native import dispatch
-from egt_dgl.nn.parts import call_on_edges
+from egt_dgl.nn.parts import call_linear, call_on_edges
 from egt_dgl.nn.stock import plain_weight
 from egt_dgl.pyg.base import MEANS, STEPS, SUMS, DropIn, PairOrTensor, common_type, is_matrix, sides
 from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges, row_bound_with_loops
@@ -60,7 +61,7 @@ class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
         edges = _weighted_edges(self, x, edge_index, edge_weight) if usual else None
         if edges is None:
             return super().forward(x, edge_index, edge_weight)
-        out = _sum(edges, self.lin(x))
+        out = _sum(edges, call_linear(self.lin, x))
         return out if self.bias is None else out + self.bias
 
 
@@ -86,11 +87,11 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
         if self.aggr in MEANS:
             out = as_type(out / _counts(edges.graph, torch.promote_types(out.dtype, torch.float32)), out.dtype)
         if weight is None:
-            out = self.lin_l(out)
+            out = call_linear(self.lin_l, out)
         elif self.lin_l.bias is not None:
             out = out + as_type(self.lin_l.bias, out.dtype)
         if self.root_weight:
-            out = out + self.lin_r(dst)
+            out = out + call_linear(self.lin_r, dst)
         return F.normalize(out, dim=-1) if self.normalize else out
 
 
@@ -132,12 +133,7 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
 
 
 def _sum(edges: Edges, x: Tensor) -> Tensor:
-    is_data = x.is_cpu and x.dtype == torch.float32 and edges.values is None and not x.requires_grad
-    if is_data and dispatch.is_eager() and dispatch.may_skip_dispatcher(x) and x.is_contiguous():
-        # A first layer's input needs no backward pass. This operator prefetches its rows, which are not yet cached.
-        rows = edges.graph.rows("dst")
-        return F.embedding_bag(rows.indices, x, rows.indptr.int(), mode="sum", include_last_offset=True)
-    return neighbour_sum(edges.graph, as_type(x, common_type(x, edges.values)), edge_weight=edges.values)
+    return sum_of_neighbours(edges.graph, as_type(x, common_type(x, edges.values)), edges.values)
 
 
 def _no_longer(src: Tensor, dst: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """This module runs a function on stand-ins, which have shapes and types but no data, and notes what it does to them."""
 
 import numbers
+import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -210,7 +211,8 @@ class Recording(Edges):
         if isinstance(x, tuple | list):
             return list if kind is list else tuple, tuple([self._encode(y, among) for y in x])
         if kind is slice:
-            return slice, (self._encode(x.start, None), self._encode(x.stop, None), self._encode(x.step, None))
+            bounds = (y if y is None else operator.index(y) for y in (x.start, x.stop, x.step))  # tensors too
+            return slice, tuple([self._encode(y, None) for y in bounds])
         if kind is torch.device and x == self.device:
             return DEVICE
         raise NotFusable(f"it passes a {kind.__name__} to a function of PyTorch")
