@@ -1,4 +1,4 @@
-"""This benchmark times six written scores, forward and backward, beside eager and compiled gather and scatter.
+"""Time six written scores, forward and backward, beside eager and compiled gather and scatter.
 
 It writes scores.csv. On a GPU it runs on generated graphs, so it needs no files.
 """

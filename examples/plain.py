@@ -1,4 +1,4 @@
-"""This module holds the two steps of gather and scatter that the plain forms share."""
+"""The plain forms share these two steps of gather and scatter."""
 
 import torch
 from torch import Tensor

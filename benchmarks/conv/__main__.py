@@ -1,4 +1,4 @@
-"""`python -m benchmarks.conv [--layers 'GAT*,APPNP']` measures those layers, or else the ones that the file lacks."""
+"""`python -m benchmarks.conv [--layers 'GAT*,APPNP']` measures those layers, and keeps the file's other rows."""
 
 import copy
 import warnings
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 import egt_dgl
 from benchmarks.conv.layers import LAYERS, NARROW, NOT_RUN, inputs
+from benchmarks.conv.table import write_page
 from benchmarks.models.generated import stand_in
 from benchmarks.real import parse, sorted_edges, table_for
 from benchmarks.timing import Call, Row, extra_mb, interleaved
@@ -74,19 +75,17 @@ def measure(name: str, edges: Tensor, nodes: int, rounds: int) -> Row:
 
 
 def main() -> None:
-    """Measure the layers, and write conv.csv after each."""
+    """Measure the layers, write conv.csv after each, and conv.md at the end."""
     parser = ArgumentParser()
-    parser.add_argument("--layers", help="names or patterns, with commas between them")
+    parser.add_argument("--layers", default="*", help="names or patterns, with commas between them")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--generated", action="store_true", help="use a random graph of Photo's size")
     options = parse(parser)
     table = table_for(options.out / f"conv{'-generated' * options.generated}.csv", options.device)
     if table.path.exists():
         table.rows = [*pd.read_csv(table.path, dtype=str, keep_default_na=False).to_dict("records")]
-    names = sorted({*LAYERS, *NOT_RUN})
-    if options.layers is None:
-        names = [name for name in names if name not in {row["layer"] for row in table.rows}]
-    elif not (names := [x for x in names if any(fnmatch(x, pattern) for pattern in options.layers.split(","))]):
+    names = [x for x in sorted({*LAYERS, *NOT_RUN}) if any(fnmatch(x, each) for each in options.layers.split(","))]
+    if not names:
         parser.error("--layers matches no layer of torch_geometric.nn.conv")
     edges, nodes = sorted_edges((stand_in if options.generated else load_dataset)("Photo"), options.device, loops=False)
     for name in names:
@@ -94,9 +93,8 @@ def main() -> None:
         table.rows = [old for old in table.rows if old["layer"] != name]
         table.add([row | {"threads": torch.get_num_threads()}])
         print(*(f"{key}={value}" for key, value in row.items()), flush=True)
-    rows = pd.read_csv(table.path).reindex(columns=["layer", "fused", "equal", "speedup"])
-    doubled = sum(rows["fused"] & (rows["speedup"] >= 2))
-    print(f"{sum(rows['fused'])} of {len(rows)} layers are fused, and {doubled} of those are at least twice as fast.")
+    print(write_page(table.path, "a random graph of Photo's size" if options.generated else "Photo"))
+    rows = pd.read_csv(table.path).reindex(columns=["layer", "equal"])
     if unequal := [*rows.loc[rows["equal"].eq(False), "layer"]]:
         raise SystemExit(f"These give other results than PyG's: {', '.join(unequal)}")
 

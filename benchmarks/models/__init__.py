@@ -1,1 +1,1 @@
-"""This benchmark times a training step of whole PyG and DGL models, before and after `egt_dgl.convert`: models.csv."""
+"""Time a training step of whole PyG and DGL models, before and after `egt_dgl.convert`: models.csv."""

@@ -16,6 +16,7 @@ from egt_dgl.errors import MissingData, MissingPackage
 
 
 def main() -> None:
+    """Measure the cases, write the file after each, and print the summary."""
     parser = ArgumentParser()
     parser.add_argument("--cases", default="*", help="names or patterns, with commas between them")
     parser.add_argument("--methods", nargs="+", choices=METHODS[1:], help="beside eager; by default all")

@@ -19,7 +19,7 @@ MOLECULES = 32
 
 
 class Edges(NamedTuple):
-    """These are a graph's edges in order of destination. If it is a block, its destinations are its first sources."""
+    """A graph's edges, in order of destination. If the graph is a block, its destinations are its first sources."""
 
     ends: Tensor
     num_src: int
@@ -47,6 +47,7 @@ class Batch(NamedTuple):
 
 
 def whole_graph(data: Dataset, loops: bool) -> Iterator[Batch]:
+    """Yield the whole graph again and again."""
     index, nodes = sorted_edges(data, torch.device("cpu"), loops)
     return repeat(Batch([Edges(index, nodes, nodes)], {"x": _tensor(data.features)}, torch.from_numpy(data.labels)))
 

@@ -1,4 +1,4 @@
-"""This file lists the models and what each is measured on. The list was fixed before any was timed."""
+"""List the models and what each is measured on. The list was fixed before any was timed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -40,6 +40,8 @@ class Model(NamedTuple):
 
 
 class Case(NamedTuple):
+    """A model with the data that it is timed on."""
+
     group: str
     model: Model
     graph: str
@@ -47,9 +49,11 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name that `--cases` matches."""
         return f"{self.model.library}-{self.model.name}-{self.graph}{'-blocks' * (self.group == BLOCKS)}".lower()
 
     def batches(self, data: Dataset) -> Iterator[batches.Batch]:
+        """Yield the batches that the case trains on."""
         kinds = {BLOCKS: batches.sampled_blocks, MOLECULES: batches.molecules}
         return kinds.get(self.group, batches.whole_graph)(data, self.model.loops)
 

@@ -23,7 +23,7 @@ WARM_UP = 1
 
 
 class Input(NamedTuple):
-    """This is a batch in the form that one method takes."""
+    """A batch in the form that one method takes."""
 
     graphs: list[Any]
     inputs: dict[str, Tensor]

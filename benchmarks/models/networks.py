@@ -14,6 +14,8 @@ WIDTH, HEADS, DROPOUT = 64, 8, 0.2
 
 
 class Sizes(NamedTuple):
+    """The sizes that a model takes from its data and its case."""
+
     features: int
     edge_features: int
     classes: int
@@ -21,18 +23,19 @@ class Sizes(NamedTuple):
 
 
 class Stock(nn.Module):
-    """This wraps one of `torch_geometric.nn.models`."""
+    """Wrap one of `torch_geometric.nn.models`."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, graphs: list[Any], x: Tensor, **more: Tensor) -> Tensor:
+        """Return the logits."""
         return self.model(x, graphs[0], **more)
 
 
 class Stack(nn.Module):
-    """This applies layers `conv(width in)` with ReLU and dropout, and then a linear classifier."""
+    """Apply layers `conv(width in)` with ReLU and dropout, and then a linear classifier."""
 
     def __init__(self, conv: Callable[[int], nn.Module], sizes: Sizes) -> None:
         super().__init__()
@@ -40,29 +43,35 @@ class Stack(nn.Module):
         self.classifier = nn.Linear(WIDTH, sizes.classes)
 
     def forward(self, graphs: list[Any], x: Tensor) -> Tensor:
+        """Return the logits."""
         for i, conv in enumerate(self.convs):
             x = F.dropout(self.convolve(conv, graphs[i % len(graphs)], x).relu(), DROPOUT, self.training)
         return self.classifier(x)
 
     def convolve(self, conv: nn.Module, graph: Any, x: Tensor) -> Tensor:
+        """Apply one layer to its graph."""
         return conv(x, graph)
 
 
 class OnDGL(Stack):
+    """Apply DGL's layers, and join their heads."""
+
     def convolve(self, conv: nn.Module, graph: Any, x: Tensor) -> Tensor:
+        """Apply one layer to its graph."""
         return conv(graph, x).flatten(1)
 
 
 class OnBlocks(Stack):
-    """This applies PyG's layers to blocks, which come with their numbers of destinations."""
+    """Apply PyG's layers to blocks, which come with their numbers of destinations."""
 
     def convolve(self, conv: nn.Module, graph: Any, x: Tensor) -> Tensor:
+        """Apply one layer to its graph."""
         edges, num_dst = graph
         return conv((x, x[:num_dst]), edges)
 
 
 class WithBonds(nn.Module):
-    """This embeds atoms and bonds, then applies residual layers with batch norm, or `GPSConv`s with their own."""
+    """Embed atoms and bonds, then apply residual layers with batch norm, or `GPSConv`s with their own."""
 
     def __init__(self, conv: Callable[[], nn.Module], sizes: Sizes) -> None:
         super().__init__()
@@ -72,6 +81,7 @@ class WithBonds(nn.Module):
         self.classifier = nn.Linear(WIDTH, sizes.classes)
 
     def forward(self, graphs: list[Any], x: Tensor, edge_attr: Tensor, batch: Tensor) -> Tensor:
+        """Return the logits."""
         x, edge_attr = self.atoms(x), self.bonds(edge_attr)
         for i, conv in enumerate(self.convs):
             if self.norms:
@@ -82,17 +92,20 @@ class WithBonds(nn.Module):
 
 
 class Pooled(nn.Module):
-    """This takes the mean of a model's outputs over each molecule."""
+    """Take the mean of a model's outputs over each molecule."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, graphs: list[Any], x: Tensor, batch: Tensor) -> Tensor:
+        """Return the logits."""
         return pyg.global_mean_pool(self.model(graphs, x), batch, MOLECULES)
 
 
 class HGT(nn.Module):
+    """Apply `HGTConv` layers to a bibliography, and classify its authors."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         metadata = list(NODE_TYPES), RELATIONS
@@ -100,23 +113,28 @@ class HGT(nn.Module):
         self.classifier = nn.Linear(WIDTH, sizes.classes)
 
     def forward(self, graphs: Sequence[Any], **x: Tensor) -> Tensor:
+        """Return the logits."""
         for conv in self.convs:
             x = conv(x, dict(zip(RELATIONS, graphs, strict=True)))
         return self.classifier(x["author"])
 
 
 def stock(name: str, **options: object) -> Callable[[Sizes], nn.Module]:
+    """Return a function that builds one of PyG's own models."""
     model = getattr(pyg.models, name)
     return lambda sizes: Stock(model(sizes.features, WIDTH, sizes.layers, sizes.classes, DROPOUT, **options))
 
 
 def from_dgl(name: str, *arguments: object, **options: object) -> Callable[[Sizes], nn.Module]:
+    """Return a function that builds a stack of one of DGL's layers."""
     return lambda sizes: OnDGL(lambda width: getattr(import_dgl().nn, name)(width, *arguments, **options), sizes)
 
 
 def attentive_fp(sizes: Sizes) -> nn.Module:
+    """Build PyG's `AttentiveFP`."""
     return Stock(pyg.AttentiveFP(sizes.features, WIDTH, sizes.classes, sizes.edge_features, sizes.layers, 2, DROPOUT))
 
 
 def gine() -> nn.Module:
+    """Build a `GINEConv` with an MLP of two layers."""
     return pyg.GINEConv(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH)))

@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 from scipy.stats import gmean
 
+from benchmarks.models.cases import BLOCKS, MOLECULES
+
 
 def compared(rows: pd.DataFrame) -> pd.DataFrame:
     """Set ours on all threads beside the fastest peer on any number. `peer_mb` is that of the leanest peer."""
@@ -18,10 +20,14 @@ def compared(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def report(path: Path) -> None:
-    for group, cases in compared(pd.read_csv(path)).groupby("group", sort=False):
+    """Print each group's mean speed-up, and its cases."""
+    table = compared(pd.read_csv(path))
+    for group, cases in table.groupby("group", sort=False):
         ratios = cases["speedup"]
         print(f"\n{group}: {gmean(ratios):.2f}×, from {ratios.min():.2f}× to {ratios.max():.2f}×\n")
         print(cases.drop(columns="group").round(2).to_string())
+    if len(small := table.loc[table["group"].isin([BLOCKS, MOLECULES]), "speedup"]):
+        print(f"\nblocks and molecules together: {gmean(small):.2f}×, with {sum(small < 1)} of {len(small)} below 1×")
 
 
 if __name__ == "__main__":

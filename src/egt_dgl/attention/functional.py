@@ -1,4 +1,4 @@
-"""This module holds `edge_attention`, which checks its arguments and hands them to a named or a generated kernel."""
+"""`edge_attention` checks its arguments and hands them to a named or a generated kernel."""
 
 from typing import Any, Literal, overload
 

@@ -26,6 +26,7 @@ _FLAGS = {"activation": "--activation", "score": "--score", "replace_softmax": "
 
 
 def main(arguments: Namespace) -> int:
+    """Build the study that the arguments describe, run it, and return the exit status."""
     pinned, model = setting_options(arguments), match_name("model with attention", arguments.model, VARIED_MODELS)
     for key in sorted(pinned.keys() & _FLAGS.keys()):
         raise InputError(f"{key} is chosen with {_FLAGS[key]}, not with --set")

@@ -1,4 +1,4 @@
-"""These are faster replacements for DGL's layers, with the same arguments and state dicts."""
+"""Replace DGL's layers by faster ones, with the same arguments and state dicts."""
 
 from egt_dgl.errors import import_dgl
 

@@ -20,7 +20,7 @@ Output = Tensor | tuple[Tensor, Tensor]  # with `get_attention`, also the weight
 
 
 class _Attention(AttentionReplacement):
-    """This adds `attn_activation` in place of softmax, since DGL's `activation` is a function of the output."""
+    """Add `attn_activation` in place of softmax, since DGL's `activation` is a function of the output."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class _GAT(_Attention):
 
 
 class GATConv(_GAT, dgl.nn.GATConv, skips=()):
-    """This is DGL's `GATConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply DGL's `GATConv` on a fused kernel, with the same arguments, call and state dict.
 
     It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
 
@@ -58,6 +58,7 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
     def forward(
         self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None, get_attention: bool = False
     ) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat, more_dims=edge_weight is None)
         if adjacency is None or (edge_weight is not None and edge_weight.shape != (adjacency.num_edges,)):
             return _if_softmax(self, super().forward(graph, feat, edge_weight, get_attention))
@@ -80,7 +81,7 @@ class GATConv(_GAT, dgl.nn.GATConv, skips=()):
 
 
 class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
-    """This is DGL's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply DGL's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
 
     It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
 
@@ -93,6 +94,7 @@ class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
     """
 
     def forward(self, graph: DGLGraph, feat: Features, get_attention: bool = False) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat)
         if adjacency is None:
             return _if_softmax(self, super().forward(graph, feat, get_attention))
@@ -109,7 +111,7 @@ class GATv2Conv(_GAT, dgl.nn.GATv2Conv, skips=()):
 
 
 class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
-    """This is DGL's `DotGatConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply DGL's `DotGatConv` on a fused kernel, with the same arguments, call and state dict.
 
     It also takes a graph on the CPU with features on a GPU, and autocast on the CPU.
 
@@ -122,6 +124,7 @@ class DotGatConv(_Attention, dgl.nn.DotGatConv, skips=()):
     """
 
     def forward(self, graph: DGLGraph, feat: Features, get_attention: bool = False) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         adjacency = None if self.egt_why_slow() else adjacency_for(self, graph, feat)
         if adjacency is None:
             return _if_softmax(self, super().forward(graph, feat, get_attention))

@@ -1,4 +1,4 @@
-"""These functions decide which calls the kernels take. All others run DGL's code, which raises its own errors."""
+"""Decide which calls the kernels take. All others run DGL's code, which raises its own errors."""
 
 from typing import Any
 

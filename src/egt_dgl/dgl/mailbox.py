@@ -22,7 +22,7 @@ class Reduced(NamedTuple):
 
 
 class _Opaque:
-    """Stands for a value that is not known while a reduce function is followed, and refuses every use."""
+    """Stand for a value that is not known while a reduce function is followed, and refuse every use."""
 
     def __init__(self, value: object = None) -> None:
         self._value = value
@@ -32,7 +32,7 @@ class _Opaque:
 
 
 class _Extremes(_Opaque):
-    """Stands for the values and indices that `torch.max` gives, of which only the values are known."""
+    """Stand for the values and indices that `torch.max` gives, of which only the values are known."""
 
     @property
     def values(self) -> object:
@@ -46,7 +46,7 @@ class _Extremes(_Opaque):
 
 
 class _Mail:
-    """Stands for a mailbox `[nodes, degree, ...]`, and holds the same messages as `[edges, ...]`."""
+    """Stand for a mailbox `[nodes, degree, ...]`, and hold the same messages as `[edges, ...]`."""
 
     def __init__(self, edges: Edges, rows: Tensor) -> None:
         self.edges, self.rows = edges, rows
@@ -70,7 +70,7 @@ for _name in _OPERATORS:
 
 
 class _Nodes(_Opaque):
-    """Stands for DGL's `NodeBatch`, of which only the mailbox is known."""
+    """Stand for DGL's `NodeBatch`, of which only the mailbox is known."""
 
     @property
     def mailbox(self) -> object:

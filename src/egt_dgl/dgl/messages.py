@@ -32,7 +32,7 @@ _dgl_update_all, _dgl_apply_edges = dgl.DGLGraph.update_all, dgl.DGLGraph.apply_
 
 
 class FusedMessages(Fusing):
-    """The parent that `convert` puts before the class of a module that calls `update_all` or `apply_edges`."""
+    """The base class that `convert` puts before the class of a module that calls `update_all` or `apply_edges`."""
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Call the module, and meanwhile offer its message functions to the compiler."""

@@ -20,7 +20,7 @@ _COST_OF_SUMMING = 4  # a column along an edge, in multiplications of a dense pr
 
 
 class _Sum(Replacement):
-    """This is the first parent of a replacement without attention, which leaves small graphs to DGL's own kernel."""
+    """The first base class of a replacement without attention, which leaves small graphs to DGL's own kernel."""
 
     egt_least_work = 300_000  # edges times width; where a step on a new graph broke even on one CPU core
 
@@ -32,11 +32,12 @@ class _Sum(Replacement):
 
 
 class GraphConv(_Sum, dgl.nn.GraphConv, skips=()):
-    """This is DGL's `GraphConv` on a fused kernel, with the same arguments, call and state dict."""
+    """Apply DGL's `GraphConv` on a fused kernel, with the same arguments, call and state dict."""
 
     def forward(
         self, graph: DGLGraph, feat: Features, weight: Tensor | None = None, edge_weight: Tensor | None = None
     ) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         is_left = self.egt_is_small(graph, feat, edge_weight, self._in_feats) or self.egt_why_slow()
         adjacency = None if is_left else adjacency_for(self, graph, feat, more_dims=True)
         if adjacency is None or not _is_one_per_edge(edge_weight, adjacency):
@@ -64,19 +65,22 @@ class GraphConv(_Sum, dgl.nn.GraphConv, skips=()):
 
 
 class SAGEConv(_Sum, dgl.nn.SAGEConv, skips=()):
-    """This is DGL's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply DGL's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
 
     The aggregators "pool" and "lstm" run DGL's code.
     """
 
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        """Return why this instance of the original should not be replaced, or None if it should."""
         return None if layer._aggre_type in ("mean", "gcn") else f"its aggregator is {layer._aggre_type}"
 
     def egt_why_slow(self) -> str | None:
+        """Return why every call must run the original's code at present, or None if it need not."""
         return self.egt_why_leave(self) or super().egt_why_slow()
 
     def forward(self, graph: DGLGraph, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         is_mean = self._aggre_type == "mean"
         is_left = self.egt_is_small(graph, feat, edge_weight, self._in_src_feats) or self.egt_why_slow()
         adjacency = None if is_left else adjacency_for(self, graph, feat, more_dims=is_mean)

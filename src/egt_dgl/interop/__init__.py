@@ -1,1 +1,1 @@
-"""This package holds `convert`, and what the replacements for the layers of PyG and DGL share."""
+"""Convert a model's layers, with the code that the replacements for PyG's and DGL's layers share."""

@@ -28,7 +28,7 @@ _announced: set[tuple[type, str]] = set()
 
 
 class Fusing(nn.Module):
-    """The first parent of a class that `fusing_class` makes. Its second parent is the layer's own class."""
+    """The first base class of a class that `fusing_class` makes. Its second base class is the layer's own class."""
 
     egt_unfused: ClassVar[type[nn.Module]]
     egt_least_fused_work: ClassVar[float] = 600_000  # a little above where a step on a new graph broke even

@@ -1,4 +1,4 @@
-"""These functions decide what `convert` does with each module of a model."""
+"""Decide what `convert` does with each module of a model."""
 
 import ast
 import inspect

@@ -30,7 +30,7 @@ DEGREE_POWER = 0.9
 
 
 class Replacement(nn.Module):
-    """This is the first parent of a replacement, whose last is the original.
+    """The first base class of a replacement, whose last base class is the original.
 
     `skips` names the methods that are bypassed:
 
@@ -99,15 +99,17 @@ class Weighting(nn.Module):
         self.clamp = None if clamp is None else float(clamp)
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         reset_children(self)
 
     def extra_repr(self) -> str:
+        """Describe the options for the layer's `repr`."""
         clamp = "" if self.clamp is None else f", clamp={self.clamp}"
         return f"activation={activation_name(self.activation)}{clamp}, degree_power={self.degree_power}"
 
 
 class AttentionReplacement(Replacement):
-    """This is a replacement that also takes the arguments of `Weighting`."""
+    """A replacement that also takes the arguments of `Weighting`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""These functions tell the user what `convert` has swapped, and what it has left and why."""
+"""Tell the user what `convert` has swapped, and what it has left and why."""
 
 from collections import defaultdict
 

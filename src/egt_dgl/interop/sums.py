@@ -1,4 +1,4 @@
-"""The sum over each node's neighbours, as the replacements for PyG's and DGL's layers take it."""
+"""Sum each node's neighbours, for the replacements of PyG's and DGL's layers."""
 
 from typing import Any
 

@@ -39,6 +39,7 @@ def head_scores(x: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
 
 
 def projection(in_feats: int, out_feats: int, linear: type[nn.Module] = nn.Linear) -> nn.Module:
+    """Return a linear layer between the two widths, or the identity if they are equal."""
     return nn.Identity() if in_feats == out_feats else linear(in_feats, out_feats)
 
 

@@ -1,4 +1,4 @@
-"""These functions decide whether a fast path may skip a call of a submodule, or read its weights."""
+"""Decide whether a fast path may skip a call of a submodule, or read its weights."""
 
 import sys
 from functools import cache

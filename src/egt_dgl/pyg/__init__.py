@@ -1,4 +1,4 @@
-"""These layers for PyTorch Geometric are called as `conv(x, edge_index, edge_attr)`."""
+"""The layers for PyTorch Geometric are called as `conv(x, edge_index, edge_attr)`."""
 
 from egt_dgl.errors import import_extra
 

@@ -29,11 +29,12 @@ _passing = threading.local()  # the graph over which PyG is passing messages
 
 
 class AttentionDropIn(AttentionReplacement, DropIn):
-    """This is the first parent of a replacement for an attention layer, whose step with the softmax calls `weigh`."""
+    """The first base class of a replacement for an attention layer, whose step with the softmax calls `weigh`."""
 
     egt_least_work = 2_000  # scores, for `is_tiny`; where a step on a new graph broke even on one CPU core
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         super().reset_parameters()
         if (weighting := weighting_of(self)) is not None:
             weighting.reset_parameters()
@@ -86,10 +87,12 @@ def weigh(conv: AttentionDropIn, weighting: Weighting, scores: Tensor, index: Te
 
 
 def split_heads(conv: AttentionDropIn, x: Tensor) -> Tensor:
+    """Reshape rows to `[rows, heads, width]`."""
     return x.reshape(-1, conv.heads, conv.out_channels)
 
 
 def join_heads(conv: AttentionDropIn, out: Tensor) -> Tensor:
+    """Concatenate the heads or take their mean, as the layer's `concat` says."""
     return out.flatten(1) if conv.concat else out.mean(1)
 
 
@@ -108,6 +111,7 @@ def in_pygs_type(operands: Operands) -> Operands:
 
 
 def dropout_rate(conv: AttentionDropIn) -> float:
+    """Return the rate of attention dropout, which is zero in evaluation mode."""
     return float(conv.dropout) if conv.training else 0.0
 
 

@@ -1,4 +1,4 @@
-"""This file decides when a call of a replacement for a PyG layer can be fused, and fits such classes into PyG."""
+"""Decide when a call of a replacement for a PyG layer can be fused, and fit such classes into PyG."""
 
 from functools import reduce
 from typing import TypeGuard
@@ -26,11 +26,12 @@ _HOOKS = tuple(
 
 
 class DropIn(Replacement, MessagePassing):
-    """This is the first parent of a replacement for a message-passing layer."""
+    """The first base class of a replacement for a message-passing layer."""
 
     egt_aggregations = SUMS
 
     def egt_why_slow(self) -> str | None:
+        """Return why every call must run the original's code at present, or None if it need not."""
         return why_pass_messages(self, self.egt_aggregations) or super().egt_why_slow()
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
@@ -110,4 +111,5 @@ def common_type(*tensors: Tensor | None) -> torch.dtype:
 
 
 def as_matrix(edge_attr: Tensor) -> Tensor:
+    """Return edge features as a matrix, in which a vector is one column."""
     return edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr

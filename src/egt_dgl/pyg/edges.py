@@ -1,4 +1,4 @@
-"""These functions read the graphs that PyG's layers are given, and add the self-loops of GAT."""
+"""Read the graphs that PyG's layers are given, and add the self-loops of GAT."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from egt_dgl.pyg.base import DropIn, PairOrTensor, is_matrix, sides
 
 
 class Edges(NamedTuple):
+    """An indexed graph, with the values of the sparse matrix that it came from."""
+
     graph: Adjacency
     values: Tensor | None = None  # those of a sparse matrix
 

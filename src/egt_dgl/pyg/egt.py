@@ -18,7 +18,7 @@ from egt_dgl.pyg.base import STEPS, SUMS, PairOrTensor, as_matrix, sides, why_pa
 
 
 class EGTConv(MessagePassing):
-    """This is the Expressive Graph Transformer's layer, whose equations `egt_dgl.EGTLayer` gives.
+    """Apply the Expressive Graph Transformer's layer, whose equations `egt_dgl.EGTLayer` gives.
 
     It adds no self-loops, and its `degree_power` is 0 by default, as in the paper.
 
@@ -54,6 +54,7 @@ class EGTConv(MessagePassing):
             self.layer.edge_key, self.layer.edge_value = (Linear(edge_dim, out_channels, bias=False) for _ in range(2))
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         reset_children(self)
 
     def __repr__(self) -> str:
@@ -115,6 +116,7 @@ class EGTConv(MessagePassing):
         return (out, (edge_index, weights[..., 0])) if return_attention_weights and weights is not None else out
 
     def message(self, value_j: Tensor, alpha: Tensor, edge_value: OptTensor) -> Tensor:
+        """Weight each edge's value, for calls that run PyG's message passing."""
         return alpha[..., None] * (value_j if edge_value is None else value_j + edge_value)
 
 

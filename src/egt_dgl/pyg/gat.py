@@ -35,7 +35,7 @@ _FALSE_ASKS_FOR_WEIGHTS = Version(torch_geometric.__version__).release < (2, 8)
 
 
 class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
-    """This is PyG's `GATConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `GATConv` on a fused kernel, with the same arguments, call and state dict.
 
     A sparse `adj_t` together with edge features or returned weights runs PyG's code.
 
@@ -55,6 +55,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
         size: Size = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         prepared = _prepare(self, x, edge_index, edge_attr, size, return_attention_weights)
         if prepared is None:
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
@@ -75,6 +76,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
     def edge_update(
         self, alpha_j: Tensor, alpha_i: OptTensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
     ) -> Tensor:
+        """Return each edge's weights under the layer's activation, for calls that run PyG's message passing."""
         weighting = weighting_of(self)
         if weighting is None or index.numel() == 0:
             return super().edge_update(alpha_j, alpha_i, edge_attr, index, ptr, dim_size)
@@ -84,7 +86,7 @@ class GATConv(AttentionDropIn, torch_geometric.nn.GATConv, skips=STEPS):
 
 
 class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
-    """This is PyG's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `GATv2Conv` on a fused kernel, with the same arguments, call and state dict.
 
     A sparse `adj_t` together with edge features or returned weights runs PyG's code. With edge features, one tensor
     `[edges, heads, width]` is kept.
@@ -104,6 +106,7 @@ class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
         edge_attr: OptTensor = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         usual = edge_attr is None or self.lin_edge is not None
         prepared = _prepare(self, x, edge_index, edge_attr, None, return_attention_weights) if usual else None
         if prepared is None:
@@ -119,6 +122,7 @@ class GATv2Conv(AttentionDropIn, torch_geometric.nn.GATv2Conv, skips=STEPS):
     def edge_update(
         self, x_j: Tensor, x_i: Tensor, edge_attr: OptTensor, index: Tensor, ptr: OptTensor, dim_size: OptInt
     ) -> Tensor:
+        """Return each edge's weights under the layer's activation, for calls that run PyG's message passing."""
         weighting = weighting_of(self)
         if weighting is None:
             return super().edge_update(x_j, x_i, edge_attr, index, ptr, dim_size)

@@ -15,7 +15,7 @@ from egt_dgl.pyg.sums import SumDropIn, is_small
 
 
 class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=STEPS):
-    """This is PyG's `ResGatedGraphConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `ResGatedGraphConv` on a fused kernel, with the same arguments, call and state dict.
 
     Without edge features, a graph so small that PyG is quicker runs PyG's code.
     """
@@ -23,6 +23,7 @@ class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=S
     egt_least_work = 100_000
 
     def egt_why_slow(self) -> str | None:
+        """Return why every call must run the original's code at present, or None if it need not."""
         if self.act is not torch.sigmoid and not is_plain(self.act, nn.Sigmoid):
             return "its act is not a plain sigmoid"
         linears = self.lin_key, self.lin_query, self.lin_value
@@ -31,6 +32,7 @@ class ResGatedGraphConv(SumDropIn, torch_geometric.nn.ResGatedGraphConv, skips=S
         return super().egt_why_slow()
 
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         # With edge features PyG projects every edge three times, so the kernel pays on small graphs too.
         usual = (edge_attr is None) == (self.edge_dim is None)
         usual = usual and (edge_attr is not None or not is_small(self, x, edge_index, self.out_channels))

@@ -21,7 +21,7 @@ from egt_dgl.pyg.base import is_matrix
 
 
 class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
-    """This is PyG's `GPSConv` with fused global attention, and with the same arguments, call and state dict.
+    """Apply PyG's `GPSConv` with fused global attention, and with the same arguments, call and state dict.
 
     The three further arguments are for the global attention, in which a node's degree is the size of its graph. The
     local `conv` is a layer of its own. For a function, a module or `clamp`, all pairs are listed as edges, which is
@@ -39,6 +39,7 @@ class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
 
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        """Return why this instance of the original should not be replaced, or None if it should."""
         attn = layer.attn
         if not isinstance(attn, nn.MultiheadAttention):
             return f"its attention is a {type(attn).__name__}"
@@ -47,10 +48,12 @@ class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
         return None
 
     def egt_why_slow(self) -> str | None:
+        """Return why every call must run the original's code at present, or None if it need not."""
         replaced = None if is_plain(self.attn, nn.MultiheadAttention) else "its attn is replaced or has hooks"
         return self.egt_why_leave(self) or replaced or super().egt_why_slow()
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         super().reset_parameters()
         if (weighting := weighting_of(self)) is not None:
             weighting.reset_parameters()
@@ -59,6 +62,7 @@ class GPSConv(AttentionReplacement, torch_geometric.nn.GPSConv, skips=()):
         return with_weighting(super().__repr__(), self)
 
     def forward(self, x: Tensor, edge_index: Adj, batch: OptTensor = None, **kwargs: Any) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         if weighting_of(self) is None:
             # One graph needs no padding, and PyTorch's own kernel is as quick.
             if batch is None or not dispatch.is_eager() or self.egt_why_slow() or _why_pad(x, batch):

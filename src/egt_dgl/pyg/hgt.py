@@ -18,7 +18,7 @@ from egt_dgl.pyg.base import STEPS, is_matrix
 
 
 class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_construct_src_node_feat")):
-    """This is PyG's `HGTConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `HGTConv` on a fused kernel, with the same arguments, call and state dict.
 
     Args:
         activation: "softmax", or another name, a function or a module, as for `edge_attention`. A module is
@@ -31,6 +31,7 @@ class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_cons
     def forward(
         self, x_dict: dict[NodeType, Tensor], edge_index_dict: dict[EdgeType, Adj]
     ) -> dict[NodeType, Tensor | None]:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         usual = all(map(is_matrix, x_dict.values())) and all(isinstance(e, Tensor) for e in edge_index_dict.values())
         if not (usual and edge_index_dict) or self.egt_why_slow():
             return super().forward(x_dict, edge_index_dict)
@@ -61,6 +62,7 @@ class HGTConv(AttentionDropIn, torch_geometric.nn.HGTConv, skips=(*STEPS, "_cons
     def message(
         self, k_j: Tensor, q_i: Tensor, v_j: Tensor, edge_attr: Tensor, index: Tensor, ptr: OptTensor, size_i: OptInt
     ) -> Tensor:
+        """Return each edge's message under the layer's activation, for calls that run PyG's message passing."""
         weighting = weighting_of(self)
         if weighting is None:
             return super().message(k_j, q_i, v_j, edge_attr, index, ptr, size_i)

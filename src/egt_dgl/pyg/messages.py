@@ -24,7 +24,7 @@ _BYPASSED = ("aggregate", "_collect", "_lift", "_index_select")
 
 
 class FusedMessages(Fusing):
-    """The parent that `convert` puts before the class of a `MessagePassing` layer."""
+    """The base class that `convert` puts before the class of a `MessagePassing` layer."""
 
     @classmethod
     def egt_why_never_fuse(cls, layer: Any) -> str | None:
@@ -72,14 +72,14 @@ class FusedMessages(Fusing):
 
 
 class _Rows(NamedTuple):
-    """Stands for an argument such as `x_j` before it is gathered."""
+    """Stand for an argument such as `x_j` before it is gathered."""
 
     nodes: Tensor
     end: int  # the row of edge_index that picks from them
 
 
 class _Collector(NamedTuple):
-    """Takes the layer's place in PyG's `_collect`, so that PyG finds the arguments but gathers nothing."""
+    """Take the layer's place in PyG's `_collect`, so that PyG finds the arguments but gathers nothing."""
 
     flow: str
     set_size: Callable[..., None]

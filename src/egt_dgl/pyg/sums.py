@@ -28,12 +28,13 @@ from egt_dgl.pyg.edges import Edges, fusable_edges, read_edges, row_bound_with_l
 
 
 class SumDropIn(DropIn):
-    """This is the first parent of a replacement without attention, which leaves small graphs to PyG's code."""
+    """The first base class of a replacement without attention, which leaves small graphs to PyG's code."""
 
     egt_least_work = 400_000  # for `is_small`; where a training step on new graphs broke even on one CPU core
 
     @classmethod
     def egt_why_leave(cls, layer: nn.Module) -> str | None:
+        """Return why this instance of the original should not be replaced, or None if it should."""
         return None if str(layer.aggr) in cls.egt_aggregations else f"it aggregates by {layer.aggr}"
 
 
@@ -48,7 +49,7 @@ def is_small(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, width: int | Non
 
 
 class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
-    """This is PyG's `GCNConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `GCNConv` on a fused kernel, with the same arguments, call and state dict.
 
     A graph so small that PyG is quicker runs PyG's code. The normalisation is kept for the next layer
     and call.
@@ -57,6 +58,7 @@ class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
     egt_least_work = 250_000
 
     def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         usual = is_matrix(x) and not is_small(self, x, edge_index, self.out_channels) and not self.egt_why_slow()
         edges = _weighted_edges(self, x, edge_index, edge_weight) if usual else None
         if edges is None:
@@ -66,7 +68,7 @@ class GCNConv(SumDropIn, torch_geometric.nn.GCNConv, skips=STEPS):
 
 
 class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
-    """This is PyG's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `SAGEConv` on a fused kernel, with the same arguments, call and state dict.
 
     A graph so small that PyG is quicker runs PyG's code.
     """
@@ -74,6 +76,7 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
     egt_aggregations = SUMS | MEANS
 
     def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         edges = _summed_edges(self, x, edge_index, size)
         if edges is None:
             return super().forward(x, edge_index, size)
@@ -96,12 +99,13 @@ class SAGEConv(SumDropIn, torch_geometric.nn.SAGEConv, skips=STEPS):
 
 
 class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
-    """This is PyG's `GINConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `GINConv` on a fused kernel, with the same arguments, call and state dict.
 
     A graph so small that PyG is quicker runs PyG's code.
     """
 
     def forward(self, x: PairOrTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         edges = _summed_edges(self, x, edge_index, size)
         if edges is None:
             return super().forward(x, edge_index, size)
@@ -110,12 +114,13 @@ class GINConv(SumDropIn, torch_geometric.nn.GINConv, skips=STEPS):
 
 
 class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
-    """This is PyG's `GINEConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `GINEConv` on a fused kernel, with the same arguments, call and state dict.
 
     A graph so small that PyG is quicker runs PyG's code.
     """
 
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None, size: Size = None) -> Tensor:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         src, dst = sides(x)
         edges = None if is_small(self, x, edge_index) else fusable_edges(self, x, edge_index, size)
         if not (

@@ -27,7 +27,7 @@ from egt_dgl.pyg.edges import fusable_edges
 
 
 class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips=STEPS):
-    """This is PyG's `TransformerConv` on a fused kernel, with the same arguments, call and state dict.
+    """Apply PyG's `TransformerConv` on a fused kernel, with the same arguments, call and state dict.
 
     No tensor `[edges, heads, width]` is kept, unless there are more than 64 edge features or `lin_edge` has hooks.
 
@@ -46,6 +46,7 @@ class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips
         edge_attr: OptTensor = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
+        """Return what the original layer does, from the fused kernel where it can take the call."""
         usual = (edge_attr is None) == (self.lin_edge is None) and not is_tiny(self, edge_index)
         edges = fusable_edges(self, x, edge_index) if usual else None
         if edges is None or (edge_attr is not None and not is_matrix(edge_attr, edges.graph.num_edges)):
@@ -89,6 +90,7 @@ class TransformerConv(AttentionDropIn, torch_geometric.nn.TransformerConv, skips
         ptr: OptTensor,
         size_i: OptInt,
     ) -> Tensor:
+        """Return each edge's message under the layer's activation, for calls that run PyG's message passing."""
         weighting = weighting_of(self)
         if weighting is None:
             return super().message(query_i, key_j, value_j, edge_attr, index, ptr, size_i)

@@ -1,4 +1,4 @@
-"""This package compiles a user's function of one edge into fused kernels, forward and backward.
+"""Compile a user's function of one edge into fused kernels, forward and backward.
 
     function → recording → program → hoisting → lowering → schedule → C++ | Triton → check → kernel
                                    ↘ blocks, for what cannot be compiled

@@ -1,4 +1,4 @@
-"""This module writes `edge_attention`, with a user's score, message or activation, as one function of edges."""
+"""Write `edge_attention`, with a user's score, message or activation, as one function of edges."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -20,7 +20,7 @@ MessageFunction = Callable[..., Tensor]
 
 
 class WrittenAttention(NamedTuple):
-    """These are the arguments of `edge_attention` that are not tensors, once they are checked."""
+    """Hold the checked arguments of `edge_attention` that are not tensors, and run it on those that are."""
 
     graph: Adjacency
     score: ScoreFunction | None

@@ -1,4 +1,4 @@
-"""This module finds out which dimensions of a traced function's tensors are the heads, and which are widths.
+"""Find out which dimensions of a traced function's tensors are the heads, and which are widths.
 
 Each dimension starts as an axis of its own. An operation joins the axes that it lines up, and a view splits an axis
 into the parts that it is made of. What remains are the leaves, of which a kernel takes two for each tensor.

@@ -1,4 +1,4 @@
-"""This module runs a program on one block of edges after another, so that its memory does not grow with the graph.
+"""Run a program on one block of edges after another, so that its memory does not grow with the graph.
 
 A block holds all the in-edges of some destinations, so a softmax or a maximum never spans two blocks.
 """

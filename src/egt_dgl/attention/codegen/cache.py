@@ -1,4 +1,4 @@
-"""This module keeps generated kernels on disk, for all of a user's processes."""
+"""Keep generated kernels on disk, for all of a user's processes."""
 
 import atexit
 import os

@@ -1,4 +1,4 @@
-"""This module checks a new kernel against the recorded function itself, on a small graph with random inputs."""
+"""Check a new kernel against the recorded function itself, on a small graph with random inputs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

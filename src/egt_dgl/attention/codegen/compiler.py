@@ -1,4 +1,4 @@
-"""This module compiles generated C++ with the machine's own GCC or Clang."""
+"""Compile generated C++ with the machine's own GCC or Clang."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""This module rewrites what is done to a concatenation of rows as the same done to each of its pieces.
+"""Rewrite what is done to a concatenation of rows as the same done to each of its pieces.
 
 `linear(cat([a, b], -1), w)` is `linear(a, left) + linear(b, right)` for the two parts of `w`, and `hoisting` can move
 each term out to its own nodes. Likewise `(cat([a, b], -1) * w).sum(-1)` becomes two sums that the kernels have.

@@ -1,4 +1,4 @@
-"""This module writes a sweep as C++, on the headers in `templates/`.
+"""Write a sweep as C++, on the headers in `templates/`.
 
 A value is an array of vectors, and a loop over that array computes one expression. The compiler unrolls short loops
 and keeps their arrays in registers.

@@ -1,4 +1,4 @@
-"""This module launches generated sweeps on the CPU."""
+"""Launch generated sweeps on the CPU."""
 
 import ctypes
 import struct
@@ -44,6 +44,7 @@ class Launcher:
         self.layout = struct.Struct("4q4P" + "Pq" * (len(self.names) + len(self.scattered)))  # `Call`, in sweep.h
 
     def __call__(self, graph: Adjacency, tensors: dict[str, Tensor], seeds: Tensor | None) -> None:
+        """Run the sweep on these tensors, which are named as its buffers are."""
         rows, others = (graph.rows("dst"), graph.num_src) if self.by == DST else (graph.rows("src"), graph.num_dst)
         threads = max(1, min(torch.get_num_threads(), graph.num_edges * self.size // _NUMBERS_FOR_A_THREAD))
         parts = threads if self.scattered or threads == 1 else threads * _PARTS_FOR_A_THREAD

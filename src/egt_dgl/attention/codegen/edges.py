@@ -1,4 +1,4 @@
-"""This module holds what a function of edges is given, and the plain PyTorch form of what is done with its results."""
+"""Define what a function of edges is given, and reduce its results in plain PyTorch."""
 
 from collections.abc import Mapping
 
@@ -37,7 +37,7 @@ class Edges:
 
 
 class PlainEdges(Edges):
-    """These are all the in-edges of some destinations, in plain PyTorch.
+    """Hold all the in-edges of some destinations, and compute on them in plain PyTorch.
 
     Args:
         graph: the edges.
@@ -49,6 +49,7 @@ class PlainEdges(Edges):
         self.graph, self.seeds, self.ids, self.dropouts = graph, seeds, ids, 0
 
     def softmax(self, x: Tensor, plus_one: bool = False) -> Tensor:
+        """Take the softmax of `x` over each destination's in-edges, as `Edges.softmax` describes."""
         graph, scores = self.graph, widened(x)
         largest = graph.max(scores.detach()).clamp(min=0 if plus_one else torch.finfo(scores.dtype).min)
         terms = (scores - largest.index_select(0, graph.dst)).exp()
@@ -56,6 +57,7 @@ class PlainEdges(Edges):
         return (terms / total.clamp(min=0.5).index_select(0, graph.dst)).to(x.dtype)
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Set this share of the numbers in `x` to zero, and scale up the rest to match."""
         if not rate:
             return x
         seed = draw_seed(x.device) if self.seeds is None else self.seeds[self.dropouts]

@@ -1,4 +1,4 @@
-"""This module writes ATen's elementwise operators as the few operations of `ir`.
+"""Write ATen's elementwise operators as the few operations of `ir`.
 
 It lists those that PyTorch does not decompose further, or not as accurately. Each takes ATen's own arguments.
 """

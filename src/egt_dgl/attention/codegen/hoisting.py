@@ -1,4 +1,4 @@
-"""This module moves a step that the kernels lack out of the loop over edges, if it reads one kind of rows alone.
+"""Move a step that the kernels lack out of the loop over edges, if it reads one kind of rows alone.
 
 `linear(x[source])` is `linear(x)[source]`, so PyTorch can compute it once for each node, and the kernel gathers that.
 """

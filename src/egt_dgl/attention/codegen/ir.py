@@ -1,4 +1,4 @@
-"""This module defines the expressions that kernels are written from.
+"""Define the expressions that kernels are written from.
 
 A value is a matrix for each edge: it has a row for each head or one row, and a width, which may be one. Values
 broadcast against each other, and a truth value is the number zero or one. The operations are:
@@ -52,6 +52,7 @@ class Value:
     home: int
 
     def is_constant(self, number: float) -> bool:
+        """Return whether the value is this constant."""
         return self.op == "constant" and self.detail == number
 
     def apply(self, op: str, *others: "Operand") -> "Value":
@@ -97,6 +98,7 @@ class Value:
     __radd__, __rmul__ = __add__, __mul__
 
     def equals(self, other: "Operand") -> "Value":
+        """Give one where the two values are equal, and zero elsewhere."""
         return self.builder.elementwise("select", self, other, 1, 0, detail="==")
 
     def choose(self, yes: "Operand", no: "Operand") -> "Value":
@@ -107,6 +109,7 @@ class Value:
         return self.builder.elementwise("select", self, 0, no, yes, detail="==")
 
     def expand(self, shape: Shape) -> "Value":
+        """Broadcast the value to a shape."""
         return self if shape == self.shape else self.builder.make("expand", (self,), None, shape, self.home)
 
     def within_edge(self, how: str, axis: str) -> "Value":
@@ -128,15 +131,18 @@ class Builder:
         self._values: dict[Any, Value] = {}
 
     def make(self, op: str, args: tuple[Value, ...], detail: Any, shape: Shape, home: int) -> Value:
+        """Return the value of this operation, which is made unless it exists."""
         key = (op, args, repr(detail), shape, home)
         if key not in self._values:
             self._values[key] = Value(self, len(self._values), op, args, detail, shape, home)
         return self._values[key]
 
     def of(self, x: Operand) -> Value:
+        """Return a number as a constant, and a value as it is."""
         return x if isinstance(x, Value) else self.make("constant", (), float(x), Shape(), SHARED)
 
     def load(self, buffer: Buffer) -> Value:
+        """Make the value that reads a buffer's row."""
         return self.make("load", (), buffer, buffer.shape, buffer.home)
 
     def dropout(self, use: int, rate: float, shape: Shape) -> Value:
@@ -148,6 +154,7 @@ class Builder:
         return self.make("position", (), None, shape, SHARED)
 
     def elementwise(self, op: str, *operands: Operand, detail: Any = None) -> Value:
+        """Apply an operation to broadcast operands, leaving out additions of zero and products with one."""
         args = tuple(map(self.of, operands))
         first, last = args[0], args[-1]
         if op in ("add", "mul") and first.number > last.number:

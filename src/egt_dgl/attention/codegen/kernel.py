@@ -1,4 +1,4 @@
-"""This module builds a program's forward or backward kernel for one backend, and runs it on tensors."""
+"""Build a program's forward or backward kernel for one backend, and run it on tensors."""
 
 from collections.abc import Sequence
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""This module lowers a program to values of `ir`, and lets PyTorch's autograd derive those of its gradients."""
+"""Lower a program to values of `ir`, and let PyTorch's autograd derive those of its gradients."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class MissingStep(NotFusable):
 
 
 class Wanted(NamedTuple):
-    """This says what a backward pass is given and is asked for."""
+    """Say what a backward pass is given and is asked for."""
 
     upstream: tuple[bool, ...]  # for each output, whether it has a gradient
     grads: tuple[bool, ...]  # for each input, whether it needs one
@@ -188,7 +188,7 @@ class _Lowering(Edges):
 
 
 class _Rule(torch.autograd.Function):
-    """This operation is given as two functions of values: of its input, and of its result and that one's gradient."""
+    """Apply an operation whose forward and backward rules are given as functions of values."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, tracer: Tracer, forward: Callable[..., Value], backward: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""This module fuses a user's elementwise activation with a named score, which is how the layers get one."""
+"""Fuse a user's elementwise activation with a named score, which is how the layers get one."""
 
 from contextlib import suppress
 from weakref import WeakSet

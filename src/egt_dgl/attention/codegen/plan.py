@@ -1,4 +1,4 @@
-"""This module decides, once for each program and target, whether kernels or blocks run it."""
+"""Decide, once for each program and target, whether kernels or blocks run it."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Trials of a new step on a few random rows, which show its results' shapes and that it keeps edges apart."""
+"""Try a new step on a few random rows, to learn its results' shapes and that it keeps edges apart."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""This module holds a recorded function as data: numbered tensors, and the PyTorch calls between them."""
+"""Represent a recorded function as data: numbered tensors, and the PyTorch calls between them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -67,6 +67,7 @@ class Step(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The function's name, without its underscores."""
         if isinstance(self.function, str):
             return self.function
         name = getattr(self.function, "__name__", str(self.function))
@@ -74,6 +75,7 @@ class Step(NamedTuple):
 
     @property
     def reads(self) -> list[int]:
+        """The slots among the arguments, in their order."""
         return _slots_in((*self.args, *(x for _, x in self.kwargs)))
 
     def call(self, values: dict[int, Tensor], edges: Edges | None = None) -> Any:
@@ -136,18 +138,19 @@ class Program:
 
     @cached_property
     def inputs(self) -> tuple[int, ...]:
-        """These are the slots that are read and that no step writes."""
+        """The slots that are read and that no step writes."""
         read = {slot for step in self.steps for slot in step.reads}.union(self.outputs)
         return tuple(sorted(read.difference(slot for step in self.steps for slot in step.writes)))
 
     @cached_property
     def results(self) -> list[Slot]:
-        """These describe the outputs once they are reduced."""
+        """The slots of the outputs once they are reduced."""
         pairs = zip(self.outputs, self.reduce, strict=True)
         return [self.slots[slot]._replace(home=DST if how else EDGE) for slot, how in pairs]
 
     @cached_property
     def dropouts(self) -> int:
+        """The number of steps that are a dropout."""
         return sum(step.function == "dropout" for step in self.steps)
 
     def gather(self, inputs: Sequence[Tensor], dst: Tensor, src: Tensor, ids: Tensor | None) -> list[Tensor]:

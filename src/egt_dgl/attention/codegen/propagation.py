@@ -1,4 +1,4 @@
-"""This module holds `propagate`, which runs a function of edges in the fastest way that gives its right answer."""
+"""`propagate` runs a function of edges in the fastest way that gives its right answer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""This module runs a function on stand-ins, which have shapes and types but no data, and notes what it does to them."""
+"""Run a function on stand-ins, which have shapes and types but no data, and note what it does to them."""
 
 import numbers
 import operator
@@ -49,6 +49,7 @@ class StandIn(Tensor):
     dtype: Any = None
 
     def dim(self) -> int:
+        """Return the number of dimensions."""
         return len(self.shape)
 
     @classmethod
@@ -109,9 +110,11 @@ class Recording(Edges):
         return outputs, stored
 
     def softmax(self, x: Tensor, plus_one: bool = False) -> Tensor:
+        """Note a softmax over each destination's in-edges."""
         return self.call("softmax", (x, plus_one), {})
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Note a dropout, unless its rate is zero."""
         return self.call("dropout", (x, float(rate)), {}) if rate else x
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

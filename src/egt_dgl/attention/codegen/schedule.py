@@ -1,4 +1,4 @@
-"""This module orders a lowered program into sweeps over the nodes, and each sweep into passes over a node's edges.
+"""Order a lowered program into sweeps over the nodes, and each sweep into passes over a node's edges.
 
 A pass ends where a value needs a sum or maximum over all of the node's edges. Later passes, and the backward sweeps,
 compute again whatever is elementwise. Only sums over a width are stored, as one number for each edge and head. So
@@ -21,6 +21,7 @@ class Pass(NamedTuple):
 
     @property
     def values(self) -> list[Value]:
+        """The values that the pass computes for each edge."""
         return [*self.reductions.values(), *self.stores.values()]
 
 
@@ -33,16 +34,18 @@ class Sweep(NamedTuple):
 
     @property
     def written(self) -> list[Buffer]:
+        """The buffers that the sweep writes."""
         return [*(buffer for one in self.passes for buffer in one.stores), *self.results]
 
     @property
     def values(self) -> list[Value]:
+        """All the values that the sweep computes, arguments first."""
         targets = [*(x for one in self.passes for x in one.values), *self.results.values()]
         return ancestors(targets, is_reduction)
 
     @property
     def buffers(self) -> list[Buffer]:
-        """These are all the buffers that the sweep reads or writes, in the order of a kernel's arguments."""
+        """All the buffers that the sweep reads or writes, in the order of a kernel's arguments."""
         return sorted({*self.written, *(x.detail for x in self.values if x.op == "load")})
 
     def is_of_node(self, x: Value) -> bool:

@@ -1,4 +1,4 @@
-"""This module remembers every sequence of steps that a function has taken, as a tree.
+"""Remember every sequence of steps that a function has taken, as a tree.
 
 A step that was seen before in the same place costs one look-up. So a function can be recorded at every call, and
 whatever Python state it reads, the program that runs is the one that it has just asked for.

@@ -1,4 +1,4 @@
-"""This module turns the ATen operators that PyTorch runs, forward or backward, into values of `ir`.
+"""Turn the ATen operators that PyTorch runs, forward or backward, into values of `ir`.
 
 An operator that is not known here is decomposed by PyTorch's own table. The tensors' numbers are never used.
 """
@@ -38,11 +38,12 @@ class Traced:
 
     @cached_property
     def value(self) -> Value:
+        """The tensor's value, which is made when it is first read."""
         return self.make()
 
     @property
     def whole(self) -> Value:
-        """This is the value in the tensor's own shape, even if it is the same along an axis."""
+        """The value in the tensor's own shape, even if it is the same along an axis."""
         return self.value.expand(axes.shape_of(self.dims))
 
 

@@ -1,4 +1,4 @@
-"""This module launches generated sweeps on a GPU. No binary depends on the graph, so the checked one serves any."""
+"""Launch generated sweeps on a GPU. No binary depends on the graph, so the checked one serves any."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -62,6 +62,7 @@ class Launcher:
         self.tiling = {"BLOCK_E": edges, "num_warps": max(1, min(8, edges * size // _NUMBERS_FOR_A_WARP))}
 
     def __call__(self, graph: Adjacency, tensors: dict[str, Tensor], seeds: Tensor | None) -> None:
+        """Run the sweep on these tensors, which are named as its buffers are."""
         indptr, indices, edge = rows = graph.rows(self.by)
         nodes, edges = rows.num_rows, rows.num_edges
         windows, window = launch.windows(edges, graph.row_bound)

@@ -1,4 +1,4 @@
-"""This module holds the hand-written parts of every generated Triton kernel.
+"""Every generated Triton kernel calls these hand-written functions.
 
 Values are float32 tiles `[edges, heads, columns]`, with a size of one where they do not vary. A program takes one
 node and makes every pass over its edges. A hub's edges are cut into windows, as in `backends/triton/work.py`, and each

@@ -1,4 +1,4 @@
-"""This module writes a sweep as a Triton kernel, on the functions of `triton_parts`."""
+"""Write a sweep as a Triton kernel, on the functions of `triton_parts`."""
 
 import math
 from collections.abc import Iterable

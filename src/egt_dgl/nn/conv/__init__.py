@@ -14,7 +14,7 @@ from egt_dgl.nn.conv.outside_pyg import refuse_pyg_tools
 
 
 class Conv(nn.Module):
-    """This is the base of our convolutions. One with a namesake in `dgl.nn` has its parameters and initialisation."""
+    """The base class of our convolutions. One with a namesake in `dgl.nn` has its parameters and initialisation."""
 
     def __init__(self, backend: str) -> None:
         super().__init__()
@@ -22,12 +22,15 @@ class Conv(nn.Module):
         self.backend = backend
 
     def named_modules(self, *arguments: Any, **options: Any) -> Iterator[tuple[str, nn.Module]]:
+        """Yield the modules, unless a tool of PyG that would misread this layer asks for them."""
         if not torch.compiler.is_compiling():
             refuse_pyg_tools(self, sys._getframe(1))
         return super().named_modules(*arguments, **options)
 
 
 class AttentionConv(Conv):
+    """The base class of the convolutions with attention heads."""
+
     def __init__(self, width: int, num_heads: int, attention_dropout: float, backend: str) -> None:
         super().__init__(backend)
         if num_heads < 1 or width < 1 or width % num_heads:

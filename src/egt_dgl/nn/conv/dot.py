@@ -19,7 +19,7 @@ AGGREGATES = ("sum", "times-degree", "normalised")
 
 
 class DotConv(AttentionConv):
-    """This projects the input of `EGTLayer`, which explains the arguments, and computes its a(u).
+    """Project the input of `EGTLayer`, which explains the arguments, and compute its sums over the neighbours.
 
     It takes three steps, `operands`, `sums` and `message`, so that PyG's message passing can stand in for the second.
     """
@@ -67,16 +67,19 @@ class DotConv(AttentionConv):
             self.gain = nn.Parameter(torch.full((num_heads, 1), float(aggregate_scale)))
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         reset_children(self)
         if self.gain is not None and self.aggregate_scale is not None:
             nn.init.constant_(self.gain, self.aggregate_scale)
 
     def extra_repr(self) -> str:
+        """Describe the options for the layer's `repr`."""
         name = repr(self.activation) if isinstance(self.activation, str) else activation_name(self.activation)
         clamp = "" if self.clamp is None else f", clamp={self.clamp}"
         return f"num_heads={self.num_heads}, activation={name}{clamp}, backend={self.backend!r}"
 
     def operands(self, src: Tensor, dst: Tensor, edge_weight: Tensor | None) -> Operands:
+        """Project the features to queries, keys and values, `[nodes, heads, width]`."""
         heads = self.num_heads, self.head_width
         q, k, v = (x.unflatten(1, heads) for x in (self.query(dst), self.key(src), self.value(src)))
         return Operands(q=q, k=k, v=v, edge_weight=edge_weight)

@@ -1,4 +1,4 @@
-"""These are the convolutions of GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022)."""
+"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022) attend to their neighbours with additive scores."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def _draw(*weights: Tensor) -> None:
 
 
 class _GraphAttention(AttentionConv):
-    """This base class lets GAT and GATv2 take another activation than softmax, or a user's own score."""
+    """A base class that lets GAT and GATv2 take another activation than softmax, or a user's own score."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class _GraphAttention(AttentionConv):
 
 
 class GATConv(_GraphAttention):
-    """Scores are `LeakyReLU(attn_l · W f(v) + attn_r · W f(u))`."""
+    """Apply GAT, whose scores are `LeakyReLU(attn_l · W f(v) + attn_r · W f(u))`."""
 
     def __init__(self, width: int, num_heads: int, *arguments: Any) -> None:
         super().__init__(width, num_heads, *arguments)
@@ -65,12 +65,14 @@ class GATConv(_GraphAttention):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         _draw(self.fc.weight, self.attn_l, self.attn_r)
         nn.init.zeros_(self.bias)
 
     def forward(
         self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
     ) -> Output:
+        """Return the weighted sums, `[destinations, heads, width]`, and the weights if they are asked for."""
         heads = self.num_heads, self.head_width
         weight = plain_weight(self.fc, bias=False)
         if weight is not None and self.score is None:  # attn · (W f) = (Wᵀ attn) · f, one small product a node
@@ -89,7 +91,7 @@ class GATConv(_GraphAttention):
 
 
 class GATv2Conv(_GraphAttention):
-    """Scores are `attn · LeakyReLU(W1 f(v) + W2 f(u))`, and messages `W1 f(v)`."""
+    """Apply GATv2, whose scores are `attn · LeakyReLU(W1 f(v) + W2 f(u))`, and messages `W1 f(v)`."""
 
     def __init__(self, width: int, num_heads: int, *arguments: Any) -> None:
         super().__init__(width, num_heads, *arguments)
@@ -98,6 +100,7 @@ class GATv2Conv(_GraphAttention):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         _draw(self.fc_src.weight, self.fc_dst.weight, self.attn)
         nn.init.zeros_(self.fc_src.bias)
         nn.init.zeros_(self.fc_dst.bias)
@@ -105,6 +108,7 @@ class GATv2Conv(_GraphAttention):
     def forward(
         self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None, get_attention: bool = False
     ) -> Output:
+        """Return the weighted sums, `[destinations, heads, width]`, and the weights if they are asked for."""
         q, k = (x.unflatten(1, (self.num_heads, self.head_width)) for x in (self.fc_dst(dst), self.fc_src(src)))
         operands = Operands(q=q, k=k, v=k, att=self.attn[0], edge_weight=edge_weight)
         out, weights = self._attend(graph, operands, GATV2, get_attention)

@@ -1,4 +1,4 @@
-"""This module runs a layer's attention with a user's own score in place of the layer's."""
+"""Run a layer's attention with a user's own score in place of the layer's."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""These convolutions sum their neighbours without attention."""
+"""GCN, GraphSAGE and GIN sum their neighbours without attention."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from egt_dgl.nn.parts import degree_scales, reset_children
 
 
 class GraphConv(Conv):
-    """This is GCN (Kipf & Welling 2017). The degrees are those of the whole graph, also on a sample of it."""
+    """Apply GCN (Kipf & Welling 2017). The degrees are those of the whole graph, also on a sample of it."""
 
     def __init__(self, width: int, backend: str) -> None:
         super().__init__(backend)
@@ -18,17 +18,19 @@ class GraphConv(Conv):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)
 
     def forward(self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Return the destinations' new features, `[destinations, width]`."""
         out_scale, in_scale = degree_scales(graph, src.dtype)
         total = neighbour_sum(graph, src * out_scale, edge_weight=edge_weight, backend=self.backend)
         return nn.functional.linear(total * in_scale, self.weight.T, self.bias)
 
 
 class SAGEConv(Conv):
-    """This is GraphSAGE (Hamilton et al. 2017), with the mean aggregator."""
+    """Apply GraphSAGE (Hamilton et al. 2017), with the mean aggregator."""
 
     def __init__(self, width: int, backend: str) -> None:
         super().__init__(backend)
@@ -36,6 +38,7 @@ class SAGEConv(Conv):
         self._widen_weights()
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         self.fc_self.reset_parameters()
         self._widen_weights()
 
@@ -44,12 +47,13 @@ class SAGEConv(Conv):
             nn.init.xavier_uniform_(linear.weight, gain=nn.init.calculate_gain("relu"))
 
     def forward(self, graph: Adjacency, src: Tensor, dst: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Return the destinations' new features, `[destinations, width]`."""
         total = neighbour_sum(graph, src, edge_weight=edge_weight, backend=self.backend)
         return self.fc_self(dst) + self.fc_neigh(total / graph.in_degrees.clamp(min=1)[:, None])
 
 
 class GINConv(Conv):
-    """This is GIN (Xu et al. 2019), or with `edge_feat` GINE (Hu et al. 2020). Edge data go to `neighbour_sum`."""
+    """Apply GIN (Xu et al. 2019), or with `edge_feat` GINE (Hu et al. 2020). Edge data go to `neighbour_sum`."""
 
     eps: Tensor
 
@@ -59,9 +63,11 @@ class GINConv(Conv):
         self.register_buffer("eps", torch.zeros(1))
 
     def reset_parameters(self) -> None:
+        """Initialise the parameters again."""
         reset_children(self)
         nn.init.zeros_(self.eps)
 
     def forward(self, graph: Adjacency, src: Tensor, dst: Tensor, **edge_data: Tensor | None) -> Tensor:
+        """Return the destinations' new features, `[destinations, width]`."""
         total = neighbour_sum(graph, src, backend=self.backend, **edge_data)
         return self.apply_func(torch.addcmul(total, dst, 1 + self.eps))

@@ -1,4 +1,4 @@
-"""This module holds the layer of GraphGPS (Rampášek et al. 2022)."""
+"""`GPSLayer` is the layer of GraphGPS (Rampášek et al. 2022)."""
 
 import torch
 from torch import Tensor, nn

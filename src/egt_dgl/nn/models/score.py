@@ -1,4 +1,4 @@
-"""This module turns the setting `score` into what a layer takes, and tries it before any training."""
+"""Turn the setting `score` into what a layer takes, and try it before any training."""
 
 import inspect
 from copy import deepcopy
