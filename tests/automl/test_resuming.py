@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,7 @@ def stop(monkeypatch):
 
 def as_the_earlier_release(patch):
     """It had none of the further inputs, and another default recipe."""
+    patch.setattr("egt_dgl.automl.trainer.Runner", partial(trials.Runner, with_test=True))
     for task in ("node.NodeTask", "graph.GraphTask"):
         patch.setattr(f"egt_dgl.tasks.{task}.further_inputs", lambda *_: {})
     updated, later = Settings.updated, ("clip_inputs", "stratified_targets", "group_repeated_nodes")

@@ -157,8 +157,11 @@ class Search:
         """
         if self._task.predicts_links:
             return scored
-        known = np.random.default_rng(self.prepared.loader.seed).permutation(np.concatenate(self.prepared.split))
-        data, candidates = self._data.with_labels(known, self.prepared.unscaled.labels[known]), []
+        whole, known = self.prepared.unscaled, np.concatenate(self.prepared.split)
+        if not whole.splits:  # A split by time may have left some labels out.
+            known = np.r_[known, np.setdiff1d(np.flatnonzero(whole.labelled), known)]
+        known = np.random.default_rng(self.prepared.loader.seed).permutation(known)
+        data, candidates = self._data.with_labels(known, whole.labels[known]), []
         for candidate in self._selected:
             try:
                 candidates.append(candidate.refit(data) if candidate.name in scored.metadata.members else candidate)

@@ -88,7 +88,7 @@ def train(
     trials = _plan(data, model, auto, changes, seed)
     place = choose_device("cpu" if device == "auto" and backend in ("cpu", "dgl") else device)
     announce(place, backend)
-    runner = Runner(data, seed, place, backend, not auto, None if progress is None else Path(progress), on_epoch)
+    runner = Runner(data, seed, place, backend, None if progress is None else Path(progress), on_epoch)
     if not runner.recall(trials):
         runner, trials = recall_former_trials(runner, trials, changes, auto)
     if (metric := trials[0].settings.metric) and not changes.get("metric"):

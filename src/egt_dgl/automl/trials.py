@@ -63,9 +63,9 @@ class Runner:
     seed: int
     device: torch.device
     backend: str
-    with_test: bool
     folder: Path | None
     on_epoch: Callable[[Curves], object] | None
+    with_test: bool = False  # whether each epoch scores the test set too, as the snapshots of earlier releases did
     _built: tuple[Trial, PreparedData, Model] | None = None  # the latest
     _unused: tuple[Trial, PreparedData] | None = None
     _store_at: float = 0.0

@@ -59,7 +59,7 @@ def recall_former_trials(
 ) -> tuple[Runner, list[Trial]]:
     """Return an earlier release's runner and trials if its snapshots are in the folder, and else those given."""
     for release in _RELEASES.values() if runner.folder and any(runner.folder.glob("*.safetensors")) else ():
-        former = replace(runner, data=with_plain_split(runner.data, release.is_first))
+        former = replace(runner, data=with_plain_split(runner.data, release.is_first), with_test=not auto)
         asked, begun = {**changes, **release.settings}, []
         if not release.is_first or (auto and runner.data.objective == "classes"):
             asked["metric"] = trials[0].settings.metric

@@ -74,7 +74,8 @@ class Network(Candidate):
         assert self.runner and self.trial and self.prepared and self.module
         settings, kept = self.trial.settings, 1 + best_epoch(self.trial.state.curves, data.unscaled.metric)
         with own_generators(self.runner.device), memory_advice(data.unscaled, settings):
-            prepared, epochs = self.prepared.with_all_labels(), math.ceil(_REFIT_EPOCHS * kept)
+            prepared = replace(self.prepared, split=self.prepared.split._replace(train=data.known))
+            prepared, epochs = prepared.with_all_labels(), math.ceil(_REFIT_EPOCHS * kept)
             module = prepared.new_model(self.runner.backend)
             module.load_state_dict(self.module.state_dict())
             epoch = Epoch(module, prepared, with_test=False, capture=False)
