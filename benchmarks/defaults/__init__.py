@@ -1,1 +1,1 @@
-"""`egt train` with no flag, beside the methods that a practitioner would write in ten lines."""
+"""Compare `egt train`, with no flag, to the methods that a practitioner would write in ten lines."""

@@ -19,6 +19,7 @@ _KEY = ["data", "kind", "seed"]
 
 
 def main() -> None:
+    """Run what the CSV file lacks, and write the table."""
     parser = ArgumentParser()
     parser.add_argument("--datasets", help="names, with semicolons between them")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

@@ -1,4 +1,4 @@
-"""One row or a few for each data set, seed and kind of run, on one thread."""
+"""Measure one data set with one seed and one kind of run, on one thread."""
 
 import os
 import pickle
@@ -44,6 +44,7 @@ print(time.process_time() - started)
 
 
 def measure(kind: str, options: Options, seed: int, device: str, minutes: float, released: Path | None) -> list[Row]:
+    """Return a row for each method of this `kind`, on the data that `options` name."""
     if kind == RELEASED:
         environment = {**os.environ, "PYTHONPATH": str(released), "OMP_NUM_THREADS": "1"}
         printed = subprocess.check_output(
@@ -73,7 +74,7 @@ def measure(kind: str, options: Options, seed: int, device: str, minutes: float,
 
 
 def _simple(data: Dataset, changes: dict[str, Any], seed: int) -> list[Row]:
-    """On the split of `train`. Each method's option is chosen by validation."""
+    """Score the simple methods on the split of `train`. Each method's option is chosen by validation."""
     metric = better_metric(data, settings_for(data, changes), seed) or data.metric
     settings = settings_for(data, {**changes, "metric": metric})
     data, split, _, rankings = find_task(data.task).split(data, settings, seed, changes.get("split_seed", 0))

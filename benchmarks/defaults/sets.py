@@ -1,4 +1,4 @@
-"""The data sets, as options of `read_dataset`. The list was fixed before any test part was scored for it."""
+"""The data sets are given as options of `read_dataset`. The list was fixed before any test set was scored."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ _TOX21 = "NR-AR,NR-AR-LBD,NR-AhR,NR-Aromatase,NR-ER,NR-ER-LBD,NR-PPAR-gamma,SR-A
 
 
 def all_sets(movielens: Path | None) -> dict[str, Options]:
-    """Those with several official splits take one for each seed. MovieLens may not be passed on, so it is given."""
+    """Return the sets by name. MovieLens may not be passed on, so its path is given."""
     folder = data_folder()
     twitch, facebook, tox21 = folder / "csv/twitch", folder / "csv/facebook", folder / "smiles/tox21.csv.gz"
 

@@ -1,4 +1,4 @@
-"""The ten-line methods, written apart from the package's. Each yields outputs for all items, for each option."""
+"""The ten-line methods are written apart from the package's. Each yields all items' outputs, for each option."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,6 +32,7 @@ def _fitted(model: Any, table: np.ndarray, data: Dataset, train: np.ndarray) -> 
 
 
 def on_nodes(data: Dataset, train: np.ndarray) -> Tries:
+    """Yield the outputs of label propagation, and of learners on the features' means over two hops."""
     adjacency, labels = _adjacency(data), np.zeros((data.num_nodes, len(data.label_names)))
     degrees, labels[train, data.labels[train]] = adjacency.getnnz(1).clip(min=1), 1
     smooth, mean = (
@@ -57,6 +58,7 @@ def on_nodes(data: Dataset, train: np.ndarray) -> Tries:
 
 
 def on_graphs(data: Dataset, train: np.ndarray) -> Tries:
+    """Yield the outputs of a forest on Morgan or Weisfeiler–Lehman fingerprints."""
     if data.smiles is None:
         graph = nx.from_scipy_sparse_array(_adjacency(data))
         nx.set_node_attributes(graph, dict(enumerate(map(str, dense(data.features.values).argmax(1)))), "tag")
@@ -77,7 +79,7 @@ def on_graphs(data: Dataset, train: np.ndarray) -> Tries:
 
 
 def on_links(data: Dataset, _: np.ndarray) -> Tries:
-    """From the training links: `[sources, targets]`."""
+    """Yield `[sources, targets]` scores, which are computed from the training links."""
     linked = _adjacency(data)[: data.sources.stop, data.destinations.start :]
     degrees = linked.getnnz(0)
     yield "popularity", np.broadcast_to(degrees.astype(np.float32), linked.shape)

@@ -1,4 +1,4 @@
-"""The study's table, from its rows."""
+"""Summarise the benchmark's rows as a table in Markdown."""
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ is that of `train` on one core, and the earlier release was timed once. – was 
 
 
 def table(rows: pd.DataFrame) -> str:
+    """Return the page, with a line for each data set and a count of the leads."""
     lines, leads = [], []
     for name, of_set in rows.groupby("data", sort=False):
         ours, simple, auto, released = (

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 Files = dict[str, Any]
-"""These are the arguments of `read_dataset` or of `Predictor.read`, with frames in place of files."""
+"""Files are the arguments of `read_dataset` or of `Predictor.read`, with frames in place of paths."""
 
 CLASSES = 4
 
 
 class Use(NamedTuple):
-    """This is one use of a model.
+    """A use is one occasion on which a model predicts.
 
     Attributes:
         name: What the user has.
@@ -30,7 +30,7 @@ class Use(NamedTuple):
 
 
 class Scenario(NamedTuple):
-    """This is what a model is trained on, and what it is then used on."""
+    """A scenario says what a model is trained on, and what it is then used on."""
 
     training: Files
     uses: list[Use]

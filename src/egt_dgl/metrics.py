@@ -1,4 +1,4 @@
-"""The metrics, each with its name, direction, unit and formula.
+"""Each metric has a name, a direction, a unit and a formula.
 
 A formula takes a model's outputs `[items, columns]`, in the target's unit, and the labels: a class for each item, or
 `[items, columns]` with NaN for unknown. It gives a tensor on their device and never reads a value on the host, so it
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 LONGEST_LIST = 100
-"""The largest K in a metric such as recall@K."""
+"""In a metric such as recall@K, K is at most this."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A way to score predictions."""
+    """A metric scores predictions against labels."""
 
     name: str
     direction: int  # 1 if higher is better, -1 if lower is
@@ -54,7 +54,7 @@ def _accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 class Confusion(NamedTuple):
-    """For each class or binary label, the counts of its items, of those predicted to have it, and of both."""
+    """For each class or binary label, these count its items, those predicted to have it, and those that are both."""
 
     actual: Tensor
     predicted: Tensor
@@ -77,17 +77,17 @@ class Confusion(NamedTuple):
 
     @property
     def precision(self) -> Tensor:
-        """The share of each class's predictions that are right."""
+        """Return the share of each class's predictions that are right."""
         return self.right / self.predicted
 
     @property
     def recall(self) -> Tensor:
-        """The share of each class's items that are found."""
+        """Return the share of each class's items that are found."""
         return self.right / self.actual
 
     @property
     def f1(self) -> Tensor:
-        """The harmonic mean of each class's precision and recall."""
+        """Return the harmonic mean of each class's precision and recall."""
         return 2 * self.right / (self.actual + self.predicted)
 
 
@@ -114,7 +114,7 @@ def _mae(outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 class _Counts(NamedTuple):
-    """The `[targets, items]` counts of the items of one kind that score lower than each item, and the same."""
+    """For `[targets, items]`, these count the items of one kind that score lower than each item, and the same."""
 
     below: Tensor
     tied: Tensor

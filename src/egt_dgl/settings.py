@@ -1,4 +1,4 @@
-"""Every choice that shapes a run, apart from its model, data and seed."""
+"""The settings hold every choice that shapes a run, apart from its model, data and seed."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
@@ -25,11 +25,11 @@ Values = Mapping[str, Any]  # by name, as a user or a file gives them
 Schema = TypeVar("Schema", bound=BaseModel)
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "squared_relu", "softplus", "softmax", "softmax_plus_one")
-"""Those that the op has by name. They are listed here too, as reports read settings without importing torch."""
+"""The op has these by name. They are listed here too, as reports read settings without importing torch."""
 
 
 class Group(BaseModel):
-    """Settings that configure one thing. A model declares the groups that it takes."""
+    """A group of settings configures one thing. A model declares the groups that it takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -275,7 +275,7 @@ class Settings(
     PositionSettings, TransformerSettings, AttentionSettings, BlockSettings, StackSettings, ModelSettings,
     _ListedFirst,
 ):  # fmt: skip
-    """The settings of all groups, as one flat table. The defaults are those of the paper's node tasks.
+    """The settings of all groups form one flat table. The defaults are those of the paper's node tasks.
 
     Run records name only the settings that differ from these defaults, so a default never changes.
     """

@@ -36,13 +36,17 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
-def assert_predicts_the_same(egt, line, name):
+def assert_predicts_the_same(egt, line, name, intervals_may_widen=False):
     if name == "directed":  # Its release suggested links only two hops away, and those keep their scores.
         line += f" --pairs models/{name}/predictions.csv"
     egt(f"{line} --out predictions.csv --embeddings embeddings.csv")
     for file in ("predictions.csv", "embeddings.csv"):
-        expected = pd.read_csv(f"models/{name}/{file}")
-        pd.testing.assert_frame_equal(pd.read_csv(file), expected, rtol=1e-3, atol=1e-4)
+        found, expected = pd.read_csv(file), pd.read_csv(f"models/{name}/{file}")
+        if intervals_may_widen and "low" in expected:  # From few labels, those of the release held too few values.
+            found = found.assign(
+                low=found["low"].clip(lower=expected["low"]), high=found["high"].clip(upper=expected["high"])
+            )
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-4)
 
 
 @each("models")
@@ -65,7 +69,7 @@ def test_an_interrupted_training_goes_on_to_the_model_that_the_release_reached(e
         pytest.skip("this torch reaches other weights from the same snapshot")
     line = COMMANDS[release]["models"][name]["predict"].replace("models/", "stopped/")
     without_labels = " --ignore group" * ("--label group" in COMMANDS[release]["stopped"][name])  # as it predicted then
-    assert_predicts_the_same(egt, line + without_labels, name)
+    assert_predicts_the_same(egt, line + without_labels, name, intervals_may_widen=True)
 
 
 @pytest.mark.parametrize("release", ARCHIVES)

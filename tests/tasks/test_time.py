@@ -116,3 +116,10 @@ def test_the_reported_score_holds_for_newcomers_where_labels_come_in_waves(few_t
         found = model.predict(from_arrays(edges, columns)).probability_True[1000:]
         gaps.append(model.scores["test"] - 100 * roc_auc_score(labels[1000:], found))
     assert gaps[0] > 15 and abs(gaps[1]) < 8  # a random split tests on waves that it has trained on
+
+
+def test_the_nodes_of_a_few_graphs_show_no_drift():
+    rng = np.random.default_rng(0)
+    trained = Distribution.fit(rng.normal(size=(200, 1)).repeat(50, 0))
+    later = Features.measured(["x"], np.full((150, 1), 1.5))
+    assert trained.drift(later) and trained.drift(later, graphs=150) and not trained.drift(later, graphs=3)

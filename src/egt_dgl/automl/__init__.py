@@ -1,4 +1,4 @@
-"""This package is what `egt train` and `egt predict` do once the data is read.
+"""The predictor does the work of `egt train` and `egt predict`, once the data is read.
 
 Start at `trainer.train`, which takes these steps:
 

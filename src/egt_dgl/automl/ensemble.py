@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat
 from scipy import special
 
 NETWORK = "network"
-"""This is the name of the graph network among the candidates."""
+"""The graph network has this name among the candidates."""
 
 Outputs = Any
 """A candidate's outputs are `[items, outputs]` logits or standardised values, or for links a `Scorer`."""
@@ -59,12 +59,12 @@ class Result:
 
     @property
     def ensemble(self) -> Ensemble:
-        """This is the first ensemble, which is the only one while candidates are compared."""
+        """Return the first ensemble, which is the only one while candidates are compared."""
         return self.ensembles[0]
 
     @property
     def adjusted(self) -> np.ndarray:
-        """These are the logits from which a class is chosen."""
+        """Return the logits from which a class is chosen."""
         adjustment = self.per_item("logit_adjustment")
         return self.outputs if adjustment is None or self.outputs.ndim == 1 else self.outputs + adjustment
 

@@ -38,7 +38,7 @@ _MOST_CLUSTERS, _PERIODS = 50, 10
 
 
 class Answers(NamedTuple):
-    """These are the two arguments of a metric's formula."""
+    """Answers are the two arguments of a metric's formula."""
 
     outputs: np.ndarray
     labels: np.ndarray
@@ -46,7 +46,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """These are labelled items on which results are scored. A result's outputs have a row for each of them.
+    """A held-out split has the labelled items on which results are scored. A result has a row for each of them.
 
     Attributes:
         data: The unscaled data with all its labels. Its metric is the one that decides.
@@ -70,22 +70,22 @@ class HeldOut:
 
     @property
     def metric(self) -> str:
-        """This is the name of the metric by which candidates are selected."""
+        """Return the name of the metric by which candidates are selected."""
         return self.data.metric
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """These are the items' labels, with numeric targets standardised."""
+        """Return the items' labels, with numeric targets standardised."""
         return self.scalings.standardised(self.data.labels[self.items])
 
     @property
     def is_binary(self) -> np.ndarray | None:
-        """This is `binary_targets` of the data."""
+        """Return a mask of the binary targets, or None for classes."""
         return binary_targets(self.data.targets)
 
     @property
     def has_many_classes(self) -> bool:
-        """This says whether all items' logits would not fit into memory, so that only the likeliest class is kept."""
+        """Say whether all items' logits would not fit into memory, so that only the likeliest class is kept."""
         return has_many_classes(self.data.objective, int(self.data.labelled.sum()), len(self.data.label_names))
 
     @cached_property

@@ -40,7 +40,7 @@ def inductive_folds(data: MaskedData, nodes: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CrossFitted(Candidate):
-    """This stands in for a candidate on the nodes of `folds`, with a copy of it that was fitted for each fold.
+    """A cross-fitted candidate stands in for another on the nodes of `folds`, with a copy fitted for each fold.
 
     Attributes:
         candidate: The candidate that it stands in for.

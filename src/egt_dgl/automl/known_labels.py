@@ -16,7 +16,7 @@ _SAMPLED_EDGES = 1000
 
 
 class KnownLabels(NamedTuple):
-    """These are the nodes whose labels are inputs, in the form that `MaskedData.with_labels` takes."""
+    """Known labels are inputs. They are held here in the form that `MaskedData.with_labels` takes."""
 
     nodes: np.ndarray
     labels: np.ndarray

@@ -28,7 +28,7 @@ _LEAST_LEAK = 0.1  # of the loss. Less than that is put down to the labels that 
 
 
 class Conditions(NamedTuple):
-    """These are a model's ensembles, and how the last of them is to be scored.
+    """The conditions hold a model's ensembles, and say how the last of them is to be scored.
 
     Attributes:
         ensembles: The ensembles, by falling `min_label_coverage`.

@@ -27,7 +27,7 @@ _ENOUGH_SOURCES = 50
 
 @dataclass(frozen=True, eq=False)
 class HeldOutLinks(HeldOut):
-    """These are held-out links beside as many non-links. A result's outputs are a `Scorer`, before calibration.
+    """Held-out links stand beside as many non-links. A result's outputs are a `Scorer`, before calibration.
 
     Attributes:
         pairs: The `[2, pairs]` nodes that `items` and the data's labels index.

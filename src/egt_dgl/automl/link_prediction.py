@@ -22,7 +22,7 @@ _MOST_RANKED = 10**9  # links times targets; of more, a sample of the sources is
 
 
 class LinkPrediction(Prediction):
-    """This is a trained link model at work on one graph, whose edges are the known links."""
+    """A link prediction applies a trained link model to one graph, whose edges are the known links."""
 
     def result(self, items: np.ndarray, ensembles: Sequence[Ensemble] | None = None) -> Result:
         """Return the ensemble's scorer of all pairs, before calibration, whatever the `items`."""

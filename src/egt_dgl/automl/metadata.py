@@ -1,4 +1,4 @@
-"""This module describes a trained model, as it is saved in model.json."""
+"""The metadata describes a trained model, and is saved as model.json."""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 
 class Columns(BaseModel):
-    """These are the features that a model was trained on."""
+    """The columns name the features that a model was trained on."""
 
     names: list[str]
     numeric: int | None
@@ -41,7 +41,7 @@ class Columns(BaseModel):
 
 
 class Diagnostics(BaseModel):
-    """These show how the errors fall on the test split."""
+    """The diagnostics show how the errors fall on the test split."""
 
     calibration_error: float | None = None  # the expected one, over ten bins of probability
     reliability: list[tuple[int, float, float]] = []  # each bin's items, mean probability, and share that came true
@@ -52,7 +52,7 @@ class Diagnostics(BaseModel):
 
 
 class ModelMetadata(BaseModel):
-    """This is all of a trained model but its weights. `model` names its network, and `ensembles` say what predicts."""
+    """The metadata is all of a model but its weights. `model` names its network, and `ensembles` say what predicts."""
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -96,23 +96,23 @@ class ModelMetadata(BaseModel):
 
     @property
     def data_schema(self) -> Schema | None:
-        """This is the schema of the tables of training, if the data came from tables."""
+        """Return the schema of the tables of training, if the data came from tables."""
         return Schema.model_validate(self.reading["schema"]) if "schema" in self.reading else None
 
     @property
     def members(self) -> dict[str, Member]:
-        """These are the candidates that are in any of the ensembles, by name."""
+        """Return the candidates that are in any of the ensembles, by name."""
         ensembles = [*self.ensembles, *filter(None, [self.ensembles[0].for_new_sources])]
         return {member.name: member for ensemble in ensembles[::-1] for member in ensemble.members}
 
     @property
     def plain_settings(self) -> Settings:
-        """These are the settings of the training, but for a user's own activation, whose code is not stored."""
+        """Return the settings of the training, but for a user's own activation, whose code is not stored."""
         return Settings().updated({**self.settings, "activation": "sigmoid"})
 
     @property
     def delivered(self) -> str:
-        """This says in words what predicts; for a node model, where labels are as near as in training."""
+        """Say in words what predicts; for a node model, where labels are as near as in training."""
         return self.in_words(self.ensembles[0])
 
     def in_words(self, ensemble: Ensemble) -> str:

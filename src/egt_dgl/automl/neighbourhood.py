@@ -1,4 +1,4 @@
-"""This module cuts the neighbourhood of a few nodes out of a graph, so that predicting for them costs little."""
+"""Cut the neighbourhood of a few nodes out of a graph, so that predicting for them costs little."""
 
 from dataclasses import replace
 

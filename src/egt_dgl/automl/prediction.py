@@ -1,4 +1,4 @@
-"""This is the one code path that predicts. The scores of the report come from it too."""
+"""One code path predicts, both for the user and for the scores of the report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ from egt_dgl.training import memory
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """This is a trained model at work on one data set. Only the candidates that are asked for are run, each once.
+    """A prediction applies a trained model to one data set. It runs only the candidates that it needs, each once.
 
     Attributes:
         metadata: The model's description, with its ensembles.
@@ -126,7 +126,7 @@ class Prediction:
 
     @property
     def _has_many_classes(self) -> bool:
-        """This says whether all items' logits would not fit into memory. Only a network predicts that many."""
+        """Say whether all items' logits would not fit into memory. Only a network predicts that many."""
         shape = len(self.data.unscaled.item_ids), len(self.metadata.label_names)
         return memory.has_many_classes(self.metadata.objective, *shape) and self.metadata.members.keys() == {NETWORK}
 

@@ -80,7 +80,7 @@ class Predictor:
 
     @property
     def scores(self) -> Scores:
-        """These are the `validation` and `test` scores and a `trivial` predictor's test score, in `metadata.metric`.
+        """Return the `validation` and `test` scores and a `trivial` predictor's test score, in `metadata.metric`.
 
         The baselines' test scores are `no_graph`, or for links `popularity` and `common_neighbours`, and those on
         validation `no_graph_validation` and so on. A node model that reads its neighbours' labels also has
@@ -93,22 +93,22 @@ class Predictor:
 
     @property
     def schema(self) -> Schema | None:
-        """This is what the tables of its training were taken to mean."""
+        """Return the schema by which the tables of training were read."""
         return self.metadata.data_schema
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """This table has a row for each metric that suits the labels: `validation`, `test`, its `low` and `high`."""
+        """Return a row for each metric that suits the labels: `validation`, `test`, and its `low` and `high`."""
         return pd.DataFrame(self.metadata.metrics, dtype=float).T
 
     @property
     def by_class(self) -> pd.DataFrame:
-        """This table has a row for each class or target, with its scores on the test split."""
+        """Return a row for each class or target, with its scores on the test split."""
         return pd.DataFrame(self.metadata.by_class)
 
     @property
     def tried(self) -> pd.DataFrame:
-        """This table has a row for each candidate, with its scores, its time and its weight in the ensemble."""
+        """Return a row for each candidate, with its scores, its time and its weight in the ensemble."""
         return pd.DataFrame(self.metadata.tried)
 
     def save(

@@ -24,7 +24,7 @@ FORMAT = 2
 
 
 class _About(BaseModel):
-    """This is what a snapshot holds beside its tensors."""
+    """A snapshot holds these fields beside its tensors."""
 
     model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
 

@@ -26,7 +26,7 @@ def default_recipe(data: Dataset) -> str:
 
 
 class Configuration(NamedTuple):
-    """This is a network that `auto` tries."""
+    """A configuration is a network that `auto` tries."""
 
     model: str
     recipe: str

@@ -1,4 +1,4 @@
-"""This module scores a saved model on new labels or new links, by the code that scored its test split."""
+"""Score a saved model on new labels or new links, by the code that scored its test split."""
 
 from collections.abc import Sequence
 

@@ -36,7 +36,7 @@ from egt_dgl.utils import machine
 
 @dataclass(eq=False)
 class Search:
-    """This is model selection on one split: call `fit_quick_candidates`, then `finish`, and then perhaps `refit`.
+    """A search selects a model on one split: call `fit_quick_candidates`, then `finish`, and then perhaps `refit`.
 
     Attributes:
         runner: Trains the networks.
@@ -69,7 +69,7 @@ class Search:
 
     @property
     def _takes_labels(self) -> bool:
-        """This says whether the known labels of some items are inputs for others, as they are for nodes."""
+        """Say whether the known labels of some items are inputs for others, as they are for nodes."""
         return any(candidate.uses_labels for candidate in CANDIDATES[self._task.unit])
 
     def fit_quick_candidates(self) -> None:

@@ -32,7 +32,7 @@ class Attempt:
 
     @property
     def end(self) -> str:
-        """This says how it ended, for the table of all that was tried."""
+        """Say how the attempt ended, for the table of all that was tried."""
         kind = "skipped" if isinstance(self.error, Skipped) else "failed"
         return f"{kind}: {str(self.error) or type(self.error).__name__}" if self.error else "finished"
 

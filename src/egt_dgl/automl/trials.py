@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def epochs(self) -> int:
-        """This is the number of epochs that are done."""
+        """Return the number of epochs that are done."""
         return self.state.epochs
 
     def blaming_file(self) -> AbstractContextManager[None]:

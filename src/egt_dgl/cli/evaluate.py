@@ -1,4 +1,4 @@
-"""This module is the command `egt evaluate`."""
+"""`egt evaluate` scores a saved model on new labels or new links."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""This module guards the folder of `egt train --out`: the model in it, a training's progress, and a failed save."""
+"""Guard the folder of `egt train --out`: the model in it, a training's progress, and a failed save."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ _FORCED = "begun-with-force"  # a file in the folder of a training's progress
 
 
 class ModelFolder:
-    """This is the folder that a training writes to. A `command` is whatever describes a training, as JSON."""
+    """A training writes to a model folder. A `command` is whatever describes a training, as JSON."""
 
     def __init__(self, path: Path, force: bool, resume: bool) -> None:
         """Refuse now what need not wait for the data to be read."""
@@ -42,7 +42,7 @@ class ModelFolder:
 
     @property
     def is_finished(self) -> bool:
-        """This says whether the folder holds the finished model of the command that is to be resumed."""
+        """Say whether the folder holds the finished model of the command that is to be resumed."""
         interrupted = self._metadata and self._metadata.interrupted
         return self._holds_own_model and not interrupted and self._is_new
 

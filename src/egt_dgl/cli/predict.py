@@ -1,4 +1,4 @@
-"""This module is the command `egt predict`."""
+"""`egt predict` writes a saved model's predictions for new files."""
 
 from argparse import Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""This module prints a trained model's report."""
+"""Print a trained model's report in the terminal."""
 
 from textwrap import indent
 

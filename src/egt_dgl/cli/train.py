@@ -1,4 +1,4 @@
-"""This module is the command `egt train`."""
+"""`egt train` reads labelled data, trains a model, and saves it with its report."""
 
 import sys
 from argparse import Namespace

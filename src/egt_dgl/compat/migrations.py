@@ -1,4 +1,4 @@
-"""All that is known of the formats of earlier releases. A stored file passes through here as it is opened."""
+"""The records, studies and journals of earlier releases are upgraded here, as they are opened."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ FORMER_BACKENDS = ("grakel",)
 
 
 def upgrade_record(record: Json) -> Json:
-    """Release 0.1.0 recorded less about the data, and ran five baselines on DGL whichever backend was asked for."""
+    """Complete a record. Release 0.1.0 stored less about the data, and ran five baselines on DGL in any case."""
     on_dgl_alone = "former_data" not in record and record.get("code") in ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN")
     is_ogb = str(record.get("dataset")).startswith(("ogbg-", "ogbn-", "ogbl-"))
     own_split = bool(record["splits"]) if "splits" in record else is_ogb or None
@@ -23,12 +23,12 @@ def upgrade_record(record: Json) -> Json:
 
 
 def upgrade_layout(layout: Json) -> Json:
-    """A study.json."""
+    """Add the keys that the study.json of an earlier release lacks."""
     return {"rule": "validation", "max_runs": {}, **layout}
 
 
 def upgrade_journal(content: bytes) -> bytes:
-    """Its whole records alone. Release 0.1.0 appended to an unfinished one, so that may stand on any line."""
+    """Keep a journal's whole records. Release 0.1.0 appended to an unfinished one, which may stand on any line."""
     whole = []
     for piece in re.split(rb'\n|(?=\{"op_code":)', content):
         with suppress(ValueError, TypeError):
@@ -38,7 +38,7 @@ def upgrade_journal(content: bytes) -> bytes:
 
 
 def former_fingerprints(data: Any) -> tuple[str, ...]:
-    """Of a `Dataset`. Release 0.1.0 hashed each matrix as it was stored, and stored numeric tables dense."""
+    """Hash a `Dataset` as release 0.1.0 did, which took each matrix as stored, and stored numeric tables dense."""
     from scipy.sparse import issparse
 
     if len(data.splits) > 1 or data.is_bipartite or (data.links and data.links.given):

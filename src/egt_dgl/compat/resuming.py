@@ -18,7 +18,7 @@ from egt_dgl.tasks.task import Changes
 
 
 class _Release(NamedTuple):
-    """This is how a release trained, where that differs from today."""
+    """A release trained with these settings, where they differ from today's."""
 
     settings: Changes
     recipe: str | None = None  # without `auto`
@@ -28,11 +28,11 @@ class _Release(NamedTuple):
 _SECOND = dict.fromkeys(("clip_inputs", "stratified_targets", "group_repeated_nodes", "repeated_links"), False)
 _FIRST = _SECOND | dict.fromkeys(("label_inputs", "degree_profile", "fingerprints", "ranking_decoder"), False)
 _RELEASES = {2: _Release(_SECOND), 1: _Release({**_FIRST, "scaffold_shares": (0.1, 0.1)}, "plain", is_first=True)}
-"""They are listed by the format of the models that they saved."""
+"""The releases are listed by the format of the models that they saved."""
 
 
 class FormerCommand(NamedTuple):
-    """This is a command of `egt train` as an earlier release understood it: its data, `--model` and settings."""
+    """A former command holds the data, `--model` and settings of `egt train` as an earlier release took them."""
 
     data: Dataset
     model: str | None

@@ -1,4 +1,4 @@
-"""Splits that keep groups of items together, such as copies or scaffolds, and give every set a share of each label."""
+"""These splits keep groups together, such as copies or scaffolds, and give every set a share of each label."""
 
 from collections.abc import Sequence
 

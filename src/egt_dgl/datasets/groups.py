@@ -1,4 +1,4 @@
-"""Hashes of structure and features, which find the graphs that are the same up to the order of their nodes.
+"""Hashes of structure and features find the graphs that are the same up to the order of their nodes.
 
 Identical graphs always get one hash. Different ones get two, unless they agree in colour refinement, in their
 distances and in their numbers of walks, as strongly regular graphs may.

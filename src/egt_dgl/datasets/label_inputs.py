@@ -1,4 +1,4 @@
-"""This module encodes known labels as columns that a model can take as inputs."""
+"""Encode known labels as columns that a model can take as inputs."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Splits from masks or lists of indices, checked wherever they come from."""
+"""Make splits from masks or lists of indices, and check them wherever they come from."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations

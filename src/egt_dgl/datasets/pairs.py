@@ -1,4 +1,4 @@
-"""This module numbers the pairs of nodes that a link could join, and draws from them at random."""
+"""Number the pairs of nodes that a link could join, and draw from them at random."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from egt_dgl.errors import InputError
 
 @dataclass(frozen=True)
 class PairSpace:
-    """These are all pairs of different nodes, or those that join the first node type to the second.
+    """A pair space holds all pairs of different nodes, or those that join the first node type to the second.
 
     Pairs are `[2, pairs]` arrays of a query and a target. A query is a source node. Where links have types, it is a
     source and a relation in one number, `relation * num_nodes + source`.
@@ -29,7 +29,7 @@ class PairSpace:
 
     @property
     def size(self) -> int:
-        """This is the number of pairs of nodes."""
+        """Return the number of pairs of nodes."""
         n = self.num_nodes
         if self.num_sources is not None:
             return self.num_sources * (n - self.num_sources)
@@ -37,12 +37,12 @@ class PairSpace:
 
     @property
     def is_undirected(self) -> bool:
-        """This says whether either end of a pair may be taken for its source."""
+        """Say whether either end of a pair may be taken for its source."""
         return not self.ordered and self.num_sources is None
 
     @property
     def first_target(self) -> int:
-        """This is the first node at which a link may end."""
+        """Return the first node at which a link may end."""
         return self.num_sources or 0
 
     def numbered(self, rows: np.ndarray) -> np.ndarray:

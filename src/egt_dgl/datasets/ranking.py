@@ -11,7 +11,7 @@ _FEWEST_QUERIES = 200
 
 
 class Ranking(NamedTuple):
-    """These are the sources that are queried, with the targets that each should find and those that it must skip."""
+    """A ranking lists the sources that are queried, with the targets that each should find and those that it skips."""
 
     sources: np.ndarray  # as the queries of a `PairSpace`
     wanted: sparse.csr_matrix  # [sources, targets]: the held-out links, if there are any

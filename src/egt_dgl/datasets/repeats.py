@@ -1,4 +1,4 @@
-"""Nodes that are listed several times under different ids, which a random split would put on both sides."""
+"""Find nodes that are listed several times under different ids, which a random split would put on both sides."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Ways to split labelled items into training, validation and test sets, from the data, settings and seed alone."""
+"""Split labelled items into training, validation and test sets, by the data, the settings and the seed alone."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from egt_dgl.settings import DEFAULTS, Settings, Values
 
 
 class SplitData(NamedTuple):
-    """What a task's split gives: the data that a model may see, and the items in each set."""
+    """A task's split gives the data that a model may see, and the items in each set."""
 
     data: Dataset  # for links: without the held-out edges, and with a label for each pair
     split: Split  # for links, of the pairs: links, and the unlinked pairs beside them

@@ -1,4 +1,4 @@
-"""What can be predicted, with a module for each task. `task.py` says what a task decides.
+"""A task is a kind of prediction, and each has a module here. `task.py` says what a task decides.
 
 The tasks and their splits need no torch, so `egt inspect` answers in seconds. Only the loaders import it.
 """

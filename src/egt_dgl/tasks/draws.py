@@ -1,4 +1,4 @@
-"""Random integers that are the same on every device and at any thread count."""
+"""Draw random integers that are the same on every device and at any thread count."""
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ _ROUNDS = ((30, _as_int64(0xBF58476D1CE4E5B9)), (27, _as_int64(0x94D049BB133111E
 
 
 class Draws:
-    """A stream whose n-th number is a hash of the seed and n.
+    """The n-th number of this stream is a hash of the seed and n.
 
     Its position is a tensor on the device, so a captured CUDA graph draws new numbers at each replay.
     """

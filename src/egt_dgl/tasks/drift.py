@@ -1,4 +1,4 @@
-"""The distribution of the inputs in training, which bounds later inputs and shows when they have drifted."""
+"""The distribution of the inputs in training bounds later inputs, and shows when they have drifted."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from scipy import sparse
 from egt_dgl.datasets.features import Features, Matrix, dense
 
 MARGIN = 0.5
-"""How far an input may lie beyond its training range before it is clipped, as a share of that range's width."""
+"""An input is clipped where it lies beyond its training range by this share of that range's width."""
 
 _SHIFT, _OUTSIDE, _MISSING = 0.5, 0.1, 0.25  # the least drift that is reported: in deviations, and as shares of rows
 _STANDARD_ERRORS = 5  # by which a change must exceed chance; there may be thousands of columns
@@ -19,7 +19,7 @@ _FEWEST_FOR_MEANS = 30  # rows; in fewer, one rare category moves a mean by many
 
 @dataclass(frozen=True)
 class Distribution:
-    """The range, mean, standard deviation and share of missing values of each column, over `rows` rows."""
+    """A distribution holds each column's range, mean, standard deviation and share of gaps, over `rows` rows."""
 
     rows: int
     low: list[float]
@@ -56,10 +56,13 @@ class Distribution:
             values = values + sparse.csr_matrix((ends, (rows, positive[at])), values.shape)
         return replace(features, values=values)
 
-    def drift(self, features: Features) -> list[str]:
-        """Say how each column that has drifted differs from training, the largest change first."""
+    def drift(self, features: Features, graphs: int | None = None) -> list[str]:
+        """Say how each column that has drifted differs from training, the largest change first.
+
+        Rows that come from a number of `graphs` count as that many, as the atoms of one molecule are not independent.
+        """
         now, columns = Distribution.fit(features.values), _sample(features.values)
-        rows, outside = now.rows, self._share_outside(columns, 0)
+        rows, outside = min(now.rows, graphs or now.rows), self._share_outside(columns, 0)
         by_chance = 2 / (self.rows + 1)  # the share of new rows that lie outside the range of as many old ones
         error = _STANDARD_ERRORS * np.sqrt(1 / rows + 1 / self.rows)
         spread = np.maximum(self.deviation, now.deviation)

@@ -1,4 +1,4 @@
-"""The graph task, which predicts a label for each of many graphs."""
+"""The graph task predicts a label for each of many graphs."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LARGEST_FOR_WALKS = 500  # nodes in a graph; the time for random walks grows wi
 
 
 class GraphTask(Task):
-    """Graph classification and regression, which includes the properties of molecules."""
+    """The graph task covers classification and regression, and so the properties of molecules."""
 
     name = unit = "graph"
     many_graphs = True
@@ -35,17 +35,20 @@ class GraphTask(Task):
 
     @property
     def head(self) -> type[Model]:
+        """Return the network that pools each graph's nodes."""
         from egt_dgl.nn.models.model import GraphModel
 
         return GraphModel
 
     @property
     def loader(self) -> type[Loader]:
+        """Return the loader that cuts batches of graphs."""
         from egt_dgl.tasks.graph_loader import GraphLoader
 
         return GraphLoader
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
+        """Return the recipes. The default has a cosine schedule, with fewer epochs for more graphs."""
         walks = {**_WALKS, "random_walks": 16 if data.sizes.max() <= _LARGEST_FOR_WALKS else 0}
         steps = math.ceil(data.labelled.sum() / _BASE["batch_size"]) or 1
         cosine = {
@@ -57,13 +60,17 @@ class GraphTask(Task):
         return {"cosine": cosine, "plain": {}, "walks": walks, "sum": {"readout": "sum", "virtual_node": False}}
 
     def further_inputs(self, data: Dataset) -> Changes:
+        """Show the network the fingerprints, and the degrees where the nodes have no features."""
         return {"fingerprints": True, "degree_profile": data.features.are_constant}
 
     def noun(self, data: Dataset) -> str:
+        """Return what the graphs are called."""
         return "graphs" if data.smiles is None else "molecules"
 
     def training_nodes(self, data: Dataset, train: np.ndarray) -> np.ndarray:
+        """Return the nodes of the training graphs."""
         return np.flatnonzero(np.isin(data.graph_of_node, train))
 
     def batch_share(self, data: Dataset, settings: Settings) -> float:
+        """Return the share of the graphs that a batch holds."""
         return min(1, settings.batch_size / len(data.sizes)) if settings.batch_size else 1

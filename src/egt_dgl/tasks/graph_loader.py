@@ -1,4 +1,4 @@
-"""The loader of the graph task, which cuts its batches on the device from arrays that are built once."""
+"""The loader of the graph task cuts its batches on the device, from arrays that are built once."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ from egt_dgl.utils.indexing import Ranges, join_ranges, upload
 
 
 class GraphLoader(Loader):
-    """A loader whose items are the graphs of a collection.
+    """A graph loader's items are the graphs of a collection.
 
     All graphs form one, with its edges in order of destination. So a graph's nodes are one range, and its edges are
     one range, the same by source as by destination. A batch moves some of those ranges together.
@@ -37,7 +37,7 @@ class GraphLoader(Loader):
         node_start = np.concatenate([[0], sizes.cumsum()])
         edge_start = np.searchsorted(edges[1], node_start)
         self.ranges = np.stack([np.arange(len(sizes)), node_start[:-1], sizes, edge_start[:-1], np.diff(edge_start)])
-        """For each graph, a column of its id, its first node, its nodes, its first edge and its edges."""
+        """Return for each graph a column of its id, its first node, its nodes, its first edge and its edges."""
         self._entries = None
         if isinstance(self.features, SparseEntries):
             self._entries = np.diff(self.features.edges.rows("dst").indptr.cpu().numpy()[node_start])
@@ -101,7 +101,7 @@ class GraphLoader(Loader):
 
     @property
     def can_be_padded(self) -> bool:
-        """Whether the numbers of graphs, nodes and edges decide the shape of every tensor in a batch."""
+        """Say whether the numbers of graphs, nodes and edges decide the shape of every tensor in a batch."""
         features = self.features, self.fingerprints and self.fingerprints.feat
         is_dense = all(x is None or isinstance(x, Tensor) for x in features) and not self.sparse_edge_features
         return is_dense and self._distances is None
@@ -118,12 +118,14 @@ class GraphLoader(Loader):
         return self.batch(inputs, self.labels_of(ids))
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
+        """Yield the shuffled batches of one epoch."""
         if self.fits_one_batch(items):
             yield self._labelled(*self._only_batch.get(items, self._cut))
         else:
             yield from map(self.batch_of, self.shuffled(items))
 
     def training_repeats(self, items: np.ndarray) -> bool:
+        """Say whether every epoch takes the same single step, so that a CUDA graph can replay it."""
         if not self.fits_one_batch(items) or self.sparse_edge_features:
             return False
         parts = self._only_batch.get(items, self._cut)[0].parts
@@ -133,4 +135,5 @@ class GraphLoader(Loader):
         return [self._cut(graphs)[0] for graphs in self.in_batches(items)]
 
     def embed(self, model: Model, items: np.ndarray) -> Tensor:
+        """Return the `[items, width]` readouts of these graphs."""
         return torch.cat([model.encode(inputs) for inputs in self._evaluated.get(items, self._cut_all)])

@@ -1,4 +1,4 @@
-"""This module says what counts as one link, by its direction, its time and its relation, and which links are known."""
+"""Decide what counts as one link, by its direction, its time and its relation, and which links are known."""
 
 from dataclasses import replace
 

@@ -36,7 +36,7 @@ _BASE = {"epochs": 200, "patience": 30, "learning_rate": 0.003, "feature_dropout
 
 
 class LinkTask(Task):
-    """This task predicts links and recommends items. Its labels come from the split, which holds out some edges."""
+    """The link task also recommends items. Its labels come from the split, which holds out some edges."""
 
     name = unit = "link"
     predicts_links = True
@@ -48,14 +48,14 @@ class LinkTask(Task):
 
     @property
     def head(self) -> type[Model]:
-        """This is the class of the network."""
+        """Return the network that scores pairs of nodes."""
         from egt_dgl.nn.models.model import LinkModel
 
         return LinkModel
 
     @property
     def loader(self) -> type[Loader]:
-        """This is the class that cuts the links into batches."""
+        """Return the loader that cuts the links into batches."""
         from egt_dgl.tasks.link_loader import LinkLoader
 
         return LinkLoader

@@ -27,7 +27,7 @@ _NEGATIVES_AT_ONCE, _FEWEST_NEGATIVES = 2**19, 128
 
 
 class LinkLoader(NodeLoader):
-    """This loader's items are indices into `pairs`, and its graph holds the training links alone.
+    """A link loader's items are indices into `pairs`, and its graph holds the training links alone.
 
     A held-out link carries no message, so a link that is being learned from carries none either:
     each epoch takes the training links a fifth at a time. The ranking decoder sets them against a sample of the

@@ -20,7 +20,7 @@ _MOST_RANKED = {True: 5 * 10**7, False: 4 * 10**6}
 
 
 class LinkParts(NamedTuple):
-    """This is what the data decides of a split, before any non-link is drawn."""
+    """The data decides these parts of a split, before any non-link is drawn."""
 
     links: np.ndarray  # [2, links]
     split: Split  # of `links`

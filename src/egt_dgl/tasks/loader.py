@@ -1,4 +1,4 @@
-"""The base class of the loaders, which turn a data set into a model's inputs, batch by batch.
+"""A loader turns a data set into a model's inputs, batch by batch.
 
 A loader moves the data to the device once, and cuts its batches there. The host shuffles the items and knows
 the sizes, so it has nothing to wait for.
@@ -37,7 +37,7 @@ Built = TypeVar("Built")
 
 
 class Batch(NamedTuple):
-    """The inputs and labels of one training step."""
+    """A batch holds the inputs and labels of one training step."""
 
     inputs: Inputs
     labels: Tensor
@@ -45,7 +45,7 @@ class Batch(NamedTuple):
 
 
 class Kept(Generic[Built]):
-    """A cache of what was built for each array of items. It drops nothing, as a CUDA graph may still read that."""
+    """The cache keeps what was built for each array of items. It drops nothing, as a CUDA graph may still read that."""
 
     def __init__(self) -> None:
         self._built: dict[int, tuple[np.ndarray, Built]] = {}
@@ -64,7 +64,7 @@ def node_features(values: Matrix, device: torch.device) -> NodeFeatures:
 
 @dataclass(eq=False)
 class Loader:
-    """The data on the device as the model sees it, with noise added and features normalised if the settings say so."""
+    """A loader holds the data on the device, with noise added and features normalised if the settings say so."""
 
     data: Dataset
     architecture: Architecture
@@ -81,7 +81,7 @@ class Loader:
             "signs": Draws(self.stream(SIGNS), self.device),
             "samples": Draws(self.stream(SAMPLES), self.device),
         }
-        """With `order`, this is all the random state that an epoch moves on."""
+        """The streams of draws and `order` are all the random state that an epoch moves on."""
         self.load_graph()
 
     def load_graph(self) -> None:
@@ -133,12 +133,12 @@ class Loader:
 
     @property
     def nodes(self) -> Nodes:
-        """All inputs that have a row for each node."""
+        """Return all inputs that have a row for each node."""
         return Nodes(self.features, self.positions, self._offset, self.extra)
 
     @property
     def sparse_edge_features(self) -> bool:
-        """Whether the edge features stay sparse on the device."""
+        """Say whether the edge features stay sparse on the device."""
         features = self.data.edge_features
         return features is not None and sparse.issparse(features.values) and features.width > NARROW
 

@@ -1,4 +1,4 @@
-"""This module adds nodes that have no link yet to a graph, so that a link model can predict for them."""
+"""Add nodes that have no link yet to a graph, so that a link model can predict for them."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The node task, which predicts a label for the nodes of one graph."""
+"""The node task predicts a label for the nodes of one graph."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from egt_dgl.tasks.loader import Loader
 
 LIGHT: Changes = {"linear_skip": True, "degree_power": 0.5}
-"""The settings of a block with attention and a linear skip but no FFN, whose sum is divided by the degree's root."""
+"""A light block has attention and a linear skip but no FFN, and divides its sum by the degree's root."""
 
 _BASE = {"epochs": 500, "patience": 50, "learning_rate": 0.003, "feature_dropout": 0.2}
 _DROPPING = {**LIGHT, "attention_dropout": 0.3, "dropout": 0.3, "learning_rate": 0.01}
@@ -24,7 +24,7 @@ _DENSE = {**_DROPPING, "layers": 3, "batch_norm": True, "feature_dropout": 0, "o
 
 
 class NodeTask(Task):
-    """Node classification and regression."""
+    """The node task covers classification and regression."""
 
     name = unit = "node"
     own_settings = ("fanouts", "noise", "label_inputs", "degree_profile")
@@ -34,17 +34,20 @@ class NodeTask(Task):
 
     @property
     def head(self) -> type[Model]:
+        """Return the network that gives an output for each node."""
         from egt_dgl.nn.models.model import NodeModel
 
         return NodeModel
 
     @property
     def loader(self) -> type[Loader]:
+        """Return the loader of the whole graph or of sampled blocks."""
         from egt_dgl.tasks.node_loader import NodeLoader
 
         return NodeLoader
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:
+        """Return the recipes, of which the quickest is the default."""
         return {
             "quick": {"learning_rate": 0.007, "epochs": 300},
             "plain": {},
@@ -55,10 +58,12 @@ class NodeTask(Task):
         }
 
     def further_inputs(self, data: Dataset) -> Changes:
+        """Show the network the known labels, and the degrees where the nodes have no features."""
         takes_labels = len(data.label_names) <= MOST_LABEL_INPUTS
         return {"label_inputs": takes_labels, "degree_profile": data.features.are_constant}
 
     def fitted_settings(self, data: Dataset, changes: Changes) -> Changes:
+        """Return a layer for each of the `fanouts` and a batch size, if the user samples neighbours."""
         if isinstance(fanouts := changes.get("fanouts"), list | tuple) and fanouts:
             return {"layers": len(fanouts), "batch_size": 1024, "epochs": 100, "patience": 20}
         return {}

@@ -1,4 +1,4 @@
-"""The loader of the node task, which trains on the whole graph at once or on sampled blocks."""
+"""The loader of the node task trains on the whole graph at once, or on sampled blocks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,20 +21,20 @@ from egt_dgl.tasks.sampling import Block, Neighbourhoods
 from egt_dgl.utils.indexing import upload
 
 CHUNK = 2**21
-"""The number of nodes plus edges in one step of layer-by-layer inference. Smaller graphs are evaluated whole."""
+"""One step of layer-by-layer inference takes this many nodes plus edges. Smaller graphs are evaluated whole."""
 
 _BLIND_EVERY, _FOLDS = 8, 5
 
 
 class _Wanted(NamedTuple):
-    """The nodes whose outputs a step needs, and how many edges lead into them in its last graph."""
+    """A step needs the outputs of these nodes, into which so many edges lead in its last graph."""
 
     rows: Tensor
     num_edges: int
 
 
 class NodeLoader(Loader):
-    """A loader whose items are the nodes of one graph."""
+    """A node loader's items are the nodes of one graph."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +47,7 @@ class NodeLoader(Loader):
 
     @cached_property
     def whole_graph(self) -> Inputs:
+        """Return the inputs with every edge."""
         edges, edge_feat = self.message_edges()
         return self.on_graph(self.adjacency(edges, self.data.num_nodes), self.nodes, edge_feat)
 
@@ -60,7 +61,7 @@ class NodeLoader(Loader):
 
     @cached_property
     def _edge_feat(self) -> EdgeFeatures | None:
-        """The edge features. With self-loops the last row is a loop's, to which a block's edge id of -1 points."""
+        """Return the edge features. With self-loops the last row is a loop's, to which an edge id of -1 points."""
         return self.message_edges()[1] if self.data.edge_features else None
 
     def _on_blocks(self, blocks: list[Block], nodes: Nodes) -> Inputs:
@@ -93,6 +94,7 @@ class NodeLoader(Loader):
         return self._only(self._fixed_sample if sampled else self.whole_graph, self._wanted(nodes, sampled))
 
     def training(self, items: np.ndarray) -> Iterator[Batch]:
+        """Yield the batches of one epoch, on sampled blocks or on the whole graph."""
         settings, sampled = self.settings, bool(self.settings.fanouts)
         self._trains_whole = not sampled
         if sampled and settings.resample and settings.batch_size:
@@ -151,6 +153,7 @@ class NodeLoader(Loader):
             labels[rows] = self.tensor(self.known_labels[nodes])
 
     def embed_all(self, model: Model, known: np.ndarray) -> Tensor:
+        """Embed every node. The `known` ones are embedded a fold at a time, with their labels masked."""
         nodes = np.arange(self.data.num_nodes)
         vectors = self.embed(model, nodes)
         for masked in () if self.known_labels is None else (known[fold::_FOLDS] for fold in range(_FOLDS)):
@@ -159,6 +162,7 @@ class NodeLoader(Loader):
         return vectors
 
     def training_repeats(self, items: np.ndarray) -> bool:
+        """Say whether every epoch takes the same single step, so that a CUDA graph can replay it."""
         settings = self.settings
         samples_batches = settings.fanouts and settings.resample and settings.batch_size
         return self.fits_one_batch(items) and not samples_batches and not self.sparse_edge_features
@@ -169,14 +173,16 @@ class NodeLoader(Loader):
 
     @property
     def _evaluates_chunks(self) -> bool:
-        """Whether to evaluate layer by layer. A graph that is trained on whole also fits whole for evaluation."""
+        """Say whether to evaluate layer by layer. A graph that is trained on whole also fits whole for evaluation."""
         large = self.data.num_nodes + self.data.edges.shape[1] > CHUNK
         return large and bool(self.architecture.layer) and not (self._trains_whole or self._evaluates_sample)
 
     def evaluation_repeats(self) -> bool:
+        """Say whether a CUDA graph can replay the evaluation, which it cannot layer by layer."""
         return super().evaluation_repeats() and not self._evaluates_chunks
 
     def embed(self, model: Model, items: np.ndarray) -> Tensor:
+        """Return the `[items, width]` vectors of these nodes."""
         if self._evaluates_chunks and isinstance(model.encoder, Stack):
             return self._layer_by_layer(model.encoder).index_select(0, upload(items, self.device))
         return model.encode(self._evaluated.get(items, lambda x: self._on_fixed_graph(x, self._evaluates_sample)))

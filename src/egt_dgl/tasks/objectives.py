@@ -1,4 +1,4 @@
-"""What a model is trained for: the loss for each kind of label, and the constant answer that it has to beat."""
+"""Each kind of label has a loss, and a constant answer that a model has to beat."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from egt_dgl.datasets.dataset import Dataset
 
 
 class Objective(NamedTuple):
-    """How one kind of label is learned and reported."""
+    """An objective says how one kind of label is learned and reported."""
 
     # The mean loss over the known labels. Its third argument is an optional weight for each class or for each binary
     # label's positives, and for mixed targets the mask of the binary ones.

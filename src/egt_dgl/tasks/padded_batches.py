@@ -1,4 +1,4 @@
-"""Batches of graphs that all have one shape, so that one CUDA graph can replay the step for any of them."""
+"""Pad all batches of graphs to one shape, so that one CUDA graph can replay the step for any of them."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ _DEVIATIONS = 4  # of a batch's size above its mean; about one batch in some tho
 
 
 class PaddedBatches:
-    """Cuts any `size` of the training graphs as a batch with fixed numbers of nodes and edges.
+    """Padding makes any `size` of the training graphs a batch with fixed numbers of nodes and edges.
 
     Filler graphs take up the difference. Their edges are self-loops, no readout or BatchNorm counts their nodes, and
     so the outputs and gradients are those of the batch without them.

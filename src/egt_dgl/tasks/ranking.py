@@ -1,4 +1,4 @@
-"""This module ranks all candidates of a source. The scores of a report and the suggestions both come from it."""
+"""Rank all candidates of a source, both for the scores of a report and for the suggestions."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Blocks of a large graph: sampled for training, or complete for exact inference.
+"""A large graph is cut into blocks, which are sampled for training and complete for exact inference.
 
 They are cut on the graph's device. The host reads sizes once for each hop of a mini-batch, and never for a sample
 that covers every node.
@@ -22,7 +22,7 @@ _NO_LIMIT = 2**62  # a fanout that takes every neighbour
 
 
 class Block(NamedTuple):
-    """The bipartite graph on which one layer computes its destinations from their sources."""
+    """A block is the bipartite graph on which one layer computes its destinations from their sources."""
 
     graph: Adjacency
     sources: Tensor  # node ids; the destinations come first
@@ -30,7 +30,7 @@ class Block(NamedTuple):
 
 
 class _Hop(NamedTuple):
-    """The part of a sample that is not random. A node is crowded if it has more neighbours than the fanout."""
+    """Part of a sample is not random, and is planned once. A node is crowded if its degree exceeds the fanout."""
 
     seeds: Tensor
     fanout: int
@@ -40,7 +40,7 @@ class _Hop(NamedTuple):
 
 
 class Neighbourhoods:
-    """A sampler of blocks from a graph without self-loops. With `self_loops`, each destination gains one.
+    """The sampler draws blocks from a graph without self-loops. With `self_loops`, each destination gains one.
 
     Each node's sources are stored as one row of an array, its self-loop first.
     """

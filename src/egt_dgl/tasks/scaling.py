@@ -1,4 +1,4 @@
-"""The standardisation of one matrix of features or targets, which is fitted on the training set."""
+"""Standardise one matrix of features or targets, by statistics of the training set."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from egt_dgl.datasets.features import SPARSE_BELOW, Features, by_density, dense
 
 @dataclass(frozen=True)
 class Scaling:
-    """The map `(x - centre) / spread`, in which only the leading columns have a centre."""
+    """A scaling is the map `(x - centre) / spread`, in which only the leading columns have a centre."""
 
     centre: list[float]
     spread: list[float]

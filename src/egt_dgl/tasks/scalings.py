@@ -1,4 +1,4 @@
-"""The preprocessing of a data set, which is all that is fitted to the training set apart from the model."""
+"""Preprocessing is all that is fitted to the training set, apart from the model."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,7 +20,7 @@ from egt_dgl.tasks.scaling import Scaling
 
 @dataclass(frozen=True)
 class Scalings:
-    """The scaling of the nodes', edges' and graphs' features, and of numeric labels."""
+    """The scalings standardise the features of nodes, edges and graphs, and numeric labels."""
 
     nodes: Scaling | None = None
     edges: Scaling | None = None
@@ -51,12 +51,12 @@ class Scalings:
 
     @property
     def added_columns(self) -> int:
-        """The number of columns that `apply` adds to the nodes' features."""
+        """Return the number of columns that `apply` adds to the nodes' features."""
         return len(self.ids or ()) + (len(self.conditions.spread) if self.conditions else 0)
 
     @property
     def model_arguments(self) -> dict[str, Any]:
-        """The arguments that a network needs for the columns that `apply` adds."""
+        """Return the arguments that a network needs for the columns that `apply` adds."""
         if self.input_widths:
             return {"input_widths": self.input_widths}
         return {"graph_feats": len(self.graphs.spread)} if self.graphs else {}
@@ -102,8 +102,8 @@ class Scalings:
             return []
         if items is None or len(data.graph.node_types) > 1:  # one type's nodes would differ from all types' together
             items = np.arange(len(data.item_ids))
-        now = _inputs(data, items)
-        found = {key: self.inputs[key].drift(x) for key, x in now.items() if key in self.inputs}
+        now, graphs = _inputs(data, items), len(items) if data.graph.collection else None
+        found = {key: self.inputs[key].drift(x, graphs) for key, x in now.items() if key in self.inputs}
         return [
             f"{data.name}: its {key} have drifted since training, so the reported scores may not hold: "
             + listed(changes, 3)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 AddRows = Callable[[Tensor, np.ndarray, float], object]
-"""This adds the rows of some sources, times a weight, to a `[sources, targets]` tensor on the CPU."""
+"""Such a function adds the rows of some sources, times a weight, to a `[sources, targets]` tensor on the CPU."""
 
 
 class Scorer(NamedTuple):
-    """These are the ways to ask one model for its scores of links. Each result is a new tensor."""
+    """A scorer asks one model for its scores of links, by pairs or by rows. Each result is a new tensor."""
 
     pairs: Callable[[np.ndarray], Tensor]  # takes `[2, pairs]` queries and targets, and gives `[pairs]`
     rows: Callable[[np.ndarray], Tensor]  # takes queries, and gives `[queries, targets]` for all targets

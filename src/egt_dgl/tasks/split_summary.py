@@ -1,4 +1,4 @@
-"""What a split consists of, and what in it could flatter a score. This needs no training."""
+"""Describe a split, and what in it could flatter a score. No training is needed for that."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from egt_dgl.tasks.label_copies import label_copies
 
 @dataclass(frozen=True)
 class SplitSummary:
-    """A description of a split, which is printed before training and saved with the model.
+    """A split's summary is printed before training, and saved with the model.
 
     Attributes:
         kind: How the split was made, such as "a scaffold split".
@@ -30,7 +30,7 @@ class SplitSummary:
 
     @property
     def leaks(self) -> list[str]:
-        """The notes on what flatters the scores, of which `train` warns."""
+        """Return the notes on what flatters the scores, of which `train` warns."""
         return [note for note in self.notes if note.startswith("leak: ")]
 
     def lines(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""This module suggests each source's likeliest links, among all targets and at any size."""
+"""Suggest each source's likeliest links, among all targets and at any size."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The base class of the tasks. Its defaults serve items that carry the user's labels, as nodes and graphs do."""
+"""All tasks derive from `Task`. Its defaults serve items that carry the user's labels, as nodes and graphs do."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from egt_dgl.tasks.loader import Loader
 
 Changes = Mapping[str, Any]
-"""Settings by name."""
+"""Changes give the values of some settings by their names."""
 
 
 class Task:
-    """Everything that depends on what is predicted: the split, the network's head, its loader and its settings.
+    """A task decides all that depends on what is predicted: the split, the network's head, loader and settings.
 
     Attributes:
         name: The name that `Dataset.task` and saved models hold.
@@ -60,12 +60,12 @@ class Task:
 
     @property
     def head(self) -> type[Model]:
-        """The class of the network. A subclass imports it here, so that splitting needs no torch."""
+        """Return the class of the network. A subclass imports it here, so that splitting needs no torch."""
         raise NotImplementedError
 
     @property
     def loader(self) -> type[Loader]:
-        """The class that cuts the data into batches, which is imported as late as `head`."""
+        """Return the class that cuts the data into batches, which is imported as late as `head`."""
         raise NotImplementedError
 
     def recipes(self, data: Dataset) -> Mapping[str, Changes]:

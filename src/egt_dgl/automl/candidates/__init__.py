@@ -1,4 +1,4 @@
-"""This package holds the models among which `train` selects. `base.Candidate` says what one must do."""
+"""`train` selects among these candidates. `base.Candidate` says what one must do."""
 
 from collections.abc import Mapping, Sequence
 

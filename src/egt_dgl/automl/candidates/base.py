@@ -1,4 +1,4 @@
-"""This module defines a candidate, and the data that a candidate may see."""
+"""A candidate is a model that selection may choose. It sees the data with the held-out labels masked."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class Skipped(Exception):
 
 @dataclass(frozen=True, eq=False)
 class MaskedData:
-    """This is a data set in which every label is blank but those of the `known` items.
+    """Masked data is a data set in which every label is blank but those of the `known` items.
 
     Attributes:
         unscaled: The data in the user's units. For links, its edges are the known links alone.
@@ -68,22 +68,22 @@ class MaskedData:
 
     @cached_property
     def without_labels(self) -> "MaskedData":
-        """This is the same graph with no label known."""
+        """Return the same graph with no label known."""
         return self.keeping(slice(0)) if len(self.known) else self
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """These are the masked labels, with numeric targets standardised."""
+        """Return the masked labels, with numeric targets standardised."""
         return self.scalings.standardised(self.unscaled.labels)
 
     @property
     def scaled(self) -> Dataset:
-        """This is the data with its features scaled, and with no labels."""
+        """Return the data with its features scaled, and with no labels."""
         return _scaled(self)
 
     @property
     def seconds(self) -> float:
-        """This is a quick candidate's budget on one core: about a fifth of a network's time on the same graph.
+        """Return a quick candidate's budget on one core: about a fifth of a network's time on the same graph.
 
         A candidate plans its work to fit that and never reads the clock, so that a seed repeats its result.
         """

@@ -26,7 +26,7 @@ _MOST_ROUNDS = 100  # of boosting
 
 
 class Problem(NamedTuple):
-    """This is one target to learn. The rows are in random order, so that the first few are a sample."""
+    """A problem is one target to learn. The rows are in random order, so that the first few are a sample."""
 
     table: Matrix
     target: np.ndarray  # numbers, or classes that count from 0 without a gap
@@ -36,7 +36,7 @@ class Problem(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        """This is the number of columns that a learner gives; two classes need only one."""
+        """Return the number of columns that a learner gives; two classes need only one."""
         return self.classes if self.classes > 2 else 1
 
     def subsample(self, rows: float) -> "Problem":

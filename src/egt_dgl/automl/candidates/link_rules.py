@@ -1,4 +1,4 @@
-"""This candidate learns which paths of one or two relations imply another, as AMIE does (Galárraga et al. 2013).
+"""Learn which paths of one or two relations imply another, as AMIE does (Galárraga et al. 2013).
 
 A step is a relation, followed along or against its direction, or else staying in place. A rule is two steps and the
 relation that they imply. Its confidence is the share of such paths whose ends have that relation.
@@ -38,7 +38,7 @@ def _by_node(steps: sparse.csr_matrix) -> sparse.csr_matrix:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PathRules(Candidate):
-    """This candidate scores a triple by the confidences of the rules that imply it, summed over their paths."""
+    """Path rules score a triple by the confidences of the rules that imply it, summed over their paths."""
 
     def fit(self, data: MaskedData) -> Self:
         """Find each relation's best rules, from the paths between the ends of a sample of the links."""

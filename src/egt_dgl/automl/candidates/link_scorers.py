@@ -1,4 +1,4 @@
-"""This module turns matrices into the scorers of the quick link candidates.
+"""Turn matrices into the scorers of the quick link candidates.
 
 A score is the inverse hyperbolic sine of a count or a product: its logarithm, or near zero the value itself. So a
 weighted sum of scores multiplies the values.

@@ -1,4 +1,4 @@
-"""This module lists the quick candidates for links. Nearly all store nothing, and score from the graph at hand."""
+"""The quick candidates for links nearly all store nothing, and score from the graph at hand."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -64,7 +64,7 @@ def _repeats(data: MaskedData) -> str | None:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Heuristic(Candidate):
-    """This candidate scores links by a fixed rule.
+    """A heuristic scores links by a fixed rule.
 
     Attributes:
         scorer: Builds the scores from the graph and the hyperparameter.
@@ -93,7 +93,7 @@ class Heuristic(Candidate):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TimedHeuristic(Heuristic):
-    """This candidate's hyperparameter is an age. The grid gives it as a share of the training links."""
+    """A timed heuristic has an age as its hyperparameter. The grid gives it as a share of the training links."""
 
     knows_relations: bool = True
 

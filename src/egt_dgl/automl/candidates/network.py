@@ -1,4 +1,4 @@
-"""This module makes a graph network a candidate like the others."""
+"""The graph network is a candidate like the others."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ _REFIT_EPOCHS, _REFIT_RATE = 0.15, 0.3  # shares of the epochs so far, and of th
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Network(Candidate):
-    """This candidate is a graph network. Its state is its module's, which is saved as a state dict.
+    """A network is a candidate whose state is that of its torch module, which is saved as a state dict.
 
     Attributes:
         model: The name of its architecture.

@@ -1,4 +1,4 @@
-"""This module spreads the known labels over the graph: as a candidate, as features, and to measure their reach."""
+"""Spread the known labels over the graph: as a candidate, as features, and to measure their reach."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -117,7 +117,7 @@ def label_coverage(data: MaskedData, nodes: np.ndarray, hops: int) -> np.ndarray
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelPropagation(Candidate):
-    """This candidate learns nothing, and spreads the known labels with its hyperparameter as `alpha`."""
+    """Label propagation learns nothing, and spreads the known labels with its hyperparameter as `alpha`."""
 
     def fit(self, data: MaskedData) -> Self:
         """Store the mean of the known labels, which is the answer for a node that none of them reaches."""

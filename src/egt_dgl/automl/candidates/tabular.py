@@ -17,7 +17,7 @@ _NEVER = -30.0  # the logit of a class that the known labels lack
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TabularCandidate(Candidate):
-    """This candidate fits a model for each binary or numeric target, as each has its own gaps, or one for classes.
+    """A tabular candidate fits one model for classes, or one for each other target, as each has its own gaps.
 
     Attributes:
         learner: What is fitted. Its grid is the candidate's.

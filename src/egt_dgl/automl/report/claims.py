@@ -1,4 +1,4 @@
-"""The sentences in which a report says what a model achieved. Each says no more than the test split shows."""
+"""A claim is a sentence on what a model achieved. Each says no more than the test split shows."""
 
 import math
 

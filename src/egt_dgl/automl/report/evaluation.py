@@ -1,4 +1,4 @@
-"""This module scores a predictor and all that was tried, with intervals, and finds how the errors fall."""
+"""Score a predictor and all that was tried, with intervals, and find how the errors fall."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A trained model's report as one HTML page. The template escapes all text, and no plot holds any of the user's."""
+"""Render a model's report as one HTML page. The template escapes all text, and no plot holds any of the user's."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""This module puts a trained model's report into sentences and tables, for the command and for the page."""
+"""Put a trained model's report into sentences and tables, for the command and for the page."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _MOST_CLASSES = 30
 
 
 class Table(NamedTuple):
-    """A table of the report, whose cells are already text."""
+    """A table of the report holds its cells as text."""
 
     title: str
     headers: list[str]

@@ -1,4 +1,4 @@
-"""This link decoder scores a source against all targets in one product, and also sees their common neighbours."""
+"""The ranking decoder scores a source against all targets in one product, and sees their common neighbours."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Grid(NamedTuple):
 
 
 class Negatives(NamedTuple):
-    """These are the sampled targets with which a step's links compete."""
+    """Negatives are the sampled targets with which a step's links compete."""
 
     grid: Grid
     row_of_pair: Tensor
@@ -32,7 +32,7 @@ class Negatives(NamedTuple):
 
 
 class LinkEvidence(NamedTuple):
-    """This is what the decoder is told of the graph, beside the nodes' embeddings."""
+    """The decoder is given these structural features of the graph, beside the nodes' embeddings."""
 
     log_degrees: Tensor
     of_pairs: Tensor  # [pairs, 2]
@@ -40,7 +40,7 @@ class LinkEvidence(NamedTuple):
 
 
 class CommonNeighbours:
-    """This counts a pair's common neighbours on the host and sums their inverse degrees. It gives the logs of both."""
+    """A pair's common neighbours are counted on the host, and their inverse degrees summed. Both are given as logs."""
 
     def __init__(self, edges: np.ndarray, num_nodes: int, device: torch.device, bipartite: bool = False) -> None:
         near = link_matrix(edges, num_nodes, directed=False)
