@@ -61,16 +61,18 @@ class NamedNodes(NodeIndex):
             self.ids = np.concatenate(stored)[cells.first_rows[order]]
         else:
             self.ids = as_text(cells.distinct[order])
-        self.keys, self.rows, self.listed = (
-            edges.keys_of(cells)[order],
-            np.full(len(order), -1),
-            np.argsort(first[order]),
-        )
+        self.rows, self.listed = np.full(len(order), -1), np.argsort(first[order])
+        nodes = np.full(len(cells.distinct), -1)
+        nodes[order] = np.arange(len(order))
+        self._cells, self._order = cells, order
+        self._nodes = dict(zip(columns, np.split(nodes[cells.codes], np.cumsum(list(map(len, rows)))), strict=False))
 
     def find(self, table: Table, column: str) -> np.ndarray:
         """Return the node that each row names, and refuse a blank."""
         table.refuse_blanks(column, "must name a node", _LEAVE_OUT * bool(table.schema.having("source")))
-        return table.positions(column, self.keys)
+        if (cells := table[column]) in self._nodes:  # which saves looking up millions of ids again
+            return self._nodes[cells][cells.codes]
+        return table.positions(column, table.keys_of(self._cells)[self._order])
 
 
 class ListedNodes(NodeIndex):
