@@ -129,6 +129,10 @@ class Source(ReadOptions):
 
     def draft_schema(self, folder: Path = Path()) -> Schema:
         """Return what is known of data that cannot be read yet: its files, and if it can their dialects and columns."""
+        if self.tables is not None:
+            from egt_dgl.datasets.relational.read import draft_relational
+
+            return draft_relational(self, folder)
         schema, inputs = self.stated(folder)
         for name, given in inputs.items():
             stated = schema.tables[name]
