@@ -115,6 +115,16 @@ def test_dropout_inside_a_function():
     assert not torch.equal(edge_attention(edges, q, k, v, **options)[1], scores)
 
 
+def test_a_search_over_rates_of_dropout_needs_few_kernels(built):
+    q, k, v, _ = features(edges := graph(1000), heads=3)
+    options = {"score": lambda q, k, e: torch.ones_like(q[..., 0]), "activation": "identity", "get_attention": True}
+    for rate in torch.linspace(0.05, 1, 20).tolist():
+        weights = edge_attention(edges, q.detach(), k.detach(), v.detach(), dropout=rate, **options)[1]
+        assert float((weights == 0).float().mean()) == pytest.approx(rate, abs=0.04)
+        assert rate == 1 or float(weights.max()) == pytest.approx(1 / (1 - rate))
+    assert len(built) <= 5
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

@@ -14,6 +14,7 @@ from torch.nn.utils import parametrizations, prune
 dgl = pytest.importorskip("dgl")
 import egt_dgl.dgl as ours  # noqa: E402
 from egt_dgl.attention import family  # noqa: E402
+from egt_dgl.attention.codegen.plan import Plan  # noqa: E402
 from egt_dgl.dgl.inputs import adjacency_for  # noqa: E402
 from egt_dgl.interop.convert import convert  # noqa: E402
 
@@ -92,6 +93,8 @@ def agree(monkeypatch):
     """Return a function that compares two layers, and checks whether ours took the fused path."""
     calls, run = [], family.run
     monkeypatch.setattr(family, "run", lambda *arguments: calls.append(1) or run(*arguments))
+    generated = Plan.__call__  # which a function as the activation takes
+    monkeypatch.setattr(Plan, "__call__", lambda *arguments: calls.append(1) or generated(*arguments))
 
     def agree(original, replacement, graph, feat, fused=True, **options):
         calls.clear()

@@ -253,6 +253,7 @@ def test_a_small_graph_is_left_to_pyg(monkeypatch):
     conv = convert(Sum())
     assert not is_compiled(conv, features(9, 8), EDGES)
     assert is_compiled(conv, features(9, 8), random_edges(9, 9, 300_000))
+    assert not is_compiled(conv, features(9, 1), random_edges(9, 9, 1_000_000))
 
 
 def test_pygs_softmax_is_its_own_again_afterwards():

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 GPU_FACTOR = 16
 """An estimate of how many more numbers a GPU moves during the fixed cost of a call."""
 
+_COLUMNS_TO_INDEX = 2  # indexing an edge of a new graph costs about as much as gathering so many numbers
 _outcomes = WeakIdKeyDictionary()  # for each layer and kind of call: why it cannot be fused, or None if it was
 _announced: set[tuple[type, str]] = set()
 
@@ -81,7 +82,7 @@ def as_class(layer: nn.Module, kind: type[nn.Module]) -> Any:
 
 def is_worth_fusing(least_work: float, edges: int, nodes: int, width: int, on_cpu: bool) -> bool:
     """Return whether the per-edge numbers that a kernel saves would pay for its call."""
-    return (edges - nodes) * width >= least_work * (1 if on_cpu else GPU_FACTOR)
+    return (edges - nodes) * max(0, width - _COLUMNS_TO_INDEX) >= least_work * (1 if on_cpu else GPU_FACTOR)
 
 
 def refusals(layer: nn.Module) -> list[str] | None:

@@ -1,7 +1,7 @@
 """`FusedMessages` compiles the `message` or `edge_update` of any PyG layer, together with its aggregation."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,28 +105,32 @@ def _read_call(conv: Any, step: str, edge_index: Any, named: dict[str, Any]) -> 
     is_typed = isinstance(edge_index, EdgeIndex)
     if is_typed and conv.fuse and conv.SUPPORTS_FUSED_EDGE_INDEX and edge_index.is_sorted_by_col:
         return None  # PyG multiplies by a sparse matrix
-    # A bound that needs no arguments collected, so that small graphs pay next to nothing.
-    given = [x for value in named.values() for x in (value if isinstance(value, tuple | list) else [value])]
-    widest = max((x.shape[1:].numel() for x in given if isinstance(x, Tensor)), default=0)
-    if not is_worth_fusing(conv.egt_least_fused_work, edge_index.shape[1], 0, 2 * widest, edge_index.is_cpu):
+    names = conv._user_args if step == "message" else conv._edge_user_args
+    gathered = _gathered(names, named, conv.flow)
+    if not gathered or any(x.layout != torch.strided or conv.node_dim not in (0, -x.dim()) for x in gathered):
+        return None
+    nodes, widths = max(x.shape[0] for x in gathered), sorted(x.shape[1:].numel() for x in gathered)
+    is_worth = is_worth_fusing(
+        conv.egt_least_fused_work, edge_index.shape[1], nodes, sum(widths[-2:]), edge_index.is_cpu
+    )
+    if not is_worth or conv.egt_why_not_fuse(conv):
         return None
 
     size = conv._check_input(edge_index, named.get("size"))
-    names = conv._user_args if step == "message" else conv._edge_user_args
     collector, plain = _Collector(conv.flow, conv._set_size), edge_index.as_tensor() if is_typed else edge_index
     collected = MessagePassing._collect(collector, names, plain, size, named)
     for name in names:
         if name not in named and name[:-2] not in named:
             del collected[name]  # so that it gets its default
-    rows = [x.nodes for x in collected.values() if isinstance(x, _Rows)]
-    if not rows or any(x.layout != torch.strided or conv.node_dim not in (0, -x.dim()) for x in rows):
-        return None
-    width = sum(sorted(x.shape[1:].numel() for x in rows)[-2:])
-    if not is_worth_fusing(
-        conv.egt_least_fused_work, plain.shape[1], max(x.shape[0] for x in rows), width, plain.is_cpu
-    ):
-        return None
-    return None if conv.egt_why_not_fuse(conv) else _Call(step, edge_index, collected)
+    return _Call(step, edge_index, collected)
+
+
+def _gathered(names: Iterable[str], named: dict[str, Any], flow: str) -> list[Tensor]:
+    """List the tensors that PyG would gather rows from, which is quicker than letting it collect the arguments."""
+    ends = {"_j": 0, "_i": 1} if flow == "source_to_target" else {"_j": 1, "_i": 0}
+    given = [(named.get(name[:-2]), ends[name[-2:]]) for name in names if name[-2:] in ends]
+    sides = [x[end] if isinstance(x, tuple | list) and len(x) == 2 else x for x, end in given]
+    return [x for x in sides if isinstance(x, Tensor) and x.dim()]
 
 
 def _run(conv: Any, call: _Call, original: Callable[[], Any]) -> Any:

@@ -44,7 +44,7 @@ def is_small(conv: SumDropIn, x: PairOrTensor, edge_index: Adj, width: int | Non
     is_list = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided and edge_index.dim() == 2
     if not (is_list and is_matrix(src) and isinstance(dst, Tensor)) or dispatch.is_traced():  # a trace takes any size
         return False
-    sizes = edge_index.shape[1], dst.shape[0], width or src.shape[1]
+    sizes = edge_index.shape[1], dst.shape[0], src.shape[1] if width is None else width
     return not is_worth_fusing(conv.egt_least_work, *sizes, src.is_cpu)
 
 
@@ -122,7 +122,8 @@ class GINEConv(SumDropIn, torch_geometric.nn.GINEConv, skips=STEPS):
     def forward(self, x: PairOrTensor, edge_index: Adj, edge_attr: OptTensor = None, size: Size = None) -> Tensor:
         """Return what the original layer does, from the fused kernel where it can take the call."""
         src, dst = sides(x)
-        edges = None if is_small(self, x, edge_index) else fusable_edges(self, x, edge_index, size)
+        whole_vectors = src.shape[1] // 8 * 8 if is_matrix(src) else None  # as this kernel pads narrower rows
+        edges = None if is_small(self, x, edge_index, whole_vectors) else fusable_edges(self, x, edge_index, size)
         if not (
             edges is not None
             and is_matrix(edge_attr, edges.graph.num_edges)

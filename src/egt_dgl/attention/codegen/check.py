@@ -40,8 +40,8 @@ def _trial(
     program, generator = forward.program, torch.Generator().manual_seed(trial)
     graph = _graph(generator, has_hubs=device.type == "cuda")
     inputs = _inputs(program, graph, generator, is_positive=bool(trial % 2))
-    seeds = torch.randint(2**62, (program.dropouts,), generator=generator)
-    moved = graph.to(device), [x.to(device) for x in inputs], seeds.to(device) if program.dropouts else None
+    seeds = torch.randint(2**62, (program.draws,), generator=generator)
+    moved = graph.to(device), [x.to(device) for x in inputs], seeds.to(device) if program.draws else None
     found, saved = _empty(program.results, moved[0]), _empty(forward.saved.values(), moved[0])
     forward.forward(*moved, [*found, *saved])
     precision = max(torch.finfo(x.dtype).eps for x in (*inputs, *found) if x.is_floating_point())

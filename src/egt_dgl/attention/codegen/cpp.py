@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from textwrap import indent
 
-from egt_dgl.attention import dropout
 from egt_dgl.attention.codegen.ir import WITHIN_AN_EDGE, Buffer, Shape, Value, ancestors
 from egt_dgl.attention.codegen.program import EDGE, SHARED
 from egt_dgl.attention.codegen.schedule import Pass, Sweep, is_reduction
@@ -164,10 +163,8 @@ class _Writer:
             return f"{self.layout(x.shape)}::read({x.detail.name}[{self.index(x.detail)}], i)"
         if x.op == "position":
             return f"{self.layout(x.shape)}::position(i)"
-        if x.op == "dropout":
-            use, rate = x.detail
-            constants = f"{dropout.threshold(rate)}u, {_literal(dropout.boost(rate))}"
-            return f"{self.layout(x.shape)}::dropout(id, i, call->seeds[{use}], {constants})"
+        if x.op == "uniform":
+            return f"{self.layout(x.shape)}::uniform(id, i, call->seeds[{x.detail}])"
         args = [self.vector(y, x.shape) for y in x.args]
         if x.op in _SYMBOLS:
             return f"({args[0]} {_SYMBOLS[x.op]} {args[1]})"

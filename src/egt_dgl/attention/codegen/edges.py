@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.dropout import draw_seed, factors_at
+from egt_dgl.attention.dropout import boost, draw_seed
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 REDUCTIONS = ("sum", "mean", "max", "min")
+_LOW_BITS, _LEVELS = 2**32 - 1, 2**24
 
 
 class Edges:
-    """An `Edges` holds rows for some edges, with the two operations that depend on more than an edge's own rows.
+    """An `Edges` holds rows for some edges, with the operations that depend on more than an edge's own rows.
 
     Attributes:
         dst: the rows of each edge's destination, by name, each `[edges, ...]`.
@@ -31,9 +32,15 @@ class Edges:
         """
         raise NotImplementedError
 
+    def uniform(self, like: Tensor) -> Tensor:
+        """Draw a number from 0 to 1 for each number of `like`, from the top 24 bits of the hash in `dropout.py`."""
+        raise NotImplementedError
+
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         """Set this share of the numbers in `x` to zero, and scale up the rest to match."""
-        raise NotImplementedError
+        if not rate:
+            return x
+        return x * (self.uniform(widened(x)) >= round(rate * _LEVELS) / _LEVELS) * boost(rate)
 
 
 class PlainEdges(Edges):
@@ -41,12 +48,12 @@ class PlainEdges(Edges):
 
     Args:
         graph: the edges.
-        seeds: one for each use of dropout, in order. Without them, each use draws its own.
+        seeds: one for each call of `uniform`, in order. Without them, each call draws its own.
         ids: the edges' ids, if `graph` is a part of a larger one.
     """
 
     def __init__(self, graph: Adjacency, seeds: Tensor | None = None, ids: Tensor | None = None) -> None:
-        self.graph, self.seeds, self.ids, self.dropouts = graph, seeds, ids, 0
+        self.graph, self.seeds, self.ids, self.draws = graph, seeds, ids, 0
 
     def softmax(self, x: Tensor, plus_one: bool = False) -> Tensor:
         """Take the softmax of `x` over each destination's in-edges, as `Edges.softmax` describes."""
@@ -56,16 +63,16 @@ class PlainEdges(Edges):
         total = graph.sum(terms) + (-largest).exp() if plus_one else graph.sum(terms)
         return (terms / total.clamp(min=0.5).index_select(0, graph.dst)).to(x.dtype)
 
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
-        """Set this share of the numbers in `x` to zero, and scale up the rest to match."""
-        if not rate:
-            return x
-        seed = draw_seed(x.device) if self.seeds is None else self.seeds[self.dropouts]
-        self.dropouts += 1
-        ids = torch.arange(x.shape[0], device=x.device) if self.ids is None else self.ids
-        size = x.shape[1:].numel()
-        positions = ids[:, None] * size + torch.arange(size, device=x.device)
-        return x * factors_at(positions, seed, rate, x.dtype).view(x.shape)
+    def uniform(self, like: Tensor) -> Tensor:
+        """Draw a number from 0 to 1 for each number of `like`, as `Edges.uniform` describes."""
+        seed = draw_seed(like.device) if self.seeds is None else self.seeds[self.draws]
+        self.draws += 1
+        ids = torch.arange(like.shape[0], device=like.device) if self.ids is None else self.ids
+        size = like.shape[1:].numel()
+        h = (ids[:, None] * size + torch.arange(size, device=like.device) + seed) & _LOW_BITS
+        h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & _LOW_BITS
+        h = ((h ^ (h >> 15)) * 0x735A2D97) & _LOW_BITS
+        return ((h >> 8).to(like.dtype) / _LEVELS).view(like.shape)
 
     def reduce(self, x: Tensor, how: str | None) -> Tensor:
         """Reduce `x` over each destination's in-edges, with zero where it has none. None leaves `x` as it is."""

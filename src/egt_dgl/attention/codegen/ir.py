@@ -3,7 +3,7 @@
 A value is a matrix for each edge: it has a row for each head or one row, and a width, which may be one. Values
 broadcast against each other, and a truth value is the number zero or one. The operations are:
 
-    load, constant, dropout, position                without arguments
+    load, constant, uniform, position                without arguments
     add, sub, mul, div, max, neg, abs, floor, sqrt,  elementwise
     exp, expm1, log, sin, cos, erf, expand
     select                                           `x if a ? b else y`, where `?` is <, <= or ==
@@ -145,9 +145,9 @@ class Builder:
         """Make the value that reads a buffer's row."""
         return self.make("load", (), buffer, buffer.shape, buffer.home)
 
-    def dropout(self, use: int, rate: float, shape: Shape) -> Value:
-        """Make the factors of a program's first, second or later use of dropout."""
-        return self.make("dropout", (), (use, rate), shape, EDGE)
+    def uniform(self, draw: int, shape: Shape) -> Value:
+        """Make the random numbers of a program's first, second or later draw."""
+        return self.make("uniform", (), draw, shape, EDGE)
 
     def position(self, shape: Shape) -> Value:
         """Make the numbers 0, 1, 2 and so on, in this shape."""

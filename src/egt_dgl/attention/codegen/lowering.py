@@ -78,7 +78,7 @@ class _Lowering(Edges):
     def __init__(self, program: Program, tracer: Tracer) -> None:
         self.program, self.tracer, self.builder, self.dtype = program, tracer, tracer.builder, compute_type(program)
         self.edges = axes.Axis(_SAMPLE_EDGES, is_edges=True)
-        self.stored: list[axes.Dims] = []  # of the factors of each dropout
+        self.stored: list[axes.Dims] = []  # of each draw of random numbers
         self.statistics: dict[Value, None] = {}
         self.normalisers: set[Value] = set()
 
@@ -180,11 +180,10 @@ class _Lowering(Edges):
 
         return _Rule.apply(x, self.tracer, forward, backward)
 
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
-        use, dims = len(self.stored), self.tracer[x].dims
+    def uniform(self, like: Tensor) -> Tensor:
+        draw, dims = len(self.stored), self.tracer[like].dims
         self.stored.append(dims)
-        factors = torch.ones_like(x)
-        return x * self.tracer.bind(factors, dims, lambda: self.builder.dropout(use, rate, axes.shape_of(dims)))
+        return self.tracer.bind(torch.ones_like(like), dims, lambda: self.builder.uniform(draw, axes.shape_of(dims)))
 
 
 class _Rule(torch.autograd.Function):

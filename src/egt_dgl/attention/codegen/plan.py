@@ -46,8 +46,8 @@ class Plan:
 
     def __call__(self, graph: Adjacency, tensors: dict[int, Tensor], autocast: torch.dtype | None) -> Any:
         """Compute the results, given the tensor of each slot that no step writes."""
-        inputs, dropouts = self.hoisted.inputs(graph, tensors), self.program.dropouts
-        seeds = torch.randint(2**62, (dropouts,), device=inputs[0].device) if dropouts else None
+        inputs, draws = self.hoisted.inputs(graph, tensors), self.program.draws
+        seeds = torch.randint(2**62, (draws,), device=inputs[0].device) if draws else None
         return _operator(_Call(inputs, self, graph, seeds, autocast))
 
     def forward(self, call: "_Call", outputs: Any) -> None:

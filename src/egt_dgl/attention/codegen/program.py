@@ -149,9 +149,9 @@ class Program:
         return [self.slots[slot]._replace(home=DST if how else EDGE) for slot, how in pairs]
 
     @cached_property
-    def dropouts(self) -> int:
-        """The number of steps that are a dropout."""
-        return sum(step.function == "dropout" for step in self.steps)
+    def draws(self) -> int:
+        """The number of steps that draw random numbers, each of which takes a seed."""
+        return sum(step.function == "uniform" for step in self.steps)
 
     def gather(self, inputs: Sequence[Tensor], dst: Tensor, src: Tensor, ids: Tensor | None) -> list[Tensor]:
         """Gather the inputs' rows for the edges with these ends and ids. Without ids, those are all the edges."""

@@ -113,9 +113,9 @@ class Recording(Edges):
         """Note a softmax over each destination's in-edges."""
         return self.call("softmax", (x, plus_one), {})
 
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
-        """Note a dropout, unless its rate is zero."""
-        return self.call("dropout", (x, float(rate)), {}) if rate else x
+    def uniform(self, like: Tensor) -> Tensor:
+        """Note a draw of random numbers."""
+        return self.call("uniform", (like,), {})
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Note one call that has stand-ins among its arguments, and return stand-ins for its results."""

@@ -64,3 +64,13 @@ def expm1(x: tl.tensor) -> tl.tensor:
     """Compute exp(x) - 1, by its series where that would cancel."""
     series = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
     return tl.where(tl.abs(x) < 0.34, x + x * x * (1 / 2 + x * (1 / 6 + x * series)), tl.exp(x) - 1)
+
+
+@triton.jit
+def uniform(seed: tl.tensor, counter: tl.tensor) -> tl.tensor:
+    """Return numbers from 0 to 1, from the top 24 bits of the hash in `dropout.py`."""
+    bits = tl.load(seed)
+    h = (counter + bits).to(tl.uint32)
+    h = (h ^ (h >> 16)) * 0x21F0AAAD + (bits >> 32).to(tl.uint32)
+    h = (h ^ (h >> 15)) * 0x735A2D97
+    return (h >> 8).to(tl.float32) * (1 / 16777216)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from textwrap import indent
 
-from egt_dgl.attention import dropout
 from egt_dgl.attention.codegen.ir import WITHIN_AN_EDGE, Buffer, Shape, Value, ancestors
 from egt_dgl.attention.codegen.program import EDGE, SHARED
 from egt_dgl.attention.codegen.schedule import Pass, Sweep, is_reduction
@@ -12,7 +11,6 @@ from egt_dgl.attention.codegen.schedule import Pass, Sweep, is_reduction
 _KERNEL = """import triton
 import triton.language as tl
 
-from egt_dgl.attention.backends.triton.tiles import kept_by_dropout
 from egt_dgl.attention.codegen import triton_parts as parts
 
 
@@ -129,9 +127,8 @@ class _Writer:
             return "tl.load({}, {}, 0).to(tl.float32)".format(*self.address(x.detail))
         if x.op == "position":
             return f"{_offsets(x.shape)}.to(tl.float32)"
-        if x.op == "dropout":
-            (use, rate), positions = x.detail, f"ids * {math.prod(x.shape)} + {_offsets(x.shape)}"
-            return f"kept_by_dropout(seeds + {use}, {dropout.threshold(rate)}, {dropout.boost(rate)}, {positions})"
+        if x.op == "uniform":
+            return f"parts.uniform(seeds + {x.detail}, ids * {math.prod(x.shape)} + {_offsets(x.shape)})"
         if x.op == "select":
             return f"tl.where({args[0]} {x.detail} {args[1]}, {args[2]}, {args[3]})"
         if x.op in WITHIN_AN_EDGE:

@@ -66,12 +66,13 @@ template <int H, int W, bool PACKED> struct Layout {
 
   static INLINE V position(int i) { return size == 1 ? V{} : __builtin_convertvector(LANE, V) + T(offset(i)); }
 
-  // The hash of dropout.py.
-  static INLINE V dropout(int64_t edge, int i, int64_t seed, uint32_t threshold, T boost) {
+  // Numbers from 0 to 1, from the hash of dropout.py.
+  static INLINE V uniform(int64_t edge, int i, int64_t seed) {
     Words h = (size == 1 ? Words{} : lane_numbers<Words>(Lanes<T>{})) + uint32_t(edge * size + offset(i) + seed);
     h = (h ^ (h >> 16)) * 0x21f0aaadu + uint32_t(seed >> 32);
     h = (h ^ (h >> 15)) * 0x735a2d97u;
-    return __builtin_convertvector(h >> 1, B) >= threshold ? constant(boost) : V{};
+    typedef int32_t Signed __attribute__((vector_size(L * 4)));
+    return __builtin_convertvector((Signed)(h >> 8), V) * T(0x1p-24);
   }
 
   static INLINE void sum_width(const V* x, V* result) {
