@@ -125,6 +125,10 @@ def test_a_date_that_was_written_later_is_no_input():
     [
         ({"orders": TABLES["orders"].assign(paid=lambda x: x["date"]).rename(columns={"date": "sent"})}, "sent, paid"),
         ({"orders": TABLES["orders"].assign(customer_id=lambda x: "c" + x["customer_id"].astype(str))}, "not keys"),
+        (
+            {"orders": TABLES["orders"].assign(date=lambda x: (x["date"] - pd.Timestamp("1900")).dt.days)},
+            "may date the rows",
+        ),
         ({"orders": TABLES["orders"].assign(date=1), "notes": 5}, "dictionary of DataFrames"),
         (
             {
@@ -167,6 +171,18 @@ def test_overlapping_windows_are_noticed(steps, is_binary):
     entities, weeks = np.indices(sums.shape).reshape(2, -1)
     labels = (sums > 0 if is_binary else sums).reshape(-1, 1).astype(float)
     assert estimate_horizon(entities, weeks * 7.0 * DAY, labels) == (7 * DAY, steps)
+
+
+@pytest.mark.parametrize("days", [30, 60])
+def test_churn_is_known_once_its_own_window_has_closed(days):
+    """Customers who have left stay away, so that the labels alone look as if their windows were longer."""
+    tables, _ = shop(30_000)
+    orders, parts = tables["orders"], []
+    for date in pd.date_range("2023-03-01", periods=18, freq="30D"):
+        buyers = orders["customer_id"][orders["date"].between(date, date + pd.Timedelta(days=days))]
+        known = tables["customers"].query("joined < @date")[["customer_id"]]
+        parts.append(known.assign(date=date, churn=~known["customer_id"].isin(buyers)))
+    assert read_dataset(tables=tables, targets=pd.concat(parts), label="churn").schema.horizon == f"{days} days"
 
 
 def test_a_key_belongs_to_the_table_that_it_is_named_for():

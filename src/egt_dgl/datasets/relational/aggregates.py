@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from egt_dgl.datasets.relational.database import DAY, LABELS, take
 from egt_dgl.datasets.relational.paths import Anchor, History, Paths
@@ -25,7 +26,7 @@ OWN_ROW, COUNTS, EARLIER_LABELS, OTHERS = range(4)
 _LAST_ROWS = (1, 5, 20)
 _OWN_COLUMNS, _PARENT_COLUMNS, _FAR_COLUMNS = 32, 6, 12  # the most that are aggregated; a table's best come first
 _PRIOR_LABELS = 5  # how many labels the mean of all counts for, in the smoothed mean of an entity's own
-_COLUMNS_AT_ONCE = 6  # which bounds the memory
+_CELLS_AT_ONCE = 3 * 10**7  # which bounds the memory
 _CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 
 
@@ -178,10 +179,12 @@ class _Sums:
 
     def of(self, columns: Iterable[_Column]) -> Iterator[tuple[_Column, dict[str, np.ndarray], dict[str, np.ndarray]]]:
         """Yield each column with its sums by range, and its counts of known values by range."""
-        remaining = iter(columns)
-        while batch := list(islice(remaining, _COLUMNS_AT_ONCE)):
-            values = {f"c{i}": x.values.astype(np.float32, copy=False) for i, x in enumerate(batch)}
-            rows = self._connection.from_df(pd.DataFrame({"segment": self._segments[:-1], **values}, copy=False))
+        remaining, width = iter(columns), 1 + _CELLS_AT_ONCE // len(self._segments)
+        while batch := list(islice(remaining, width)):
+            values = {
+                f"c{i}": pa.array(np.asarray(x.values, np.float32), from_pandas=True) for i, x in enumerate(batch)
+            }
+            rows = self._connection.from_arrow(pa.table({"segment": self._segments[:-1], **values}))
             asked = ", ".join(f"coalesce(sum({name}), 0), count({name})" for name in values)
             segments, *totals = rows.aggregate(f"segment, {asked}", "segment").fetchnumpy().values()
             for column, total, known in zip(batch, totals[::2], totals[1::2], strict=True):

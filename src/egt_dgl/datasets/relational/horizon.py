@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from egt_dgl.datasets.relational.database import DAY
+from egt_dgl.datasets.relational.paths import Timeline
 from egt_dgl.errors import InputError
 
 _LONGEST_OVERLAP = 60  # dates
 _OVERLAP, _LEVEL = 0.4, 1 / 6  # the rises, as shares of the first, above which windows overlap and still overlap
+_SHARPLY = 10  # how many times as many labels a window gets wrong, once it is a step too long
 
 
 def parse_horizon(text: str, is_calendar: bool) -> float:
@@ -60,3 +62,28 @@ def estimate_horizon(entities: np.ndarray, times: np.ndarray, labels: np.ndarray
         if differences[-1] - differences[-2] <= (_OVERLAP if lag == 2 else _LEVEL) * differences[1]:
             return step, max(lag - 1, 1)
     return step, max(len(differences) - 1, 1)
+
+
+def steps_of_activity(
+    events: Timeline, entities: np.ndarray, times: np.ndarray, labels: np.ndarray, step: float, most: int
+) -> int:
+    """Return the length of the window whose lack of events the labels show, as churn and a spend of 0 do.
+
+    Such labels change slowly, so `estimate_horizon` alone takes them for overlapping ones.
+
+    Args:
+        events: The rows of one table, by the entity that they refer to. None after the last of `times` is read.
+        entities: `[targets]`, each target's entity.
+        times: `[targets]`, the dates.
+        labels: `[targets]`, one column of the labels.
+        step: The time between an entity's dates.
+        most: The number of steps that is returned if no shorter window fits.
+    """
+    first, are_extreme = events.position(entities, times), [labels == f(labels) for f in (np.nanmin, np.nanmax)]
+    for steps in range(1, most):
+        is_closed = times + (steps + 1) * step <= times.max()
+        are_quiet = (events.position(entities, times + x * step) == first for x in (steps, steps + 1))
+        own, longer = (min(np.sum(is_closed & (is_quiet != x)) for x in are_extreme) for is_quiet in are_quiet)
+        if _SHARPLY * own + 2 < longer:
+            return steps
+    return most

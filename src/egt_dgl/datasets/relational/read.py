@@ -43,7 +43,7 @@ def read_relational(source: Source, folder: Path) -> Dataset:
     fitted, joins = Fitted.model_validate(source.saved.get("relational", {})), Joins(tables, asked)
     times = joins.times(tables)
     if is_training and (asked is None or asked in times):
-        check_undated(tables, times, source.stated(folder)[0])
+        check_undated(tables, source.stated(folder)[0])
     encoders: dict[str, Encoders] = {name: {} for name in tables}
     targets, rows = DatedTargets(np.zeros(0, int), node_type=TARGETS), list[Rows]()
     if asked:
@@ -51,7 +51,7 @@ def read_relational(source: Source, folder: Path) -> Dataset:
         targets = read_targets(asked, tables[asked], encoders[asked], times, is_random=bool(schema.split))
         if is_training and targets.labelled.any():
             is_calendar = all(is_calendar_time(x, time) for x in tables.values() for time in x.schema.having("time"))
-            fitted = fit_time_scales(targets, tables[asked], times, schema, is_calendar)
+            fitted = fit_time_scales(targets, tables[asked], joins, times, schema, is_calendar)
         targets = replace(targets, horizon=fitted.horizon, period=fitted.period)
         rows.append(label_rows(tables[asked], targets, fitted, joins, times))
     for name, table in tables.items():

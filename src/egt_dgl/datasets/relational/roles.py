@@ -18,7 +18,7 @@ from egt_dgl.datasets.relational.keys import HOW_TO_STATE, check_keys, infer_key
 from egt_dgl.datasets.relational.sources import Input, list_tables, open_input
 from egt_dgl.datasets.relational.times import infer_times, is_calendar_time, reserve_times
 from egt_dgl.datasets.schema import Schema, TableSchema, listed
-from egt_dgl.errors import InputError
+from egt_dgl.errors import InputError, warn
 
 if TYPE_CHECKING:
     from egt_dgl.datasets.sources import Source
@@ -189,6 +189,8 @@ def _ignore_copies_of_the_label(tables: dict[str, Table]) -> None:
 
 def _check_as_trained(tables: dict[str, Table], trained: Schema) -> None:
     for name, table in tables.items():
+        if name != TARGETS and not len(table) and trained.tables[name].rows:
+            warn(f"{table.name}: has no rows, but had {trained.tables[name].rows:,} in training; give the whole table")
         for role in ("id", "reference", "time"):
             for column in trained.tables[name].having(role):
                 stated = trained.tables[name].columns[column]

@@ -11,6 +11,9 @@ from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.graph import EdgeType
 from egt_dgl.datasets.relational.database import LABELS, DatedTargets, Rows
 from egt_dgl.datasets.relational.paths import Paths
+from egt_dgl.datasets.relational.scaling import TableScaling
+
+_LATEST_ROWS = 12  # of an entity, which are taken away singly; each costs a prediction
 
 
 class Part(NamedTuple):
@@ -62,19 +65,27 @@ def histories(data: Dataset, item: int) -> list[Part]:
 
 
 def near_rows(data: Dataset, item: int) -> list[Part]:
-    """Return each row in the histories of the target's own entity, named by its table and its key or line."""
-    found = {}
+    """Return the latest rows in the histories of the target's own entity, each named by its table and key or line."""
+    times = {}
     for history in (x for x in Paths(data, np.array([item])).histories if x.is_near and x.table.name != LABELS):
-        table = history.table
-        for row in history.timeline.rows[history.positions]:
-            found[table, row] = Part(f"{table.name} {row if table.ids is None else table.ids[row]}", table.name, [row])
-    return list(found.values())
+        timeline, latest = history.timeline, history.positions[-_LATEST_ROWS:]
+        times |= {(history.table, row): x for row, x in zip(timeline.rows[latest], timeline.times(latest), strict=True)}
+    rows = sorted(times, key=times.__getitem__)[-_LATEST_ROWS:]
+    return [
+        Part(f"{table.name} {row if table.ids is None else table.ids[row]}", table.name, [row]) for table, row in rows
+    ]
 
 
 def columns(data: Dataset) -> list[Part]:
-    """Return each feature and each date of the tables."""
-    tables = [x for x in data.graph.node_types if isinstance(x, Rows) and len(x)]
-    return [Part(f"{x.name}: {name}", x.name, [name]) for x in tables for name in (*x.features.names, *x.dates)]
+    """Return each column of the tables, with all the features that it is encoded as."""
+    features = defaultdict[tuple[str, str], list[str]](list)
+    for table in (x for x in data.graph.node_types if isinstance(x, Rows) and len(x)):
+        scaling = TableScaling.model_validate(data.reading["relational"]["scalings"].get(table.name, {}))
+        for column in scaling.numbers + scaling.indicators:
+            features[table.name, column.source].append(column.name)
+        for name in table.dates:
+            features[table.name, name].append(name)
+    return [Part(name if name == LABELS else f"{table}: {name}", table, x) for (table, name), x in features.items()]
 
 
 def _within(parts: Sequence[Part], table: str | None) -> list[Any]:

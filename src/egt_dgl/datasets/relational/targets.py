@@ -1,7 +1,8 @@
 """The rows of one table become targets, each with its date, and settle the time scales of the task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from egt_dgl.datasets.io.encode import Encoders
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.relational.database import DAY, TARGETS, DatedTargets
 from egt_dgl.datasets.relational.fitted import Fitted
-from egt_dgl.datasets.relational.horizon import estimate_horizon, format_horizon, parse_horizon
+from egt_dgl.datasets.relational.horizon import estimate_horizon, format_horizon, parse_horizon, steps_of_activity
+from egt_dgl.datasets.relational.joins import Joins
 from egt_dgl.datasets.relational.labels import label_features
+from egt_dgl.datasets.relational.paths import Timeline
 from egt_dgl.datasets.schema import Role, Schema
 
 _PERIODS = 50  # in the time before the cut-off, where the targets' dates have no step to give a period
@@ -58,8 +61,22 @@ def read_targets(
     return DatedTargets(**values, as_of=as_of, is_dated=name in times)
 
 
+def _activities(joins: Joins, times: Mapping[str, np.ndarray]) -> Iterator[tuple[Timeline, np.ndarray]]:
+    """Yield the dated rows that refer to what the targets refer to, each time with the targets' entities."""
+    for asked, edges in product(joins.edges, joins.edges):
+        if asked.source == TARGETS != edges.source and edges.source in times and edges.target == asked.target:
+            entities = np.full(joins.sizes[TARGETS], -1)
+            entities[asked.edges[0]] = asked.edges[1]
+            yield Timeline(edges.edges[1], times[str(edges.source)][edges.edges[0]]), entities
+
+
 def fit_time_scales(
-    targets: DatedTargets, table: Table, times: Mapping[str, np.ndarray], schema: Schema, is_calendar: bool
+    targets: DatedTargets,
+    table: Table,
+    joins: Joins,
+    times: Mapping[str, np.ndarray],
+    schema: Schema,
+    is_calendar: bool,
 ) -> Fitted:
     """Settle the cut-off for all fitting, and from the rows before it the horizon and the period.
 
@@ -68,6 +85,7 @@ def fit_time_scales(
     Args:
         targets: The targets, of which some have labels.
         table: Their table.
+        joins: The references of all tables.
         times: The times of the rows of each dated table.
         schema: The schema, which gets an estimated horizon if it states none.
         is_calendar: Whether the times are dates, and not numbers in a unit of the user's own.
@@ -78,7 +96,10 @@ def fit_time_scales(
     if targets.node_type == TARGETS and targets.is_dated:
         keys = pd.DataFrame({x: table[x].codes[early] for x in table.schema.having("reference")})
         entities = keys.groupby(list(keys)).ngroup().to_numpy()
-        step, steps = estimate_horizon(entities, as_of[early], label_features(targets, names).values[early])
+        labels = label_features(targets, names).values[early]
+        step, steps = estimate_horizon(entities, as_of[early], labels)
+        for events, owners in _activities(joins, times) if steps > 1 and schema.horizon is None else ():
+            steps = steps_of_activity(events, owners[early], as_of[early], labels[:, 0], step, steps)
         if not step and (as_of > cutoff).any():
             step = float(as_of[as_of > cutoff].min() - cutoff)
     if schema.horizon is None and step:

@@ -113,27 +113,34 @@ def _choose(name: str, table: Table, dates: list[str], named: str | None) -> str
     return next(iter(plain or dates), None)
 
 
-def check_undated(tables: Mapping[str, Table], dated: Collection[str], stated: Schema) -> None:
+def check_undated(tables: Mapping[str, Table], stated: Schema) -> None:
     """Refuse a table of events that seems to have a time which was not recognised, as targets would see its future.
+
+    A date that its rows take from an entity, such as the day on which a customer joined, hides none of that future.
 
     Args:
         tables: The tables.
-        dated: The names of those whose rows have times, of their own or through a reference.
         stated: What the user states. A column that has a role there is left as it is.
     """
-    entities = {x.references for x in tables[TARGETS].schema.columns.values()} if TARGETS in tables else set()
-    events = [name for name, x in tables.items() if x.schema.having("reference") and name not in (TARGETS, *entities)]
-    for name in (x for x in events if x not in dated):
+    parents = {name: {x.references for x in table.schema.columns.values()} - {None} for name, table in tables.items()}
+    entities = parents.get(TARGETS, set())
+    events = [name for name in tables if parents[name] and name not in (TARGETS, *entities)]
+
+    def dated_among(some: Collection[str]) -> set[str]:
+        found = {x for x in some if tables[x].schema.having("time")}
+        for _ in some:
+            found |= {x for x in some if parents[x] & found}
+        return found
+
+    for name in sorted({*events} - dated_among(events)):
         table, own = tables[name], stated.tables.get(name, TableSchema())
-        for column in table.columns:
-            if (
-                _CALENDAR_UNIT.fullmatch(names.squashed(column))
-                and not own.role(column)
-                and table.schema.role(column) != "ignore"
-            ):
+        for column in (x for x in table.columns if not own.role(x) and table.schema.role(x) not in ("ignore", "label")):
+            is_named = _CALENDAR_UNIT.fullmatch(names.squashed(column)) or names.is_time(table.title(column))
+            is_lookup = table.schema.role(column) == "reference" and table.schema.columns[column].references in tables
+            if is_named and not is_lookup and table.type_of(column) != "date" and not table[column].blank.all():
                 raise AmbiguousInput(
                     f"{table.about(column)}: may date the rows, whose later ones a target must not see. State it as "
                     f'[tables.{name}.columns] {column} = {{ role = "time" }}, or else as "feature", {HOW_TO_STATE}'
                 )
-    if TARGETS in dated and events and not {*events} & {*dated}:
-        warn(f"no row of {listed(events)} has a date, so each target sees them all, even any from after its own date")
+    if entities and events and not {*events} & dated_among({*tables} - entities - {TARGETS}):
+        warn(f"no row of {listed(events)} has a date of its own, so a target sees even those from after its date")
