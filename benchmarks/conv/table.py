@@ -21,8 +21,9 @@ def write_page(path: Path, graph: str) -> str:
         f"{summary} The others run PyG's own code.",
         "",
         f"`make bench-conv` times a forward and backward pass on {graph}, here on {rows['machine'].iloc[0]} with "
-        f"{rows['threads'].iloc[0]} threads. Times are medians, and MB is the rise in peak memory. Equal means that "
-        f"outputs and gradients differ by at most a thousandth of their norm; `{path.name}` has the differences.",
+        f"{rows['threads'].iloc[0]} threads. Times are medians. MB is the rise in peak memory, which varies by a "
+        "quarter between calls. Equal means that outputs and gradients differ by at most a thousandth of their norm; "
+        f"`{path.name}` has the differences.",
         "",
         _line(*_COLUMNS),
         _line(*["---"] * len(_COLUMNS)),

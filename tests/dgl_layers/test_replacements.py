@@ -377,3 +377,15 @@ def test_convert(agree):
         built = both(layer, attn_activation="sigmoid")[1]
         built.load_state_dict(original.state_dict())
         agree(built, converted, graph, x)
+
+
+@pytest.mark.parametrize("layer", ["gcn", "sage", "sage, gcn"])
+def test_sums_in_float32(layer):
+    """These take another operator than float64 does."""
+    graph, feat = graph_and_features("block")
+    found = []
+    for conv in both(layer):
+        x = feat.detach().float().requires_grad_()
+        out = conv.float()(graph, x)
+        found.append((out, torch.autograd.grad(out.sin().sum(), [x, *conv.parameters()])))
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

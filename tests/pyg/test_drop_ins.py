@@ -276,3 +276,25 @@ def test_gps_on_one_graph_with_arguments_for_its_conv_and_with_a_hook():
     theirs.attn.register_forward_hook(lambda _, __, out: (2 * out[0], None))
     ours.attn.register_forward_hook(lambda _, __, out: (2 * out[0], None))
     assert_same(ours, theirs, *arguments(theirs))
+
+
+@pytest.mark.parametrize("name", ["SAGEConv", "GINConv"])
+def test_second_and_batched_derivatives_of_a_sum(name):
+    found, convs = [], pair(name)
+    given = arguments(convs[0], bipartite=True)
+    for conv in convs:
+        out, x = conv(*given), given[0][0]
+        upstream = torch.stack([out.detach(), out.detach().cos()])
+        batched = torch.autograd.grad(out, x, upstream, is_grads_batched=True, retain_graph=True)
+        (first,) = torch.autograd.grad(out.sin().sum(), x, create_graph=True)
+        found.append((batched, torch.autograd.grad(first.square().sum(), x)))
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_gat_on_an_input_that_is_narrower_than_its_heads(bipartite):
+    ours, theirs = (home.GATConv((8, 8) if bipartite else 8, 8, 3) for home in (pyg, geometric.nn))
+    ours.load_state_dict(theirs.state_dict())
+    given = arguments(theirs, bipartite)
+    assert_same(ours, theirs, *given)
+    assert is_fused(ours, *given)

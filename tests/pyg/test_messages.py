@@ -19,6 +19,8 @@ from torch_geometric.utils import softmax as imported_under_another_name  # noqa
 
 from benchmarks.conv import __main__ as benchmark  # noqa: E402
 from benchmarks.conv.layers import LAYERS, NOT_RUN  # noqa: E402
+from benchmarks.conv.table import write_page  # noqa: E402
+from benchmarks.timing import Table  # noqa: E402
 
 EDGES = random_edges(9, 9, 40)
 LEFT_TO_PYG = {
@@ -77,6 +79,16 @@ def test_each_of_pygs_layers_keeps_its_outputs_and_gradients(name):
 def test_the_table_would_show_a_wrong_layer(monkeypatch):
     monkeypatch.setattr("egt_dgl.convert", lambda layer: layer.bias.data.add_(1) is None or layer)
     assert not benchmark.compare("GCNConv", EDGES, 9, 8)[0]["equal"]
+
+
+def test_the_table_is_written_as_a_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmark, "extra_mb", lambda *_: 7)  # which needs Linux
+    table = Table(tmp_path / "conv.csv", machine="a machine", threads=2)
+    table.add(benchmark.measure(name, EDGES, 9, 2) for name in ("XConv", "SAGEConv", "EGConv"))
+    assert write_page(table.path, "a graph").startswith("1 of the 3 layers are fused")
+    left, fused, not_run = (tmp_path / "conv.md").read_text(encoding="utf-8").splitlines()[-3:]
+    assert left.startswith("| `EGConv` | 64 | no | yes |") and left.endswith("| 7 | 7 | it has its own aggregate |")
+    assert fused.startswith("| `SAGEConv` | 64 | yes | yes |") and "not run: it builds its own graph" in not_run
 
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
