@@ -7,7 +7,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -72,7 +72,7 @@ def measure(name: str, compiled: Callable[..., Tensor] | None, edges: Tensor, no
     for x in inputs.keys() - {"a"}:  # so that one compilation serves all graphs, with the heads and width fixed
         torch._dynamo.mark_dynamic(inputs[x], 0)
     torch._dynamo.mark_dynamic(edges, 1)
-    methods: dict[str, Callable[..., Tensor]] = {
+    methods: dict[str, Callable[..., Any]] = {
         "written": partial(written, case),
         "eager": partial(gather_scatter, case),
     }

@@ -59,6 +59,10 @@ def _square(
     return Layer(lambda w: getattr(conv, name)(w, w, *arguments, **options), inputs, is_narrow)
 
 
+def _without_arguments(name: str) -> Layer:
+    return Layer(lambda _: getattr(conv, name)())
+
+
 def _attention(name: str) -> Layer:
     return Layer(lambda w: getattr(conv, name)(w, w // HEADS, HEADS))
 
@@ -69,10 +73,7 @@ _ALSO_PLAIN = ("FeaStConv", "LEConv", "ClusterGCNConv", "GENConv", "FiLMConv", "
 LAYERS = {
     **{name: _square(name) for name in (*_PLAIN, *_ALSO_PLAIN, "HypergraphConv")},
     **{name: _attention(name) for name in ("GATConv", "GATv2Conv", "TransformerConv", "SuperGATConv")},
-    **{
-        name: Layer(lambda _, name=name: getattr(conv, name)())
-        for name in ("SimpleConv", "AGNNConv", "LGConv", "WLConvContinuous")
-    },  # type: ignore[misc]
+    **{name: _without_arguments(name) for name in ("SimpleConv", "AGNNConv", "LGConv", "WLConvContinuous")},
     "ChebConv": _square("ChebConv", 3),
     "SSGConv": _square("SSGConv", 0.1),
     "GatedGraphConv": Layer(lambda w: conv.GatedGraphConv(w, 1)),

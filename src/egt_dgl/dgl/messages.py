@@ -4,7 +4,7 @@ Those are methods of the graph, which a module may get from anywhere. So importi
 wrappers do nothing of their own, except during a call of a converted module.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any
@@ -73,10 +73,9 @@ def _apply_edges(self: DGLGraph, func: Any, edges: Any = dgl.ALL, etype: Any = N
     original = partial(_dgl_apply_edges, self, func, edges, etype)
     offer = _offer(self, etype, func) if dgl.base.is_all(edges) else None
     if offer is None:
-        return original()
-    layer, graph = offer
-    results = _run(layer, graph, func, None, None, original)
-    return None if results is None else graph.edata.update(results)
+        original()
+    elif (results := _run(*offer, func, None, None, original)) is not None:
+        offer[1].edata.update(results)
 
 
 dgl.DGLGraph.update_all, dgl.DGLGraph.apply_edges = _update_all, _apply_edges
@@ -174,7 +173,7 @@ def _frames(graph: DGLGraph) -> tuple[Any, Any, Any]:
     return graph._node_frames[src_type], graph._node_frames[dst_type], graph._edge_frames[0]
 
 
-def _identity(function: Any) -> Hashable:
+def _identity(function: Any) -> Any:
     """Return what stays the same when a closure, a bound method or a built-in function is made anew."""
     function = getattr(function, "func", function)
     return getattr(function, "__code__", type(function))

@@ -48,7 +48,8 @@ class Fusing(nn.Module):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Name the class by its two parents, as pickle could not import it."""
-        make, arguments, *rest = super().__reduce_ex__(max(int(protocol), 2))
+        reduced: Any = super().__reduce_ex__(max(int(protocol), 2))
+        make, arguments, *rest = reduced
         if make is not copyreg.__newobj__:  # type: ignore[attr-defined]
             return make, arguments, *rest
         return new_layer, (*type(self).__bases__, *arguments[1:]), *rest
@@ -67,7 +68,7 @@ def fusing_class(fusing: type[Fusing], original: type[nn.Module]) -> type[Fusing
     return metaclass(original.__name__, (fusing, original), names)
 
 
-def new_layer(fusing: type[Fusing], original: type[nn.Module], *arguments: object) -> Fusing:
+def new_layer(fusing: Any, original: Any, *arguments: object) -> Fusing:
     """Return an empty layer for pickle to fill. Saved models refer to this function by its name."""
     kind = fusing_class(fusing, original)
     return kind.__new__(kind, *arguments)

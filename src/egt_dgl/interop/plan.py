@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import nn
 from torch.nn.utils import parametrize
@@ -63,7 +63,8 @@ def replacement_for(layer: nn.Module) -> type[Replacement] | None:
 
 def has_softmax(layer: nn.Module) -> bool:
     """Return whether the module's own code appears to take a softmax, other than `log_softmax`."""
-    names = {name for method in _methods(type(layer)) for name in _names_in(method.__code__)} - {"log_softmax"}
+    kind: Any = type(layer)
+    names = {name for method in _methods(kind) for name in _names_in(method.__code__)} - {"log_softmax"}
     is_attention = isinstance(layer, nn.MultiheadAttention) or "scaled_dot_product_attention" in names
     return is_attention or any(name.endswith("softmax") for name in names)
 
@@ -93,7 +94,7 @@ def public_name(replacement: type) -> str:
 
 def _fusing(layer: nn.Module) -> type[nn.Module] | str | None:
     """Return the class that compiles the module's message function, or why there is none, or None if it has none."""
-    kind = type(layer)
+    kind: Any = type(layer)
     if any(parent.__module__ == "torch_geometric.nn.conv.message_passing" for parent in kind.__mro__):
         fusing = import_module("egt_dgl.pyg.messages").FusedMessages
     elif "dgl" in sys.modules and (methods := _methods_that_pass_messages(kind)):

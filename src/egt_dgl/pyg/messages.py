@@ -66,8 +66,9 @@ class FusedMessages(Fusing):
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """Let PyG write its `propagate` for the original class, and not over ours."""
-        if self.inspector._cls is type(self):
-            self.inspector._cls = self.egt_unfused
+        inspector: Any = self.inspector
+        if inspector._cls is type(self):
+            inspector._cls = self.egt_unfused
         as_class(self, self.egt_unfused)._set_jittable_templates(raise_on_error)
 
 

@@ -52,7 +52,7 @@ class Launcher:
         sums = {
             name: tensors[name].new_zeros((parts, tensors[name].numel()), dtype=torch.float64) for name in self.shared
         }
-        fields = []
+        fields: list[int] = []
         for name in self.names:
             x = sums.get(name, tensors[name])
             stride = x.stride(0) if x.dim() else 0

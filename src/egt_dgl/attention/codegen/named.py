@@ -1,5 +1,6 @@
 """Fuse a user's elementwise activation with a named score, which is how the layers get one."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from weakref import WeakSet
 
@@ -22,7 +23,7 @@ def attend_if_fusable(graph: Adjacency, operands: Operands, variant: Variant, ba
     activation, formula, dtype = variant.activation, variant.score.formula, operands.v.dtype
     if not dispatch.is_eager() or isinstance(activation, str) or formula is None or not variant.gives_sums:
         return None
-    if takes_graph(activation) or (activation.__hash__ and activation in _refused):
+    if takes_graph(activation) or (isinstance(activation, Hashable) and activation in _refused):
         return None
 
     was_called = False

@@ -80,7 +80,8 @@ def backward_sweeps(lowered: Lowered, *, scatters: bool) -> list[Sweep]:
     handed = _buffers("handed", (x for x in needed if x not in known and (is_reduction(x) or _is_worth_storing(x))))
     first |= {buffer: x for x, buffer in handed.items()}
     second = {to: x.over_edges("sum", SRC) for to, x in second.items()}
-    return [_sweep(by, *work) for by, *work in ((DST, first, known), (SRC, second, known | handed)) if work[0]]
+    sweeps = (DST, first, known), (SRC, second, known | handed)
+    return [_sweep(by, targets, loaded) for by, targets, loaded in sweeps if targets]
 
 
 def _is_worth_storing(x: Value) -> bool:

@@ -169,7 +169,7 @@ class Tracer(TorchDispatchMode):
 
     def _product(self, letters: list[str], left: Tensor, right: Tensor) -> Traced | None:
         """Trace a product of matrices if one of them is really a vector, which is how `einsum` takes a dot product."""
-        operands, named = (self[left], self[right]), {}
+        operands, named = (self[left], self[right]), dict[str, axes.Axis]()
         for subscripts, x in zip(letters, operands, strict=False):
             for letter, axis in zip(subscripts, x.dims, strict=True):
                 axes.join([named.setdefault(letter, axis)], [axis])
