@@ -16,6 +16,7 @@ nav:
       - tutorials/speed-up.md
       - tutorials/paper.md
       - tutorials/own-data.md
+      - tutorials/tables.md
   - How-to guides:
       - Build models:
           - guides/attention.md
@@ -32,6 +33,7 @@ nav:
           - guides/reading.md
           - guides/training.md
           - guides/links.md
+          - guides/tables.md
       - Run experiments:
           - guides/studies.md
   - Reference:

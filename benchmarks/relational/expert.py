@@ -1,4 +1,4 @@
-"""The baseline: aggregates that are written by hand for each task, in LightGBM that is tuned on validation."""
+"""The baseline: aggregates that are written for each task, in LightGBM that is tuned on validation."""
 
 from collections.abc import Callable
 from itertools import product

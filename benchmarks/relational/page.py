@@ -1,9 +1,11 @@
 """The page of results on several tables, with its verdicts, from the rows of the runs."""
 
+from collections.abc import Collection, Iterator
+
 import pandas as pd
 from scipy import stats
 
-from egt_dgl.metrics import METRICS
+from egt_dgl.metrics import METRICS, Metric
 from egt_dgl.reports.tables import pipe_table
 
 DEFAULT, EXPERT, DEFAULT_NETWORK = "egt train", "expert", "sigmoid with counts"
@@ -22,60 +24,68 @@ _COMPARISONS = [
     ("sigmoid", "softmax"),
     ("sigmoid with counts", "softmax with counts"),
     ("softmax with counts", "softmax"),
+    ("sigmoid with counts", "sigmoid"),
 ]
 _KEY = """\
-Test scores, as the mean ± its standard error over the seeds. The split is in order of time and the same for all seeds,
-so that error leaves out the chance in the test rows, which the 95% interval shows. A positive lead is better.
-The expert is LightGBM on aggregates written for each task, with four settings and early stopping on validation.
-Formula 1's tables end on 2010-01-01, as in RelBench. The defaults were chosen on these tasks' validation sets."""
+`python -m benchmarks.relational` writes this page. Each cell is a test score, as the mean ± its standard error over the
+seeds. The split is in order of time and the same for all seeds, so that error leaves out the chance in the test rows,
+which the 95% interval shows. A positive lead is better. The models learn from the training set alone.
+The expert is LightGBM on aggregates that were written for each task. It minimises the task's own metric, with four
+settings and early stopping on validation. Formula 1's tables end on 2010-01-01, as in RelBench, and the published
+figures are the best reruns in PriorLabs' RelArena. The defaults were chosen on these tasks' validation sets."""
+_STUDY = """\
+Each network predicts alone, from at most 16 of the latest rows along each path. With counts, it is also given the
+number of rows in each window and the time since the first and the last, for the whole of every history."""
 
 
-def _cell(values: pd.Series, metric: str, sign: str = "") -> str:
-    decimals = METRICS[metric].decimals
-    return f"{values.mean():{sign}.{decimals}f} ± {values.sem():.{decimals}f}"
+def _cell(values: pd.Series, metric: Metric, sign: str = "") -> str:
+    return f"{values.mean():{sign}.{metric.decimals}f} ± {values.sem():.{metric.decimals}f}"
 
 
-def _tally(leads: list[pd.Series]) -> str:
-    """Count the tasks on which a lead's 95% interval over the seeds lies above zero, and below it."""
+def _tasks(rows: pd.DataFrame, methods: Collection[str]) -> Iterator[tuple[str, Metric, pd.DataFrame]]:
+    """Yield each task on which all the methods ran, with its metric and their test scores by seed."""
+    for name, runs in rows[rows["method"].isin(methods)].groupby("task", sort=False):
+        test = runs.pivot(index="seed", columns="method", values="test").dropna()
+        if len(test.columns) == len(methods):
+            yield str(name), METRICS[runs["metric"].iloc[0]], test
+
+
+def _tally(rows: pd.DataFrame, method: str, rival: str) -> str:
+    """Say on how many tasks a method leads, and on how many its lead's 95% interval over the seeds excludes zero."""
+    leads = [metric.direction * (x[method] - x[rival]) for _, metric, x in _tasks(rows, (method, rival))]
     margins = [stats.t.ppf(0.975, len(x) - 1) * x.sem() for x in leads]
     above, below = (sum(sign * x.mean() > margin for x, margin in zip(leads, margins, strict=True)) for sign in (1, -1))
-    ahead, count = sum(x.mean() > 0 for x in leads), len(leads)
-    return f"ahead on {ahead} of {count} tasks; beyond the 95% interval, ahead on {above} and behind on {below}"
+    return (
+        f"*{method}* is ahead of *{rival}* on {sum(x.mean() > 0 for x in leads)} of {len(leads)} tasks. "
+        f"Beyond the 95% interval over the seeds, it is ahead on {above} and behind on {below}."
+    )
+
+
+def _verdict(rows: pd.DataFrame, method: str, rival: str) -> str:
+    """Judge a comparison over all tasks, by the Wilcoxon signed-rank test of the relative falls in the error."""
+    errors = [x.mean() if metric.direction < 0 else 100 - x.mean() for _, metric, x in _tasks(rows, (method, rival))]
+    falls = pd.Series([1 - x[method] / x[rival] for x in errors])
+    p = stats.wilcoxon(falls).pvalue
+    verdict = "No clear difference" if p > 0.05 else "Better" if falls.median() > 0 else "Worse"
+    change = f"The median task's error changes by {-falls.median():+.1%} (Wilcoxon's p = {p:.2g} over the tasks)."
+    return f"**{verdict}:** {_tally(rows, method, rival)} {change}"
 
 
 def page(rows: pd.DataFrame) -> str:
     """Return Markdown with the default against the expert, and sigmoid against softmax."""
-    against, study, leads = [], [], dict[tuple[str, str], list[pd.Series]]()
-    for name, runs in rows.groupby("task", sort=False):
-        metric, test = runs["metric"].iloc[0], runs.pivot(index="seed", columns="method", values="test")
-        found, unit = {}, METRICS[metric].unit
-        for pair in [x for x in [(DEFAULT, EXPERT), *_COMPARISONS] if {*x} <= {*test}]:
-            found[pair] = METRICS[metric].direction * (test[pair[0]] - test[pair[1]]).dropna()
-            leads.setdefault(pair, []).append(found[pair])
-        if (DEFAULT, EXPERT) in found:
-            interval = " to ".join(map(METRICS[metric].text, runs[runs["method"] == DEFAULT][["low", "high"]].mean()))
-            scores = [_cell(test[DEFAULT], metric), interval, _cell(test[EXPERT], metric)]
-            against.append(
-                [
-                    str(name),
-                    unit,
-                    *scores,
-                    _cell(found[DEFAULT, EXPERT], metric, "+"),
-                    str(PUBLISHED.get(str(name), "–")),
-                ]
-            )
-        if {*NETWORKS} <= {*test}:
-            study.append([str(name), unit, *(_cell(test[x], metric) for x in NETWORKS)])
-    verdicts = {pair: f"Against {pair[1]}, {pair[0]} is {_tally(x)}." for pair, x in leads.items()}
-    parts = ["# Several tables", _KEY]
+    parts, against = ["# Several tables", _KEY], []
+    for name, metric, test in _tasks(rows, (DEFAULT, EXPERT)):
+        interval = rows[(rows["task"] == name) & (rows["method"] == DEFAULT)][["low", "high"]].mean()
+        own = _cell(test[DEFAULT], metric), " to ".join(map(metric.text, interval))
+        lead = _cell(metric.direction * (test[DEFAULT] - test[EXPERT]), metric, "+")
+        against.append([name, metric.unit, *own, _cell(test[EXPERT], metric), lead, str(PUBLISHED.get(name, "–"))])
     if against:
-        headers = ["task", "metric", "`egt train`", "its 95% interval", "the expert", "lead", "best published rerun"]
-        parts += ["## `egt train` against an expert", verdicts[DEFAULT, EXPERT], pipe_table(against, headers)]
-    if study:
-        lines = "\n".join(f"- {verdicts[pair]}" for pair in _COMPARISONS)
-        parts += [
-            "## Sigmoid against softmax, each network alone",
-            lines,
-            pipe_table(study, ["task", "metric", *NETWORKS]),
-        ]
+        headers = ["task", "metric", "`egt train`", "its 95% interval", "the expert", "lead", "published"]
+        parts += ["## `egt train` against an expert", pipe_table(against, headers), _verdict(rows, DEFAULT, EXPERT)]
+    if study := [
+        [name, metric.unit, *(_cell(test[x], metric) for x in NETWORKS)]
+        for name, metric, test in _tasks(rows, NETWORKS)
+    ]:
+        verdicts = "\n".join(f"- {_verdict(rows, *pair)}" for pair in _COMPARISONS)
+        parts += ["## Sigmoid against softmax", _STUDY, pipe_table(study, ["task", "metric", *NETWORKS]), verdicts]
     return "\n\n".join(parts) + "\n"

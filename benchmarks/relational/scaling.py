@@ -13,7 +13,12 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.relational.shop import shop
-from egt_dgl.utils.files import write_csv
+from egt_dgl.reports.tables import pipe_table
+from egt_dgl.utils.files import write_csv, write_text
+
+_KEY = """\
+`python -m benchmarks.relational.scaling` runs each command once, with its defaults, on a generated shop in Parquet.
+The shop has a customer for every 100 orders. Training asks about each on six dates, and predicting on one."""
 
 
 def run(*arguments: object) -> tuple[float, float]:
@@ -52,14 +57,16 @@ def main() -> None:
             pool.shutdown()  # a child starts with its parent's peak memory, so the shop is made in another process
             tables, model = ("--tables", folder / "shop", "--targets"), folder / "model"
             row["train seconds"], row["train GB"] = run(
-                "train", *tables, folder / "churn.parquet", "--label", "churn", "--out", model
+                "train", *tables, folder / "churn.parquet", "--time", "date", "--label", "churn", "--out", model
             )
             row["predict seconds"], row["predict GB"] = run(
                 "predict", model, *tables, folder / "today.parquet", "--out", folder / "p.csv"
             )
         rows.append(row | {"cores": os.cpu_count()})
-        write_csv(options.out / "tables-scaling.csv", pd.DataFrame(rows), "%.3g")
-    print(pd.DataFrame(rows).to_string(index=False))
+        write_csv(options.out / "tables-scaling.csv", pd.DataFrame(rows), "%.4g")
+    table = pipe_table([[f"{x:,.1f}".removesuffix(".0") for x in row.values()] for row in rows], list(rows[0]))
+    write_text(options.out / "tables-scaling.md", f"# Time and memory on several tables\n\n{_KEY}\n\n{table}\n")
+    print(table)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from egt_dgl.tasks import find_task
 
 TABLES, TARGETS = shop(6000)
 DATES = TARGETS["date"].unique()
-ORDERS = TABLES["orders"].assign(order_id=range(6000))
+ORDERS = TABLES["orders"].assign(order_id=range(6000), channel=["web", "shop", "phone"] * 2000)
 ITEMS = pd.DataFrame({"order_id": np.arange(9000) % 6000, "weight": np.random.default_rng(0).random(9000)})
 TABLES = {**TABLES, "orders": ORDERS, "items": ITEMS}
 
@@ -36,6 +36,7 @@ def with_another_future(date, targets=TARGETS):
         date=date + pd.to_timedelta(rng.integers(0, 300, len(later)), "D"),
         quantity=later["quantity"] * 1000,
         amount=-1e9,
+        channel=rng.choice(["app", "web"], len(later)),
     )
     orders = pd.concat([ORDERS[~is_later], later[5:]]).sort_index()
     items = ITEMS.assign(weight=ITEMS["weight"].mask(ITEMS["order_id"].isin(later["order_id"]), 77))

@@ -1,13 +1,16 @@
 """`egt train`, `predict` and `evaluate` on several tables, as a user runs them."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from support import REAL_DATA, ROOT
 
 from benchmarks.relational.shop import shop
+from docs.tools.examples import run_examples
 from egt_dgl import load_model, train
 from egt_dgl.datasets import read_dataset
 from egt_dgl.errors import InputError
@@ -64,3 +67,38 @@ def test_a_label_on_the_edges(egt):
     found = pd.read_csv("p.csv")
     assert found[["source", "target", "day"]].equals(edges.drop(columns="fraud"))
     assert found["prediction"][800:].tolist() == edges["fraud"][800:].tolist()
+
+
+def test_an_unclear_time_is_stated_in_the_draft_of_the_schema(egt):
+    tables, targets = shop(3000)
+    Path("shop").mkdir()
+    tables["orders"] = tables["orders"].rename(columns={"date": "placed"}).assign(sent=lambda x: x["placed"])
+    for name, table in tables.items():
+        table.to_csv(f"shop/{name}.csv", index=False)
+    targets.assign(outcome=targets["churn"]).to_csv("churn.csv", index=False)
+    assert "placed, sent" in egt("inspect --tables shop --targets churn.csv --label churn --write shop.toml", 1)
+    draft = Path("shop.toml")
+    draft.write_text(draft.read_text().replace("placed = {}", 'placed = { role = "time" }'))
+    printed = egt("inspect --tables shop.toml --label churn")
+    assert all(x in printed for x in ("placed: time", "customer_id: reference to customers", "outcome: ignored"))
+
+
+@pytest.mark.skipif(not (REAL_DATA / "relational").exists(), reason="the relational sets are not in EGT_DATA")
+def test_the_tutorial_on_formula_1(egt):
+    """The manual only shows these blocks, as their data is not bundled."""
+    Path("f1").mkdir()
+    for file in (REAL_DATA / "relational/f1").iterdir():
+        Path("f1", file.stem).write_bytes(gzip.decompress(file.read_bytes()))
+    page = (
+        (ROOT / "docs/tutorials/tables.md").read_text("utf-8").replace("```py", "```python").replace("```bash", "```sh")
+    )
+
+    def run(line):
+        if line.startswith("egt "):
+            egt(line[4:] + " --epochs 1" * line.startswith("egt train"))
+
+    list(run_examples(page, run))
+    found = pd.read_csv("predictions.csv")
+    assert found["driverId"].equals(pd.read_csv("today.csv")["driverId"])
+    ferrari_mclaren_mercedes_and_verstappen = {1, 830, 832, 844, 846, 847, 857}
+    assert {*found.nlargest(4, "probability_True")["driverId"]} <= ferrari_mclaren_mercedes_and_verstappen

@@ -112,7 +112,8 @@ def _key_by_use(name: str, table: Table, free: list[str], others: Mapping[str, T
     def is_referred_to(column: str) -> bool:
         if looks_numeric(table, column) or not _is_unique(table, column):
             return False
-        return any(_fits_by_value(x, y, table.ids(column), False) for x in others.values() for y in _free(x))
+        texts = ((x, y) for x in others.values() for y in _free(x) if not looks_like_dates(x, y))
+        return any(_fits_by_value(x, y, table.ids(column), False) for x, y in texts)
 
     free = [x for x in free if not looks_like_dates(table, x)]
     shared = [x for x in free if any(y.has(x) for y in others.values())]
@@ -161,6 +162,8 @@ def _parent(name: str, column: str, tables: Mapping[str, Table], parents: Mappin
                 f"{table[column].sample[0]!r}, are not keys of that table. Spell the keys alike, or state the "
                 f"column's role {HOW_TO_STATE}"
             )
+    elif looks_like_dates(table, column) and not is_like_a_key:
+        return None
     else:
         is_id = is_like_a_key and not names.is_serial(table.title(column))
         found = [x for x in keys if (x != name or is_id) and _fits_by_value(table, column, keys[x], is_id)]

@@ -40,8 +40,12 @@ def is_calendar_time(table: Table, column: str) -> bool:
 def reserve_times(tables: Mapping[str, Table], named: str | None) -> None:
     """Give a type to the columns that are named like the targets' time, so that none, such as `year_id`, is a key."""
     for table in tables.values():
-        if (column := table.find(named)) and column in table.unassigned and looks_numeric(table, column):
+        if (column := table.find(named)) and column in table.unassigned and _may_be_times(table, column):
             _give_type(table, column)
+
+
+def _may_be_times(table: Table, column: str) -> bool:
+    return looks_like_dates(table, column) or looks_numeric(table, column)
 
 
 def _give_type(table: Table, column: str) -> None:
@@ -71,7 +75,7 @@ def infer_times(tables: Mapping[str, Table], named: str | None) -> None:
 
 def _holds_times(table: Table, column: str, named: str | None) -> bool:
     title, stated = table.title(column), table.schema.columns.get(column)
-    if column == table.find(named) and looks_numeric(table, column):
+    if column == table.find(named) and _may_be_times(table, column):
         return not table[column].blank.all()
     if names.is_code(title) or table[column].blank.all() or (stated and stated.type not in (None, "date")):
         return False
