@@ -83,10 +83,10 @@ def speed(users: int = 40_000, items: int = 28_000) -> pd.DataFrame:
         train(data, epochs=1).save(folder)
         model, found = load_model(folder), []
     for ids in (None, range(10)):
-        started = time.perf_counter()
+        started, busy = time.perf_counter(), time.process_time()
         sources = model.predict(data, top=TOP, ids=ids)["source"].nunique()
         row = {"users": sources, "items": len(data.destinations), "seconds": time.perf_counter() - started}
-        found.append(row | {"model": model.metadata.delivered})
+        found.append(row | {"CPU seconds": time.process_time() - busy, "model": model.metadata.delivered})
     return pd.DataFrame(found)
 
 

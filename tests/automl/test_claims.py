@@ -82,7 +82,9 @@ def few():
 
 def test_few_labels_support_no_claim(few):
     first, *lines = summary.verdict(few)
-    assert first.startswith("This model predicts one of 2 classes ('a rather") and f"<h1>{first[:30]}" in page(few)
+    assert first.startswith(
+        "This model predicts a label for each node: one of 2 classes ('a rather"
+    ) and f"<h1>{first[:30]}" in page(few)
     text = "\n".join(lines)
     assert "too few test labels" in text and "not clearly better" in text and "The graph helped" not in text
 

@@ -13,6 +13,7 @@ from egt_dgl.automl.candidates import learners
 from egt_dgl.automl.candidates.base import Candidate
 from egt_dgl.automl.candidates.tabular import TabularCandidate
 from egt_dgl.automl.recipes import settings_for
+from egt_dgl.automl.report.summary import verdict
 from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.errors import InputError
 from egt_dgl.nn.models.model import Model
@@ -43,6 +44,7 @@ def test_at_the_defaults_every_candidate_learns(model):
     assert set(tried["end"]) == {"finished"} and tried["validation"].min() > 30
     assert tried["validation"].filter(like="labels").min() > 65 and tried["validation"]["EGT"] > 65
     assert model.scores["test"] > model.scores["no_graph"] + 25
+    assert verdict(model.metadata)[0].startswith("This model predicts 'y' for each node: one of 4 classes")
 
 
 def test_the_score_with_all_labels_is_that_of_the_blank_nodes(model):

@@ -72,10 +72,11 @@ def subject(metadata: ModelMetadata) -> str:
         kinds = f" of {len(settings.relations):,} relations" if settings.relations else ""
         return f"This model predicts {'new and repeated' if settings.repeated_links else 'new'} links{kinds}"
     unit = "molecule" if metadata.from_smiles else task.unit
-    what = (
-        f"one of {len(names):,} classes ({listed(names, 4)})" if metadata.objective == "classes" else listed(names, 4)
-    )
-    return f"This model predicts {what} for each {unit}"
+    if metadata.objective != "classes":
+        return f"This model predicts {listed(names, 4)} for each {unit}"
+    tables = metadata.data_schema.tables.values() if metadata.data_schema else ()
+    label = next((repr(column) for table in tables for column in table.having("label")), "a label")
+    return f"This model predicts {label} for each {unit}: one of {len(names):,} classes ({listed(names, 4)})"
 
 
 def verdict(metadata: ModelMetadata) -> list[str]:
