@@ -39,12 +39,12 @@ def boost(rate: float) -> float:
 
 def dropout_factors(seed: Tensor, rate: float, num_edges: int, heads: int, dtype: torch.dtype) -> Tensor:
     """Return the factors of the weights, `[edges, heads]`, which are zero where a weight is dropped."""
-    return factors_at(torch.arange(num_edges * heads, device=seed.device).view(num_edges, heads), seed, rate, dtype)
+    positions = torch.arange(num_edges * heads, device=seed.device).view(num_edges, heads)
+    return (hashes_at(positions, seed) >> 1 >= threshold(rate)).to(dtype) * boost(rate)
 
 
-def factors_at(positions: Tensor, seed: Tensor, rate: float, dtype: torch.dtype) -> Tensor:
-    """Return the factors for some int64 positions, each of which is edge * heads + head."""
+def hashes_at(positions: Tensor, seed: Tensor) -> Tensor:
+    """Return the 32-bit hashes of some int64 positions, each of which is edge * heads + head."""
     h = (positions + seed) & _LOW_BITS
     h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & _LOW_BITS
-    h = ((h ^ (h >> 15)) * 0x735A2D97) & _LOW_BITS
-    return (h >> 1 >= threshold(rate)).to(dtype) * boost(rate)
+    return ((h ^ (h >> 15)) * 0x735A2D97) & _LOW_BITS
