@@ -49,6 +49,14 @@ def test_pairs_score_as_in_their_rows(name, monkeypatch):
     torch.testing.assert_close(found.pairs(pairs), found.rows(np.arange(34))[tuple(pairs)])
 
 
+@pytest.mark.parametrize("density", [0.003, 0.02, 0.5])
+def test_a_product_is_the_same_however_full_it_is(density):
+    left, right = (sparse.random(400, 900, density, "csr", np.float32, seed) for seed in (0, 1))
+    data = MaskedData.of(from_arrays(np.arange(400).reshape(2, -1), task="link", bipartite=False), np.zeros(0, int))
+    found = link_scorers.of_product(data, (-left).__getitem__, right, 0.1).rows(np.arange(400))
+    np.testing.assert_allclose(found, np.arcsinh(-(left @ right.T).toarray() / 0.1), rtol=1e-5)
+
+
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
     matrix = (np.random.default_rng(0).random((30, 8)) < 0.4).astype(float)
     found = scorer("EASE", from_arrays(np.array(matrix.nonzero()), bipartite=True)).rows(np.arange(30))
@@ -103,5 +111,7 @@ def test_suggestions_are_the_targets_that_rank_first_even_among_ties(targets, le
 
 def test_a_large_graph_samples_its_sources_and_keeps_all_targets():
     wanted = np.stack([np.arange(999), np.arange(1, 1000)])
-    found = ranking_of(PairSpace(1000, ordered=True), wanted, wanted[::-1], wanted[::-1], 300 * 1000, np.random.default_rng(0))
+    found = ranking_of(
+        PairSpace(1000, ordered=True), wanted, wanted[::-1], wanted[::-1], 300 * 1000, np.random.default_rng(0)
+    )
     assert found.wanted.shape == (300, 1000) and found.sources.max() > 900

@@ -29,9 +29,10 @@ def space_of(data: MaskedData) -> PairSpace:
 
 
 def as_scores(values: np.ndarray, unit: float) -> Tensor:
-    """Return `asinh(values / unit)`. NumPy's is vectorised, and torch's is not."""
-    scaled = np.multiply(values, 1 / unit, dtype=np.float32)
-    return torch.from_numpy(np.arcsinh(scaled, out=scaled))
+    """Return `asinh(values / unit)`, by way of `log1p`, which unlike `asinh` is vectorised on every processor."""
+    scaled = torch.from_numpy(np.multiply(values, 1 / unit, dtype=np.float32))
+    squares = scaled.square()
+    return squares.div_(squares.add(1).sqrt_().add_(1)).add_(scaled.abs()).log1p_().copysign_(scaled)
 
 
 def _add(total: Tensor, values: Matrix, unit: float, weight: float) -> None:
@@ -63,6 +64,8 @@ def of_product(data: MaskedData, left: Callable[[np.ndarray], Matrix], right: Ma
             steps = (columns.indptr[rows.indices + 1] - columns.indptr[rows.indices]).sum()
             if _SPARSE_COST * steps > len(sources) * (columns.nnz + 10 * sum(columns.shape)):
                 rows = rows.toarray(order="F")
+            elif 0.25 < steps / total.numel() < 8:  # The product is well filled, and its terms fit in memory.
+                return _add(total, _dense_product(rows.tocsr(), columns), unit, weight)
         by_target = isinstance(rows, np.ndarray) and sparse.issparse(right)
         _add(total, (targets @ rows.T).T if by_target else rows @ columns, unit, weight)
 
@@ -76,6 +79,14 @@ def of_product(data: MaskedData, left: Callable[[np.ndarray], Matrix], right: Ma
         return as_scores(found, unit)
 
     return Scorer.adding(pairs, add_rows, targets.shape[0])
+
+
+def _dense_product(left: sparse.csr_matrix, right: sparse.csr_matrix) -> np.ndarray:
+    """Multiply two sparse matrices by adding all terms into a dense one, which spares finding the result's cells."""
+    terms = right[left.indices]
+    weighted = terms.data * left.data.repeat(np.diff(terms.indptr))
+    shape = left.shape[0], right.shape[1]
+    return sparse.csr_matrix((weighted, terms.indices, terms.indptr[left.indptr]), shape).toarray()
 
 
 def _dots(left: Matrix, row: np.ndarray, right: Matrix) -> np.ndarray:
