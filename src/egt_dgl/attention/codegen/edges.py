@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from egt_dgl.attention.dropout import boost, draw_seed
+from egt_dgl.attention.dropout import boost, draw_seed, hashes_at
 from egt_dgl.attention.graph.adjacency import Adjacency
 
 REDUCTIONS = ("sum", "mean", "max", "min")
-_LOW_BITS, _LEVELS = 2**32 - 1, 2**24
+_LEVELS = 2**24
 
 
 class Edges:
@@ -69,10 +69,8 @@ class PlainEdges(Edges):
         self.draws += 1
         ids = torch.arange(like.shape[0], device=like.device) if self.ids is None else self.ids
         size = like.shape[1:].numel()
-        h = (ids[:, None] * size + torch.arange(size, device=like.device) + seed) & _LOW_BITS
-        h = ((h ^ (h >> 16)) * 0x21F0AAAD + (seed >> 32)) & _LOW_BITS
-        h = ((h ^ (h >> 15)) * 0x735A2D97) & _LOW_BITS
-        return ((h >> 8).to(like.dtype) / _LEVELS).view(like.shape)
+        hashes = hashes_at(ids[:, None] * size + torch.arange(size, device=like.device), seed)
+        return ((hashes >> 8).to(like.dtype) / _LEVELS).view(like.shape)
 
     def reduce(self, x: Tensor, how: str | None) -> Tensor:
         """Reduce `x` over each destination's in-edges, with zero where it has none. None leaves `x` as it is."""
