@@ -33,7 +33,8 @@ class EntityLoader(Loader):
             features = self.tensor(own_features(Paths(self.data, np.concatenate(group)), self.settings.degree_profile))
             for items, own in zip(group, features.split(list(map(len, group))), strict=True):
                 sample = sample_latest(Paths(self.data, items), pad)
-                graph = Adjacency(*self.tensor(sample.edges), sum(map(len, sample.rows)), len(items))
+                sources, targets = self.tensor(sample.edges)
+                graph = Adjacency(sources, targets, sum(map(len, sample.rows)), len(items))
                 ages, rows = self.tensor(sample.ages), list(map(self.tensor, sample.rows))
                 yield EntityInputs([graph] * layers, Nodes(own), [ages] * layers, sampled=rows)
 

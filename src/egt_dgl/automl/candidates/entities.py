@@ -1,6 +1,6 @@
 """The quick candidates for several tables are boosted trees and linear models on aggregates along the keys."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -21,7 +21,11 @@ _ALL = (OWN_ROW, COUNTS, EARLIER_LABELS, OTHERS)
 
 def _groups(data: MaskedData) -> np.ndarray:
     """Return the group of each aggregate."""
-    return data.fitted("groups", lambda: [x.group for x in aggregates(Paths(data.unscaled, np.arange(1)))], np.int64)
+
+    def find() -> np.ndarray:
+        return np.array([x.group for x in aggregates(Paths(data.unscaled, np.arange(1)))])
+
+    return data.fitted("groups", find, np.int64)
 
 
 def _aggregates(data: MaskedData, items: np.ndarray) -> np.ndarray:
@@ -37,9 +41,9 @@ def _aggregates(data: MaskedData, items: np.ndarray) -> np.ndarray:
     return kept[key]
 
 
-def _varying(table: np.ndarray) -> list[bool]:
+def _varying(table: np.ndarray) -> np.ndarray:
     columns = (np.nan_to_num(x, nan=np.inf) for x in table.T)
-    return [np.mean(x != np.quantile(x, 0.5, method="lower")) > _RAREST for x in columns]
+    return np.array([np.mean(x != np.quantile(x, 0.5, method="lower")) > _RAREST for x in columns])
 
 
 def _table(data: MaskedData, items: np.ndarray, groups: Collection[int]) -> np.ndarray:
@@ -54,8 +58,8 @@ def _table(data: MaskedData, items: np.ndarray, groups: Collection[int]) -> np.n
 def _standardised(data: MaskedData, items: np.ndarray, groups: Collection[int]) -> np.ndarray:
     """Return `_table` with damped, standardised and bounded values, and the mean in place of a missing one."""
     table, name = np.arcsinh(_table(data, items, groups)), "".join(map(str, groups))
-    centre = data.fitted(f"centre {name}", lambda: [np.nanmean(x, dtype=float) for x in table.T])
-    spread = data.fitted(f"spread {name}", lambda: [np.nanstd(x, dtype=float) + 1e-3 for x in table.T])
+    centre = data.fitted(f"centre {name}", lambda: np.array([np.nanmean(x, dtype=float) for x in table.T]))
+    spread = data.fitted(f"spread {name}", lambda: np.array([np.nanstd(x, dtype=float) + 1e-3 for x in table.T]))
     table -= centre
     table /= spread
     return np.nan_to_num(table, copy=False).clip(-4, 4, out=table) / np.float32(table.shape[1] ** 0.5)
@@ -74,7 +78,7 @@ def _fit_on_best_columns(problem: Problem, rounds: float, **parameters: Any) -> 
     """Fit boosted trees. Of a wide table, they get only the columns from which a few quick trees gain most."""
     if problem.table.shape[1] <= 2 * _SELECTED:
         return _fit_boosting(problem, rounds, **parameters)
-    quick = {"num_leaves": 15, "max_bin": 31, "learning_rate": 0.1, "feature_fraction": 0.3}
+    quick: dict[str, Any] = {"num_leaves": 15, "max_bin": 31, "learning_rate": 0.1, "feature_fraction": 0.3}
     trees = _fit_boosting(problem.subsample(_SELECTED_ON), 60, **quick)["booster"]
     gains = import_lightgbm().Booster(model_str=trees.tobytes().decode()).feature_importance("gain")
     columns = np.sort(np.argsort(-gains, kind="stable")[:_SELECTED])
@@ -104,7 +108,8 @@ class OnAggregates(TabularCandidate):
         """Fit the learner. Boosted trees minimise the absolute error if that is the metric."""
         learner, data = self.learner, data.keeping(slice(_MOST_CELLS // len(_groups(data))))
         if data.unscaled.metric == "mae" and learner is not RIDGE:
-            learner = learner._replace(fit=partial(learner.fit, objective="l1"))
+            fit: Callable[..., Arrays] = learner.fit
+            learner = learner._replace(fit=partial(fit, objective="l1"))
         return replace(self, state=TabularCandidate.fit(replace(self, learner=learner), data, time_factor).state)
 
     def predict(self, data: MaskedData, items: np.ndarray) -> np.ndarray:

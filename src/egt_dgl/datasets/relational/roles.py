@@ -60,7 +60,7 @@ def open_tables(source: Source, folder: Path) -> tuple[Schema, dict[str, Table],
         stated = schema.tables.get(name, TableSchema())
         if name in TABLES and source.label:  # the options were stated for a graph's nodes, and are stated anew below
             stated.columns = {key: x for key, x in stated.columns.items() if x.role not in ("label", "time")}
-        tables[name] = open_input(name, given, stated, trained and trained.tables[name])
+        tables[name] = open_input(name, given, stated, trained.tables[name] if trained else None)
     asked = _table_of_targets(source, tables)
     if trained is not None:
         _check_as_trained(tables, trained)

@@ -48,8 +48,8 @@ class TableScaling(BaseModel):
             shares = sparse.csr_matrix(features.values).getnnz(0) / max(features.values.shape[0], 1)
             evenness = np.minimum(shares, 1 - shares)
             indicators += [
-                (evenness[x], ScaledColumn(name=features.names[x], source=source, index=int(x)))
-                for x in np.flatnonzero(evenness >= _RAREST)
+                (evenness[x], ScaledColumn(name=features.names[x], source=source, index=x))
+                for x in np.flatnonzero(evenness >= _RAREST).tolist()
             ]
         indicators.sort(key=lambda x: -x[0])
         most = int(np.clip(_MOST_CELLS // max(rows, 1), 8, _MOST_INDICATORS))

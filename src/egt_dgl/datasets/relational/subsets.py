@@ -66,7 +66,7 @@ def histories(data: Dataset, item: int) -> list[Part]:
 
 def near_rows(data: Dataset, item: int) -> list[Part]:
     """Return the latest rows in the histories of the target's own entity, each named by its table and key or line."""
-    times = {}
+    times = dict[tuple[Rows, int], float]()
     for history in (x for x in Paths(data, np.array([item])).histories if x.is_near and x.table.name != LABELS):
         timeline, latest = history.timeline, history.positions[-_LATEST_ROWS:]
         times |= {(history.table, row): x for row, x in zip(timeline.rows[latest], timeline.times(latest), strict=True)}
