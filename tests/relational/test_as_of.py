@@ -88,6 +88,13 @@ def test_a_label_is_an_input_once_its_window_has_closed():
     assert seen(frozen, horizon="30d") == [0, 1, 2, 3, 3, 3]
 
 
+@pytest.mark.parametrize(("dates", "has_season"), [(12, False), (30, True)])
+def test_the_season_is_an_input_only_if_training_covers_a_year(dates, has_season):
+    targets = pd.DataFrame({"customer_id": 0, "date": pd.date_range("2023", periods=dates, freq="30D")})
+    data = read_dataset(tables=TABLES, targets=targets.assign(churn=np.arange(dates) % 2), label="churn")
+    assert ("time of the year, sin" in columns(data)) == has_season
+
+
 def test_the_split_is_in_order_of_time_and_no_window_crosses_it():
     data = read_dataset(tables=TABLES, targets=TARGETS, label="churn", horizon="60d")
     split = find_task("entity").split(data, Settings(), 0, 0).split

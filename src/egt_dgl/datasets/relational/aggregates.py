@@ -62,9 +62,13 @@ def aggregates(paths: Paths) -> Iterator[Aggregate]:
 
 
 def own_columns(paths: Paths) -> Iterator[Aggregate]:
-    """Yield the date's place in the calendar, and the columns of the rows that the targets lead to."""
+    """Yield the date's place in the calendar, and the columns of the rows that the targets lead to.
+
+    A label that covers a whole cycle does not follow it. A cycle that training covers only in part is left out too,
+    as a model would carry the trend of that part into the rest.
+    """
     for name, length in _CYCLES.items():
-        if paths.horizon < length <= (60 * paths.horizon or 7 * DAY):  # a label that covers a cycle does not follow it
+        if paths.horizon < length <= min(60 * paths.horizon or 7 * DAY, paths.span):
             angle = 2 * np.pi * (paths.times % length) / length
             yield from (Aggregate(f"time of the {name}, {f.__name__}", f(angle), OWN_ROW) for f in (np.sin, np.cos))
     for anchor in paths.anchors:

@@ -53,12 +53,14 @@ class DatedTargets(Targets):
     Attributes:
         horizon: How long after its date a label becomes known.
         period: The length of time of which the aggregates' windows are multiples.
+        span: How long a time the targets of training cover.
         as_of: The time from which each target looks back. It is its date, if the targets have dates.
         is_dated: Whether they have. If not, `as_of` puts them into a random order after all rows.
     """
 
     horizon: float = 0
     period: float = 1
+    span: float = 0
     as_of: np.ndarray = field(default_factory=lambda: np.zeros(0))
     is_dated: bool = True
 

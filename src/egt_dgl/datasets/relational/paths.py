@@ -166,6 +166,7 @@ class Paths:
         times: Each target's date.
         period: The length of time of which windows are multiples.
         horizon: How far beyond its date a label looks.
+        span: How long a time the targets of training cover.
         anchors: The target's own row, then those that it leads to.
         histories: The rows that lead to each anchor.
     """
@@ -176,7 +177,8 @@ class Paths:
         tables = {x.name: x for x in graph.node_types if isinstance(x, Rows)}
         if graph not in _INDICES:
             _INDICES[graph] = [_reference(x, tables) for x in graph.edge_types], {}
-        self.times, self.period, self.horizon = targets.as_of[items], targets.period, targets.horizon
+        self.times, self.period = targets.as_of[items], targets.period
+        self.horizon, self.span = targets.horizon, targets.span
         self._references, self._timelines = _INDICES[graph]
         root = Anchor(str(targets.node_type), tables[str(targets.node_type)], items, items, 0)
         near = list(self._parents(root))

@@ -52,7 +52,7 @@ def read_relational(source: Source, folder: Path) -> Dataset:
         if is_training and targets.labelled.any():
             is_calendar = all(is_calendar_time(x, time) for x in tables.values() for time in x.schema.having("time"))
             fitted = fit_time_scales(targets, tables[asked], joins, times, schema, is_calendar)
-        targets = replace(targets, horizon=fitted.horizon, period=fitted.period)
+        targets = replace(targets, horizon=fitted.horizon, period=fitted.period, span=fitted.span)
         rows.append(label_rows(tables[asked], targets, fitted, joins, times))
     for name, table in tables.items():
         if is_training:

@@ -112,4 +112,5 @@ def fit_time_scales(
         period = max(1, round(span / _PERIODS / DAY)) * DAY if is_calendar and span > 10 * DAY else span / _PERIODS
     others = (x for name, x in times.items() if TARGETS in times and name != TARGETS)
     follows = any(((x >= as_of[early].min()) & (x < cutoff)).any() for x in others)
-    return Fitted(cutoff=cutoff, horizon=horizon, period=period or 1, label_names=names, labels_follow_tables=follows)
+    lengths = {"horizon": horizon, "period": period or 1, "span": cutoff - as_of[early].min()}
+    return Fitted(cutoff=cutoff, **lengths, label_names=names, labels_follow_tables=follows)
