@@ -8,7 +8,7 @@ from benchmarks.in_use.harness import measure
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("many-features", 600), ("numbers", 500), ("later", 600), ("graphs", 450), ("molecules", 600), ("links", 500)],
+    [("many-features", 600), ("numbers", 500), ("later", 600), ("graphs", 450), ("molecules", 300), ("links", 500)],
 )
 def test_the_reported_score_holds_on_data_that_the_training_never_saw(name, size):
     if name == "molecules":

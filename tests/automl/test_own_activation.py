@@ -10,6 +10,8 @@ from support import write_communities
 from egt_dgl import load_model, train
 from egt_dgl.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("one_baseline")
+
 
 class Tempered(torch.nn.Module):
     def __init__(self, heads=4):

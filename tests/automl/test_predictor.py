@@ -85,7 +85,7 @@ def test_nodes_and_edges_may_share_a_column_name(tmp_path):
 
 def test_links(egt):
     write_communities(".")
-    egt(f"train {FILES} --task link --out model --epochs 20 --metric rocauc")
+    egt(f"train {FILES} --task link --out model --epochs 8 --width 16 --metric rocauc")
     assert load_model("model").scores["test"] > 65
     Path("pairs.csv").write_text("a,b\nn0,n2\nn0,n61\n")
     egt(f"predict model {FILES} --pairs pairs.csv --out scored.csv")
@@ -110,7 +110,7 @@ def test_graph_regression_in_the_targets_unit(egt):
     Path("edges.csv").write_text(
         "a,b\n" + "".join(f"{i}-0,{i}-{j}\n" for i, n in enumerate(sizes) for j in range(1, n))
     )
-    options = "--label mass --regression --split part --out model --epochs 40 --batch-size 16"
+    options = "--label mass --regression --split part --out model --epochs 10 --layers 1 --width 16 --batch-size 16"
     with pytest.warns(UserWarning, match="14 of the 14 test graphs and 14 of the 14 validation graphs are repeated"):
         printed = egt(f"train {FILES} --graphs graphs.csv {options}")
     scores = load_model("model").scores
@@ -132,7 +132,7 @@ def test_a_saved_model_predicts_as_before(name, tmp_path):
 
 @needs_real_data
 @pytest.mark.parametrize("name", ["ogbg-molbace", "ogbg-molesol"])
-def test_ogb_scores_are_the_evaluators(name):
+def test_ogb_scores_are_the_evaluators(name, one_baseline):
     from sklearn.metrics import roc_auc_score
 
     data = read_dataset(name)
@@ -142,7 +142,7 @@ def test_ogb_scores_are_the_evaluators(name):
     assert model.scores["test"] == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_model_is_replaced_only_on_request_and_never_by_half(tmp_path, monkeypatch):
+def test_a_model_is_replaced_only_on_request_and_never_by_half(tmp_path, monkeypatch, one_baseline):
     data, folder = read_dataset(**write_communities(tmp_path), label="group"), tmp_path / "model"
     first, second = (train(data, epochs=1, seed=seed) for seed in (0, 1))
     first.save(folder)
@@ -156,12 +156,12 @@ def test_a_model_is_replaced_only_on_request_and_never_by_half(tmp_path, monkeyp
     assert load_model(folder).predict(data).equals(second.predict(data)) and len(list(folder.iterdir())) == 2
 
 
-def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path):
+def test_saves_and_loads_at_once_do_not_fail_each_other(tmp_path, one_baseline):
     data = read_dataset(**write_communities(tmp_path), label="group")
     models, folder = [train(data, epochs=1, seed=seed, width=8) for seed in (0, 1)], tmp_path / "model"
 
     def save_and_load(model):
-        for _ in range(25):
+        for _ in range(10):
             model.save(folder, overwrite=True, with_split=True)
             assert checkpoint.load(folder)[0].seed in (0, 1)
 

@@ -21,6 +21,8 @@ from egt_dgl.errors import InputError
 from egt_dgl.settings import Settings
 from egt_dgl.training.epoch import Epoch
 
+pytestmark = pytest.mark.usefixtures("one_baseline")
+
 TRAIN = "train --edges edges.csv --nodes nodes.csv --label group --epochs 6 --width 16"
 
 
@@ -89,7 +91,9 @@ def test_after_a_kill_training_goes_on_to_the_same_result(tmp_path, stop, model,
 
 
 @pytest.mark.parametrize("options", ["", "--set folds=2", "--auto"])
-def test_ctrl_c_saves_the_best_so_far_and_resume_finishes(egt, stop, options):
+def test_ctrl_c_saves_the_best_so_far_and_resume_finishes(egt, stop, monkeypatch, options):
+    monkeypatch.setattr("egt_dgl.tasks.node.NodeTask.other_models", ("GCN plain",))
+    monkeypatch.setattr("egt_dgl.tasks.node.NodeTask.recipes", lambda *_: {"plain": {}, "deep": {"layers": 3}})
     write_communities(".")
     all_epochs = stop(0)
     egt(f"{TRAIN} {options} --out whole")

@@ -1,5 +1,6 @@
 """Known labels as inputs, predictions for chosen ids, `egt evaluate`, drift, and candidates that fail."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from training_aids import with_every_candidate
 
 from benchmarks.in_use.scenarios import communities
 from egt_dgl import load_model, train
-from egt_dgl.automl.candidates import learners
+from egt_dgl.automl.candidates import CANDIDATES, learners
 from egt_dgl.automl.candidates.base import Candidate
 from egt_dgl.automl.candidates.tabular import TabularCandidate
 from egt_dgl.automl.recipes import settings_for
@@ -184,6 +185,24 @@ def test_a_rival_that_fails_on_the_test_set_does_not_lose_the_model(monkeypatch)
     with pytest.warns(UserWarning, match="boosting on features failed: MemoryError"):
         model = train(data, "EGT", baselines=True, **QUICK)
     assert model.metadata.no_graph == "linear on features" and model.scores["test"]
+
+
+@pytest.mark.parametrize("kept", [1.0, np.nan, "text"])
+def test_a_new_candidate_is_saved_whole_or_left_out(kept, monkeypatch, tmp_path, recwarn):
+    class Constant(Candidate):
+        def fit(self, data):
+            return replace(self, state={"value": np.array([kept])})
+
+        def predict(self, data, items):
+            return np.full((len(items), 4), self.state["value"][0], np.float32)
+
+    with_every_candidate(monkeypatch)
+    monkeypatch.setattr(Candidate, "recoverable", (Exception,))
+    monkeypatch.setitem(CANDIDATES, "node", [Constant(name="a/b")])
+    train(data := read_dataset(edges=EDGES, nodes=FIRST_HALF, label="y"), **QUICK).save(tmp_path)
+    model = load_model(tmp_path)
+    assert len(model.predict(data)) == 600 and ("a/b" in model.metadata.members) == (kept == 1)
+    assert any("must be finite numbers" in str(x.message) for x in recwarn) == (kept != 1)
 
 
 def test_a_network_that_diverges_does_not_lose_the_model(tmp_path):

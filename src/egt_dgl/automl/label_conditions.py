@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 
 from egt_dgl.automl.candidates.base import Candidate, MaskedData
-from egt_dgl.automl.candidates.nodes import CROSS_FITTED, INDUCTIVE
 from egt_dgl.automl.candidates.propagation import MOST_STEPS, label_coverage
 from egt_dgl.automl.ensemble import Ensemble, Result
 from egt_dgl.automl.held_out import HeldOut
@@ -98,9 +97,10 @@ def _inductive_candidates(
 
     Only the candidates that are quick to fit many times then take part, as the others' scores would flatter them.
     """
-    probe = fitted.get(CROSS_FITTED[0])
-    if probe is None or data.unscaled.features.are_constant:
+    quick = [x for x in fitted.values() if x.candidate.is_cross_fitted]
+    if not quick or data.unscaled.features.are_constant:
         return {}, None
+    probe, *others = quick
     folds = inductive_folds(data, np.r_[validation.items, test_nodes])
     rows = np.isin(validation.items, nodes := np.concatenate([test_nodes[:0], *folds]))
     if rows.sum() < _FEWEST_NODES or not np.isin(test_nodes, nodes).any():
@@ -115,9 +115,7 @@ def _inductive_candidates(
         losses = part.losses(calibrated(first.predict(data, part.items)))
         leak = losses - part.losses(calibrated(probe.outputs[rows]))
         if leak.mean() > max(_LEAST_LEAK * losses.mean(), 2 * leak.std() / np.sqrt(len(leak))):
-            stand_ins = {name: fitted[name].candidate for name in INDUCTIVE if name in fitted}
+            stand_ins = {name: x.candidate for name, x in fitted.items() if x.candidate.is_inductive}
             stand_ins[first.name] = first
-            stand_ins |= {
-                x: CrossFitted.of(fitted[x].candidate, folds).fit(data) for x in CROSS_FITTED[1:] if x in fitted
-            }
+            stand_ins |= {x.candidate.name: CrossFitted.of(x.candidate, folds).fit(data) for x in others}
     return stand_ins, nodes if stand_ins else None

@@ -294,7 +294,7 @@ def load_model(folder: str | PathLike[str], *, device: str = "auto", activation:
     settings = settings_with(activation, metadata, where)
     arrays: dict[str, Arrays] = {}
     for name in [name for name in weights if "/" in name]:
-        group, key = name.split("/", 1)
+        group, key = name.rsplit("/", 1)
         arrays.setdefault(group, {})[key] = weights.pop(name).numpy()
     network = _network(folder, metadata, settings, weights).to(place).eval() if metadata.epoch else None
     return Predictor(metadata, network, arrays)

@@ -36,7 +36,7 @@ from egt_dgl.utils import machine
 
 @dataclass(eq=False)
 class Search:
-    """A search selects a model on one split: call `fit_quick_candidates`, then `finish`, and then perhaps `refit`.
+    """A search selects a model on one split: call `fit_quick_candidates`, `train_network_and_select`, then `refit`.
 
     Attributes:
         runner: Trains the networks.
@@ -80,7 +80,7 @@ class Search:
             else:
                 self.attempts.append(try_candidate(candidate, self._data, self._validation))
 
-    def finish(self) -> Predictor:
+    def train_network_and_select(self) -> Predictor:
         """Fit the network, select what predicts, and score that. The predictor knows the training labels alone."""
         rivals = [] if self.network_only else [x for x in self.attempts if x.result]
         attempt, selected = self._select(rivals)
@@ -127,7 +127,7 @@ class Search:
         return kept, selected
 
     @torch.no_grad()
-    def _score(self, predictor: Predictor, network: Attempt, kept: Trial, conditions: Conditions) -> dict[str, Any]:
+    def _score(self, predictor: Predictor, attempt: Attempt, kept: Trial, conditions: Conditions) -> dict[str, Any]:
         """Let the predictor predict on the data without its labels, as a user would, and score that."""
         runner, prepared = self.runner, self.prepared
         rows: list[Row] = [
@@ -137,13 +137,13 @@ class Search:
                 "validation": runner.validation(trial) if trial.epochs else None,
                 "epochs": trial.epochs,
                 "seconds": round(trial.seconds, 1),
-                "end": trial.stopped or (network.end if trial is kept else "finished"),
+                "end": trial.stopped or (attempt.end if trial is kept else "finished"),
                 "kept": trial is kept,
             }
             for trial in self.trials
         ]
         is_new = self._task.new_items(runner.data, prepared.loader, prepared.split, prepared.split.test)
-        (validation, test), attempts = self._parts, [network, *self.attempts]
+        (validation, test), attempts = self._parts, [attempt, *self.attempts]
         prediction = predictor.prediction(self._data.without_labels.unscaled, remembered_labels=True)
         on_validation = prediction.result(validation.items)
         if isinstance(test, HeldOutLinks) and (later := test.later_graph(runner.data)):
@@ -164,7 +164,8 @@ class Search:
         data, candidates = self._data.with_labels(known, whole.labels[known]), []
         for candidate in self._selected:
             try:
-                candidates.append(candidate.refit(data) if candidate.name in scored.metadata.members else candidate)
+                is_member = candidate.name in scored.metadata.members
+                candidates.append(candidate.refit(data).checked() if is_member else candidate)
             except (*Candidate.recoverable, *candidate.recoverable) as error:
                 warn(f"{candidate.name} could not be refitted ({error}), so it stays as it was scored", EGTWarning)
                 candidates.append(candidate)

@@ -42,7 +42,7 @@ def try_candidate(candidate: Candidate, data: MaskedData, validation: HeldOut) -
     started, best = perf_counter(), Attempt(candidate)
     try:
         for value in candidate.grid:
-            fitted = replace(candidate, hyperparameter=value).fit(data)
+            fitted = replace(candidate, hyperparameter=value).fit(data).checked()
             with torch.no_grad():
                 result = validation.calibrate(fitted.as_member(), outputs := fitted.predict(data, validation.items))
                 if best.result is None or validation.selection_score(result) > validation.selection_score(best.result):

@@ -107,16 +107,18 @@ def train(
     try:
         if auto:
             race(runner, trials, 60 * (minutes or MINUTES))
-        predictor = search.finish()
+        predictor = search.train_network_and_select()
         predictor.metadata.split_summary = summary
         if further_folds := trials[len(search.trials) :]:
-            _add_folds(predictor.metadata, [start([trial]).finish().scores for trial in further_folds])
+            _add_folds(
+                predictor.metadata, [start([trial]).train_network_and_select().scores for trial in further_folds]
+            )
         return search.refit(predictor) if refit else predictor
     except KeyboardInterrupt:
         if not any(trial.epochs for trial in search.trials):
             raise
         runner.stop(trials, "interrupted")
-        predictor = predictor or search.finish()
+        predictor = predictor or search.train_network_and_select()
         predictor.metadata.split_summary, predictor.metadata.interrupted = summary, True
         raise Interrupted(predictor) from None
 

@@ -66,10 +66,10 @@ class MaskedData:
         """Return the same graph with only the labels of `known[kept]`."""
         return self.with_labels(self.known[kept], self.unscaled.labels[self.known[kept]], self.folds[kept])
 
-    @cached_property
+    @property
     def without_labels(self) -> "MaskedData":
         """Return the same graph with no label known."""
-        return self.keeping(slice(0)) if len(self.known) else self
+        return _blank(self) if len(self.known) else self
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -148,6 +148,11 @@ def cached_without_labels(build: Callable[[MaskedData], Value]) -> Callable[[Mas
     return lookup
 
 
+@cached
+def _blank(data: MaskedData) -> MaskedData:
+    return data.keeping(slice(0))
+
+
 @cached_without_labels
 def _scaled(data: MaskedData) -> Dataset:
     return data.scalings.of_features(data.unscaled)
@@ -162,8 +167,12 @@ class Candidate:
         grid: The values of its one hyperparameter, among which the validation split chooses.
         baseline: A key of the predictor's scores, under which the best candidate with this key is reported.
         uses_labels: Whether it reads the known labels of a node's neighbours.
+        is_inductive: Whether it learns nothing from a node's neighbours, so that a held-out node is as new to it.
+        is_cross_fitted: Whether it is quick enough to be fitted for each fold of an inductive validation. Where that
+            is needed, a candidate that is neither does not predict for nodes with few labels nearby.
         hyperparameter: The value from `grid` with which it is fitted.
-        state: All that it has learned.
+        state: All that it has learned, as finite numeric arrays whose keys hold no slash. A saved model restores only
+            this and `hyperparameter`.
     """
 
     recoverable: ClassVar[tuple[type[Exception], ...]] = (Exception,)
@@ -173,6 +182,8 @@ class Candidate:
     grid: Sequence[float] = (0,)
     baseline: str | None = None
     uses_labels: bool = False
+    is_inductive: bool = False
+    is_cross_fitted: bool = False
     hyperparameter: float = 0
     state: Arrays = field(default_factory=dict)
 
@@ -190,6 +201,13 @@ class Candidate:
         A known item's own label must not reach its row.
         """
         raise NotImplementedError
+
+    def checked(self) -> Self:
+        """Return this candidate, or raise an error if its state could not be saved and loaded."""
+        for key, array in self.state.items():
+            if "/" in key or np.asarray(array).dtype.kind not in "biuf" or not np.isfinite(array).all():
+                raise ValueError(f"its state {key!r} must be finite numbers, under a key without a slash")
+        return self
 
     def as_member(self) -> Member:
         """Describe it for an ensemble, before any calibration."""

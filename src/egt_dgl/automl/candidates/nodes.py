@@ -75,8 +75,14 @@ def _all_hop_means(data: MaskedData) -> list[np.ndarray]:
 
 
 @cached
+def _subgraph(data: MaskedData, nodes: np.ndarray) -> tuple[MaskedData, np.ndarray] | None:
+    """Cut out two hops around `nodes`. The whole graph is None, as a cache that held its owner would never be freed."""
+    found = data.around(nodes, 1)
+    return None if found[0] is data else found
+
+
 def _within_two_hops(data: MaskedData, nodes: np.ndarray) -> tuple[MaskedData, np.ndarray]:
-    return data.around(nodes, 1)
+    return _subgraph(data, nodes) or (data, nodes)
 
 
 def _features(data: MaskedData, nodes: np.ndarray) -> Matrix:
@@ -102,19 +108,21 @@ def _for_trees(data: MaskedData, nodes: np.ndarray) -> Matrix:
 
 
 CANDIDATES: Sequence[Candidate] = (
-    TabularCandidate(name="linear on features", learner=LINEAR, table=_features, baseline="no_graph"),
-    TabularCandidate(name="boosting on features", learner=BOOSTING, table=_features, baseline="no_graph"),
-    LabelPropagation(name="label propagation", grid=(0.5, 0.9, 1), uses_labels=True),
-    TabularCandidate(name="linear on hop means", learner=LINEAR, table=_hop_means),
     TabularCandidate(
-        name="linear on hop means and labels", learner=LINEAR, table=_hop_means_and_labels, uses_labels=True
+        name="linear on features", learner=LINEAR, table=_features, baseline="no_graph", is_inductive=True
+    ),
+    TabularCandidate(
+        name="boosting on features", learner=BOOSTING, table=_features, baseline="no_graph", is_inductive=True
+    ),
+    LabelPropagation(name="label propagation", grid=(0.5, 0.9, 1), uses_labels=True, is_inductive=True),
+    TabularCandidate(name="linear on hop means", learner=LINEAR, table=_hop_means, is_cross_fitted=True),
+    TabularCandidate(
+        name="linear on hop means and labels",
+        learner=LINEAR,
+        table=_hop_means_and_labels,
+        uses_labels=True,
+        is_cross_fitted=True,
     ),
     TabularCandidate(name="forest on hop means and labels", learner=FOREST, table=_for_trees, uses_labels=True),
     TabularCandidate(name="boosting on hop means and labels", learner=BOOSTING, table=_for_trees, uses_labels=True),
 )
-
-INDUCTIVE = ("linear on features", "boosting on features", "label propagation")
-"""These learn nothing from a node's neighbours in training, so they predict for a held-out node as for a new one."""
-
-CROSS_FITTED = ("linear on hop means", "linear on hop means and labels")
-"""These are quick enough to be fitted again for each fold of an inductive validation."""

@@ -56,7 +56,7 @@ class TabularCandidate(Candidate):
         """Return the targets' models' outputs side by side."""
         table, states, columns = self.table(data, items), dict[int, Arrays](), []
         for name, array in self.state.items():
-            index, key = name.split(".")
+            index, key = name.split(".", 1)
             states.setdefault(int(index), {})[key] = array
         for _, state in sorted(states.items()):
             if "constant" in state:
