@@ -62,13 +62,14 @@ class CrossFitted(Candidate):
 
     def fit(self, data: MaskedData) -> Self:
         """Fit a copy for each fold. It is shown the degrees of the whole graph, as the cut lowers them all."""
-        copies, degrees = [], {degree_columns: degree_columns(data)}
+        copies = []
         for fold in self.folds:
             is_kept = np.ones(data.unscaled.num_nodes, bool)
             is_kept[np.r_[fold, neighbour_mean(data)[fold].indices]] = False
             rest = data.keeping(is_kept[data.known])
             graph = keep_edges(rest.unscaled, is_kept[rest.unscaled.edges].all(0))
-            copies.append(self.candidate.refit(replace(rest, unscaled=graph, label_free_cache=dict(degrees))))
+            cut = replace(rest, unscaled=graph, label_free_cache={degree_columns: degree_columns(data)})
+            copies.append(self.candidate.refit(cut))
         fitted, nodes = replace(self, copies=copies), np.concatenate(self.folds)
         own, wanted = (_spread(x.predict(data, nodes), data.unscaled.objective) for x in (fitted, self.candidate))
         return replace(fitted, scale=wanted / own if own else 1)

@@ -53,7 +53,7 @@ def select_for_conditions(
         return Conditions([selected])
 
     def ensemble(shown: MaskedData, rows: np.ndarray, **condition: object) -> Ensemble:
-        part, results, others = validation.subset(rows), [], {} if shown is data else stand_ins
+        part, results, others = validation.subset(rows), list[Result](), {} if shown is data else stand_ins
         for name in others or fitted:
             candidate = others.get(name, fitted[name].candidate)
             is_unchanged = not others and (shown is data or not candidate.uses_labels)

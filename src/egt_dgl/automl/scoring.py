@@ -27,12 +27,12 @@ def score_labels(prediction: Prediction, labelled: Dataset, items: np.ndarray) -
     prediction.warn_of_drift(items)
     result, unseen = prediction.result(items), len(names) - len(metadata.label_names)
     if unseen and result.outputs.ndim == 2:  # Those classes are never predicted.
-        padding = {"pad_width": ((0, 0), (0, unseen)), "constant_values": -100}
+        logits = np.pad(result.outputs, ((0, 0), (0, unseen)), constant_values=-100)
         adjustments = [[*x.logit_adjustment, *[0] * unseen] if x.logit_adjustment else [] for x in result.ensembles]
         ensembles = [
             x.model_copy(update={"logit_adjustment": y}) for x, y in zip(result.ensembles, adjustments, strict=True)
         ]
-        result = Result(np.pad(result.outputs, **padding), ensembles, result.choice)
+        result = Result(logits, ensembles, result.choice)
     part = HeldOut(data, items, metadata.scalings, metadata.plain_settings)
     return _table(prediction, part, result, reported_metrics(part), len(items))
 

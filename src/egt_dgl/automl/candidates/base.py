@@ -105,7 +105,8 @@ class MaskedData:
         """
         rows: Any = compute(self.known[:0])
         for hidden in (self.known[self.folds % count == fold] for fold in range(count)):
-            if (is_hidden := np.isin(items, hidden)).any():
+            is_hidden: Any = np.isin(items, hidden)  # It indexes an array or a tensor.
+            if is_hidden.any():
                 rows[is_hidden] = compute(hidden)[is_hidden]
         return rows
 

@@ -76,18 +76,17 @@ def evaluate(
         report("test_with_all_labels", in_use.result(test.items), {})
     singly, baselines = _each_alone(prediction, attempts, validation, test), dict[str, str]()
     for candidate in (x.candidate for x in attempts if x.candidate.name in singly):
-        if key := candidate.baseline:
-            rivals = baselines.get(key, candidate.name), candidate.name
-            baselines[key] = max(rivals, key=lambda name: validation.selection_score(singly[name][0]))
+        if kind := candidate.baseline:
+            rivals = baselines.get(kind, candidate.name), candidate.name
+            baselines[kind] = max(rivals, key=lambda name: validation.selection_score(singly[name][0]))
     for key, name in baselines.items():
         report(key, singly[name][1], groups)
         scores[f"{key}_validation"] = validation.score(singly[name][0])
     simple = [baselines[key] for key in (task.without_graph, *OWN_HISTORY) if key in baselines]
     lead, no_graph = None, max(simple, key=lambda name: validation.selection_score(singly[name][0]), default=None)
     if no_graph and scores["test"] is not None:
-        lead = lead_interval(
-            metric, *(test.answers(x, metric) for x in (on_test, singly[no_graph][1])), clusterings=test.clusterings
-        )
+        ours, theirs = (test.answers(x, metric) for x in (on_test, singly[no_graph][1]))
+        lead = lead_interval(metric, ours, theirs, test.clusterings)
 
     def both(results: Sequence[Result], metric: str) -> Scores:
         if results[1] is on_test and metric == test.metric:  # which was resampled above
