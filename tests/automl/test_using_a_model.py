@@ -221,6 +221,7 @@ def test_a_named_network_trains_without_the_baselines_unless_they_are_asked_for(
     data = read_dataset(edges=EDGES, nodes=FIRST_HALF, label="y")
     alone, beside = (train(data, "EGT", baselines=x, **QUICK) for x in (False, True))
     assert alone.tried["model"].tolist() == ["EGT"] and "no_graph" not in alone.scores
+    assert "as on a new graph" not in " ".join(verdict(alone.metadata))
     assert (
         beside.metadata.delivered == "EGT"
         and beside.scores["test"] == alone.scores["test"]

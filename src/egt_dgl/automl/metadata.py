@@ -85,6 +85,7 @@ class ModelMetadata(BaseModel):
     activation_weights: list[float] = []  # by which a user's own activation is known again
     ensembles: list[Ensemble] = Field(default=[Ensemble()], min_length=1)  # see `label_conditions`
     label_hops: int = Field(default=0, ge=0, le=100)  # over which a node's label coverage is measured
+    network_only: bool = False  # whether the user named the network, so that nothing else could be selected
     refitted: bool = False  # to all labels, after it was scored
     intervals: dict[str, tuple[float, float]] = {}  # of the test scores among `scores`
     lead_of_graph: tuple[float, float] | None = None  # the interval of the test score less that of `no_graph`

@@ -210,6 +210,7 @@ class Search:
             "metric": metric,
             "ensembles": conditions.ensembles,
             "label_hops": conditions.hops,
+            "network_only": self.network_only,
             "curves": {key: curve for key, curve in curves.items() if key != "test"},
             "epoch": best_epoch(curves, metric) + 1 if network.module else 0,
             "seed": runner.seed,

@@ -103,7 +103,9 @@ def verdict(metadata: ModelMetadata) -> list[str]:
     lines += claims.of_probabilities(metadata) + claims.of_prediction_intervals(metadata)
     if part := next((x for x in ("test", "validation") if f"{x}_without_labels" in metadata.scores), None):
         without = _score(metadata, f"{part}_without_labels")
-        lines.append(f"It uses the known labels near a node. With none in reach, as on a new graph: {part} {without}")
+        # A network is too slow for an inductive validation, which alone shows how it does on another graph.
+        where = "on this graph (another may score lower)" if metadata.network_only else "as on a new graph"
+        lines.append(f"It uses the known labels near a node. With none in reach, {where}: {part} {without}")
     if metadata.refitted and "test_with_all_labels" in metadata.scores:
         in_use = _score(metadata, "test_with_all_labels")
         lines.append(f"With the held-out labels as inputs too, as the saved model has them: test {in_use}")
