@@ -13,6 +13,7 @@ from egt_dgl import load_model, train
 from egt_dgl.automl.candidates import CANDIDATES, learners
 from egt_dgl.automl.candidates.base import Candidate
 from egt_dgl.automl.candidates.tabular import TabularCandidate
+from egt_dgl.automl.known_labels import known_labels, remember
 from egt_dgl.automl.recipes import settings_for
 from egt_dgl.automl.report.summary import verdict
 from egt_dgl.datasets import from_arrays, read_dataset
@@ -249,3 +250,14 @@ def test_binary_labels_beside_numbers(tmp_path):
     assert (found["probability_toxic"] - labels["toxic"]).abs().mean() < 0.15
     assert (found["prediction_mass"] - labels["mass"]).abs().mean() < 1
     assert targets["rocauc"]["toxic"] > 98 and targets["rmse"]["mass"] < 1.5
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing like those nodes")
+def test_chance_edges_do_not_make_other_nodes_the_same():
+    def graph(seed):
+        rng = np.random.default_rng(seed)
+        return from_arrays(rng.integers(400, size=(2, 1200)), None, rng.integers(2, size=400))
+
+    memory = remember(graph(0), np.arange(400))
+    others = (graph(seed).with_labels(np.full(400, -1)) for seed in range(100))
+    assert [len(known_labels(memory, x).nodes) for x in others] == [400] + [0] * 99

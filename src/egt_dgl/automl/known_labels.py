@@ -13,6 +13,7 @@ from egt_dgl.errors import warn
 from egt_dgl.tasks.scalings import node_names
 
 _SAMPLED_EDGES = 1000
+_LEAST_KEPT = 0.05  # the share of those edges that the same nodes still have, beyond what chance gives
 
 
 class KnownLabels(NamedTuple):
@@ -77,7 +78,8 @@ def _are_the_same_nodes(memory: Arrays, data: Dataset, index: pd.Index, nodes: n
     edges = data.edges[:, np.isin(data.edges[0], source)]
     keys = edges[0] * data.num_nodes + edges[1]
     found, by_chance = (np.isin(source * data.num_nodes + np.roll(target, by), keys).sum() for by in (0, 1))
-    return bool(found >= min(0.9 * len(source), by_chance + 3 * np.sqrt(by_chance + 1)))
+    beyond_chance = by_chance + 5 * np.sqrt(by_chance + 1) + _LEAST_KEPT * len(source)
+    return bool(found >= min(0.9 * len(source), beyond_chance))
 
 
 def item_hashes(data: Dataset) -> np.ndarray:
