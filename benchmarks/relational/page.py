@@ -26,6 +26,7 @@ _COMPARISONS = [
     ("softmax with counts", "softmax"),
     ("sigmoid with counts", "sigmoid"),
 ]
+_FEWEST_TASKS = 6
 _KEY = """\
 `python -m benchmarks.relational` writes this page. Each cell is a test score, as the mean ± its standard error over the
 seeds. The split is in order of time and the same for all seeds, so that error leaves out the chance in the test rows,
@@ -34,7 +35,8 @@ The expert is LightGBM on aggregates that were written for each task. It minimis
 settings and early stopping on validation. Formula 1's tables end on 2010-01-01, as in RelBench, and the published
 figures are the best reruns in PriorLabs' RelArena. The defaults were chosen on these tasks' validation sets, with one
 exception: the rule that leaves out a season which training covers only in part came from the test scores of student
-churn, where `egt train` scores 75.1 without it. So that row is no independent test."""
+churn, where `egt train` scores 75.1 without it.
+So neither that row nor the verdict over all tasks is an independent test."""
 _STUDY = """\
 Each network predicts alone, from at most 16 of the latest rows along each path. With counts, it is also given the
 number of rows in each window and the time since the first and the last, for the whole of every history."""
@@ -89,5 +91,11 @@ def page(rows: pd.DataFrame) -> str:
         for name, metric, test in _tasks(rows, NETWORKS)
     ]:
         verdicts = "\n".join(f"- {_verdict(rows, *pair)}" for pair in _COMPARISONS)
+        if lacking := [x for x in rows["task"].unique() if x not in {row[0] for row in study}]:
+            verdicts += f"\n\nThe study was not run on {', '.join(lacking)}."
+        if len(study) < _FEWEST_TASKS:
+            verdicts += (
+                f" On fewer than {_FEWEST_TASKS} tasks, Wilcoxon's p cannot fall below 0.05, so read the tallies."
+            )
         parts += ["## Sigmoid against softmax", _STUDY, pipe_table(study, ["task", "metric", *NETWORKS]), verdicts]
     return "\n\n".join(parts) + "\n"
