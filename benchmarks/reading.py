@@ -63,7 +63,7 @@ def measure(step: str, folder: Path) -> dict[str, float]:
     if step == "pandas":
         [pd.read_csv(path) for path in files.values()]
     elif step == "tables":
-        schema, inputs = source.stated(folder)
+        schema, inputs = source.stated_schema(folder)
         infer_graph_schema(read_graph_tables(inputs, schema, None, folder), schema)
     else:
         source.load()

@@ -16,8 +16,9 @@ from support import ROOT
 
 
 def test_without_a_compiler_the_wheel_builds_from_the_sdist_and_runs(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "build", "data", "records", "*.so", "*.egg-info", "__pycache__")
-    shutil.copytree(ROOT, tmp_path / "checkout", ignore=ignored)
+    ignored = shutil.ignore_patterns(".*", "*.so", "*.egg-info", "__pycache__")
+    large = {ROOT: ["build", "data"]}  # packages deeper down may have these names
+    shutil.copytree(ROOT, tmp_path / "checkout", ignore=lambda at, x: [*ignored(at, x), *large.get(Path(at), ())])
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, tmp_path / "checkout"]
     subprocess.run(build, env={**os.environ, "CC": "false", "CXX": "false"}, check=True, capture_output=True)
     shutil.unpack_archive(next(tmp_path.glob("*.tar.gz")), tmp_path / "sdist")

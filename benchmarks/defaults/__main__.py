@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.defaults.measure import AUTO, DEFAULT, RELEASED, SIMPLE, measure
+from benchmarks.defaults.measure import AUTO, DEFAULT, SIMPLE, measure
 from benchmarks.defaults.sets import all_sets
 from benchmarks.defaults.table import table
 from benchmarks.real import parse
@@ -25,7 +25,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, help="also run --auto, for so long")
     parser.add_argument("--movielens", type=Path, help="ml-100k.inter, from RecBole's wheel")
-    parser.add_argument("--released", type=Path, help="the src folder of another release, whose default is timed once")
     parser.add_argument("--jobs", type=int, default=2)
     options = parse(parser)
     path, sets = options.out / "defaults.csv", all_sets(options.movielens)
@@ -35,9 +34,8 @@ def main() -> None:
     done = set(pd.read_csv(path)[_KEY].itertuples(index=False, name=None)) if path.exists() else set()
     kinds = [DEFAULT, SIMPLE, *[AUTO] * bool(options.minutes)]
     work = [(name, kind, seed) for seed in options.seeds for name in names for kind in kinds]
-    work += [(name, RELEASED, 0) for name in names if options.released]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        how = str(options.device), options.minutes, options.released
+        how = str(options.device), options.minutes
         runs = {pool.submit(measure, x[1], sets[x[0]], x[2], *how): x for x in work if x not in done}
         for run in as_completed(runs):
             try:

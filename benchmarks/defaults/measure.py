@@ -1,12 +1,7 @@
 """Measure one data set with one seed and one kind of run, on one thread."""
 
-import os
-import pickle
-import subprocess
-import sys
 import time
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,31 +21,14 @@ from egt_dgl.tasks.scorer import Scorer
 from egt_dgl.training.metrics import better_metric, score
 from egt_dgl.utils import machine
 
-DEFAULT, AUTO, SIMPLE, RELEASED = "egt train", "auto", "simple", "released"
+DEFAULT, AUTO, SIMPLE = "egt train", "auto", "simple"
 LINK_METRIC = "recall@20"
 
 Row = dict[str, Any]
 
-_TIME_A_RELEASE = """
-import pickle, sys, time, warnings
-from egt_dgl import machine, train
-from egt_dgl.datasets import read_dataset
-warnings.simplefilter("ignore")
-machine.keep_freed_memory()
-data, started = read_dataset(**pickle.load(sys.stdin.buffer)), time.process_time()
-train(data, device="cpu")
-print(time.process_time() - started)
-"""
 
-
-def measure(kind: str, options: Options, seed: int, device: str, minutes: float, released: Path | None) -> list[Row]:
+def measure(kind: str, options: Options, seed: int, device: str, minutes: float) -> list[Row]:
     """Return a row for each method of this `kind`, on the data that `options` name."""
-    if kind == RELEASED:
-        environment = {**os.environ, "PYTHONPATH": str(released), "OMP_NUM_THREADS": "1"}
-        printed = subprocess.check_output(
-            [sys.executable, "-c", _TIME_A_RELEASE], input=pickle.dumps(options), env=environment
-        )
-        return [{"method": kind, "seconds": round(float(printed), 1)}]
     machine.keep_freed_memory()
     with one_thread(), warnings.catch_warnings(action="ignore"):
         data = with_plain_split(read_dataset(**options), False)  # type: ignore[arg-type]

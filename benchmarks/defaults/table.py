@@ -2,27 +2,25 @@
 
 import pandas as pd
 
-from benchmarks.defaults.measure import AUTO, DEFAULT, RELEASED, SIMPLE
+from benchmarks.defaults.measure import AUTO, DEFAULT, SIMPLE
 from egt_dgl.metrics import METRICS
 from egt_dgl.reports.tables import pipe_table
 
 _HEADERS = [
     *("data", "metric", "seeds", "`egt train`", "the best simple method", "lead ± standard error"),
-    *("`--auto` less the default", "calibration error", "CPU seconds", "times the earlier release's"),
+    *("`--auto` less the default", "calibration error", "CPU seconds"),
 ]
 _KEY = """\
 Test scores, as means over the seeds. A seed draws the split, or numbers the official one. The best simple method is
 that with the best mean on test, which favours it. The lead is over the same splits; for RMSE it is the fall. The time
-is that of `train` on one core, and the earlier release was timed once. – was not run, or does not apply."""
+is that of `train` on one core. – was not run, or does not apply."""
 
 
 def table(rows: pd.DataFrame) -> str:
     """Return the page, with a line for each data set and a count of the leads."""
     lines, leads = [], []
     for name, of_set in rows.groupby("data", sort=False):
-        ours, simple, auto, released = (
-            of_set[of_set["kind"] == x].set_index("seed") for x in (DEFAULT, SIMPLE, AUTO, RELEASED)
-        )
+        ours, simple, auto = (of_set[of_set["kind"] == x].set_index("seed") for x in (DEFAULT, SIMPLE, AUTO))
         if not len(seeds := ours.index.intersection(simple.index)):
             continue
         ours, metric = ours.loc[seeds], METRICS[ours["metric"].iloc[0]]
@@ -39,7 +37,6 @@ def table(rows: pd.DataFrame) -> str:
                 f"{gain.mean():+z.{metric.decimals}f} ({len(gain)} seeds)" if len(gain) else "–",
                 "–" if pd.isna(error) else f"{error:.3f}",
                 f"{seconds:.0f}",
-                f"{seconds / released['seconds'].mean():.1f}" if len(released) else "–",
             ]
         )
     above, below = sum(lead > error for lead, error in leads), sum(lead < -error for lead, error in leads)

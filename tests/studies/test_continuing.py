@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from support import write_communities
 
+from egt_dgl.compat.reading import former_sources
 from egt_dgl.datasets import read_dataset
 from egt_dgl.datasets.targets import Split
 from egt_dgl.records import model_versions
@@ -120,17 +121,21 @@ def test_a_bad_max_runs_is_refused(egt, limit, message):
     assert message in egt("run s.toml", 1)
 
 
-def test_a_study_of_an_earlier_release_keeps_its_reading_and_no_other_does(egt):
+def test_a_study_of_an_earlier_release_keeps_its_reading_and_no_other_does(egt, monkeypatch):
     write_communities(".")
-    Path("nodes.csv").write_text(Path("nodes.csv").read_text().replace("=007", "unknown"))  # now a doubt that stops
+    Path("nodes.csv").write_text(Path("nodes.csv").read_text().replace("=007", "unknown"))  # reading now stops at this
     data = '[data.Ours]\nedges = "edges.csv"\nnodes = "nodes.csv"\nlabel = "group"\n'
     study = f'datasets = ["Ours"]\nmodels = ["MLP"]\nseeds = 1\n[settings]\nepochs = 1\n{data}'
-    Path("s.toml").write_text(study + "warn_of_doubts = true")
-    egt("run s.toml")
     Path("s.toml").write_text(study)
+
     assert "--missing-labels" in egt("run s.toml", 1)
-    (path,) = Path("results/s/records").iterdir()
-    path.write_text(json.dumps({key: x for key, x in json.loads(path.read_text()).items() if key != "checksum"}))
+
+    def as_released(study, *_):
+        return study.model_copy(update={"data": {"Ours": former_sources(study.data["Ours"])[1]}})
+
+    with monkeypatch.context() as patched:
+        patched.setattr("egt_dgl.cli.run.with_stored_reading", as_released)
+        egt("run s.toml")
     with pytest.warns(UserWarning, match="Ours is read as by the release that began"):
         assert "1 of 2 runs to do" in egt("run s.toml --seeds 2")
     assert "--missing-labels" in egt("run s.toml --out other", 1)

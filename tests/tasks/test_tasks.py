@@ -1,4 +1,4 @@
-"""A task is an object: an unknown one is refused, and a new one needs no change elsewhere."""
+"""A task is an object: an unknown one is refused, and a new one trains, saves and predicts."""
 
 import json
 import subprocess

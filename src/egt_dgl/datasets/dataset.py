@@ -43,7 +43,7 @@ class Dataset:
 
     Attributes:
         name: What messages and reports call the data.
-        task: The name of the task: "node", "graph" or "link".
+        task: The name of the task: "node", "graph", "link" or "entity".
         graph: The node types and edge types, with their features.
         targets: The labels and their official splits.
         schema: For data that was read from tables, the role of each column.

@@ -18,7 +18,7 @@ from egt_dgl.datasets.edges import coalesce
 from egt_dgl.datasets.io import registry, split_files
 from egt_dgl.datasets.io.build.graph import build_graph
 from egt_dgl.datasets.io.build.molecules import build_molecules
-from egt_dgl.datasets.io.encode import Encoders, encoder_class, load_encoders, saved_state
+from egt_dgl.datasets.io.encode import Encoders, encoder_class, load_or_fit_encoders, saved_state
 from egt_dgl.datasets.io.infer.graph import infer_graph_schema
 from egt_dgl.datasets.io.infer.molecules import infer_molecule_schema
 from egt_dgl.datasets.io.options import TABLES, ReadOptions, TableInput, is_networkx
@@ -82,12 +82,12 @@ class Source(ReadOptions):
     @property
     def files(self) -> list[Path]:
         """The files that are read, which no output may replace."""
-        given = [self.path, self.tables, self.targets, self.split_file, *self.stated(Path())[1].values()]
+        given = [self.path, self.tables, self.targets, self.split_file, *self.stated_schema(Path())[1].values()]
         if isinstance(self.tables, Path) and self.tables.is_dir():
             given += [x.given for x in list_tables(self.tables, Path()).values()]
         return [x for item in given for x in (item if isinstance(item, tuple) else [item]) if isinstance(x, Path)]
 
-    def stated(self, folder: Path) -> tuple[Schema, dict[str, TableInput]]:
+    def stated_schema(self, folder: Path) -> tuple[Schema, dict[str, TableInput]]:
         """Return what the schema file and the options state, and the input of each table by its name."""
         file = next((x for x in (self.path, self.tables) if isinstance(x, Path) and x.suffix.lower() == ".toml"), None)
         schema = read_schema(folder / file) if file else Schema()
@@ -102,11 +102,11 @@ class Source(ReadOptions):
                     raise InputError(f"{self.path} takes the place of --{name}; give one of them")
                 inputs[name] = self.path
         inputs = {name: x[0] if isinstance(x, tuple) and len(x) == 1 else x for name, x in inputs.items()}
-        return self.state(schema, [*inputs, *["nodes"] * registry.lists_nodes(inputs.get("edges"))]), inputs
+        return self.apply_to(schema, [*inputs, *["nodes"] * registry.lists_nodes(inputs.get("edges"))]), inputs
 
     def load(self, folder: Path = Path()) -> Dataset:
         """Read the data. Relative paths start at `folder`."""
-        schema, inputs = self.stated(folder)
+        schema, inputs = self.stated_schema(folder)
         if self.tables is not None or self.targets is not None or schema.task == "entity":
             return self._read_related(folder)
         self._check(schema, inputs)
@@ -133,7 +133,7 @@ class Source(ReadOptions):
             from egt_dgl.datasets.relational.read import draft_relational
 
             return draft_relational(self, folder)
-        schema, inputs = self.stated(folder)
+        schema, inputs = self.stated_schema(folder)
         for name, given in inputs.items():
             stated = schema.tables[name]
             stated.path = [str(folder / x) for x in (given if isinstance(given, tuple) else [given])]
@@ -153,7 +153,7 @@ class Source(ReadOptions):
         """Complete the schema of the parsed tables, fit or load the encoders, and build the data set."""
         self._infer(tables, schema)
         saved = self.saved.get("encoders", {})
-        encoders = {name: load_encoders(table, saved.get(name, {})) for name, table in tables.items()}
+        encoders = {name: load_or_fit_encoders(table, saved.get(name, {})) for name, table in tables.items()}
         data = self._build(tables, schema, encoders)
         schema.tables = {name: table.final_schema() for name, table in tables.items()}
         notes = [*str(schema).split("\n"), *data.notes]
@@ -297,7 +297,7 @@ def read_dataset(path: str | PathLike[str] | None = None, **options: object) -> 
             a heterograph of PyG or DGL.
         targets: For `tables`, a table with a key, a date and a label in each row.
         horizon: For `tables`, how far beyond its date a label looks, such as "30d".
-        task: "node", "graph" or "link". By default it is "graph" with `graphs`, and otherwise "node".
+        task: "node", "graph" or "link". The default is "graph" with `graphs`, "entity" with `tables`, or "node".
         label: The column to predict, or several. For links it is the column that tells them from non-links.
         regression: Whether the labels are numbers to regress on, and not classes.
         multi_label: Whether each label is a list, such as `a;b`.

@@ -171,7 +171,7 @@ class ReadOptions(BaseModel):
         """Refuse the options for tables, as the data is a whole data set."""
         self.allow({"path", "task", "directed", "keep_repeats", "split", *further}, self.path)
 
-    def state(self, schema: Schema, names: Collection[str]) -> Schema:
+    def apply_to(self, schema: Schema, names: Collection[str]) -> Schema:
         """Write the options into a schema, over what that states.
 
         Args:

@@ -25,7 +25,7 @@ __all__ = [
     "encoder_class",
     "fit_encoders",
     "infer_types",
-    "load_encoders",
+    "load_or_fit_encoders",
     "saved_state",
     "times",
     "transform_features",
@@ -60,10 +60,10 @@ def encoder_class(column: ColumnSchema, where: str) -> type[Encoder] | type[Labe
 
 def fit_encoders(table: Table) -> Encoders:
     """Fit an encoder to each feature and each label of the table, by the types in its schema."""
-    return load_encoders(table, {})
+    return load_or_fit_encoders(table, {})
 
 
-def load_encoders(table: Table, saved: Mapping[str, Mapping[str, Any]]) -> Encoders:
+def load_or_fit_encoders(table: Table, saved: Mapping[str, Mapping[str, Any]]) -> Encoders:
     """Return the table's encoders from their `saved` states. Only a column that has none gets one fitted."""
     encoders: Encoders = {}
     for name, column in table.schema.columns.items():
@@ -79,6 +79,13 @@ def saved_state(schema: Schema, encoders: Mapping[str, Encoders]) -> dict[str, A
         "schema": schema.model_dump(exclude_defaults=True, exclude={"split": True, "tables": {"__all__": {"path"}}}),
         "encoders": {table: {name: x.model_dump() for name, x in own.items()} for table, own in encoders.items()},
     }
+
+
+def _rows_with_gaps(values: Any) -> int:
+    if not sparse.issparse(values):
+        return int(np.isnan(values).any(1).sum())
+    entries = values.tocoo()
+    return len(np.unique(entries.row[np.isnan(entries.data)]))
 
 
 def transform_features(table: Table, encoders: Encoders, prefix: str = "") -> Features | None:
@@ -97,7 +104,7 @@ def transform_features(table: Table, encoders: Encoders, prefix: str = "") -> Fe
     for name in sorted(own, key=lambda name: (own[name].rank, name)):
         part = own[name].transform(table, name)
         (numeric if part.numeric else others).append(part)
-        gaps = np.isnan(part.values.data if sparse.issparse(part.values) else part.values).sum()
+        gaps = _rows_with_gaps(part.values)
         note = own[name].describe(table, name) + f", with {gaps:,} missing values set to the training mean" * bool(gaps)
         column = table.schema.columns[name]
         column.note = f"{column.note or column.role}; also {note}" if column.feature else note
