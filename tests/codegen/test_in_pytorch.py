@@ -43,6 +43,7 @@ def test_transforms(qkv):
         torch.testing.assert_close(transform(ours), transform(reference))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="tracing is supported from torch 2.6")
 def test_compiled_as_one_graph(qkv):
     assert_same(torch.compile(ours, backend="aot_eager", fullgraph=True)(*qkv), reference(*qkv), [*qkv, WEIGHT])
 

@@ -18,7 +18,7 @@ _Function = TypeVar("_Function", bound=_Kernel)
 
 _LIBRARY = torch.library.Library("egt_dgl", "DEF")
 _ORDINARY = (Tensor, torch.nn.Parameter)
-_IS_TORCH_2_3 = torch.__version__ < "2.4"
+_IS_TORCH_2_3, _IS_BEFORE_2_6 = torch.__version__ < "2.4", torch.__version__ < "2.6"
 _register_fake = torch.library.impl_abstract if _IS_TORCH_2_3 else torch.library.register_fake
 
 below_autograd = torch._C._AutoDispatchBelowAutograd
@@ -65,7 +65,7 @@ def needs_gradients(tensors: Sequence[Tensor | None]) -> bool:
 
 def constant_when_compiled(function: _Function) -> _Function:
     """Do what `torch.compiler.assume_constant_result` does, without the seconds of importing the compiler."""
-    if torch.__version__ >= "2.6":  # torch 2.3 would replace the function, in its module, by its result
+    if not _IS_BEFORE_2_6:  # torch 2.3 would replace the function, in its module, by its result
         function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 
@@ -73,6 +73,11 @@ def constant_when_compiled(function: _Function) -> _Function:
 def uncompiled(function: _Function) -> _Function:
     """Do what `torch.compiler.disable` does, without importing the compiler."""
     return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
+
+
+def is_compiled_by_old_torch() -> bool:
+    """Return whether `torch.compile` runs in a release before 2.6, which cannot read a named tuple's properties."""
+    return _IS_BEFORE_2_6 and torch.compiler.is_dynamo_compiling()
 
 
 def is_traced() -> bool:

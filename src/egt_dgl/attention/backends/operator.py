@@ -212,6 +212,8 @@ class Operator(EagerOperator[Call]):
 
     def __call__(self, call: Call) -> Tensors:
         """Return the results of a call whose arguments are known to fit, with None for those that it lacks."""
+        if dispatch.is_compiled_by_old_torch():
+            return dispatch.uncompiled(self.__call__)(call)
         if dispatch.is_traced() or not dispatch.may_skip_dispatcher(*call.tensors):
             outputs = _as_sequence(self.forward(*self.arguments(call)))
             return _present(outputs, call.output_layouts())[: call.num_results]
