@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset
-from egt_dgl.datasets.io.encode import Encoders, load_encoders, saved_state
+from egt_dgl.datasets.io.encode import Encoders, load_or_fit_encoders, saved_state
 from egt_dgl.datasets.relational.database import TARGETS, Database, DatedTargets, Rows
 from egt_dgl.datasets.relational.features import build_rows, fit_features
 from egt_dgl.datasets.relational.fitted import Fitted
@@ -43,11 +43,11 @@ def read_relational(source: Source, folder: Path) -> Dataset:
     fitted, joins = Fitted.model_validate(source.saved.get("relational", {})), Joins(tables, asked)
     times = joins.times(tables)
     if is_training and (asked is None or asked in times):
-        check_undated(tables, source.stated(folder)[0])
+        check_undated(tables, source.stated_schema(folder)[0])
     encoders: dict[str, Encoders] = {name: {} for name in tables}
     targets, rows = DatedTargets(np.zeros(0, int), node_type=TARGETS), list[Rows]()
     if asked:
-        encoders[asked] = load_encoders(with_roles(tables[asked], "label"), saved.get(asked, {}))
+        encoders[asked] = load_or_fit_encoders(with_roles(tables[asked], "label"), saved.get(asked, {}))
         targets = read_targets(asked, tables[asked], encoders[asked], times, is_random=bool(schema.split))
         if is_training and targets.labelled.any():
             is_calendar = all(is_calendar_time(x, time) for x in tables.values() for time in x.schema.having("time"))
@@ -60,7 +60,7 @@ def read_relational(source: Source, folder: Path) -> Dataset:
             early = np.flatnonzero(times[name] <= fitted.cutoff) if is_cut else np.arange(len(table))
             own, fitted.scalings[name] = fit_features(name, table, early)
         else:
-            own = load_encoders(with_roles(table, "feature"), saved.get(name, {}))
+            own = load_or_fit_encoders(with_roles(table, "feature"), saved.get(name, {}))
         encoders[name] |= own
         rows.append(build_rows(name, table, own, fitted.scalings[name], joins, times.get(name)))
     implied = {name: size for name, size in {TARGETS: 0, **joins.sizes}.items() if name not in tables}

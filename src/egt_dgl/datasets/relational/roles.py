@@ -28,7 +28,7 @@ _TYPE_OPTIONS = {"text": "text", "dates": "date", "categorical": "categorical", 
 
 def find_inputs(source: Source, folder: Path) -> tuple[Schema, dict[str, Input]]:
     """Return what the user states, and where each table is."""
-    schema, stated = source.stated(folder)
+    schema, stated = source.stated_schema(folder)
     inputs = {}
     if source.tables is not None and not str(getattr(source.tables, "name", "")).lower().endswith(".toml"):
         inputs = list_tables(source.tables, folder)
@@ -48,7 +48,7 @@ def find_inputs(source: Source, folder: Path) -> tuple[Schema, dict[str, Input]]
             option = "--targets" if missing == [TARGETS] else f"the table {missing[0]}"
             raise InputError(f"the model was trained with {option}; give that too")
         inputs = {name: inputs[name] for name in trained.tables}
-    return source.state(schema, [name for name in inputs if name not in TABLES]), inputs
+    return source.apply_to(schema, [name for name in inputs if name not in TABLES]), inputs
 
 
 def open_tables(source: Source, folder: Path) -> tuple[Schema, dict[str, Table], str | None]:
