@@ -2,19 +2,25 @@
 
 import numpy as np
 import pytest
+import torch
 
+from benchmarks.in_use.scenarios import shop
 from egt_dgl import train
 from egt_dgl.automl.conformal import fit_margins
 from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Diagnostics
+from egt_dgl.automl.recipes import settings_for
 from egt_dgl.automl.report import claims, intervals, summary
 from egt_dgl.automl.report.page import page
-from egt_dgl.datasets import from_arrays
+from egt_dgl.datasets import from_arrays, read_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.features import Features
 from egt_dgl.datasets.splits import with_scaffolds
+from egt_dgl.nn.models.architectures import MODELS
 from egt_dgl.settings import Settings
 from egt_dgl.tasks.scalings import Scalings
+from egt_dgl.training.preparation import prepare
 
 
 def nodes(rng, count, labels_of, names, labelled, objective=None):
@@ -115,13 +121,28 @@ def test_items_that_share_their_luck_count_as_fewer(shared):
         features = rng.normal(size=(400, 4))[group if shared == "copies" else slice(None)]
         data = from_arrays(np.arange(400).reshape(2, -1), features, group % 2)
         data = data.with_targets(times=group * 1.0 if shared == "times" else None)
-    clusterings, held = HeldOut(data, np.arange(400), Scalings(), Settings()).clusterings, []
+    clusterings, held = HeldOut(data, np.arange(400), Scalings(), Settings()).clusterings("accuracy"), []
     for _ in range(100):  # Each group is right or wrong as a whole, and 70% are right.
         answers = Answers(np.where((rng.random(20) < 0.7)[group], data.labels, 1 - data.labels), data.labels)
         held.append(
             [low <= 70 <= high for low, high in (intervals.interval("accuracy", answers, x) for x in (clusterings, []))]
         )
     assert np.mean(held, 0)[0] >= 0.88 and np.mean(held, 0)[1] < 0.6
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_later_links_to_one_target_share_their_luck(is_dated):
+    rows = shop(rng := np.random.default_rng(0), 200).iloc[:, : 3 if is_dated else 2]
+    data = read_dataset(edges=rows, task="link")
+    part = HeldOutLinks.of(prepare(data, MODELS["EGT"], settings_for(data, {}), 0, 0, torch.device("cpu")), "test")
+    sources, targets = part.ranking.wanted.nonzero()
+    assert not part.clusterings("rocauc") and len(part.clusterings("hits@10")) == is_dated
+    held = []
+    for _ in range(40):  # Half of the targets are in fashion, and all links to those are found.
+        answers = Answers(np.where(rng.random(targets.max() + 1) < 0.5, 1, 99)[targets], sources)
+        low, high = intervals.interval("hits@10", answers, part.clusterings("hits@10"))
+        held.append(low <= 50 <= high)
+    assert np.mean(held) >= 0.85 if is_dated else np.mean(held) < 0.75
 
 
 def test_the_report_on_copies_is_as_unsure_as_on_the_originals():

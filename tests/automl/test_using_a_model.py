@@ -12,7 +12,9 @@ from benchmarks.in_use.scenarios import communities
 from egt_dgl import load_model, train
 from egt_dgl.automl.candidates import CANDIDATES, learners
 from egt_dgl.automl.candidates.base import Candidate
+from egt_dgl.automl.candidates.network import Network
 from egt_dgl.automl.candidates.tabular import TabularCandidate
+from egt_dgl.automl.ensemble import NETWORK
 from egt_dgl.automl.known_labels import known_labels, remember
 from egt_dgl.automl.recipes import settings_for
 from egt_dgl.automl.report.summary import verdict
@@ -186,6 +188,34 @@ def test_a_rival_that_fails_on_the_test_set_does_not_lose_the_model(monkeypatch)
     with pytest.warns(UserWarning, match="boosting on features failed: MemoryError"):
         model = train(data, "EGT", baselines=True, **QUICK)
     assert model.metadata.no_graph == "linear on features" and model.scores["test"]
+
+
+@pytest.mark.parametrize("kind", [TabularCandidate, Network])
+def test_a_selected_candidate_that_fails_on_the_test_set_is_replaced(kind, monkeypatch, tmp_path):
+    data, predict = read_dataset(edges=EDGES, nodes=FIRST_HALF, label="y"), kind.predict
+    test_nodes = find_task("node").split(data, settings_for(data, {}), 0, 0).split.test
+    options = {**QUICK, "epochs": 30}
+    if kind is Network:  # which is selected beside a rival that does not see the graph
+        monkeypatch.setitem(CANDIDATES, "node", [x for x in CANDIDATES["node"] if x.name == "linear on features"])
+    members = train(data, **options).metadata.members
+    doomed = NETWORK if kind is Network else next(name for name in members if " on " in name)
+    assert doomed in members
+
+    def failing(candidate, masked, items):
+        if candidate.name == doomed and np.isin(items, test_nodes).any():
+            raise MemoryError
+        return predict(candidate, masked, items)
+
+    monkeypatch.setattr(Candidate, "recoverable", (Exception,))
+    monkeypatch.setattr(kind, "predict", failing)
+    with pytest.warns(UserWarning, match="failed: MemoryError. The model does without it"):
+        train(data, **options).save(tmp_path, with_report=True)
+    model = load_model(tmp_path)
+    assert doomed not in model.metadata.members
+    assert (model.predict(data)["prediction"] == NODES["y"])[300:].mean() > 0.4  # of four classes
+    if kind is Network:
+        with pytest.raises(MemoryError):
+            train(data, "EGT", **options)
 
 
 @pytest.mark.parametrize("kept", [1.0, np.nan, "text"])

@@ -44,6 +44,11 @@ class Answers(NamedTuple):
     labels: np.ndarray
 
 
+def few_clusters(groups: np.ndarray) -> np.ndarray:
+    """Merge many groups into so few clusters that each can be left out in turn, and return each item's cluster."""
+    return pd.factorize(groups)[0] % _MOST_CLUSTERS
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """A held-out split has the labelled items on which results are scored. A result has a row for each of them.
@@ -88,17 +93,16 @@ class HeldOut:
         """Say whether all items' logits would not fit into memory, so that only the likeliest class is kept."""
         return has_many_classes(self.data.objective, int(self.data.labelled.sum()), len(self.data.label_names))
 
-    @cached_property
-    def clusterings(self) -> list[np.ndarray]:
-        """Number the items' clusters, once for each way in which items share their luck.
+    def clusterings(self, metric: str) -> list[np.ndarray]:
+        """Number the clusters of this metric's answers, once for each way in which answers share their luck."""
+        return self._item_clusterings
 
-        The members of a group do, and so do the items of one period. Many groups are merged into a few clusters.
-        """
-        if self.data.links:
-            return []
+    @cached_property
+    def _item_clusterings(self) -> list[np.ndarray]:
+        """Cluster the items by their group, such as a scaffold, and by their period."""
         found, groups, times = [], item_groups(self.data), self.data.targets.times
         if groups is not None and len(np.unique(groups[self.items])) < len(self.items):
-            found.append(pd.factorize(groups[self.items])[0] % _MOST_CLUSTERS)
+            found.append(few_clusters(groups[self.items]))
         if times is not None:
             earlier = np.searchsorted(np.sort(times[self.items]), times[self.items])
             found.append(earlier * _PERIODS // len(self.items))

@@ -10,12 +10,12 @@ from scipy import optimize, special
 
 from egt_dgl.automl.candidates.links import FOR_NEW_SOURCES
 from egt_dgl.automl.ensemble import Ensemble, Member, Outputs, Result, weighted_members
-from egt_dgl.automl.held_out import Answers, HeldOut
+from egt_dgl.automl.held_out import Answers, HeldOut, few_clusters
 from egt_dgl.automl.selection import select
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.ranking import Ranking
 from egt_dgl.metrics import METRICS
-from egt_dgl.tasks.link_splits import graph_for_test
+from egt_dgl.tasks.link_splits import graph_for_test, is_by_time
 from egt_dgl.tasks.ranking import cells, in_blocks, ranks, without
 from egt_dgl.tasks.scorer import Scorer, weighted_sum
 from egt_dgl.training.preparation import PreparedData
@@ -41,6 +41,15 @@ class HeldOutLinks(HeldOut):
     def of(cls, prepared: PreparedData, part: str) -> Self:
         """Take the split named `part`, "validation" or "test", of a training's data."""
         return replace(super().of(prepared, part), pairs=prepared.loader.pairs, ranking=prepared.rankings[part])
+
+    def clusterings(self, metric: str) -> list[np.ndarray]:
+        """Cluster ranked links by their target if the split is by time.
+
+        Which targets are in demand changes from one period to the next, so the links to one share their luck.
+        """
+        if not (self.ranking and is_by_time(self.data) and METRICS[metric].is_ranking):
+            return []
+        return [few_clusters(self.ranking.wanted.nonzero()[1])]
 
     def trivial(self) -> Result:
         """Return the result that scores all pairs alike, and ranks the targets at random."""

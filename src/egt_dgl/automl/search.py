@@ -1,7 +1,7 @@
 """A search takes one split from its candidates to a scored predictor, and then refits that on all labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,7 @@ from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Columns, ModelMetadata, Row
 from egt_dgl.automl.own_activation import sample_weights
 from egt_dgl.automl.predictor import KNOWN, SEEN, SHARED, Predictor
-from egt_dgl.automl.report.evaluation import evaluate
+from egt_dgl.automl.report.evaluation import MemberFailed, evaluate
 from egt_dgl.automl.selection import Attempt, select, try_candidate
 from egt_dgl.automl.trials import Runner, Trial
 from egt_dgl.errors import EGTWarning, warn
@@ -84,8 +84,20 @@ class Search:
         """Fit the network, select what predicts, and score that. The predictor knows the training labels alone."""
         rivals = [] if self.network_only else [x for x in self.attempts if x.result]
         attempt, selected = self._select(rivals)
-        network = attempt.candidate
-        assert isinstance(network, Network) and network.trial
+        while True:
+            try:
+                return self._scored_predictor(attempt, [x for x in rivals if x.result], selected)
+            except MemberFailed:
+                if not (results := [x.result for x in (attempt, *rivals) if x.result]):
+                    assert attempt.error
+                    raise attempt.error from None
+                selected = select(self._validation, results)
+
+    def _scored_predictor(self, attempt: Attempt, rivals: Sequence[Attempt], selected: Result) -> Predictor:
+        """Complete what was `selected` from the network's `attempt` and its `rivals` into a predictor, and score it."""
+        assert isinstance(attempt.candidate, Network)
+        network = attempt.candidate if attempt.result else replace(attempt.candidate, module=None)
+        assert network.trial
         pool, conditions = [attempt, *rivals] if attempt.result else rivals, Conditions([selected.ensemble])
         if isinstance(self._validation, HeldOutLinks):
             conditions = Conditions([self._validation.for_all_sources(selected, [x.result for x in pool if x.result])])

@@ -33,7 +33,7 @@ class LinkParts(NamedTuple):
 
 def link_parts(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> LinkParts:
     """Split the links, and the non-links that the user gave."""
-    if settings.repeated_links and not _is_by_time(data):
+    if settings.repeated_links and not is_by_time(data):
         raise InputError(f"repeated_links needs the time of each link, which {data.name} lacks; see --time")
     if (codes := relation_codes(data, settings)).size and (codes >= 0).sum() < len(settings.relations):
         absent = np.delete(settings.relations, codes[codes >= 0])[0]
@@ -49,7 +49,7 @@ def link_parts(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> L
     links, is_new = space.pairs(keys), np.ones(data.num_nodes, bool)
     is_new[space.pairs(np.setdiff1d(present, _hidden(keys, split, 1))) % data.num_nodes] = False
     newness = is_new.astype(int)
-    if _is_by_time(data):
+    if is_by_time(data):
         is_new[links[:, split.validation] % data.num_nodes] = False
     if data.matches_non_links and space.is_undirected:  # the source is the newer end, or else either, by turns
         first, second = (newness + is_new)[links % data.num_nodes]
@@ -80,7 +80,7 @@ def split_links(data: Dataset, settings: Settings, seed: int, fold: int = 0) -> 
     for index, name in enumerate(Split._fields[1:], 1):
         cells, own_rng = _MOST_RANKED[settings.ranking_decoder], np.random.default_rng([*entropy, index])
         wanted, taken = links[:, split[index]], earlier[:, : 0 if settings.repeated_links else None]
-        rankings[name] = ranking_of(space, wanted, earlier if _is_by_time(data) else known, taken, cells, own_rng)
+        rankings[name] = ranking_of(space, wanted, earlier if is_by_time(data) else known, taken, cells, own_rng)
         earlier = np.hstack([earlier, wanted])
     graph = graph.with_labels((np.arange(ends[-1]) < ends[0]).astype(np.float32)[:, None])
     return SplitData(graph, scored, np.concatenate([links, *non_links], axis=1), rankings)
@@ -91,10 +91,11 @@ def graph_for_test(whole: Dataset, settings: Settings) -> Dataset | None:
 
     Under any other split this is None, and the test links are predicted from the graph of training.
     """
-    return _graph_before(whole, settings, link_parts(whole, settings, 0), 2) if _is_by_time(whole) else None
+    return _graph_before(whole, settings, link_parts(whole, settings, 0), 2) if is_by_time(whole) else None
 
 
-def _is_by_time(data: Dataset) -> bool:
+def is_by_time(data: Dataset) -> bool:
+    """Say whether the links have times, by which they are then split."""
     return bool(data.links and data.links.given and data.links.given.time is not None)
 
 

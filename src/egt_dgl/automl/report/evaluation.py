@@ -16,15 +16,19 @@ from egt_dgl.automl.label_conditions import Conditions, with_held_out_labels
 from egt_dgl.automl.link_ensemble import HeldOutLinks
 from egt_dgl.automl.metadata import Diagnostics, Row, Scores
 from egt_dgl.automl.prediction import Prediction
-from egt_dgl.automl.report.intervals import Interval, interval, lead_interval
+from egt_dgl.automl.report.intervals import Interval, interval, labels_of_rows, lead_interval
 from egt_dgl.automl.selection import Attempt
-from egt_dgl.metrics import METRICS, Confusion, usual_metrics
+from egt_dgl.metrics import Confusion, usual_metrics
 from egt_dgl.tasks import find_task
 from egt_dgl.tasks.objectives import OBJECTIVES
 from egt_dgl.training.metrics import score
 
 _MOST_SORTED = 2 * 10**7  # items times outputs, above which ROC-AUC and average precision are not reported unasked
 _BINS, _MOST_CONFUSED, _MOST_POINTS = 10, 20, 500
+
+
+class MemberFailed(Exception):
+    """A selected candidate cannot predict for the test split, so the selection has to be repeated without it."""
 
 
 def evaluate(
@@ -49,7 +53,13 @@ def evaluate(
         trials: A row for each network that was trained, of which one is "kept".
         is_new: A mask of the test items that are scored apart from the others; see `Task.new_items`.
         conditions: How a node model's ensemble for nodes with no label nearby is to be scored.
+
+    Raises:
+        MemberFailed: A member of the predictor failed on the test split. Its attempt then holds the error.
     """
+    singly, baselines = _each_alone(prediction, attempts, validation, test), dict[str, str]()
+    if prediction.metadata.members.keys() - singly.keys():
+        raise MemberFailed
     task, metric, ensembles = find_task(test.data.task), test.metric, prediction.metadata.ensembles
     groups = {} if is_new is None else {"known": ~test.by_answer(is_new), "new": test.by_answer(is_new)}
     groups |= test.further_groups() if isinstance(test, HeldOutLinks) else {}
@@ -74,7 +84,6 @@ def evaluate(
             scores[key], intervals[key] = _with_interval(part, answers, metric)
         in_use = replace(prediction, data=with_held_out_labels(prediction.data, validation, test))
         report("test_with_all_labels", in_use.result(test.items), {})
-    singly, baselines = _each_alone(prediction, attempts, validation, test), dict[str, str]()
     for candidate in (x.candidate for x in attempts if x.candidate.name in singly):
         if kind := candidate.baseline:
             rivals = baselines.get(kind, candidate.name), candidate.name
@@ -86,7 +95,7 @@ def evaluate(
     lead, no_graph = None, max(simple, key=lambda name: validation.selection_score(singly[name][0]), default=None)
     if no_graph and scores["test"] is not None:
         ours, theirs = (test.answers(x, metric) for x in (on_test, singly[no_graph][1]))
-        lead = lead_interval(metric, ours, theirs, test.clusterings)
+        lead = lead_interval(metric, ours, theirs, test.clusterings(metric))
 
     def both(results: Sequence[Result], metric: str) -> Scores:
         if results[1] is on_test and metric == test.metric:  # which was resampled above
@@ -130,11 +139,10 @@ def _with_interval(
     held_out: HeldOut, answers: Answers, metric: str, rows: np.ndarray | slice = slice(None)
 ) -> tuple[float | None, Interval | None]:
     """Return the score of these rows of the answers, and its interval."""
-    labels = (
-        np.unique(answers.labels[rows], return_inverse=True)[1] if METRICS[metric].is_ranking else answers.labels[rows]
-    )
-    value = held_out.score_of(answers := Answers(answers.outputs[rows], labels), metric)
-    return value, None if value is None else interval(metric, answers, [x[rows] for x in held_out.clusterings])
+    answers = Answers(answers.outputs[rows], labels_of_rows(metric, answers, rows))
+    value = held_out.score_of(answers, metric)
+    clusterings = [x[rows] for x in held_out.clusterings(metric)]
+    return value, None if value is None else interval(metric, answers, clusterings)
 
 
 def _each_alone(
@@ -148,7 +156,7 @@ def _each_alone(
                 on_test = prediction.result(test.items, result.ensembles)
                 test.score(on_test)  # Links are only ranked now.
             except attempt.candidate.recoverable as error:
-                attempt.error = error.with_traceback(None)
+                attempt.result, attempt.error = None, error.with_traceback(None)
                 continue
             if validation.has_many_classes:  # Its own result is of a sample.
                 result = prediction.result(validation.items, result.ensembles)

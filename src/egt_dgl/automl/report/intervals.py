@@ -58,6 +58,12 @@ def lead_interval(
     return _spanning(ends)
 
 
+def labels_of_rows(metric: str, answers: Answers, rows: np.ndarray | slice) -> np.ndarray:
+    """Return these rows' labels. Under a ranking metric those are sources, which are numbered anew from 0."""
+    labels = answers.labels[rows]
+    return np.unique(labels, return_inverse=True)[1] if METRICS[metric].is_ranking else labels
+
+
 def _spanning(ends: Sequence[float]) -> Interval | None:
     """Return the narrowest interval that holds all `ends`, rounded as the scores are."""
     return (float(f"{np.nanmin(ends):.5g}"), float(f"{np.nanmax(ends):.5g}")) if ends else None
@@ -67,7 +73,7 @@ def _on_rows(
     metric: str, answers: Answers, less: Answers | None, rows: np.ndarray | slice, labels: np.ndarray | None = None
 ) -> float:
     """Score some rows, perhaps with other `labels`, and subtract the score of `less` on them."""
-    labels = answers.labels[rows] if labels is None else labels
+    labels = labels_of_rows(metric, answers, rows) if labels is None else labels
     first = _value(metric, answers.outputs[rows], labels)
     return first if less is None else first - _value(metric, less.outputs[rows], labels)
 
