@@ -5,6 +5,7 @@ needs only `egt_dgl.edge_attention`, so it can time an earlier release too.
 """
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -22,7 +23,7 @@ NODES, EDGES, HUB = 64, 400, 300
 def measure(edges: Tensor, activation: str, rounds: int) -> dict[str, Row]:
     """Time our call on a known graph and on a new one, beside gather and scatter."""
     upstream, *inputs = (torch.randn(NODES, 4, 16, device=edges.device, requires_grad=True) for _ in range(4))
-    methods = {
+    methods: dict[str, Callable[..., object]] = {
         "ours": partial(edge_attention, edges, activation=activation),
         "ours, new graph": lambda *x: edge_attention(edges.clone(), *x, activation=activation),
         "gather-scatter": partial(peers.gather_scatter, edges, activation=activation),

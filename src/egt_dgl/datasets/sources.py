@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import PrivateAttr, ValidationError
+from pydantic import ValidationError
 
 from egt_dgl.datasets.ambiguity import ambiguous
 from egt_dgl.datasets.catalogue import load_dataset, load_with_public_split
@@ -21,11 +21,12 @@ from egt_dgl.datasets.io.build.molecules import build_molecules
 from egt_dgl.datasets.io.encode import Encoders, encoder_class, load_or_fit_encoders, saved_state
 from egt_dgl.datasets.io.infer.graph import infer_graph_schema
 from egt_dgl.datasets.io.infer.molecules import infer_molecule_schema
-from egt_dgl.datasets.io.options import TABLES, ReadOptions, TableInput, is_networkx
+from egt_dgl.datasets.io.options import TABLES, TableInput, is_networkx
 from egt_dgl.datasets.io.parse import read_graph_tables, read_table
-from egt_dgl.datasets.io.schema_file import read_schema
+from egt_dgl.datasets.io.stated import OF_THE_GRAPH, StatedSource
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.limits import check_classes
+from egt_dgl.datasets.relational.read import draft_relational, read_relational
 from egt_dgl.datasets.relational.sources import list_tables
 from egt_dgl.datasets.schema import ColumnSchema, Schema, TableSchema
 from egt_dgl.errors import InputError
@@ -36,38 +37,10 @@ if TYPE_CHECKING:
 
 _FOR_EDGES = {"nodes", "features", "source", "target", "relation", "graph", "edge_features", "feature_columns"}
 _FOR_EDGES |= {"layout", "header", "directed", "keep_repeats", "bipartite", "add_nodes"}
-_OF_THE_GRAPH = {"task", "directed", "keep_repeats", "bipartite", "all_links", "add_nodes", "horizon"}
 
 
-class Source(ReadOptions):
+class Source(StatedSource):
     """A source holds the options that describe some data, and reads that data."""
-
-    _saved: Mapping[str, Any] | None = PrivateAttr(None)
-
-    @classmethod
-    def for_model(cls, reading: Mapping[str, Any], options: Mapping[str, object]) -> Self:
-        """Return a source that reads new data as a model's training data was read.
-
-        Args:
-            reading: The `Dataset.reading` of the training data, with its schema and its fitted encoders.
-            options: The options that name the new data.
-        """
-        source = cls.of(**options)
-        source._saved = reading
-        return source
-
-    @property
-    def saved(self) -> Mapping[str, Any]:
-        """The `reading` of the model that the data is read for. Without a model it is empty."""
-        return self._saved or {}
-
-    @property
-    def trained(self) -> Schema | None:
-        """The schema of the model's training data, or None if the data is not read for a model."""
-        if self._saved is None:
-            return None
-        of_arrays = {name: self.saved[name] for name in _OF_THE_GRAPH & {*self.saved}}
-        return Schema.model_validate(self.saved.get("schema") or of_arrays)
 
     @property
     def has_tables(self) -> bool:
@@ -87,33 +60,16 @@ class Source(ReadOptions):
             given += [x.given for x in list_tables(self.tables, Path()).values()]
         return [x for item in given for x in (item if isinstance(item, tuple) else [item]) if isinstance(x, Path)]
 
-    def stated_schema(self, folder: Path) -> tuple[Schema, dict[str, TableInput]]:
-        """Return what the schema file and the options state, and the input of each table by its name."""
-        file = next((x for x in (self.path, self.tables) if isinstance(x, Path) and x.suffix.lower() == ".toml"), None)
-        schema = read_schema(folder / file) if file else Schema()
-        if (trained := self.trained) is not None:
-            schema = _for_model(schema, trained)
-        inputs: dict[str, TableInput] = {name: tuple(map(Path, x.path)) for name, x in schema.tables.items() if x.path}
-        inputs |= {name: given for name in TABLES if (given := getattr(self, name)) is not None}
-        if self.path is not None and not file:
-            kind = registry.format_of(self.path)
-            if name := "graphs" if kind.of_molecules else "edges" if kind.always_a_graph else None:
-                if name in inputs:
-                    raise InputError(f"{self.path} takes the place of --{name}; give one of them")
-                inputs[name] = self.path
-        inputs = {name: x[0] if isinstance(x, tuple) and len(x) == 1 else x for name, x in inputs.items()}
-        return self.apply_to(schema, [*inputs, *["nodes"] * registry.lists_nodes(inputs.get("edges"))]), inputs
-
     def load(self, folder: Path = Path()) -> Dataset:
         """Read the data. Relative paths start at `folder`."""
         schema, inputs = self.stated_schema(folder)
         if self.tables is not None or self.targets is not None or schema.task == "entity":
-            return self._read_related(folder)
+            return read_relational(self, folder)
         self._check(schema, inputs)
         if inputs:
             tables = self._parse(schema, inputs, folder)
             if "edges" in tables and _has_labelled_edges(tables["edges"], schema):
-                return self._read_related(folder)
+                return read_relational(self, folder)
             data = self._fit_and_build(tables, schema)
         elif (path := Path(str(self.path))).suffix or len(path.parts) > 1 or (folder / path).exists():
             data = registry.open_dataset(folder / path, self)
@@ -130,8 +86,6 @@ class Source(ReadOptions):
     def draft_schema(self, folder: Path = Path()) -> Schema:
         """Return what is known of data that cannot be read yet: its files, and if it can their dialects and columns."""
         if self.tables is not None:
-            from egt_dgl.datasets.relational.read import draft_relational
-
             return draft_relational(self, folder)
         schema, inputs = self.stated_schema(folder)
         for name, given in inputs.items():
@@ -142,12 +96,6 @@ class Source(ReadOptions):
                 table.schema.columns = {x: table.schema.columns.get(x, ColumnSchema()) for x in table.columns}
                 schema.tables[name] = table.schema
         return schema
-
-    def _read_related(self, folder: Path) -> Dataset:
-        """Read tables with keys and dates, or edges that have labels, as an entity task."""
-        from egt_dgl.datasets.relational.read import read_relational
-
-        return read_relational(self, folder)
 
     def _fit_and_build(self, tables: dict[str, Table], schema: Schema) -> Dataset:
         """Complete the schema of the parsed tables, fit or load the encoders, and build the data set."""
@@ -236,15 +184,6 @@ class Source(ReadOptions):
         return data.with_splits(split_files.read_splits(folder / path, data, self.encoding))
 
 
-def _for_model(file: Schema, trained: Schema) -> Schema:
-    """Return a schema file's paths, dialects, keys and cell formats. The model decides the task and the features."""
-    for table in file.tables.values():
-        for name, column in table.columns.items():
-            if column.role in ("feature", "label", "ignore", "split", "time", "relation"):
-                table.columns[name] = column.model_copy(update={"role": None, "type": None, "feature": False})
-    return file.model_copy(update=trained.model_dump(include=_OF_THE_GRAPH) | {"split": None})
-
-
 def _has_labelled_edges(edges: Table, schema: Schema) -> bool:
     """Return whether a column of the edges is to be predicted, and does not just tell links from non-links."""
     labels = [edges.schema.columns[name] for name in edges.schema.having("label")]
@@ -266,7 +205,7 @@ def _coalesced(data: Dataset, directed: bool, keep_repeats: bool) -> Dataset:
 def check_reading(reading: Mapping[str, Any]) -> None:
     """Raise an `InputError` if a saved model's schema or encoders are damaged."""
     try:
-        Schema.model_validate({x: reading[x] for x in _OF_THE_GRAPH & {*reading}})
+        Schema.model_validate({x: reading[x] for x in OF_THE_GRAPH & {*reading}})
         schema = Schema.model_validate(reading.get("schema", {}))
         for table, states in reading.get("encoders", {}).items():
             for name, state in states.items():

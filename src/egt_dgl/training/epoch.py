@@ -94,7 +94,7 @@ class Epoch:
     @property
     def is_captured(self) -> bool:
         """Whether both passes are now replayed."""
-        training = [step.capture for step in self._padded.values()] or [self._captures[0]]
+        training: list[Capture | None] = [step.capture for step in self._padded.values()] or [self._captures[0]]
         return all(capture and capture.record for capture in [*training, self._captures[1]])
 
     def __call__(self) -> dict[str, float]:

@@ -24,7 +24,7 @@ class Optimiser:
         self._optimiser = kind(
             self._weights, self.learning_rate, weight_decay=settings.weight_decay, capturable=on_gpu, fused=fused
         )
-        self._optimiser._warned_capturable_if_run_uncaptured = True  # type: ignore[attr-defined]
+        self._optimiser._warned_capturable_if_run_uncaptured = True
         self.state: dict[str, list[Tensor]] = {
             "exp_avg": [torch.zeros_like(x) for x in self._weights],
             "exp_avg_sq": [torch.zeros_like(x) for x in self._weights],

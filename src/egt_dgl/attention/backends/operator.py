@@ -341,7 +341,8 @@ class _Formula:
             return torch.stack([(y * grad).sum() for y, grad in pairs if y is not None and grad is not None]).sum()
 
         # Inside an operator autograd is switched off, but `torch.func` is not.
-        found = torch.func.grad(product)({index: x for index, x in enumerate(inputs) if grads[index] is not None})
+        wanted = {index: x for index, x in enumerate(inputs) if x is not None and grads[index] is not None}
+        found = torch.func.grad(product)(wanted)
         _fill(grads, [found.get(index) for index in range(len(inputs))])
 
 

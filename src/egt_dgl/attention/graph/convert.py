@@ -128,7 +128,7 @@ def _indexed(edges: Tensor, num_src: int, num_dst: int) -> Indexed:
     """Check and index the edges in eager mode, on their own device."""
     copy, by_dst, by_src, longest_row = checked_copy(edges, num_src, num_dst)
     src, dst = copy.unbind()
-    rows = {"by_dst": by_dst and CSR(*by_dst), "by_src": by_src and CSR(*by_src)}
+    rows: dict[str, Any] = {"by_dst": by_dst and CSR(*by_dst), "by_src": by_src and CSR(*by_src)}
     return Indexed(Adjacency(src, dst, num_src, num_dst, longest_row=longest_row, **rows), (KeptCopy(copy, edges),))
 
 

@@ -1,16 +1,14 @@
 """Several tables and their targets are read as a data set: roles, then joins, then targets, then features."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.io.encode import Encoders, load_or_fit_encoders, saved_state
+from egt_dgl.datasets.io.stated import StatedSource
 from egt_dgl.datasets.relational.database import TARGETS, Database, DatedTargets, Rows
 from egt_dgl.datasets.relational.features import build_rows, fit_features
 from egt_dgl.datasets.relational.fitted import Fitted
@@ -24,11 +22,8 @@ from egt_dgl.datasets.relational.times import check_undated, is_calendar_time
 from egt_dgl.datasets.schema import ColumnSchema, Schema, TableSchema
 from egt_dgl.errors import InputError
 
-if TYPE_CHECKING:
-    from egt_dgl.datasets.sources import Source
 
-
-def read_relational(source: Source, folder: Path) -> Dataset:
+def read_relational(source: StatedSource, folder: Path) -> Dataset:
     """Read the tables that `source` names as a typed graph, in which rows are nodes and references are edges.
 
     Args:
@@ -71,7 +66,7 @@ def read_relational(source: Source, folder: Path) -> Dataset:
     return Dataset(name, "entity", graph, targets, schema, reading, str(schema).split("\n"))
 
 
-def draft_relational(source: Source, folder: Path) -> Schema:
+def draft_relational(source: StatedSource, folder: Path) -> Schema:
     """Return the files and columns of tables that cannot be read yet, for the user to state what is unclear."""
     schema, inputs = find_inputs(source, folder)
     schema.task = "entity"

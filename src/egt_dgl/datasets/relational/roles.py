@@ -1,9 +1,6 @@
 """The tables are opened, and their schema is completed: which holds the labels, and the keys and times of all."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from egt_dgl.datasets.ambiguity import AmbiguousInput
 from egt_dgl.datasets.io import names
@@ -12,6 +9,7 @@ from egt_dgl.datasets.io.infer import keys as ends
 from egt_dgl.datasets.io.infer.labels import infer_label_types
 from egt_dgl.datasets.io.infer.splits import own_split, take_split_columns
 from egt_dgl.datasets.io.options import TABLES
+from egt_dgl.datasets.io.stated import StatedSource
 from egt_dgl.datasets.io.table import Table
 from egt_dgl.datasets.relational.database import LABELS, TARGETS
 from egt_dgl.datasets.relational.keys import HOW_TO_STATE, check_keys, infer_keys
@@ -20,13 +18,10 @@ from egt_dgl.datasets.relational.times import infer_times, is_calendar_time, res
 from egt_dgl.datasets.schema import Schema, TableSchema, listed
 from egt_dgl.errors import InputError, warn
 
-if TYPE_CHECKING:
-    from egt_dgl.datasets.sources import Source
-
 _TYPE_OPTIONS = {"text": "text", "dates": "date", "categorical": "categorical", "numeric": "numeric"}
 
 
-def find_inputs(source: Source, folder: Path) -> tuple[Schema, dict[str, Input]]:
+def find_inputs(source: StatedSource, folder: Path) -> tuple[Schema, dict[str, Input]]:
     """Return what the user states, and where each table is."""
     schema, stated = source.stated_schema(folder)
     inputs = {}
@@ -51,7 +46,7 @@ def find_inputs(source: Source, folder: Path) -> tuple[Schema, dict[str, Input]]
     return source.apply_to(schema, [name for name in inputs if name not in TABLES]), inputs
 
 
-def open_tables(source: Source, folder: Path) -> tuple[Schema, dict[str, Table], str | None]:
+def open_tables(source: StatedSource, folder: Path) -> tuple[Schema, dict[str, Table], str | None]:
     """Return the schema, the tables with the role of every key and time, and the name of the table of targets."""
     schema, inputs = find_inputs(source, folder)
     trained, tables = source.trained, {}
@@ -84,7 +79,7 @@ def open_tables(source: Source, folder: Path) -> tuple[Schema, dict[str, Table],
     return schema, tables, asked
 
 
-def _table_of_targets(source: Source, tables: dict[str, Table]) -> str | None:
+def _table_of_targets(source: StatedSource, tables: dict[str, Table]) -> str | None:
     """Find the table whose rows are predicted, and give its label columns their role."""
     if source.trained is not None:
         found = [name for name, x in source.trained.tables.items() if x.having("label")]
@@ -113,7 +108,7 @@ def _table_of_targets(source: Source, tables: dict[str, Table]) -> str | None:
     return found[0]
 
 
-def _state_options(source: Source, tables: dict[str, Table], asked: str | None) -> None:
+def _state_options(source: StatedSource, tables: dict[str, Table], asked: str | None) -> None:
     """Write the options that name columns into the schema. A column is named alone, or as `table:column`."""
 
     def places(name: str, option: str) -> list[tuple[Table, str]]:

@@ -101,8 +101,8 @@ def _unused(device: torch.device) -> Tensor:
 
 def _operands(call: Call) -> dict[str, Any]:
     """Return the arguments that all kernels of one call share."""
-    (v, q, k, att, edge_feat, edge_attr, q_edge, bias, edge_weight), variant = call.operands, call.variant
-    v, q, k = aligned_rows(v if variant.gives_sums else None), aligned_rows(q), aligned_rows(k)
+    (values, q, k, att, edge_feat, edge_attr, q_edge, bias, edge_weight), variant = call.operands, call.variant
+    v, q, k = aligned_rows(values if variant.gives_sums else None), aligned_rows(q), aligned_rows(k)
     return {
         "v": v, "q": q, "k": k, "v_stride": row_stride(v), "q_stride": row_stride(q), "k_stride": row_stride(k),
         "att": aligned(att), "edge_feat": aligned(edge_feat), "edge_attr": aligned(edge_attr),

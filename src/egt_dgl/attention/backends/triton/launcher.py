@@ -69,7 +69,8 @@ def launch(
     """
     first = arguments[kernel.arg_names[0]]
     device = first.get_device()
-    if _TAKES_ALL_ARGUMENTS and device >= 0 and device == torch.cuda.current_device() and _is_compiled(type(kernel)):
+    kind: type = type(kernel)
+    if _TAKES_ALL_ARGUMENTS and device >= 0 and device == torch.cuda.current_device() and _is_compiled(kind):
         if (binaries := _binaries.get(kernel.fn)) is None:
             binaries = _binaries[kernel.fn] = _Binaries(kernel)
         binaries.launch(grid, arguments, options, device)
