@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from egt_dgl.interop.convert import convert
     from egt_dgl.nn import EGTLayer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["EGTLayer", "convert", "edge_attention", "load_model", "train"]
 
 # Unset, DGL prints a notice and writes to the home folder when it is first imported.
