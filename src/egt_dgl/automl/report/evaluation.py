@@ -171,9 +171,7 @@ def _tried(
 
     def row(name: str, **known: object) -> Row:
         blank = dict.fromkeys(("model", "recipe", "validation", "test", "low", "high", "epochs", "seconds", "end"))
-        return (
-            blank | known | scores.get(name, {}) | {"kept": name in weights, "weight": round(weights.get(name, 0), 3)}
-        )
+        return blank | known | scores.get(name, {}) | {"kept": name in weights, "weight": weights.get(name, 0.0)}
 
     rows = [row(NETWORK if trial["kept"] else "", **trial) for trial in trials]
     rows += [row(x.candidate.name, model=x.candidate.name, seconds=round(x.seconds, 1), end=x.end) for x in attempts]
