@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.generated import symmetric_edges
-from benchmarks.real import parse, sorted_edges, table_for
-from benchmarks.timing import Row, check_agreement, extra_mb, interleaved, with_gradients
+from benchmarks.real import THREADS, parse, sorted_edges, table_for
+from benchmarks.timing import Row, check_agreement, extra_mb, interleaved, on_threads, with_gradients
 from egt_dgl import edge_attention
 from egt_dgl.datasets import load_dataset
 
@@ -80,17 +80,20 @@ def measure(name: str, compiled: Callable[..., Tensor] | None, edges: Tensor, no
         methods["compiled"] = partial(compiled, case)
     if name == "dot":
         methods["named"] = partial(edge_attention, activation=case.activation)
-    upstream, threads = torch.randn(nodes, HEADS, WIDTH, device=device), torch.get_num_threads()
+    upstream = torch.randn(nodes, HEADS, WIDTH, device=device)
     calls = {
-        (method, threads): with_gradients(lambda *_, f=function: f(edges, **inputs), list(inputs.values()), upstream)
+        (method, threads): on_threads(
+            threads, with_gradients(lambda *_, f=function: f(edges, **inputs), list(inputs.values()), upstream)
+        )
         for method, function in methods.items()
+        for threads in (THREADS if device.type == "cpu" else THREADS[-1:])
     }
     check_agreement(calls, 1e-3)
     timed = interleaved(calls, 15 if device.type == "cuda" else 5, warm_up=0)
     if name == "dot":  # these two are close and quick, so they take more turns
         timed |= interleaved({key: calls[key] for key in calls if key[0] in ("written", "named")}, 31)
-    for key, call in calls.items():
-        timed[key]["extra_mb"] = extra_mb(call, device)
+    for method in methods:
+        timed[method, THREADS[-1]]["extra_mb"] = extra_mb(calls[method, THREADS[-1]], device)
     return timed
 
 
@@ -105,7 +108,7 @@ def graphs(device: torch.device) -> Iterator[tuple[str, Tensor, int]]:
 
 
 def main() -> None:
-    """Write the table, and print the ratios on each graph."""
+    """Write the table, and print the ratios on each graph: ours on all threads, and the peer on its best number."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument(
         "--no-compile", action="store_true", help="leave out torch.compile, which takes most of the time"
@@ -120,10 +123,11 @@ def main() -> None:
         for graph, edges, nodes in found:
             timed = measure(name, compiled, edges, nodes)
             table.add_case({"graph": graph, "edges": edges.shape[1], "score": name}, timed)
-            ms = {method: row["ms"] for (method, _), row in timed.items()}
-            speedups[graph].append(min(ms["eager"], ms.get("compiled", torch.inf)) / ms["written"])
-            if "named" in ms:
-                behind_named[graph] = ms["written"] / ms["named"]
+            ours = timed["written", THREADS[-1]]["ms"]
+            peer = min(row["ms"] for (method, _), row in timed.items() if method in ("eager", "compiled"))
+            speedups[graph].append(peer / ours)
+            if named := timed.get(("named", THREADS[-1])):
+                behind_named[graph] = ours / named["ms"]
     for graph, ratios in speedups.items():
         print(
             f"{graph}: {geometric_mean(ratios):.1f}× the better peer as a geometric mean ({min(ratios):.1f} to "

@@ -40,7 +40,7 @@ def load(case: Case, generated: bool = False) -> Iterator[Batch]:
 def measure(
     case: Case, source: Iterator[Batch], methods: Sequence[str], device: torch.device, rounds: int | None = None
 ) -> dict[tuple[str, int], Row]:
-    """Time each method. Small batches, which may be faster on one thread, are also timed on one, unless compiled."""
+    """Time each method. Small batches and compiled models, which may be faster on one thread, are timed on one too."""
     is_small = case.group in (BLOCKS, MOLECULES)
     on_cpu = device.type == "cpu"
     rounds = rounds or (40 if is_small or not on_cpu else 5)
@@ -63,7 +63,7 @@ def measure(
     steps = {
         (method, threads): on_threads(threads, _training_step(model, inputs(method)))
         for method, model in models.items()
-        for threads in (THREADS if is_small and on_cpu and method != "compiled" else THREADS[-1:])
+        for threads in (THREADS if on_cpu and (is_small or method == "compiled") else THREADS[-1:])
     }
     timed = interleaved(steps, rounds, WARM_UP)
     for method in models:
