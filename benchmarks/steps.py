@@ -20,7 +20,7 @@ def in_steps(edges: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 def measure(edges: Tensor, nodes: int, activation: str) -> dict[tuple[str, int], Row]:
-    """All methods compute one function: the custom activation is `torch.sigmoid`, which is not fused."""
+    """All methods compute one function: the custom activation is `torch.sigmoid`, passed as a function."""
     fused = partial(edge_attention, edges, activation=activation)
     methods: dict[str, Callable[..., Any]] = {
         "fused": fused,
