@@ -79,6 +79,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: google
+            docstring_options: { warn_missing_types: false } # for the options that read_dataset takes as keywords
             docstring_section_style: list
             merge_init_into_class: true
             separate_signature: true

@@ -132,7 +132,7 @@ def test_egtconv_names_what_is_wrong():
 @pytest.mark.parametrize("name", [name for name in MESSAGE_PASSING if name != "HGTConv"])
 def test_a_layer_leaves_small_graphs_to_pyg(name):
     _, conv = pair(name)
-    for count, expected in ((40, False), (70_000, True)):
+    for count, expected in ((40, False), (140_000, True)):
         attr = [torch.randn(count, 8)] if name == "GINEConv" else []
         assert is_fused(conv, torch.randn(9, 8), random_edges(9, 9, count), *attr) == expected
 

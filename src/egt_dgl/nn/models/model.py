@@ -128,7 +128,8 @@ class NodeModel(Model):
 
     Args:
         model: a name, such as "EGT", "GCN" or "Graphormer".
-        in_feats, out_feats: the input width, and the number of classes or targets.
+        in_feats: the input width.
+        out_feats: the number of classes or targets.
         categorical: the inputs are one-hot, so the embedding starts as an embedding table does.
         edge_feats: the width of `edge_feat`, which EGT and GIN use.
         backend: see `edge_attention`.
