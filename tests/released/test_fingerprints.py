@@ -2,7 +2,7 @@
 
 import pytest
 
-from egt_dgl.compat.migrations import former_fingerprints
+from egt_dgl.compat.fingerprints import former_fingerprints
 from egt_dgl.datasets import load_dataset, read_dataset
 
 

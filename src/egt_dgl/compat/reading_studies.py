@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from egt_dgl.compat.migrations import former_fingerprints
+from egt_dgl.compat.fingerprints import former_fingerprints
 from egt_dgl.compat.reading import former_sources
 from egt_dgl.errors import InputError, warn
 from egt_dgl.records.runs import read_records

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from pathlib import Path
 
-from egt_dgl.compat.migrations import former_fingerprints
+from egt_dgl.compat.fingerprints import former_fingerprints
 from egt_dgl.datasets.catalogue import load_dataset
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.sources import Source

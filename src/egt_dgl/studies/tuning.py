@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from egt_dgl.automl.recipes import base_settings
-from egt_dgl.compat.migrations import former_fingerprints
+from egt_dgl.compat.fingerprints import former_fingerprints
 from egt_dgl.datasets.dataset import Dataset
 from egt_dgl.datasets.splits import official_splits
 from egt_dgl.errors import InputError, TooLarge

@@ -1,40 +1,8 @@
-"""The records, studies and journals of earlier releases are upgraded here, as they are opened."""
+"""Stored runs and journals of release 0.1.0 know their data by another fingerprint, which is computed here."""
 
 import hashlib
-import json
-import re
-from contextlib import suppress
 from itertools import product
 from typing import Any
-
-Json = dict[str, Any]
-
-FORMER_BACKENDS = ("grakel",)
-"""Stored run ids may name these. GraKeL computed the WL kernel, to the same numbers."""
-
-
-def upgrade_record(record: Json) -> Json:
-    """Complete a record. Release 0.1.0 stored less about the data, and ran five baselines on DGL in any case."""
-    on_dgl_alone = "former_data" not in record and record.get("code") in ("GCN", "GAT", "GATv2", "GraphSAGE", "GIN")
-    is_ogb = str(record.get("dataset")).startswith(("ogbg-", "ogbn-", "ogbl-"))
-    own_split = bool(record["splits"]) if "splits" in record else is_ogb or None
-    absent: Json = {"former_data": [], "edge_features": None, "splits": 0, "own_split": own_split}
-    return {**absent, "any_backend": on_dgl_alone, **record}
-
-
-def upgrade_layout(layout: Json) -> Json:
-    """Add the keys that the study.json of an earlier release lacks."""
-    return {"rule": "validation", "max_runs": {}, **layout}
-
-
-def upgrade_journal(content: bytes) -> bytes:
-    """Keep a journal's whole records. Release 0.1.0 appended to an unfinished one, which may stand on any line."""
-    whole = []
-    for piece in re.split(rb'\n|(?=\{"op_code":)', content):
-        with suppress(ValueError, TypeError):
-            if "op_code" in json.loads(piece):
-                whole.append(piece + b"\n")
-    return b"".join(whole)
 
 
 def former_fingerprints(data: Any) -> tuple[str, ...]:
