@@ -60,5 +60,5 @@ def test_the_default_and_the_simple_methods_meet_on_one_metric(options, tmp_path
 def test_the_table_of_defaults_follows_from_its_rows():
     path = ROOT / "results/reference/benchmarks/defaults.csv"
     rows = pd.read_csv(path)
-    assert set(rows["kind"]) >= {measure.DEFAULT, measure.SIMPLE}
+    assert set(rows["kind"]) == {measure.DEFAULT, measure.AUTO, measure.SIMPLE}
     assert table.table(rows) == path.with_suffix(".md").read_text("utf-8")
